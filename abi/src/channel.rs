@@ -1,0 +1,232 @@
+//! The memory and the two pipes between the fuzzer and one target.
+//!
+//! The target speaks AFL++'s fork-server protocol on [`CONTROL_FD`] and [`STATUS_FD`]. When it also
+//! finds [`CHANNEL_VARIABLE`] in its environment, it maps a [`Channel`] from [`CHANNEL_FD`] and a
+//! [`crate::knowledge::Knowledge`] from [`KNOWLEDGE_FD`], and the protocol becomes:
+//!
+//! 1. The fuzzer fills in [`Setup`] and starts the target, which fills in [`Hello`] and writes four
+//!    bytes to the status pipe.
+//! 2. The fuzzer fills in [`Request`], with a batch of inputs, and writes four bytes to the control
+//!    pipe. A batch pays for one hand-over, however many runs it holds.
+//! 3. The target runs the inputs in order and fills in their [`Slot`]s. It then writes four bytes:
+//!    0 if it finished the batch, else the wait status of the worker that died in the run
+//!    [`Progress::current`]. Later inputs were not run; another request can ask for them.
+//!
+//! To end a run that takes too long, the fuzzer kills [`Progress::worker`] and reads the status.
+//! If the batch ended just before, that status is 0; the next request then gets a new worker.
+//! When the control pipe closes, the target kills its worker and exits.
+//!
+//! Every field is valid with any bits, because a faulty target can write anything here.
+
+use crate::feature::Feature;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+pub const CONTROL_FD: i32 = 198;
+pub const STATUS_FD: i32 = 199;
+pub const CHANNEL_FD: i32 = 196;
+pub const KNOWLEDGE_FD: i32 = 197;
+
+/// Its presence in a file also shows that the file holds the runtime.
+pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_CHANNEL";
+
+pub const MAX_EDGES: usize = 1 << 23;
+pub const MAX_BATCH: usize = 256;
+/// The limit for one input, and for all the inputs of a batch together.
+pub const MAX_INPUT_BYTES: usize = 1 << 26;
+pub const MAX_FEATURES: usize = 1 << 16;
+pub const MAX_COMPARISONS: usize = 1 << 13;
+pub const MAX_OPERAND_BYTES: usize = 32;
+pub const MAX_DICTIONARY_BYTES: usize = 1 << 16;
+pub const MAX_PATH_BYTES: usize = 4096;
+
+/// Pages that are never touched cost nothing, so the limits are generous.
+#[repr(C, align(4096))]
+pub struct Channel {
+    pub counters: [u8; MAX_EDGES],
+    pub progress: Progress,
+    pub request: Request,
+    pub slots: [Slot; MAX_BATCH],
+    pub setup: Setup,
+    pub hello: Hello,
+    /// Filled by a run with [`flags::INSPECT`] and a `LOG_` flag, without duplicates as far as a
+    /// small cache can tell. A record appears with the run's best value.
+    pub features: List<Feature, MAX_FEATURES>,
+    /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`].
+    pub comparisons: List<Comparison, MAX_COMPARISONS>,
+    pub inputs: [u8; MAX_INPUT_BYTES],
+}
+
+/// How the target gets a clean process for each run.
+pub mod executor {
+    /// A new process for each run.
+    pub const FORK: u32 = 0;
+    /// One process, restored in place. A run that does what cannot be undone is begun again in a
+    /// forked process, and counted in [`super::Progress::escapes`].
+    pub const SNAPSHOT: u32 = 1;
+    /// One process, not restored. Without [`super::Hello::can_persist`] it is `FORK`.
+    pub const PERSISTENT: u32 = 2;
+}
+
+/// How the target hands an input to the program. A harness always gets it from memory.
+pub mod delivery {
+    /// It rewrites and rewinds descriptor 0, which must be a file open for reading and writing.
+    pub const STDIN: u32 = 0;
+    /// It rewrites the file at [`super::Setup::input_path`].
+    pub const FILE: u32 = 1;
+}
+
+#[repr(C)]
+pub struct Setup {
+    pub version: u32,
+    pub executor: u32,
+    pub delivery: u32,
+    /// The bytes that a run may hold allocated, or 0 for no limit.
+    pub memory_limit: u64,
+    /// A C string.
+    pub input_path: [u8; MAX_PATH_BYTES],
+}
+
+#[repr(C)]
+pub struct Hello {
+    pub version: u32,
+    /// A [`crate::module::Sanitizer`].
+    pub sanitizer: u32,
+    /// A [`crate::module::Feedback`].
+    pub feedback: u32,
+    /// Non-zero for a `LLVMFuzzerTestOneInput` harness or a program with `__AFL_LOOP`.
+    pub can_persist: u32,
+    /// Non-zero if the harness defines `LLVMFuzzerCustomMutator`.
+    pub can_mutate: u32,
+    /// Non-zero if the harness defines `LLVMFuzzerCustomCrossOver`.
+    pub can_cross_over: u32,
+    /// Counters in use. It grows when a run loads an instrumented library.
+    pub edges: u32,
+    pub sites: u32,
+    /// As [`crate::module::Module::dictionary`], for all modules.
+    pub dictionary: List<u8, MAX_DICTIONARY_BYTES>,
+}
+
+/// Bits of [`Request::flags`].
+pub mod flags {
+    pub const LOG_LOADS: u32 = 1 << 0;
+    pub const LOG_STORES: u32 = 1 << 1;
+    pub const LOG_COMPARISONS: u32 = 1 << 2;
+    /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
+    /// Without it the target only screens: it sets [`super::Slot::news`] and clears the counters.
+    pub const INSPECT: u32 = 1 << 3;
+    /// With `INSPECT`: list known features too, for trimming and distilling.
+    pub const LIST_KNOWN: u32 = 1 << 4;
+    /// Start from a new worker, which gets rid of what persistent runs have left behind.
+    pub const NEW_WORKER: u32 = 1 << 5;
+    /// Before each run, pass the input through `LLVMFuzzerCustomMutator`, in place.
+    pub const MUTATE: u32 = 1 << 6;
+    /// Before each run, replace the input with `LLVMFuzzerCustomCrossOver` of its two parts.
+    pub const CROSS_OVER: u32 = 1 << 7;
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Request {
+    /// The slots to run are `first..end`.
+    pub first: u32,
+    pub end: u32,
+    pub flags: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Slot {
+    /// Where the input lies in [`Channel::inputs`].
+    pub offset: u32,
+    /// The target updates it for [`flags::MUTATE`] and [`flags::CROSS_OVER`].
+    pub len: u32,
+    /// For those two flags: how long the result may be, and the seed to pass.
+    pub capacity: u32,
+    pub seed: u32,
+    /// For [`flags::CROSS_OVER`]: the length of the input's first part.
+    pub split: u32,
+    /// Set by the target: the run's new [`crate::signal::Signals`].
+    pub news: u8,
+    /// Set by the target: the status that the program exited with.
+    pub exit_code: u8,
+    /// Set by the target: non-zero if the harness returned -1, to keep the input out of the corpus.
+    pub rejected: u8,
+    /// Set by the target: how long the run took, with the executor's own work.
+    pub nanoseconds: u64,
+}
+
+/// The fuzzer may read this while a batch runs.
+#[repr(C)]
+pub struct Progress {
+    /// When the current run began, on `CLOCK_MONOTONIC`, in nanoseconds.
+    pub started: AtomicU64,
+    /// The slot that is running.
+    pub current: AtomicU32,
+    /// The process that runs it.
+    pub worker: AtomicU32,
+    /// A hash of the error kind and top frames if the run crashed and the runtime saw it, else 0.
+    /// It is the same in every process.
+    pub crash_key: AtomicU64,
+    /// Non-zero if the run was ended for passing [`Setup::memory_limit`].
+    pub out_of_memory: AtomicU32,
+    /// How many runs the snapshot executor has had to begin again, and the last one's reason: a
+    /// system call's number, or [`NO_SNAPSHOTS`].
+    pub escapes: AtomicU32,
+    pub escape_reason: AtomicU32,
+    /// The most resident memory of any worker so far, in KiB.
+    pub peak_resident: AtomicU32,
+}
+
+/// No run can be restored: the kernel refused seccomp, or `/proc` is missing.
+pub const NO_SNAPSHOTS: u32 = u32::MAX;
+
+/// Two unequal operands. Integers are little-endian, 1, 2, 4 or 8 bytes long.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Comparison {
+    /// The same for comparisons made by the same instruction.
+    pub site: u32,
+    /// Non-zero for `memcmp`, `strcmp` and their kin.
+    pub is_bytes: u8,
+    pub lens: [u8; 2],
+    pub operands: [[u8; MAX_OPERAND_BYTES]; 2],
+}
+
+impl Comparison {
+    pub fn operand(&self, side: usize) -> &[u8] {
+        &self.operands[side][..usize::from(self.lens[side]).min(MAX_OPERAND_BYTES)]
+    }
+}
+
+/// A list that drops what it has no room for.
+#[repr(C)]
+pub struct List<T, const N: usize> {
+    len: usize,
+    items: [T; N],
+}
+
+impl<T, const N: usize> List<T, N> {
+    pub fn as_slice(&self) -> &[T] {
+        &self.items[..self.len.min(N)]
+    }
+
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut self.items[..self.len.min(N)]
+    }
+
+    pub fn room(&self) -> usize {
+        N.saturating_sub(self.len)
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    pub fn push(&mut self, item: T) {
+        let len = self.len;
+        if let Some(free) = self.items.get_mut(len) {
+            *free = item;
+            self.len = len + 1;
+        }
+    }
+}

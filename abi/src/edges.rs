@@ -1,0 +1,106 @@
+//! Edge counters: AFL's hit-count buckets, and the scan for news.
+
+use core::arch::x86_64::*;
+
+/// Scans work in blocks of this many counters, so map lengths are rounded up to it.
+pub const BLOCK: usize = 128;
+
+const BUCKET_BY_LOW_NIBBLE: [u8; 16] = [0, 1, 2, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16, 16, 16, 16];
+const BUCKET_BY_HIGH_NIBBLE: [u8; 16] =
+    [0, 32, 64, 64, 64, 64, 64, 64, 128, 128, 128, 128, 128, 128, 128, 128];
+
+/// One bit for each of 1, 2, 3, 4-7, 8-15, 16-31, 32-127 and 128-255 hits; 0 for none.
+pub fn bucket(count: u8) -> u8 {
+    BUCKET_BY_LOW_NIBBLE[usize::from(count % 16)]
+        .max(BUCKET_BY_HIGH_NIBBLE[usize::from(count / 16)])
+}
+
+/// The scan that suits this processor.
+#[derive(Clone, Copy)]
+pub struct Scanner {
+    avx2: bool,
+}
+
+impl Scanner {
+    pub const PORTABLE: Self = Self { avx2: false };
+
+    pub fn fastest() -> Self {
+        Self { avx2: crate::cpu::has_avx2() }
+    }
+
+    /// Zeroes `counters`, and says whether any was in a bucket that `seen` lacks.
+    pub fn drain(self, counters: &mut [u8], seen: &[u8]) -> bool {
+        if self.avx2 {
+            // SAFETY: only `fastest` sets the flag, after asking the processor.
+            unsafe { drain_avx2(counters, seen) }
+        } else {
+            drain_portable(counters, seen)
+        }
+    }
+}
+
+fn drain_portable(counters: &mut [u8], seen: &[u8]) -> bool {
+    let mut news = 0;
+    for (counts, seen) in counters.as_chunks_mut::<8>().0.iter_mut().zip(seen.as_chunks::<8>().0) {
+        if *counts != [0; 8] {
+            news |= u64::from_ne_bytes(counts.map(bucket)) & !u64::from_ne_bytes(*seen);
+            *counts = [0; 8];
+        }
+    }
+    news != 0
+}
+
+#[target_feature(enable = "avx2")]
+fn drain_avx2(counters: &mut [u8], seen: &[u8]) -> bool {
+    // SAFETY: both types are plain bytes of the same size.
+    let vectors = |block| unsafe { core::mem::transmute::<[u8; BLOCK], [__m256i; 4]>(block) };
+    // SAFETY: likewise.
+    let table = |half| unsafe { core::mem::transmute::<[[u8; 16]; 2], __m256i>([half; 2]) };
+    let (by_low, by_high) = (table(BUCKET_BY_LOW_NIBBLE), table(BUCKET_BY_HIGH_NIBBLE));
+    let nibble = _mm256_set1_epi8(0xF);
+    let mut news = _mm256_setzero_si256();
+    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut();
+    for (block, seen) in blocks.zip(seen.as_chunks::<BLOCK>().0) {
+        let [a, b, c, d] = vectors(*block);
+        let any = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
+        if _mm256_testz_si256(any, any) != 0 {
+            continue;
+        }
+        for (counts, seen) in [a, b, c, d].into_iter().zip(vectors(*seen)) {
+            let low = _mm256_shuffle_epi8(by_low, _mm256_and_si256(counts, nibble));
+            let high = _mm256_and_si256(_mm256_srli_epi16::<4>(counts), nibble);
+            let buckets = _mm256_max_epu8(low, _mm256_shuffle_epi8(by_high, high));
+            news = _mm256_or_si256(news, _mm256_andnot_si256(seen, buckets));
+        }
+        *block = [0; BLOCK];
+    }
+    _mm256_testz_si256(news, news) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_are_afls() {
+        let firsts = [0, 1, 2, 3, 4, 8, 16, 32, 128];
+        let lasts = [0, 1, 2, 3, 7, 15, 31, 127, 255];
+        assert_eq!(firsts.map(bucket), [0, 1, 2, 4, 8, 16, 32, 64, 128]);
+        assert_eq!(lasts.map(bucket), firsts.map(bucket));
+    }
+
+    #[test]
+    fn both_scans_see_each_new_bucket_and_clear_the_map() {
+        for scanner in [Scanner::PORTABLE, Scanner::fastest()] {
+            for count in 1..=255 {
+                let edge = usize::from(count) * 7 % (2 * BLOCK);
+                for (known, is_new) in [(bucket(count), false), (!bucket(count), true)] {
+                    let (mut counters, mut seen) = ([0; 2 * BLOCK], [0; 2 * BLOCK]);
+                    (counters[edge], seen[edge]) = (count, known);
+                    assert_eq!(scanner.drain(&mut counters, &seen), is_new);
+                    assert_eq!(counters, [0; 2 * BLOCK]);
+                }
+            }
+        }
+    }
+}

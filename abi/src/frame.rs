@@ -1,0 +1,52 @@
+//! The layout of guarded stack objects.
+//!
+//! ```text
+//! | Header | tokens | object | tokens | object | tokens |
+//! ```
+//!
+//! The second token of a redzone has no use for its boundary, so it carries a mark.
+
+use crate::token::{MIN_REDZONE, WORD};
+
+/// Marks the redzone that follows a [`Header`].
+pub const MARK_FRAME_START: u64 = 2;
+/// Marks the redzone that follows an object whose scope has ended.
+pub const MARK_OUT_OF_SCOPE: u64 = 1;
+/// Where a redzone keeps its mark.
+pub const MARK_OFFSET: usize = WORD;
+
+/// The least distance from a header to the first object.
+pub const FIRST_OBJECT: usize = size_of::<Header>() + MIN_REDZONE;
+
+pub const LAYOUT_MAGIC: u64 = u64::from_le_bytes(*b"MRZframe");
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Header {
+    /// The address of a [`Layout`], or, for an `alloca` or a variable-length array, twice its size
+    /// plus one.
+    pub layout: usize,
+    /// Ties the frame to one call, which tells it from a frame that `longjmp` or `throw` left.
+    pub return_address: usize,
+}
+
+/// Followed by `count` [`Object`]s in address order, then by C strings. The first of these names
+/// the function. Holding offsets, not pointers, it needs no relocations.
+#[repr(C)]
+pub struct Layout {
+    pub magic: u64,
+    /// From the header to the end of the last redzone.
+    pub size: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Object {
+    /// From the header.
+    pub offset: u64,
+    pub size: u64,
+    /// From the start of the strings.
+    pub name: u32,
+    pub line: u32,
+}

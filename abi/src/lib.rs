@@ -1,0 +1,21 @@
+//! What the pass, the runtime and the fuzzer must agree on.
+//!
+//! - Pass and runtime: [`token`], [`module`], [`frame`], [`symbols`].
+//! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
+
+#![cfg_attr(not(test), no_std)]
+
+pub mod bloom;
+pub mod channel;
+pub mod cpu;
+pub mod edges;
+pub mod feature;
+pub mod frame;
+pub mod knowledge;
+pub mod module;
+pub mod signal;
+pub mod symbols;
+pub mod token;
+
+/// Changes whenever a layout or protocol in this crate does.
+pub const VERSION: u32 = 1;

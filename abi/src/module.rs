@@ -1,0 +1,109 @@
+//! What each instrumented module tells the runtime about itself.
+
+use core::ffi::c_char;
+
+/// Defines a build setting whose values have a name for users and a number for the runtime.
+macro_rules! setting {
+    ($(#[$doc:meta])* $setting:ident { $($(#[$meta:meta])* $value:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum $setting { $($(#[$meta])* $value,)* }
+
+        impl $setting {
+            pub const ALL: &[Self] = &[$(Self::$value,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$value => $name,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.name() == name)
+            }
+
+            pub fn from_number(number: u32) -> Option<Self> {
+                Self::ALL.get(number as usize).copied()
+            }
+        }
+    };
+}
+
+setting! {
+    /// How accesses are checked.
+    Sanitizer {
+        /// Tag byte first, accurate to the byte.
+        #[default]
+        Token = "token",
+        /// No boundary check: an overflow into an object's padding goes unseen.
+        TokenLite = "token-lite",
+        /// ReZZan's check as published.
+        TokenPaper = "token-paper",
+        None = "none",
+    }
+}
+
+setting! {
+    /// What a logged access turns into.
+    Feedback {
+        /// The site, with the access's place in its object.
+        #[default]
+        Tuned = "tuned",
+        /// The raw address, as in MemFuzz.
+        Address = "address",
+        None = "none",
+    }
+}
+
+impl Sanitizer {
+    /// Whether the padding of a partial last word is filled with the tag.
+    pub const fn tags_padding(self) -> bool {
+        matches!(self, Self::Token)
+    }
+
+    /// The boundary to put in the first token after an object of `size` bytes.
+    pub const fn boundary(self, size: usize) -> u64 {
+        match self {
+            Self::Token | Self::TokenPaper => crate::token::boundary(size),
+            Self::TokenLite | Self::None => 0,
+        }
+    }
+}
+
+/// The most edges that one module counts separately. Until a module is registered, its counters
+/// fall into a sink of this size.
+pub const MAX_MODULE_EDGES: usize = 1 << 20;
+
+/// One per translation unit, in writable memory. The pass fills it in, field by field in this
+/// order, and a constructor hands it to the runtime.
+#[repr(C)]
+pub struct Module {
+    /// This module's edge counters. The runtime points it into the shared map.
+    pub counters: *mut u8,
+    /// The process-wide number of this module's site 0, set by the runtime.
+    pub first_site: u32,
+    pub version: u32,
+    pub sanitizer: u32,
+    pub feedback: u32,
+    pub edges: u32,
+    pub sites: u32,
+    /// A hash that tells modules apart from one process to the next.
+    pub identity: u64,
+    pub source: *const c_char,
+    pub globals: *const Global,
+    pub global_count: usize,
+    /// Constants that the code compares data with, each as a length byte and that many bytes.
+    pub dictionary: *const u8,
+    pub dictionary_bytes: usize,
+    /// The runtime's list of modules.
+    pub next: *mut Module,
+}
+
+/// A global with a redzone of [`crate::token::redzone`] bytes after its last word.
+#[repr(C)]
+pub struct Global {
+    pub address: usize,
+    pub size: usize,
+    pub name: *const c_char,
+    /// Non-zero if the runtime must write the redzone, because the file holds no bytes for it.
+    pub needs_tokens: usize,
+}

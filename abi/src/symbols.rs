@@ -1,0 +1,79 @@
+//! The runtime's symbols that instrumented code uses, with their C signatures.
+
+/// Every symbol here starts so.
+pub const PREFIX: &str = "__memrezz_";
+
+/// `void (Module *)`
+pub const REGISTER_MODULE: &str = "__memrezz_register_module";
+/// `void (Module *)`
+pub const UNREGISTER_MODULE: &str = "__memrezz_unregister_module";
+/// `uint8_t[MAX_MODULE_EDGES]`
+pub const EDGE_SINK: &str = "__memrezz_edge_sink";
+/// `uint64_t`: this process's token, with boundary 0.
+pub const TOKEN: &str = "__memrezz_token";
+/// `uint8_t`: non-zero while a run logs accesses or comparisons.
+pub const LOGGING: &str = "__memrezz_logging";
+
+/// `uint32_t`, defined weakly by each sanitized module: the allocator must know the sanitizer
+/// before any constructor runs.
+pub const SANITIZER: &str = "__memrezz_sanitizer";
+/// Defined weakly by each module built with no sanitizer.
+pub const UNSANITIZED: &str = "__memrezz_unsanitized";
+
+/// `void (void *address, uint32_t shape)`, preserving all registers: the inline check's slow path.
+pub const SUSPECT: &str = "__memrezz_suspect";
+/// `void (void *address, uint32_t shape)`: a whole check, out of line.
+pub const CHECK: &str = "__memrezz_check";
+/// `void (void *address, size_t size, uint32_t is_store)`
+pub const CHECK_RANGE: &str = "__memrezz_check_range";
+/// `void *(void *, const void *, size_t)`, checked
+pub const MEMCPY: &str = "__memrezz_memcpy";
+/// `void *(void *, const void *, size_t)`, checked
+pub const MEMMOVE: &str = "__memrezz_memmove";
+/// `void *(void *, int, size_t)`, checked
+pub const MEMSET: &str = "__memrezz_memset";
+
+/// `void (void *object, size_t size)`: fills a stack object with tokens as its scope ends.
+pub const END_SCOPE: &str = "__memrezz_end_scope";
+/// `void (void *object, size_t size)`: undoes that, if it was done.
+pub const BEGIN_SCOPE: &str = "__memrezz_begin_scope";
+/// `void (void *object, size_t size, void *return_address)`
+pub const GUARD_ALLOCA: &str = "__memrezz_guard_alloca";
+/// `void (void *low, void *high)`: removes the tokens from stack that is being given back.
+pub const RELEASE_STACK: &str = "__memrezz_release_stack";
+/// `void (Header *)`: tells a logging run where stack objects are.
+pub const ENTER_FRAME: &str = "__memrezz_enter_frame";
+
+/// `void (void *address, uint32_t shape, uint32_t site)`
+pub const CHECK_AND_LOG: &str = "__memrezz_check_and_log";
+/// `void (void *address, size_t size, uint32_t site, uint32_t is_store)`
+pub const LOG: &str = "__memrezz_log";
+/// As [`LOG`], then `void *object, size_t object_size`, for an object that the compiler knows.
+pub const LOG_WITHIN: &str = "__memrezz_log_within";
+/// `void (uint64_t left, uint64_t right, uint32_t bytes)`
+pub const LOG_COMPARISON: &str = "__memrezz_log_comparison";
+/// `void (uint64_t value, const uint64_t *count_then_cases, uint32_t bytes)`
+pub const LOG_SWITCH: &str = "__memrezz_log_switch";
+
+/// `int (unsigned runs)`: `__AFL_LOOP`
+pub const AFL_LOOP: &str = "__memrezz_afl_loop";
+/// `void (void)`: `__AFL_INIT`
+pub const AFL_INIT: &str = "__memrezz_afl_init";
+/// Defined weakly by a module that calls [`AFL_LOOP`].
+pub const USES_AFL_LOOP: &str = "__memrezz_uses_afl_loop";
+/// Defined weakly by a module that calls [`AFL_INIT`].
+pub const USES_AFL_INIT: &str = "__memrezz_uses_afl_init";
+/// `unsigned char *`: `__AFL_FUZZ_TESTCASE_BUF`
+pub const AFL_BUFFER: &str = "__memrezz_afl_buffer";
+/// Defined weakly by a module that uses [`AFL_BUFFER`].
+pub const USES_AFL_BUFFER: &str = "__memrezz_uses_afl_buffer";
+
+/// An access's size and direction in one operand.
+pub const fn shape(size: u32, is_store: bool) -> u32 {
+    size << 1 | is_store as u32
+}
+
+/// The size and direction in a [`shape`].
+pub const fn unpack_shape(shape: u32) -> (usize, bool) {
+    ((shape >> 1) as usize, shape & 1 != 0)
+}
