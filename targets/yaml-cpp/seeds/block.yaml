@@ -1,0 +1,6 @@
+name: value
+list:
+  - 1
+  - two: 2.0
+    empty: ~
+# comment

@@ -1,0 +1,8 @@
+%YAML 1.2
+---
+literal: |
+  one
+  two
+folded: >-
+  three
+...
