@@ -1,0 +1,167 @@
+//! Running one fuzzer for one budget, and watching it from outside.
+
+use crate::fuzzer::{Launch, Progress, Setup};
+use crate::recipe::Bug;
+use crate::target::Target;
+use crate::workspace::{GRACE, Workspace};
+use crate::{files, known_bug, memory, process};
+use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// libFuzzer cannot be given less.
+const SHORTEST_LAUNCH_SECONDS: u64 = 2;
+
+pub struct Campaign<'a> {
+    pub setup: &'a Setup<'a>,
+    pub seeds: &'a [PathBuf],
+    pub seconds: u64,
+    pub max_input_bytes: usize,
+    pub random_seed: u32,
+    /// The bug that ends the campaign, and the build that recognizes it.
+    pub goal: Option<(&'a Bug, &'a Target)>,
+    pub core: usize,
+}
+
+pub struct Outcome {
+    pub workspace: Workspace,
+    pub peak_memory_mib: Option<f64>,
+    pub seconds_to_bug: Option<f64>,
+    start: SystemTime,
+    runs: f64,
+    running_seconds: f64,
+    judged: BTreeSet<PathBuf>,
+}
+
+impl Campaign<'_> {
+    pub fn run(&self) -> Result<Outcome> {
+        let workspace = Workspace::new()?;
+        files::copy_into(self.seeds, &workspace.seeds())?;
+        let mut outcome = Outcome {
+            workspace,
+            peak_memory_mib: None,
+            seconds_to_bug: None,
+            start: SystemTime::now(),
+            runs: 0.0,
+            running_seconds: 0.0,
+            judged: BTreeSet::new(),
+        };
+        for restarts in 0.. {
+            let seconds = self.seconds.saturating_sub(outcome.start.elapsed()?.as_secs());
+            if seconds < SHORTEST_LAUNCH_SECONDS || outcome.seconds_to_bug.is_some() {
+                break;
+            }
+            let launch = Launch {
+                seconds,
+                max_input_bytes: self.max_input_bytes,
+                // The same seed would lead straight back to the same crash.
+                random_seed: self.random_seed + (restarts << 16),
+                has_seeds: !self.seeds.is_empty(),
+            };
+            self.launch(&launch, &mut outcome)?;
+            if !self.setup.fuzzer.stops_at_crash() {
+                break;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn launch(&self, launch: &Launch, outcome: &mut Outcome) -> Result<()> {
+        let (setup, fuzzer) = (self.setup, self.setup.fuzzer);
+        let mut command = fuzzer.command(setup, &outcome.workspace, launch)?;
+        let launched = Progress { runs: 0.0, time: SystemTime::now() };
+        let mut running = outcome.workspace.start(self.core, &mut command)?;
+        let mut first = None;
+        let status = loop {
+            let status = running.wait_for(Duration::ZERO)?;
+            self.judge_new_crashes(outcome)?;
+            if status.is_some() || outcome.seconds_to_bug.is_some() {
+                break running.stop()?;
+            }
+            let limit = Duration::from_secs(launch.seconds) + GRACE;
+            ensure!(launched.time.elapsed()? < limit, "the fuzzer did not stop at its time limit");
+            first = first.or_else(|| fuzzer.progress(&outcome.workspace));
+            let sample = memory::peak_mib(&setup.target.path, outcome.workspace.root());
+            outcome.peak_memory_mib =
+                sample.into_iter().chain(outcome.peak_memory_mib).reduce(f64::max);
+            thread::sleep(POLL);
+        };
+
+        let last = fuzzer.progress(&outcome.workspace);
+        ensure!(
+            outcome.seconds_to_bug.is_some()
+                || (last.is_some() && fuzzer.ended_well(status, &outcome.workspace)),
+            "the fuzzer ended with {status}:\n{}",
+            process::log_tail(&outcome.workspace.log())
+        );
+        if let Some(last) = last {
+            let (runs, seconds) = window(launched, first, last);
+            outcome.runs += runs;
+            outcome.running_seconds += seconds;
+        }
+        Ok(())
+    }
+
+    /// A subject can have other bugs, so a crash counts only if the judge's report matches.
+    fn judge_new_crashes(&self, outcome: &mut Outcome) -> Result<()> {
+        let Some((bug, judge)) = self.goal else { return Ok(()) };
+        for crash in self.setup.fuzzer.crashes(&outcome.workspace)? {
+            let metadata = crash.metadata()?;
+            // An empty file may still be being written.
+            if metadata.len() == 0 || !outcome.judged.insert(crash.clone()) {
+                continue;
+            }
+            let seconds = seconds_between(outcome.start, metadata.modified()?);
+            if seconds <= self.seconds as f64 && known_bug::check(bug, judge, &crash)?.shows_bug {
+                outcome.seconds_to_bug = Some(seconds);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Outcome {
+    pub fn runs_per_second(&self) -> Option<f64> {
+        (self.running_seconds > 0.0).then(|| self.runs / self.running_seconds)
+    }
+}
+
+/// The runs and seconds from the first published progress to the last, which leaves out start-up
+/// and calibration. If the first came too late to leave a fair sample, the whole launch counts.
+fn window(launched: Progress, first: Option<Progress>, last: Progress) -> (f64, f64) {
+    let is_early = |first: &Progress| {
+        seconds_between(first.time, last.time) >= seconds_between(launched.time, last.time) / 4.0
+    };
+    let from = first.filter(is_early).unwrap_or(launched);
+    (last.runs - from.runs, seconds_between(from.time, last.time))
+}
+
+/// File times are coarser than the clock, so a later one can seem earlier.
+fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
+    later.duration_since(earlier).unwrap_or_default().as_secs_f64()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64, runs: f64) -> Progress {
+        Progress { runs, time: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) }
+    }
+
+    #[test]
+    fn start_up_is_left_out_of_the_rate() {
+        assert_eq!(window(at(0, 0.0), Some(at(2, 50.0)), at(8, 650.0)), (600.0, 6.0));
+    }
+
+    #[test]
+    fn a_fuzzer_that_publishes_only_at_its_end_is_timed_from_its_launch() {
+        assert_eq!(window(at(0, 0.0), Some(at(8, 650.0)), at(8, 650.0)), (650.0, 8.0));
+        assert_eq!(window(at(0, 0.0), None, at(8, 650.0)), (650.0, 8.0));
+    }
+}

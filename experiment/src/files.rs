@@ -1,0 +1,67 @@
+//! File operations whose errors name the file.
+
+use anyhow::{Context, Result};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Writes a whole file or none of it, creating its folder if need be.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    create_folder(path.parent().unwrap_or(Path::new(".")))?;
+    let partial = path.with_added_extension(format!("partial{}", std::process::id()));
+    fs::write(&partial, contents)
+        .and_then(|()| fs::rename(&partial, path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+pub fn create_empty_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
+        _ => create_folder(path),
+    }
+}
+
+/// The files directly in `folder` that are not hidden, in order. A missing folder has none.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.with_context(|| format!("cannot list {}", folder.display()))?,
+    };
+    let mut files: Vec<_> = entries
+        .flatten()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file())
+        .collect();
+    files.sort();
+    Ok(files)
+}
+
+/// Copies `files` into `folder`, under numbers, since two of them may share a name.
+pub fn copy_into(files: &[PathBuf], folder: &Path) -> Result<()> {
+    create_folder(folder)?;
+    for (number, file) in files.iter().enumerate() {
+        fs::copy(file, folder.join(format!("{number:06}")))
+            .with_context(|| format!("cannot copy {} to {}", file.display(), folder.display()))?;
+    }
+    Ok(())
+}
+
+/// A temporary folder, in memory where possible, so that no contestant waits for a disk.
+pub fn scratch() -> Result<TempDir> {
+    TempDir::with_prefix_in("memrezz-trial-", "/dev/shm")
+        .or_else(|_| TempDir::with_prefix("memrezz-trial-"))
+        .context("cannot create a temporary folder; set TMPDIR to one that is writable")
+}

@@ -1,0 +1,100 @@
+//! libFuzzer, which is linked into the target.
+
+use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup};
+use crate::toolchain::Toolchain;
+use crate::workspace::Workspace;
+use crate::{files, replay};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+pub struct Libfuzzer;
+
+const FINAL_COUNT: &str = "stat::number_of_executed_units:";
+
+impl Fuzzer for Libfuzzer {
+    fn program(&self, _toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
+    fn version(&self, _setup: &Setup) -> String {
+        "libFuzzer".to_owned()
+    }
+
+    fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command> {
+        let mut command = base_command(setup);
+        // It stops once its whole seconds exceed the limit, which is one second late.
+        command.arg(format!("-max_total_time={}", launch.seconds - 1));
+        command.arg(format!("-max_len={}", launch.max_input_bytes));
+        command.arg(format!("-seed={}", launch.random_seed));
+        command.arg(format!("-artifact_prefix={}/", workspace.output().display()));
+        // The default of 20 minutes would let one hang take the whole trial.
+        command.args(["-timeout=1", "-reload=0", "-print_final_stats=1", "-print_funcs=0"]);
+        command.args(&setup.contestant.args).arg(workspace.seeds());
+        Ok(command)
+    }
+
+    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
+        let time = workspace.log().metadata().ok()?.modified().ok()?;
+        let runs = runs_in_log(&files::read_text(&workspace.log()).ok()?)?;
+        Some(Progress { runs, time })
+    }
+
+    /// A crash ends it with a failing status, but only after start-up is that a finding.
+    fn ended_well(&self, _status: ExitStatus, workspace: &Workspace) -> bool {
+        files::read_text(&workspace.log()).is_ok_and(|log| log.contains("INITED"))
+    }
+
+    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        files::list(&workspace.seeds())
+    }
+
+    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        let mut artifacts = files::list(&workspace.output())?;
+        artifacts.retain(|path| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crash-"))
+        });
+        Ok(artifacts)
+    }
+
+    fn stops_at_crash(&self) -> bool {
+        true
+    }
+
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
+        replay::rate(corpus, seconds, core, |workspace, inputs, passes| {
+            files::copy_into(inputs, &workspace.seeds())?;
+            let mut command = base_command(setup);
+            command.arg(format!("-runs={passes}")).args(files::list(&workspace.seeds())?);
+            Ok(command)
+        })
+    }
+}
+
+fn base_command(setup: &Setup) -> Command {
+    let mut command = setup.command(&setup.program);
+    command.env("ASAN_OPTIONS", ASAN_OPTIONS).arg("-detect_leaks=0");
+    command
+}
+
+/// The last count of runs, once the seeds have been run.
+fn runs_in_log(log: &str) -> Option<f64> {
+    let counts = log.lines().skip_while(|line| !line.contains("INITED")).filter_map(|line| {
+        let rest = line.strip_prefix('#').or_else(|| line.strip_prefix(FINAL_COUNT))?;
+        rest.split_whitespace().next()?.parse().ok()
+    });
+    counts.last()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_runs_and_not_stack_frames() {
+        assert_eq!(runs_in_log("#2\tpulse\n"), None);
+        let crashed = "#4\tINITED cov: 9\n#70\tNEW cov: 10\n    #1 0x55 (harness+0x1)\n";
+        assert_eq!(runs_in_log(crashed), Some(70.0));
+        assert_eq!(runs_in_log(&format!("{crashed}{FINAL_COUNT} 95\n")), Some(95.0));
+    }
+}

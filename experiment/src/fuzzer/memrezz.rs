@@ -1,0 +1,104 @@
+//! MemRezz.
+
+use super::{Details, Fuzzer, Launch, Progress, Setup, stats_file};
+use crate::toolchain::Toolchain;
+use crate::workspace::Workspace;
+use crate::{files, machine};
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+pub struct Memrezz;
+
+/// The line that `memrezz throughput` prints.
+#[derive(Deserialize)]
+struct Throughput {
+    runs: f64,
+    seconds: f64,
+}
+
+impl Fuzzer for Memrezz {
+    fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+        toolchain.sibling("memrezz-fuzz").map(Some)
+    }
+
+    fn version(&self, setup: &Setup) -> String {
+        setup.version_output().trim().to_owned()
+    }
+
+    fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command> {
+        let mut command = setup.command(&setup.program);
+        if launch.has_seeds {
+            command.arg("-i").arg(workspace.seeds());
+        }
+        stats_file::add_options(&mut command, workspace, launch);
+        setup.target.append_to(command.args(&setup.contestant.args));
+        Ok(command)
+    }
+
+    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
+        stats_file::progress(workspace)
+    }
+
+    /// Status 1 says that the campaign found a bug.
+    fn ended_well(&self, status: ExitStatus, _workspace: &Workspace) -> bool {
+        matches!(status.code(), Some(0 | 1))
+    }
+
+    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        stats_file::inputs(workspace, "queue")
+    }
+
+    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        stats_file::inputs(workspace, "crashes")
+    }
+
+    fn details(&self, workspace: &Workspace) -> Details {
+        let stats = files::read_text(&stats_file::path(workspace)).unwrap_or_default();
+        let runs = machine::number(&stats, "execs_done").filter(|&runs| runs > 0.0);
+        let logged = machine::number(&stats, "logged_execs");
+        Details {
+            executor: machine::field(&stats, "executor").map(str::to_owned),
+            logged_percent: logged.zip(runs).map(|(logged, runs)| 100.0 * logged / runs),
+        }
+    }
+
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
+        let mut command = setup.command(&setup.toolchain.sibling("memrezz")?);
+        command.args(["throughput", "--seconds", &seconds.to_string()]);
+        if let Some(executor) = chosen_executor(&setup.contestant.args) {
+            command.args(["--executor", executor]);
+        }
+        setup.target.append_to(command.arg(corpus));
+        let workspace = Workspace::new()?;
+        workspace.run_to_end(core, &mut command, seconds)?;
+        let log = files::read_text(&workspace.log())?;
+        let result = log.lines().find_map(|line| serde_json::from_str::<Throughput>(line).ok());
+        let result =
+            result.with_context(|| format!("`memrezz throughput` printed no result: {log}"))?;
+        ensure!(result.seconds > 0.0, "`memrezz throughput` ran for no time: {log}");
+        Ok(result.runs / result.seconds)
+    }
+}
+
+fn chosen_executor(args: &[String]) -> Option<&str> {
+    let joined = args.iter().find_map(|arg| arg.strip_prefix("--executor="));
+    joined.or_else(|| args.iter().skip_while(|arg| *arg != "--executor").nth(1).map(String::as_str))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_replay_uses_the_campaigns_executor() {
+        let chosen = |line: &str| {
+            let args: Vec<_> = line.split(' ').map(String::from).collect();
+            chosen_executor(&args).map(String::from)
+        };
+        assert_eq!(chosen("--strategy e --executor fork").as_deref(), Some("fork"));
+        assert_eq!(chosen("--executor=snapshot").as_deref(), Some("snapshot"));
+        assert_eq!(chosen("--strategy e"), None);
+    }
+}

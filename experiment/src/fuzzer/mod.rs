@@ -1,0 +1,125 @@
+//! How to drive each fuzzer, behind one interface.
+
+mod afl;
+mod libfuzzer;
+mod memrezz;
+mod stats_file;
+
+use crate::builder::Builder;
+use crate::cache::Cache;
+use crate::plan::{Contestant, Entry, FuzzerKind};
+use crate::target::Target;
+use crate::toolchain::Toolchain;
+use crate::workspace::Workspace;
+use crate::{digest, process};
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::SystemTime;
+
+/// The options that `afl-fuzz` gives ASan, for the tools that would choose slower ones.
+const ASAN_OPTIONS: &str = "detect_odr_violation=0:abort_on_error=1:symbolize=0:\
+    allocator_may_return_null=1:handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:\
+    handle_sigill=0:detect_stack_use_after_return=0:check_initialization_order=0:detect_leaks=0:\
+    malloc_context_size=0";
+
+/// One start of a fuzzer.
+pub struct Launch {
+    pub seconds: u64,
+    pub max_input_bytes: usize,
+    pub random_seed: u32,
+    pub has_seeds: bool,
+}
+
+/// How many runs a fuzzer had made at some time.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub runs: f64,
+    pub time: SystemTime,
+}
+
+/// What a fuzzer says about itself, beyond its progress.
+#[derive(Default)]
+pub struct Details {
+    pub executor: Option<String>,
+    pub logged_percent: Option<f64>,
+}
+
+pub trait Fuzzer: Sync {
+    /// The program that runs campaigns, unless the target is that program.
+    fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>>;
+    fn version(&self, setup: &Setup) -> String;
+    fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command>;
+    /// The latest progress published since start-up ended.
+    fn progress(&self, workspace: &Workspace) -> Option<Progress>;
+    fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool;
+    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
+    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
+    /// Runs per second when the executor alone runs the folder `corpus` for about `seconds`.
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64>;
+
+    fn details(&self, _workspace: &Workspace) -> Details {
+        Details::default()
+    }
+
+    /// Whether a crash ends the fuzzer, which then has to be started again on its corpus.
+    fn stops_at_crash(&self) -> bool {
+        false
+    }
+}
+
+/// A contestant, built for one program.
+pub struct Setup<'a> {
+    pub fuzzer: &'static dyn Fuzzer,
+    pub contestant: &'a Contestant,
+    pub toolchain: &'a Toolchain,
+    pub target: Target,
+    pub cmplog: Option<Target>,
+    program: PathBuf,
+    /// Changes with any binary or setting of the contestant.
+    pub identity: String,
+}
+
+impl<'a> Setup<'a> {
+    pub fn build(
+        cache: &Cache,
+        toolchains: &'a BTreeMap<String, Toolchain>,
+        entry: &Entry,
+        contestant: &'a Contestant,
+    ) -> Result<Self> {
+        let fuzzer: &dyn Fuzzer = match contestant.fuzzer {
+            FuzzerKind::Memrezz => &memrezz::Memrezz,
+            FuzzerKind::Afl => &afl::Afl,
+            FuzzerKind::Libfuzzer => &libfuzzer::Libfuzzer,
+        };
+        let build = |name: &String| {
+            Builder::new(cache, &entry.recipe, &toolchains[name], 1).program(&entry.program)
+        };
+        let toolchain = &toolchains[contestant.toolchain.get_ref()];
+        let target = build(contestant.toolchain.get_ref())?;
+        let cmplog = contestant.cmplog.as_ref().map(|name| build(name.get_ref())).transpose()?;
+        let program = fuzzer.program(toolchain)?.unwrap_or_else(|| target.path.clone());
+        let identity = digest::key(&(
+            contestant.fuzzer,
+            digest::of_file(&program)?,
+            &target.identity,
+            cmplog.as_ref().map(|target| &target.identity),
+            &contestant.args,
+            &contestant.env,
+        ));
+        Ok(Self { fuzzer, contestant, toolchain, target, cmplog, program, identity })
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = process::clean_command(program);
+        command.envs(&self.contestant.env);
+        command
+    }
+
+    fn version_output(&self) -> String {
+        let output = self.command(&self.program).arg("--version").output();
+        String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default())
+            .into_owned()
+    }
+}

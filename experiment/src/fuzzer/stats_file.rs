@@ -1,0 +1,36 @@
+//! The command line and the output folder that AFL++ and MemRezz have in common.
+
+use super::{Launch, Progress};
+use crate::workspace::Workspace;
+use crate::{files, machine};
+use anyhow::Result;
+use std::fs::File;
+use std::io::read_to_string;
+use std::path::PathBuf;
+use std::process::Command;
+
+pub fn add_options(command: &mut Command, workspace: &Workspace, launch: &Launch) {
+    command.arg("-o").arg(workspace.output());
+    command.args(["-V", &launch.seconds.to_string()]);
+    command.args(["-G", &launch.max_input_bytes.to_string()]);
+    command.args(["-s", &launch.random_seed.to_string()]);
+}
+
+pub fn path(workspace: &Workspace) -> PathBuf {
+    workspace.output().join("default/fuzzer_stats")
+}
+
+/// Timed by the file, because `run_time` has whole seconds and each fuzzer starts it elsewhere.
+pub fn progress(workspace: &Workspace) -> Option<Progress> {
+    let file = File::open(path(workspace)).ok()?;
+    let runs = machine::number(&read_to_string(&file).ok()?, "execs_done")?;
+    let time = file.metadata().ok()?.modified().ok()?;
+    (runs > 0.0).then_some(Progress { runs, time })
+}
+
+/// The inputs in `queue` or `crashes`.
+pub fn inputs(workspace: &Workspace, folder: &str) -> Result<Vec<PathBuf>> {
+    let mut inputs = files::list(&workspace.output().join("default").join(folder))?;
+    inputs.retain(|path| !path.ends_with("README.txt"));
+    Ok(inputs)
+}

@@ -1,0 +1,56 @@
+//! What a trial can measure.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub type Measurements = BTreeMap<Measure, f64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    RunsPerSecond,
+    ReplayRunsPerSecond,
+    LoggedPercent,
+    PeakMemoryMib,
+    BuildCpuSeconds,
+    Edges,
+    CorpusInputs,
+    /// Absent from a trial that missed the bug.
+    SecondsToBug,
+}
+
+impl Measure {
+    pub const ALL: [Self; 8] = [
+        Self::RunsPerSecond,
+        Self::ReplayRunsPerSecond,
+        Self::LoggedPercent,
+        Self::PeakMemoryMib,
+        Self::BuildCpuSeconds,
+        Self::Edges,
+        Self::CorpusInputs,
+        Self::SecondsToBug,
+    ];
+
+    /// The name in experiment files and in the CSV.
+    pub fn key(self) -> String {
+        let name = serde_json::to_value(self).expect("a unit variant is a string");
+        name.as_str().unwrap_or_default().to_owned()
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::RunsPerSecond => "Runs per second in a campaign",
+            Self::ReplayRunsPerSecond => "Runs per second on the fixed corpus",
+            Self::LoggedPercent => "Runs that logged memory accesses, %",
+            Self::PeakMemoryMib => "Peak memory of the target, MiB",
+            Self::BuildCpuSeconds => "Build time, CPU seconds",
+            Self::Edges => "Edges on the neutral build",
+            Self::CorpusInputs => "Inputs in the final corpus",
+            Self::SecondsToBug => "Seconds to the known bug",
+        }
+    }
+
+    pub fn less_is_better(self) -> bool {
+        matches!(self, Self::PeakMemoryMib | Self::BuildCpuSeconds | Self::SecondsToBug)
+    }
+}

@@ -1,0 +1,41 @@
+//! Refusing a name that is not known, with the nearest one that is.
+
+use anyhow::{Error, anyhow};
+
+pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
+    let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    match known.iter().min_by_key(|candidate| strsim::damerau_levenshtein(name, candidate)) {
+        Some(nearest) => anyhow!(
+            "unknown {kind} `{name}`; did you mean `{nearest}`? The choices are: {}",
+            known.join(", ")
+        ),
+        None => anyhow!("unknown {kind} `{name}`; none is defined"),
+    }
+}
+
+/// Names become folder names, so they may not lead out of the cache.
+pub fn check_plain(kind: &str, name: &str) -> anyhow::Result<()> {
+    let plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
+    anyhow::ensure!(plain, "rename the {kind} `{name}`: use letters, digits and `-_.+`");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_the_nearest_name() {
+        assert_eq!(
+            unknown("subject", "zilb", ["file", "zlib"]).to_string(),
+            "unknown subject `zilb`; did you mean `zlib`? The choices are: file, zlib"
+        );
+    }
+
+    #[test]
+    fn a_name_cannot_be_a_path() {
+        assert!(check_plain("contestant", "afl-4.40c").is_ok());
+        assert!(check_plain("contestant", "../afl").is_err());
+    }
+}

@@ -1,0 +1,162 @@
+//! Starting other programs: in a known environment, on a chosen core, for a limited time.
+
+use crate::files;
+use anyhow::{Context, Result, bail};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+use wait4::Wait4;
+
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// A command that inherits no `CFLAGS`, `ASAN_OPTIONS` or the like, which no cache key would see.
+pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null());
+    for name in ["PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME"] {
+        command.envs(env::var_os(name).map(|value| (name, value)));
+    }
+    command
+}
+
+/// Finds a program by its path, or else next to this executable, or else in `PATH`.
+pub fn find_program(name: &str) -> Result<PathBuf> {
+    let candidates: Vec<_> = if name.contains('/') {
+        vec![PathBuf::from(name)]
+    } else {
+        let beside = env::current_exe()?.with_file_name(name);
+        let path = env::var_os("PATH").unwrap_or_default();
+        let in_path = env::split_paths(&path).map(|folder| folder.join(name));
+        std::iter::once(beside).chain(in_path).collect()
+    };
+    let found = candidates.into_iter().find(|path| path.is_file());
+    let found = found.with_context(|| format!("cannot find `{name}`; build or install it"))?;
+    Ok(std::path::absolute(found)?)
+}
+
+/// Sends both outputs of `command` to a new file.
+pub fn log_to(command: &mut Command, log: &Path) -> Result<()> {
+    let file = File::create(log).with_context(|| format!("cannot create {}", log.display()))?;
+    command.stdout(file.try_clone()?).stderr(file);
+    Ok(())
+}
+
+pub fn log_tail(log: &Path) -> String {
+    let text = files::read_text(log).unwrap_or_default();
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(15)..].join("\n")
+}
+
+/// Runs `command` to a successful end, and returns the CPU seconds of it and its children.
+pub fn run_logged(command: &mut Command, log: &Path) -> Result<f64> {
+    log_to(command, log)?;
+    let ended = spawn(command)?.wait4()?;
+    if !ended.status.success() {
+        bail!("{}; the end of {}:\n{}", ended.status, log.display(), log_tail(log));
+    }
+    Ok((ended.rusage.utime + ended.rusage.stime).as_secs_f64())
+}
+
+/// A shell script that stops at its first failing command.
+pub fn script(text: &str, folder: &Path, jobs: usize) -> Command {
+    let mut command = clean_command("sh");
+    command.args(["-euxc", text]).current_dir(folder);
+    command.env("MAKEFLAGS", format!("-j{jobs}")).env("CTEST_PARALLEL_LEVEL", jobs.to_string());
+    command
+}
+
+/// The cores that this process may use.
+pub fn cores() -> Result<Vec<usize>> {
+    let allowed = sched_getaffinity(THIS_THREAD).context("cannot read the CPU affinity")?;
+    Ok((0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect())
+}
+
+fn spawn(command: &mut Command) -> Result<Child> {
+    command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+/// A child process that is ended when dropped.
+pub struct Running {
+    child: Child,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        Ok(Self { child: spawn(command)? })
+    }
+
+    /// Starts `command` so that it and all its children stay on `core`.
+    pub fn start_on(core: usize, command: &mut Command) -> Result<Self> {
+        let before = sched_getaffinity(THIS_THREAD)?;
+        let mut only = CpuSet::new();
+        only.set(core)?;
+        sched_setaffinity(THIS_THREAD, &only).with_context(|| format!("cannot use core {core}"))?;
+        let running = Self::start(command);
+        sched_setaffinity(THIS_THREAD, &before)?;
+        running
+    }
+
+    /// The exit status, or `None` if the process still runs after `limit`.
+    pub fn wait_for(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        loop {
+            let status = self.child.try_wait()?;
+            if status.is_some() || start.elapsed() >= limit {
+                return Ok(status);
+            }
+            // A twentieth of the time so far: prompt for short runs, and quiet during long ones.
+            let pause = start.elapsed() / 20;
+            thread::sleep(pause.clamp(Duration::from_micros(200), Duration::from_millis(5)));
+        }
+    }
+
+    /// Asks the process to end, so that a fuzzer can stop its target, and then insists.
+    pub fn stop(&mut self) -> Result<ExitStatus> {
+        if self.child.try_wait()?.is_none() {
+            kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGINT)?;
+            if self.wait_for(Duration::from_secs(5))?.is_none() {
+                self.child.kill()?;
+            }
+        }
+        Ok(self.child.wait()?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It can only fail if the process is already gone.
+        let _ = self.stop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pinned_child_sees_one_core_and_the_parent_keeps_all() {
+        let before = cores().unwrap();
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut command = clean_command("nproc");
+        log_to(&mut command, log.path()).unwrap();
+        let mut running = Running::start_on(before[0], &mut command).unwrap();
+        running.wait_for(Duration::from_secs(30)).unwrap();
+        assert_eq!(log_tail(log.path()), "1");
+        assert_eq!(cores().unwrap(), before);
+    }
+
+    #[test]
+    fn a_failing_script_stops_and_shows_its_output() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = script("echo reason; false; touch after", folder.path(), 1);
+        let error = run_logged(&mut command, &folder.path().join("log")).unwrap_err();
+        assert!(error.to_string().contains("\nreason\n"), "{error}");
+        assert!(!folder.path().join("after").exists());
+    }
+}

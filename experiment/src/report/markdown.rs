@@ -1,0 +1,214 @@
+//! The page: comparisons first, then a table for each measure, then what was measured and where.
+
+use super::summary::Summary;
+use super::{Results, Row, comparison};
+use crate::measure::Measure;
+use crate::plan::{Comparison, Contestant, Entry, Programs};
+use std::collections::BTreeSet;
+
+/// With fewer trials than this, no rank test can tell two contestants apart at the 5% level.
+const FEWEST_CONCLUSIVE_TRIALS: u32 = 4;
+
+pub fn page(results: &Results) -> String {
+    let settings = &results.plan.settings;
+    let mut blocks = vec![
+        format!("# {}", settings.title),
+        settings.description.trim().to_owned(),
+        introduction(results),
+        comparisons(results),
+    ];
+    blocks.extend(Measure::ALL.map(|measure| measure_table(results, measure)));
+    blocks.extend([contestants(results), failures(results)]);
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n") + "\n"
+}
+
+fn introduction(results: &Results) -> String {
+    let (settings, name) = (&results.plan.settings, results.plan.name());
+    let planned = results.plan.pairs().count() * settings.trials as usize;
+    let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
+    let mut text = format!(
+        "Written by `memrezz experiment report` from [{name}.toml]({name}.toml); every trial is in \
+         [{name}.csv]({name}.csv).\n\n\
+         - Budget: {} trials of {} seconds, each on one core, with inputs of at most {} bytes.\n\
+         - Trials: {} of {planned} finished, {failed} failed.\n\
+         - Machine: {}.\n\
+         - Cells show the median, and in brackets the least and the most.",
+        settings.trials,
+        settings.seconds,
+        settings.max_input_bytes,
+        results.rows.len() - failed,
+        distinct(results.rows.iter().map(|row| row.record.machine.as_str())),
+    );
+    if settings.trials < FEWEST_CONCLUSIVE_TRIALS {
+        text += " With so few trials, only differences well beyond that spread mean anything.";
+    }
+    text
+}
+
+fn comparisons(results: &Results) -> String {
+    let rows = results.plan.settings.comparisons.iter().map(|comparison| {
+        let against: Vec<_> = comparison.against.iter().map(|name| format!("`{name}`")).collect();
+        let best_of = if against.len() > 1 { "best of " } else { "" };
+        let programs = match comparison.programs {
+            Programs::All => "all",
+            Programs::Unmodified => "unmodified",
+            Programs::Harnesses => "harnesses",
+        };
+        let mut row = vec![
+            comparison.measure.title().to_owned(),
+            format!("`{}`", comparison.contestant),
+            format!("{best_of}{}", against.join(", ")),
+            programs.to_owned(),
+        ];
+        let extreme = |(program, ratio): &(String, f64)| format!("{} {program}", times(*ratio));
+        row.extend(match comparison::ratios(results, comparison) {
+            None => [
+                "not measured".into(),
+                String::new(),
+                String::new(),
+                goal(comparison),
+                String::new(),
+            ],
+            Some(ratios) => [
+                format!("**{}**", times(ratios.mean)),
+                extreme(&ratios.lowest),
+                extreme(&ratios.highest),
+                goal(comparison),
+                ratios.meet(comparison).map_or("", |met| if met { "yes" } else { "no" }).into(),
+            ],
+        });
+        row
+    });
+    let header = [
+        "Measure",
+        "Contestant",
+        "Against",
+        "Programs",
+        "Ratio",
+        "Lowest",
+        "Highest",
+        "Goal",
+        "Met",
+    ];
+    let title = "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the \
+        ratio of medians.";
+    section(title, &header, rows.collect())
+}
+
+fn goal(comparison: &Comparison) -> String {
+    let parts = [
+        comparison.at_least.map(|bound| format!("≥ {bound}×")),
+        comparison.at_most.map(|bound| format!("≤ {bound}×")),
+        comparison.on_each.then(|| "on each".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn measure_table(results: &Results, measure: Measure) -> String {
+    let plan = results.plan;
+    let has_values = |contestant: &&Contestant| {
+        plan.entries
+            .iter()
+            .any(|entry| results.summary(entry, contestant.name(), measure).is_some())
+    };
+    let columns: Vec<_> = plan.settings.contestants.iter().filter(has_values).collect();
+    if columns.is_empty() {
+        return String::new();
+    }
+    let rows = plan.entries.iter().map(|entry| {
+        let cells = columns.iter().map(|contestant| cell(results, entry, contestant, measure));
+        std::iter::once(entry.name()).chain(cells).collect()
+    });
+    let names = columns.iter().map(|contestant| contestant.name());
+    let header: Vec<_> = std::iter::once("Program").chain(names).collect();
+    section(measure.title(), &header, rows.collect())
+}
+
+fn cell(results: &Results, entry: &Entry, contestant: &Contestant, measure: Measure) -> String {
+    if !contestant.runs(entry) {
+        return String::new();
+    }
+    let records = results.records(entry, contestant.name());
+    let failed = records.iter().filter(|record| record.failure.is_some()).count();
+    let summary = results.summary(entry, contestant.name(), measure);
+    let found = summary.as_ref().filter(|_| measure == Measure::SecondsToBug);
+    let parts = [
+        summary.as_ref().map(|summary| spread(summary, results.plan.settings.seconds)),
+        found.map(|summary| format!("found in {} of {}", summary.finite_count, summary.count)),
+        (failed > 0).then(|| format!("{failed} failed")),
+        (summary.is_none() && failed == 0).then(|| "not measured".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn spread(summary: &Summary, budget: u64) -> String {
+    let show =
+        |value: f64| if value.is_finite() { number(value) } else { format!("over {budget}") };
+    if summary.least == summary.most {
+        show(summary.median)
+    } else {
+        format!("{} ({}–{})", show(summary.median), show(summary.least), show(summary.most))
+    }
+}
+
+fn contestants(results: &Results) -> String {
+    let rows = results.plan.settings.contestants.iter().map(|contestant| {
+        let own = results.rows.iter().filter(|row| row.contestant == contestant.name());
+        let records = || own.clone().map(|row| &row.record);
+        vec![
+            format!("`{}`", contestant.name()),
+            contestant.description.clone(),
+            distinct(records().map(|record| record.fuzzer.as_str())),
+            distinct(records().map(|record| record.compiler.as_str())),
+            distinct(records().filter_map(|record| record.executor.as_deref())),
+        ]
+    });
+    section("Contestants", &["Name", "Set-up", "Fuzzer", "Compiler", "Executors"], rows.collect())
+}
+
+fn failures(results: &Results) -> String {
+    let describe = |row: &Row| {
+        let reason = row.record.failure.as_ref()?.lines().next()?.trim_end_matches(':');
+        Some(vec![
+            row.program.clone(),
+            row.contestant.clone(),
+            row.record.trial.to_string(),
+            reason.into(),
+        ])
+    };
+    let rows = results.rows.iter().filter_map(describe);
+    section("Failed trials", &["Program", "Contestant", "Trial", "Reason"], rows.collect())
+}
+
+/// A heading over a table, or nothing if there are no rows.
+fn section(title: &str, header: &[&str], rows: Vec<Vec<String>>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let mut text =
+        format!("## {title}\n\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
+    for row in rows {
+        let cells: Vec<_> = row.iter().map(|cell| cell.replace('|', "\\|")).collect();
+        text += &format!("\n| {} |", cells.join(" | "));
+    }
+    text
+}
+
+fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> String {
+    Vec::from_iter(BTreeSet::from_iter(values)).join("; ")
+}
+
+fn times(ratio: f64) -> String {
+    if ratio.is_finite() { format!("{ratio:.2}×") } else { "∞".to_owned() }
+}
+
+/// Three significant digits for small values, and whole numbers with commas for the rest.
+pub fn number(value: f64) -> String {
+    if value < 100.0 && value.fract() != 0.0 {
+        return format!("{value:.*}", if value < 10.0 { 2 } else { 1 });
+    }
+    let digits = format!("{value:.0}");
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,74 @@
+//! From finished trials to the raw CSV and the Markdown page.
+
+mod comparison;
+mod markdown;
+mod raw;
+mod summary;
+
+pub use markdown::number;
+
+use crate::files;
+use crate::measure::Measure;
+use crate::plan::{Entry, Plan};
+use crate::store::{Record, Store};
+use anyhow::{Result, ensure};
+use summary::Summary;
+
+struct Row {
+    program: String,
+    contestant: String,
+    record: Record,
+}
+
+struct Results<'a> {
+    plan: &'a Plan,
+    rows: Vec<Row>,
+}
+
+pub fn write(plan: &Plan, store: &Store) -> Result<()> {
+    let mut rows = Vec::new();
+    for (entry, contestant) in plan.pairs() {
+        for record in store.records(entry, contestant, plan.settings.trials)? {
+            rows.push(Row { program: entry.name(), contestant: contestant.name().into(), record });
+        }
+    }
+    let run = format!("run `memrezz experiment run {}`", plan.path.display());
+    ensure!(!rows.is_empty(), "no trial has finished; {run}");
+    if let Some(row) = rows.iter().find(|row| row.record.budget_seconds != plan.settings.seconds) {
+        anyhow::bail!(
+            "the trials of {} on {} had another budget; {run}",
+            row.contestant,
+            row.program
+        );
+    }
+    let results = Results { plan, rows };
+    for (extension, contents) in [("csv", raw::csv(&results)?), ("md", markdown::page(&results))] {
+        let path = plan.path.with_extension(extension);
+        files::write(&path, contents)?;
+        println!("{}", path.display());
+    }
+    Ok(())
+}
+
+impl Results<'_> {
+    fn records(&self, entry: &Entry, contestant: &str) -> Vec<&Record> {
+        let program = entry.name();
+        let rows =
+            self.rows.iter().filter(|row| row.program == program && row.contestant == contestant);
+        rows.map(|row| &row.record).collect()
+    }
+
+    /// Failed trials are left out. One that missed the bug counts as infinitely slow.
+    fn summary(&self, entry: &Entry, contestant: &str, measure: Measure) -> Option<Summary> {
+        let missed = measure == Measure::SecondsToBug && self.plan.settings.until_bug;
+        let records = self.records(entry, contestant);
+        let values =
+            records.iter().filter(|record| record.failure.is_none()).filter_map(|record| {
+                record.measurements.get(&measure).copied().or(missed.then_some(f64::INFINITY))
+            });
+        Summary::of(values.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,43 @@
+//! The statistics of a handful of trials.
+
+#[derive(Debug, PartialEq)]
+pub struct Summary {
+    pub median: f64,
+    pub least: f64,
+    pub most: f64,
+    pub count: usize,
+    pub finite_count: usize,
+}
+
+impl Summary {
+    pub fn of(mut values: Vec<f64>) -> Option<Self> {
+        values.sort_by(f64::total_cmp);
+        let (&least, &most, count) = (values.first()?, values.last()?, values.len());
+        let median = f64::midpoint(values[(count - 1) / 2], values[count / 2]);
+        let finite_count = values.iter().filter(|value| value.is_finite()).count();
+        Some(Self { median, least, most, count, finite_count })
+    }
+}
+
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians_of_odd_and_even_counts() {
+        let median = |values: &[f64]| Summary::of(values.to_vec()).map(|summary| summary.median);
+        assert_eq!(median(&[9.0, 1.0, 2.0]), Some(2.0));
+        assert_eq!(median(&[9.0, 1.0, 2.0, 4.0]), Some(3.0));
+        assert_eq!(median(&[1.0, f64::INFINITY]), Some(f64::INFINITY));
+        assert_eq!(median(&[]), None);
+    }
+
+    #[test]
+    fn geometric_mean_of_ratios() {
+        assert!((geometric_mean(&[2.0, 8.0, 4.0]) - 4.0).abs() < 1e-12);
+    }
+}

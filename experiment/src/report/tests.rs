@@ -1,0 +1,75 @@
+use super::*;
+use crate::plan::tests::EXAMPLE;
+use std::path::Path;
+
+fn plan(text: &str) -> Plan {
+    Plan::parse(Path::new("example.toml"), text).unwrap()
+}
+
+fn row(program: &str, contestant: &str, measurements: &[(Measure, f64)]) -> Row {
+    let record = Record {
+        trial: 1,
+        measurements: measurements.iter().copied().collect(),
+        ..Record::default()
+    };
+    Row { program: program.into(), contestant: contestant.into(), record }
+}
+
+fn speeds(trials: &[(&str, &str, f64)]) -> Vec<Row> {
+    trials
+        .iter()
+        .map(|&(program, who, speed)| row(program, who, &[(Measure::RunsPerSecond, speed)]))
+        .collect()
+}
+
+fn assert_shows(page: &str, expected: &str) {
+    assert!(page.contains(expected), "no `{expected}` in:\n{page}");
+}
+
+#[test]
+fn the_ratio_is_a_geometric_mean_of_medians_against_the_best_rival() {
+    let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["pcre2", "sqlite"]"#);
+    let plan = plan(&text.replace(r#"["afl"]"#, r#"["afl", "libfuzzer"]"#));
+    let rows = speeds(&[
+        ("pcre2:harness", "ours", 1000.0),
+        ("pcre2:harness", "ours", 2000.0),
+        ("pcre2:harness", "ours", 9000.0),
+        ("pcre2:harness", "afl", 1000.0),
+        ("pcre2:harness", "libfuzzer", 500.0),
+        ("sqlite:harness", "ours", 800.0),
+        ("sqlite:harness", "afl", 50.0),
+        ("sqlite:harness", "libfuzzer", 100.0),
+    ]);
+    let page = markdown::page(&Results { plan: &plan, rows });
+    assert_shows(&page, "| **4.00×** | 2.00× pcre2:harness | 8.00× sqlite:harness |");
+    assert_shows(&page, "| ≥ 3× | yes |");
+    assert_shows(&page, "| pcre2:harness | 2,000 (1,000–9,000) | 1,000 | 500 |");
+}
+
+#[test]
+fn a_failed_trial_is_not_a_zero_and_a_missing_program_gives_no_ratio() {
+    let plan = plan(EXAMPLE);
+    let mut rows = speeds(&[("zlib:minigzip", "ours", 900.0), ("zlib:minigzip", "afl", 100.0)]);
+    rows.push(row("zlib:minigzip", "ours", &[]));
+    rows[2].record.failure = Some("it broke:\ndetails".into());
+    let results = Results { plan: &plan, rows };
+    let page = markdown::page(&results);
+    assert_shows(&page, "| zlib:minigzip | 900; 1 failed | 100 |");
+    assert_shows(&page, "| all | not measured |");
+    assert_shows(&page, "| zlib:minigzip | ours | 1 | it broke |");
+    assert_shows(&raw::csv(&results).unwrap(), "\nzlib:minigzip,ours,1,failed,0,,,");
+}
+
+#[test]
+fn a_missed_bug_counts_as_slower_than_the_budget() {
+    let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, "[\"c-ares\"]\nuntil_bug = true");
+    let plan = plan(
+        &text.replace(r#""runs_per_second", at_least = 3"#, r#""seconds_to_bug", at_most = 1"#),
+    );
+    let found = |seconds| row("c-ares:harness", "ours", &[(Measure::SecondsToBug, seconds)]);
+    let missed = |who| row("c-ares:harness", who, &[]);
+    let rows = vec![found(1.5), found(2.5), missed("ours"), missed("afl")];
+    let page = markdown::page(&Results { plan: &plan, rows });
+    assert_shows(&page, "| 2.50 (1.50–over 5); found in 2 of 3 | over 5; found in 0 of 1 |");
+    assert_shows(&page, "| **0.50×** |");
+}

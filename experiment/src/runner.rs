@@ -1,0 +1,207 @@
+//! Running an experiment: build everything, then run the trials that are still missing.
+
+use crate::builder::Builder;
+use crate::cache::{self, Cache};
+use crate::campaign::Campaign;
+use crate::fuzzer::Setup;
+use crate::measure::Measure;
+use crate::plan::{Contestant, Entry, Plan, Replay};
+use crate::store::{Record, Series, Store};
+use crate::target::Target;
+use crate::toolchain::Toolchain;
+use crate::trial::Arena;
+use crate::{digest, files, pool};
+use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+const NEUTRAL_TOOLCHAIN: &str = "neutral";
+const JUDGE_TOOLCHAIN: &str = "judge";
+
+/// No trial has this number, so no contestant has fuzzed its way to the fixed corpus.
+const FIXED_CORPUS_RANDOM_SEED: u32 = 0xFFFF;
+
+pub struct Runner<'a> {
+    cache: &'a Cache,
+    plan: &'a Plan,
+    pairs: Vec<(&'a Entry, &'a Contestant)>,
+    toolchains: BTreeMap<String, Toolchain>,
+}
+
+/// One contestant on one program.
+struct Cell<'a> {
+    arena: &'a Arena<'a>,
+    setup: Setup<'a>,
+    fingerprint: String,
+    series: Series,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        cache: &'a Cache,
+        plan: &'a Plan,
+        pairs: Vec<(&'a Entry, &'a Contestant)>,
+    ) -> Result<Self> {
+        let mut toolchains = BTreeMap::new();
+        for (_, contestant) in &pairs {
+            for name in toolchains_for(plan, contestant)? {
+                if !toolchains.contains_key(name) {
+                    toolchains.insert(name.to_owned(), plan.catalog.resolve(name, cache)?);
+                }
+            }
+        }
+        Ok(Self { cache, plan, pairs, toolchains })
+    }
+
+    pub fn build(&self, cores: &[usize]) -> Result<()> {
+        // One task for all programs of a subject, since they share a build.
+        let mut builds: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for &(entry, contestant) in &self.pairs {
+            for toolchain in toolchains_for(self.plan, contestant)? {
+                builds
+                    .entry((toolchain, &entry.recipe.name))
+                    .or_default()
+                    .insert(&entry.program, entry);
+            }
+        }
+        let tasks: Vec<_> = builds.into_iter().collect();
+        pool::for_each(&tasks, cores, |((toolchain, _), entries), _| {
+            entries.values().try_for_each(|entry| self.target(entry, toolchain).map(drop))
+        })
+    }
+
+    /// Returns how many of the chosen trials have failed, now or before.
+    pub fn run(&self, store: &Store, cores: &[usize], retry_failed: bool) -> Result<usize> {
+        let mut arenas = BTreeMap::new();
+        for name in self.pairs.iter().map(|(entry, _)| entry.name()).collect::<BTreeSet<_>>() {
+            let entry = self.plan.entries.iter().find(|entry| entry.name() == name);
+            let arena = self.arena(store, entry.expect("pairs come from the plan"), cores[0])?;
+            arenas.insert(name, arena);
+        }
+        let mut cells = Vec::new();
+        for &(entry, contestant) in &self.pairs {
+            let arena = &arenas[&entry.name()];
+            let setup = Setup::build(self.cache, &self.toolchains, entry, contestant)?;
+            let fingerprint = arena.fingerprint(&setup)?;
+            let series = store.make_current(entry, contestant, &fingerprint)?;
+            cells.push(Cell { arena, setup, fingerprint, series });
+        }
+
+        // Round by round, so that a change in the machine's speed touches all contestants alike.
+        let (mut pending, mut failed_before) = (Vec::new(), 0);
+        for trial in 1..=self.plan.settings.trials {
+            for cell in &cells {
+                match cell.series.load(trial)?.map(|record| record.failure.is_some()) {
+                    Some(false) => {}
+                    Some(true) if !retry_failed => failed_before += 1,
+                    _ => pending.push((cell, trial)),
+                }
+            }
+        }
+        Ok(failed_before + run_trials(&pending, cores)?)
+    }
+
+    fn target(&self, entry: &Entry, toolchain: &str) -> Result<Target> {
+        Builder::new(self.cache, &entry.recipe, &self.toolchains[toolchain], 1)
+            .program(&entry.program)
+    }
+
+    fn arena(&self, store: &Store, entry: &'a Entry, core: usize) -> Result<Arena<'a>> {
+        let settings = &self.plan.settings;
+        let build_if = |wanted: bool, name| wanted.then(|| self.target(entry, name)).transpose();
+        let mut arena = Arena {
+            settings,
+            entry,
+            seeds: if settings.from_nothing {
+                Vec::new()
+            } else {
+                entry.recipe.seeds(self.cache)?
+            },
+            fixed_corpus: None,
+            neutral: build_if(settings.count_edges, NEUTRAL_TOOLCHAIN)?,
+            judge: build_if(settings.until_bug, JUDGE_TOOLCHAIN)?,
+        };
+        if let Some(replay) = &settings.replay {
+            let corpus = self.fixed_corpus(store, &arena, replay, core);
+            let failure = || format!("cannot grow the fixed corpus of {}", entry.name());
+            arena.fixed_corpus = Some(corpus.with_context(failure)?);
+        }
+        Ok(arena)
+    }
+
+    /// Grown once and kept, even if the fuzzer that grew it changes.
+    fn fixed_corpus(
+        &self,
+        store: &Store,
+        arena: &Arena,
+        replay: &Replay,
+        core: usize,
+    ) -> Result<PathBuf> {
+        let grower = self.plan.contestant(replay.corpus_from.get_ref())?;
+        let limits = (replay.corpus_seconds, arena.settings.max_input_bytes);
+        let key = digest::key(&(grower.name(), arena.seeds_key()?, limits));
+        let folder = store.program_folder(arena.entry).join(format!("_corpus-{key}"));
+        cache::fill_once(&folder, || {
+            eprintln!("growing the fixed corpus of {}", arena.entry.name());
+            let setup = Setup::build(self.cache, &self.toolchains, arena.entry, grower)?;
+            let campaign = arena.campaign(&setup, FIXED_CORPUS_RANDOM_SEED, core);
+            let outcome =
+                Campaign { seconds: replay.corpus_seconds, goal: None, ..campaign }.run()?;
+            files::copy_into(&setup.fuzzer.corpus(&outcome.workspace)?, &folder)
+        })?;
+        Ok(folder)
+    }
+}
+
+/// The toolchains that a trial of `contestant` depends on.
+fn toolchains_for<'a>(plan: &'a Plan, contestant: &'a Contestant) -> Result<Vec<&'a str>> {
+    let settings = &plan.settings;
+    let grower =
+        settings.replay.as_ref().map(|replay| plan.contestant(replay.corpus_from.get_ref()));
+    let contestants = grower.transpose()?.into_iter().chain([contestant]);
+    let own = contestants.flat_map(|each| each.cmplog.iter().chain([&each.toolchain]));
+    let mut names: Vec<_> = own.map(|name| name.get_ref().as_str()).collect();
+    names.extend(settings.count_edges.then_some(NEUTRAL_TOOLCHAIN));
+    names.extend(settings.until_bug.then_some(JUDGE_TOOLCHAIN));
+    Ok(names)
+}
+
+fn run_trials(pending: &[(&Cell, u32)], cores: &[usize]) -> Result<usize> {
+    let (start, total) = (Instant::now(), pending.len());
+    let (finished, failed) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    eprintln!("{total} trials to run");
+    pool::for_each(pending, cores, |&(cell, trial), core| {
+        let record = cell.arena.run_trial(&cell.setup, &cell.fingerprint, trial, core);
+        cell.series.save(&record)?;
+        failed.fetch_add(usize::from(record.failure.is_some()), Ordering::Relaxed);
+        let done = finished.fetch_add(1, Ordering::Relaxed) + 1;
+        let minutes_left =
+            start.elapsed().as_secs_f64() / 60.0 * (total - done) as f64 / done as f64;
+        eprintln!(
+            "[{done}/{total}, {minutes_left:.0} min left] {} {} #{trial}: {}",
+            cell.arena.entry.name(),
+            cell.setup.contestant.name(),
+            headline(&record)
+        );
+        Ok(())
+    })?;
+    Ok(failed.into_inner())
+}
+
+fn headline(record: &Record) -> String {
+    if let Some(failure) = &record.failure {
+        return format!("FAILED: {failure}");
+    }
+    let shown = [
+        (Measure::RunsPerSecond, "runs/s"),
+        (Measure::ReplayRunsPerSecond, "runs/s in replay"),
+        (Measure::Edges, "edges"),
+        (Measure::SecondsToBug, "s to the bug"),
+    ];
+    let parts = shown.iter().filter_map(|(measure, unit)| {
+        Some(format!("{} {unit}", crate::report::number(*record.measurements.get(measure)?)))
+    });
+    parts.chain(record.executor.clone()).collect::<Vec<_>>().join("; ")
+}

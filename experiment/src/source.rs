@@ -1,0 +1,111 @@
+//! Source archives: downloaded through the machine's own package clients, checked, and unpacked.
+
+use crate::cache::{self, Cache};
+use crate::{digest, files, process};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A file's path below `pool/main` of a Debian mirror.
+    debian: Option<String>,
+    /// `NAME@VERSION`.
+    #[serde(rename = "crate")]
+    cargo_crate: Option<String>,
+    sha256: String,
+}
+
+impl Source {
+    /// Unpacks the archive's top folder as `folder`.
+    pub fn unpack(&self, cache: &Cache, folder: &Path) -> Result<()> {
+        let archive = self.fetch(cache)?;
+        files::create_folder(folder)?;
+        let mut tar = process::clean_command("tar");
+        tar.args(["--extract", "--no-same-owner", "--strip-components=1", "--file"]);
+        output_of(tar.arg(&archive).current_dir(folder))
+            .with_context(|| format!("cannot unpack {}", archive.display()))?;
+        Ok(())
+    }
+
+    fn file_name(&self) -> Result<String> {
+        match (&self.debian, &self.cargo_crate) {
+            (Some(path), None) => Ok(path.rsplit('/').next().unwrap_or(path).to_owned()),
+            (None, Some(name)) => Ok(format!("{}.crate", name.replace('@', "-"))),
+            _ => bail!("a source needs either `debian` or `crate`"),
+        }
+    }
+
+    fn fetch(&self, cache: &Cache) -> Result<PathBuf> {
+        let name = self.file_name()?;
+        let archive = cache.path("downloads").join(&name);
+        let _lock = cache::lock(&archive)?;
+        if !archive.exists() {
+            eprintln!("downloading {name}");
+            let partial = archive.with_added_extension("partial");
+            match (&self.debian, &self.cargo_crate) {
+                (Some(path), _) => download_from_debian(path, &partial),
+                (_, Some(spec)) => download_crate(spec, &name, &partial),
+                (None, None) => unreachable!("`file_name` has refused this"),
+            }
+            .with_context(|| format!("cannot download {name}; put it at {}", archive.display()))?;
+            fs::rename(&partial, &archive)?;
+        }
+        let found = digest::of_file(&archive)?;
+        ensure!(
+            found == self.sha256,
+            "{} has the SHA-256 {found}, not {}; delete it to download it again",
+            archive.display(),
+            self.sha256
+        );
+        Ok(archive)
+    }
+}
+
+fn download_from_debian(path: &str, destination: &Path) -> Result<()> {
+    let mirror = match env::var("MEMREZZ_DEBIAN_MIRROR") {
+        Ok(mirror) => mirror,
+        Err(_) => configured_mirror().context(
+            "apt knows no Debian mirror; run `apt-get update` or set MEMREZZ_DEBIAN_MIRROR",
+        )?,
+    };
+    let address = format!("{}/pool/main/{path}", mirror.trim_end_matches('/'));
+    // apt's own downloader knows the machine's proxies.
+    let mut download = Command::new("/usr/lib/apt/apt-helper");
+    output_of(download.arg("download-file").arg(address).arg(destination))?;
+    Ok(())
+}
+
+/// The label leaves out the security suite, which lacks many `.orig` tarballs.
+fn configured_mirror() -> Option<String> {
+    let mut query = Command::new("apt-get");
+    query.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]);
+    output_of(&mut query).ok()?.lines().next().map(str::to_owned)
+}
+
+fn download_crate(spec: &str, file_name: &str, destination: &Path) -> Result<()> {
+    // Outside any workspace, whose own packages `cargo info` would prefer.
+    output_of(Command::new("cargo").args(["info", spec]).current_dir(env::temp_dir()))?;
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = cargo_home.context("set CARGO_HOME")?.join("registry/cache");
+    let downloaded = fs::read_dir(&registries)
+        .with_context(|| format!("cannot list {}", registries.display()))?
+        .flatten()
+        .map(|registry| registry.path().join(file_name))
+        .find(|path| path.is_file())
+        .with_context(|| format!("cargo left no {file_name} in {}", registries.display()))?;
+    fs::copy(downloaded, destination)?;
+    Ok(())
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start {program}"))?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{program} failed: {}", errors.trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,131 @@
+//! `memrezz subject`: build, test and reproduce one subject with any compiler.
+
+use crate::builder::Builder;
+use crate::cache::Cache;
+use crate::recipe::Recipe;
+use crate::toolchain::{Catalog, Toolchain, ToolchainSpec};
+use crate::{files, known_bug, process};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use std::path::Path;
+
+#[derive(Subcommand)]
+pub enum SubjectCommand {
+    /// List the built-in subjects and their programs
+    List,
+    /// Build a subject, and print its programs and its seed folder
+    Build(Choice),
+    /// Run the tests that a subject ships
+    Test(Choice),
+    /// Run the input of a subject's known bug, and check the report
+    Reproduce(Choice),
+}
+
+#[derive(Args)]
+pub struct Choice {
+    /// A built-in subject, or the path of a folder with a recipe.toml
+    name: String,
+    /// The C compiler, with any flags
+    #[arg(long, default_value = "memrezz-cc")]
+    cc: String,
+    /// The C++ compiler; it takes the same flags
+    #[arg(long, default_value = "memrezz-c++")]
+    cxx: String,
+    /// What links a harness [default: -fsanitize=fuzzer]
+    #[arg(long, allow_hyphen_values = true)]
+    engine: Option<String>,
+    /// Use one of the benchmark's toolchains instead, such as afl-asan
+    #[arg(long, conflicts_with_all = ["cc", "cxx", "engine"])]
+    toolchain: Option<String>,
+}
+
+impl SubjectCommand {
+    pub fn run(self) -> Result<()> {
+        let (Self::Build(choice) | Self::Test(choice) | Self::Reproduce(choice)) = &self else {
+            return list();
+        };
+        let cache = Cache::locate()?;
+        let recipe = Recipe::load(&choice.name, Path::new("."))?;
+        let toolchain = choice.toolchain(&cache)?;
+        let builder = Builder::new(&cache, &recipe, &toolchain, process::cores()?.len());
+        match self {
+            Self::Test(_) => {
+                let log = builder.test()?;
+                println!("{}: tests passed; see {}", recipe.name, log.display());
+                Ok(())
+            }
+            Self::Reproduce(_) => reproduce(&recipe, &builder),
+            _ => build(&cache, &recipe, &builder),
+        }
+    }
+}
+
+impl Choice {
+    fn toolchain(&self, cache: &Cache) -> Result<Toolchain> {
+        let mut catalog = Catalog::built_in();
+        if let Some(name) = &self.toolchain {
+            return catalog.resolve(name, cache);
+        }
+        let (cc, flags) = self.cc.split_once(' ').unwrap_or((&self.cc, ""));
+        let (cxx, cxx_flags) = self.cxx.split_once(' ').unwrap_or((&self.cxx, flags));
+        ensure!(flags == cxx_flags, "both compilers take the flags of --cc; give --cxx no others");
+        // Settings such as MEMREZZ_SANITIZER change the build, so they belong to its key.
+        let is_setting = |name: &str| {
+            name.starts_with("MEMREZZ_")
+                && !["MEMREZZ_CACHE", "MEMREZZ_DEBIAN_MIRROR"].contains(&name)
+        };
+        let env = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(name, _)| is_setting(name));
+        let spec = ToolchainSpec {
+            cc: cc.into(),
+            cxx: cxx.into(),
+            flags: flags.into(),
+            engine: self.engine.clone(),
+            env: env.collect(),
+            ..Default::default()
+        };
+        catalog.toolchains.insert(self.cc.clone(), spec);
+        catalog.resolve(&self.cc, cache)
+    }
+}
+
+fn list() -> Result<()> {
+    for name in Recipe::built_in_names() {
+        let recipe = Recipe::load(&name, Path::new("."))?;
+        let programs: Vec<_> = recipe.programs.keys().map(String::as_str).collect();
+        println!("{name:<10} {:<17} {}", programs.join(", "), recipe.description);
+    }
+    Ok(())
+}
+
+fn build(cache: &Cache, recipe: &Recipe, builder: &Builder) -> Result<()> {
+    for name in recipe.programs.keys() {
+        let target = builder.program(name)?;
+        let line = format!("{name}: {} {}", target.path.display(), target.args.join(" "));
+        println!("{}", line.trim_end());
+    }
+    if let Some(folder) = recipe.seeds(cache)?.first().and_then(|seed| seed.parent()) {
+        println!("seeds: {}", folder.display());
+    }
+    Ok(())
+}
+
+fn reproduce(recipe: &Recipe, builder: &Builder) -> Result<()> {
+    let bug = recipe.bug.as_ref().with_context(|| format!("{} has no known bug", recipe.name))?;
+    let scratch = files::scratch()?;
+    let input = scratch.path().join("input");
+    files::write(&input, &recipe.files[&bug.input])?;
+    for name in recipe.programs.keys() {
+        let verdict = known_bug::check(bug, &builder.program(name)?, &input)?;
+        let (program, finding) =
+            (format!("{}:{name}", recipe.name), format!("{} in {}", bug.kind, bug.function));
+        ensure!(
+            verdict.shows_bug,
+            "{program} reported no {finding}. Its output:\n{}",
+            verdict.output
+        );
+        println!("{program}: {finding}");
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! One trial: a campaign, and the measurements that follow it.
+
+use crate::campaign::Campaign;
+use crate::fuzzer::Setup;
+use crate::measure::Measure;
+use crate::plan::{Entry, Settings};
+use crate::store::Record;
+use crate::target::Target;
+use crate::{coverage, digest, machine};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+/// Raise this when a change to the runner makes old trials unlike new ones.
+const METHOD_VERSION: u32 = 1;
+
+/// What all contestants on one program share.
+pub struct Arena<'a> {
+    pub settings: &'a Settings,
+    pub entry: &'a Entry,
+    pub seeds: Vec<PathBuf>,
+    pub fixed_corpus: Option<PathBuf>,
+    pub neutral: Option<Target>,
+    pub judge: Option<Target>,
+}
+
+impl Arena<'_> {
+    pub fn seeds_key(&self) -> Result<String> {
+        let digests: Result<Vec<_>> = self.seeds.iter().map(|seed| digest::of_file(seed)).collect();
+        Ok(digest::key(&digests?))
+    }
+
+    /// Trials belong together exactly when this is the same.
+    pub fn fingerprint(&self, setup: &Setup) -> Result<String> {
+        let settings = self.settings;
+        Ok(digest::key(&(
+            METHOD_VERSION,
+            machine::describe(),
+            &setup.identity,
+            self.seeds_key()?,
+            (settings.seconds, settings.max_input_bytes),
+            settings.replay.as_ref().map(|replay| replay.seconds),
+            self.fixed_corpus.as_deref().map(digest::of_folder).transpose()?,
+            [&self.neutral, &self.judge].map(|build| build.as_ref().map(|build| &build.identity)),
+            self.judge
+                .as_ref()
+                .and(self.entry.recipe.bug.as_ref())
+                .map(|bug| (&bug.kind, &bug.function)),
+        )))
+    }
+
+    pub fn campaign<'a>(&'a self, setup: &'a Setup, random_seed: u32, core: usize) -> Campaign<'a> {
+        Campaign {
+            setup,
+            seeds: &self.seeds,
+            seconds: self.settings.seconds,
+            max_input_bytes: self.settings.max_input_bytes,
+            random_seed,
+            goal: self.entry.recipe.bug.as_ref().zip(self.judge.as_ref()),
+            core,
+        }
+    }
+
+    pub fn run_trial(&self, setup: &Setup, fingerprint: &str, trial: u32, core: usize) -> Record {
+        let mut record = Record {
+            trial,
+            fingerprint: fingerprint.to_owned(),
+            started_unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            budget_seconds: self.settings.seconds,
+            machine: machine::describe(),
+            fuzzer: setup.fuzzer.version(setup),
+            compiler: setup.toolchain.version(),
+            ..Record::default()
+        };
+        if let Err(error) = self.measure(setup, core, &mut record) {
+            record.failure = Some(format!("{error:#}"));
+        }
+        record
+    }
+
+    fn measure(&self, setup: &Setup, core: usize, record: &mut Record) -> Result<()> {
+        let fuzzer = setup.fuzzer;
+        let outcome = self.campaign(setup, record.trial, core).run()?;
+        let details = fuzzer.details(&outcome.workspace);
+        let corpus = fuzzer.corpus(&outcome.workspace)?;
+
+        let edges =
+            self.neutral.as_ref().map(|neutral| coverage::count_edges(neutral, &corpus, core));
+        let edges = edges.transpose().context("cannot count the edges")?;
+        let replay = self.fixed_corpus.as_ref().zip(self.settings.replay.as_ref());
+        let replay =
+            replay.map(|(corpus, replay)| fuzzer.replay(setup, corpus, replay.seconds, core));
+        let replay = replay.transpose().context("cannot replay the fixed corpus")?;
+        let builds = setup.cmplog.iter().chain([&setup.target]);
+
+        let values = [
+            (Measure::RunsPerSecond, outcome.runs_per_second()),
+            (Measure::ReplayRunsPerSecond, replay),
+            (Measure::LoggedPercent, details.logged_percent),
+            (Measure::PeakMemoryMib, outcome.peak_memory_mib),
+            (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),
+            (Measure::Edges, edges.map(|edges| edges as f64)),
+            (Measure::CorpusInputs, Some(corpus.len() as f64)),
+            (Measure::SecondsToBug, outcome.seconds_to_bug),
+        ];
+        record.executor = details.executor;
+        record.measurements =
+            values.into_iter().filter_map(|(measure, value)| Some((measure, value?))).collect();
+        Ok(())
+    }
+}
