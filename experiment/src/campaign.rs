@@ -98,6 +98,12 @@ impl Campaign<'_> {
             "the fuzzer ended with {status}:\n{}",
             process::log_tail(&outcome.workspace.log())
         );
+        // Otherwise a contestant with ASan and CmpLog could be measured without ASan, unnoticed.
+        let unseen = first.is_some() && outcome.peak_memory_mib.is_none();
+        ensure!(
+            setup.cmplog.is_none() || !unseen,
+            "AFL++ ran the CmpLog binary in place of the target; use another release of it"
+        );
         if let Some(last) = last {
             let (runs, seconds) = window(launched, first, last);
             outcome.runs += runs;
