@@ -1,0 +1,267 @@
+//! Compares runs with a campaign's [`Knowledge`], and is the only writer of it.
+
+use crate::filter::{FilterKeys, Fullness};
+use crate::records::Records;
+use crate::run::{Hit, Run, is_record};
+use crate::site_budget::SiteBudgets;
+use crate::strategy::Strategy;
+use memrezz_abi::feature::{Feature, Kind};
+use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::signal::Signals;
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::ops::DerefMut;
+
+/// What an input added to the campaign's knowledge.
+#[derive(Clone, Debug, Default)]
+pub struct Finds {
+    pub signals: Signals,
+    /// Whether its edges are a reason to keep it: some are new, and the strategy looks at edges.
+    pub for_edges: bool,
+    /// How many of `hits` are edges that no kept input had taken at all.
+    pub first_edges: usize,
+    pub hits: Vec<Hit>,
+    pub features: Vec<Feature>,
+    /// Inputs that were kept only for records which this one has now beaten.
+    pub replaced: Vec<usize>,
+}
+
+/// `K` holds the knowledge, which must start empty: shared memory, or a box.
+pub struct Novelty<K> {
+    knowledge: K,
+    strategy: Strategy,
+    filter_keys: [FilterKeys; 2],
+    budgets: SiteBudgets,
+    records: Records,
+    edges: usize,
+    unstable: HashSet<u32>,
+}
+
+impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
+    pub fn new(knowledge: K, strategy: Strategy) -> Self {
+        Self {
+            knowledge,
+            strategy,
+            filter_keys: Default::default(),
+            budgets: SiteBudgets::default(),
+            records: Records::default(),
+            edges: 0,
+            unstable: HashSet::new(),
+        }
+    }
+
+    pub fn strategy(&self) -> &Strategy {
+        &self.strategy
+    }
+
+    /// Changes nothing, so what a discarded run showed stays new.
+    pub fn news(&self, run: &Run) -> Signals {
+        let has_edge = run.hits.iter().any(|&hit| self.lacks_hit(hit));
+        let features = run.features.iter().filter(|feature| self.knowledge.lacks(feature));
+        features.fold(if has_edge { Signals::EDGE } else { Signals::NONE }, |news, feature| {
+            news | Signals::of_access(feature.is_store())
+        })
+    }
+
+    pub fn is_new(&self, run: &Run) -> bool {
+        self.strategy.accepts(self.news(run))
+    }
+
+    /// Learns all that the run of a kept input showed. `input` is any number that is unique to it.
+    pub fn admit(&mut self, run: &Run, input: usize) -> Finds {
+        let mut finds = Finds::default();
+        for &hit in &run.hits {
+            if self.lacks_hit(hit) {
+                finds.first_edges += usize::from(self.learn_buckets(hit.edge, hit.bucket()));
+                finds.signals |= Signals::EDGE;
+                finds.hits.push(hit);
+            }
+        }
+        finds.for_edges = !finds.hits.is_empty() && self.strategy.uses(Signals::EDGE);
+
+        // With the highest values first, a record that is listed twice is won once.
+        let mut features = run.features.clone();
+        features.sort_by_key(|feature| Reverse(feature.value));
+        for feature in features {
+            if self.knowledge.lacks(&feature) {
+                self.learn_feature(&feature);
+                if is_record(&feature) {
+                    finds.replaced.extend(self.records.award(&feature, input));
+                }
+                finds.signals |= Signals::of_access(feature.is_store());
+                finds.features.push(feature);
+            }
+        }
+
+        if !finds.for_edges || !self.strategy.accepts(Signals::EDGE) {
+            self.charge_sites(&finds.features);
+        }
+        if !finds.for_edges && !finds.features.is_empty() && finds.features.iter().all(is_record) {
+            self.records.mark_replaceable(input, finds.features.len());
+        }
+        finds
+    }
+
+    /// Stops an edge whose count varies between runs of one input from ever being new again.
+    pub fn mark_unstable(&mut self, edge: u32) {
+        self.learn_buckets(edge, u8::MAX);
+        self.unstable.insert(edge);
+    }
+
+    pub fn is_unstable(&self, edge: u32) -> bool {
+        self.unstable.contains(&edge)
+    }
+
+    pub fn edges(&self) -> usize {
+        self.edges
+    }
+
+    pub fn unstable_edges(&self) -> usize {
+        self.unstable.len()
+    }
+
+    pub fn records(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn coarsened_sites(&self) -> usize {
+        self.budgets.coarsened
+    }
+
+    pub fn muted_sites(&self) -> usize {
+        self.budgets.muted
+    }
+
+    /// Of the filter for loads, then the one for stores.
+    pub fn fullness(&self) -> [Fullness; 2] {
+        [0, 1].map(|index| self.filter_keys[index].fullness(&self.knowledge.filters[index]))
+    }
+
+    fn lacks_hit(&self, hit: Hit) -> bool {
+        hit.bucket() & !self.knowledge.edges[hit.edge as usize] != 0
+    }
+
+    /// Returns whether the edge was unknown.
+    fn learn_buckets(&mut self, edge: u32, buckets: u8) -> bool {
+        let seen = &mut self.knowledge.edges[edge as usize];
+        let is_first = *seen == 0;
+        *seen |= buckets;
+        self.edges += usize::from(is_first);
+        is_first
+    }
+
+    fn learn_feature(&mut self, feature: &Feature) {
+        let closeness = u32::try_from(feature.value).unwrap_or(u32::MAX);
+        match feature.kind() {
+            Kind::NearEnd => self.knowledge.sites[feature.site()].near_end = closeness,
+            Kind::NearStart => self.knowledge.sites[feature.site()].near_start = closeness,
+            Kind::Address | Kind::Offset => {
+                let index = usize::from(feature.is_store());
+                self.filter_keys[index].insert(&mut self.knowledge.filters[index], feature.key());
+            }
+        }
+    }
+
+    fn charge_sites(&mut self, features: &[Feature]) {
+        let offsets = features.iter().filter(|feature| feature.kind() == Kind::Offset);
+        let mut sites: Vec<usize> = offsets.map(Feature::site).collect();
+        sites.sort_unstable();
+        sites.dedup();
+        for site in sites {
+            self.budgets.charge(site, &mut self.knowledge.sites[site]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use memrezz_abi::feature::{closeness, offset_class};
+    use memrezz_abi::knowledge::MUTED;
+
+    fn novelty(strategy: &str) -> Novelty<Box<Knowledge>> {
+        // SAFETY: zeroed knowledge is valid, and empty.
+        Novelty::new(unsafe { Box::new_zeroed().assume_init() }, strategy.parse().unwrap())
+    }
+
+    fn taking(edge: u32, count: u8) -> Run {
+        Run { hits: vec![Hit { edge, count }], features: Vec::new() }
+    }
+
+    fn storing(kind: Kind, site: u32, value: u64) -> Run {
+        Run { hits: Vec::new(), features: vec![Feature::new(kind, site, true, value)] }
+    }
+
+    fn approaching(site: u32, distance: usize) -> Run {
+        storing(Kind::NearEnd, site, closeness(distance).into())
+    }
+
+    #[test]
+    fn only_kept_runs_count_as_seen() {
+        let mut novelty = novelty("e&s");
+        let store = storing(Kind::Offset, 1, 5);
+        assert!(!novelty.is_new(&store));
+        let both = Run { hits: taking(7, 1).hits, features: store.features.clone() };
+        assert!(novelty.is_new(&both));
+        assert_eq!(novelty.admit(&both, 0).signals, Signals::EDGE | Signals::STORE);
+        assert_eq!(novelty.news(&both), Signals::NONE);
+    }
+
+    #[test]
+    fn a_new_bucket_is_news_until_its_edge_proves_unstable() {
+        let mut novelty = novelty("e");
+        assert_eq!(novelty.admit(&taking(7, 4), 0).first_edges, 1);
+        assert!(!novelty.is_new(&taking(7, 5)) && novelty.is_new(&taking(7, 8)));
+        novelty.mark_unstable(7);
+        assert!(!novelty.is_new(&taking(7, 8)));
+        assert_eq!((novelty.edges(), novelty.unstable_edges()), (1, 1));
+    }
+
+    #[test]
+    fn a_holder_is_replaced_when_it_has_lost_every_record() {
+        let mut novelty = novelty("hybrid");
+        let mut two_records = approaching(1, 9);
+        two_records.features.extend(approaching(2, 9).features);
+        novelty.admit(&two_records, 0);
+        assert!(!novelty.is_new(&approaching(1, 9)));
+        assert!(novelty.admit(&approaching(1, 8), 1).replaced.is_empty());
+        assert_eq!(novelty.admit(&approaching(2, 8), 2).replaced, [0]);
+    }
+
+    #[test]
+    fn a_holder_with_a_new_edge_is_never_replaced() {
+        let mut novelty = novelty("hybrid");
+        novelty.admit(&Run { hits: taking(7, 1).hits, ..approaching(1, 9) }, 0);
+        assert!(novelty.admit(&approaching(1, 0), 1).replaced.is_empty());
+    }
+
+    #[test]
+    fn a_site_with_endless_offsets_is_coarsened_and_then_muted() {
+        let mut novelty = novelty("s");
+        let mut levels = Vec::new();
+        for input in 0..10_000 {
+            let coarseness = novelty.knowledge.sites[1].coarseness;
+            levels.push(coarseness);
+            let value = offset_class(0, coarseness) + input as u64;
+            novelty.admit(&storing(Kind::Offset, 1, value), input);
+        }
+        levels.dedup();
+        assert_eq!(levels, [0, 2, 4, 6, MUTED]);
+        assert_eq!((novelty.coarsened_sites(), novelty.muted_sites()), (1, 1));
+    }
+
+    #[test]
+    fn a_filter_grows_before_it_saturates_and_forgets_nothing() {
+        let mut novelty = novelty("s");
+        let address = |number| storing(Kind::Address, 0, number);
+        for number in 0..50_000 {
+            novelty.admit(&address(number), number as usize);
+            assert!(novelty.fullness()[1].percent() <= 100.0);
+        }
+        let forgotten = (0..50_000).filter(|&number| novelty.is_new(&address(number)));
+        let mistaken = (50_000..100_000).filter(|&number| !novelty.is_new(&address(number)));
+        // Only a key that was a false positive when it came can be missing.
+        assert!(forgotten.count() < 50 && mistaken.count() < 50);
+        assert_eq!(novelty.fullness()[0].keys, 0);
+    }
+}

@@ -1,0 +1,109 @@
+//! What one run did.
+
+use memrezz_abi::edges::bucket;
+use memrezz_abi::feature::{Feature, Kind};
+
+/// An edge that a run took, and how often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hit {
+    pub edge: u32,
+    pub count: u8,
+}
+
+impl Hit {
+    pub fn bucket(self) -> u8 {
+        bucket(self.count)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// In order of edge.
+    pub hits: Vec<Hit>,
+    pub features: Vec<Feature>,
+}
+
+impl Run {
+    /// Replaces the hits with those in `counters`, and zeroes the counters.
+    pub fn drain_counters(&mut self, counters: &mut [u8]) {
+        const STRIDE: usize = 64;
+        self.hits.clear();
+        for (index, block) in counters.chunks_mut(STRIDE).enumerate() {
+            if block.iter().fold(0, |any, count| any | count) == 0 {
+                continue;
+            }
+            let counts =
+                block.iter().zip((index * STRIDE) as u32..).filter(|(count, _)| **count != 0);
+            self.hits.extend(counts.map(|(&count, edge)| Hit { edge, count }));
+            block.fill(0);
+        }
+    }
+
+    /// The hit-count bucket of `edge`, or 0 if the run did not take it.
+    pub fn bucket_of(&self, edge: u32) -> u8 {
+        let found = self.hits.binary_search_by_key(&edge, |hit| hit.edge);
+        found.map_or(0, |index| self.hits[index].bucket())
+    }
+
+    /// The edges whose buckets differ between the two runs, in order.
+    pub fn differing_edges(&self, other: &Self) -> Vec<u32> {
+        if self.hits == other.hits {
+            return Vec::new();
+        }
+        let changed = self.hits.iter().filter(|hit| other.bucket_of(hit.edge) != hit.bucket());
+        let missing = other.hits.iter().filter(|hit| self.bucket_of(hit.edge) == 0);
+        let mut edges: Vec<u32> = changed.chain(missing).map(|hit| hit.edge).collect();
+        edges.sort_unstable();
+        edges
+    }
+
+    /// Whether the run has `feature`, or for a record, one at least as close.
+    pub fn shows(&self, feature: &Feature) -> bool {
+        self.features.iter().any(|own| {
+            own.kind() == feature.kind()
+                && own.is_store() == feature.is_store()
+                && match feature.kind() {
+                    Kind::Address => own.value == feature.value,
+                    Kind::Offset => own == feature,
+                    Kind::NearEnd | Kind::NearStart => {
+                        own.site() == feature.site() && own.value >= feature.value
+                    }
+                }
+        })
+    }
+}
+
+/// Whether `feature` is a site's closest approach to an end of its object.
+pub fn is_record(feature: &Feature) -> bool {
+    matches!(feature.kind(), Kind::NearEnd | Kind::NearStart)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run_of(counts: &[(usize, u8)]) -> Run {
+        let mut counters = [0; 200];
+        counts.iter().for_each(|&(edge, count)| counters[edge] = count);
+        let mut run = Run::default();
+        run.drain_counters(&mut counters);
+        assert_eq!(counters, [0; 200]);
+        run
+    }
+
+    #[test]
+    fn runs_differ_by_bucket_and_not_by_count() {
+        let first = run_of(&[(1, 4), (70, 1), (199, 1)]);
+        let second = run_of(&[(0, 1), (1, 7), (70, 2)]);
+        assert_eq!(first.differing_edges(&second), [0, 70, 199]);
+    }
+
+    #[test]
+    fn a_closer_approach_shows_a_record_but_another_offset_is_another_feature() {
+        let feature = |kind, value| Feature::new(kind, 3, true, value);
+        let features = vec![feature(Kind::NearEnd, 9), feature(Kind::Offset, 9)];
+        let run = Run { features, ..Run::default() };
+        assert!(run.shows(&feature(Kind::NearEnd, 8)) && run.shows(&feature(Kind::Offset, 9)));
+        assert!(!run.shows(&feature(Kind::NearEnd, 10)) && !run.shows(&feature(Kind::Offset, 8)));
+    }
+}
