@@ -1,0 +1,171 @@
+//! Parses the sanitizer's reports, which have ASan's layout.
+
+use nix::sys::signal::Signal;
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Report {
+    /// Such as `heap-buffer-overflow` or `SEGV`.
+    pub kind: String,
+    pub access: Option<Access>,
+    /// The stack of the error itself, innermost first.
+    pub frames: Vec<Frame>,
+    /// The report as printed.
+    #[serde(skip)]
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Access {
+    pub is_write: bool,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub module: Option<String>,
+    pub offset: Option<u64>,
+}
+
+impl Report {
+    /// Finds the last report in a target's stderr. An earlier one can only be text it echoed.
+    pub fn parse(stderr: &str) -> Option<Self> {
+        let lines: Vec<&str> = stderr.lines().collect();
+        let first = lines.iter().rposition(|line| headline(line).is_some())?;
+        let (start, description) = headline(lines[first])?;
+        let rest = &lines[first + 1..];
+        let stack = rest.iter().map(|line| Frame::parse(line)).skip_while(Option::is_none);
+        // The summary words some kinds better: `bad-free` for `attempting free on address`.
+        let summary = rest.iter().find_map(|line| after_tool_name(line.strip_prefix("SUMMARY: ")?));
+        let words = summary.unwrap_or(description).trim_start_matches("attempting ");
+        let text = std::iter::once(&lines[first][start..]).chain(rest.iter().copied());
+        Some(Self {
+            kind: words.split([' ', ':']).next()?.to_owned(),
+            access: rest.iter().find_map(|line| Access::parse(line)),
+            frames: stack.map_while(|frame| frame).collect(),
+            text: text.flat_map(|line| [line, "\n"]).collect(),
+        })
+    }
+
+    /// For a target that died without a word.
+    pub fn of_signal(number: i32) -> Self {
+        let name = Signal::try_from(number).map_or(format!("SIG{number}"), |name| name.to_string());
+        let text = format!("The target was ended by {name} and printed no report.\n");
+        let kind = name.trim_start_matches("SIG").to_owned();
+        Self { kind, access: None, frames: Vec::new(), text }
+    }
+}
+
+/// Splits `==PID==ERROR: Tool: description` into where it starts and the description. The target's
+/// own output may come before it on the line.
+fn headline(line: &str) -> Option<(usize, &str)> {
+    let (before, after) = line.rsplit_once("==ERROR: ")?;
+    let start = before.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("==")?.len();
+    Some((start, after_tool_name(after)?))
+}
+
+fn after_tool_name(text: &str) -> Option<&str> {
+    text.split_once(": ").map(|(_tool, rest)| rest)
+}
+
+impl Access {
+    fn parse(line: &str) -> Option<Self> {
+        let (verb, rest) = line.split_once(" of size ")?;
+        let size = rest.split(' ').next()?.parse().ok()?;
+        matches!(verb, "READ" | "WRITE").then_some(Self { is_write: verb == "WRITE", size })
+    }
+}
+
+impl Frame {
+    /// Parses `#0 0x1 in function file:line:column`, with `(module+0x1)` in place of an unknown
+    /// file, and without `in function` when that is unknown.
+    fn parse(line: &str) -> Option<Self> {
+        let (number, rest) = line.trim().strip_prefix('#')?.split_once(" 0x")?;
+        number.parse::<u32>().ok()?;
+        let rest = rest.trim_start_matches(|c: char| c.is_ascii_hexdigit());
+        let rest = rest.split_once(" (BuildId: ").map_or(rest, |(before, _)| before);
+        let function = |text: &str| text.trim().strip_prefix("in ").map(str::to_owned);
+
+        if let Some((before, module, offset)) = split_module(rest) {
+            let (module, offset) = (Some(module.to_owned()), Some(offset));
+            return Some(Self { function: function(before), module, offset, ..Self::default() });
+        }
+        let (rest, last) = split_number(rest);
+        let (rest, second_last) = split_number(rest);
+        let (line, column) = if second_last.is_some() { (second_last, last) } else { (last, None) };
+        // Both names may hold spaces, but only a path has a space before a slash.
+        let Some(gap) = rest.find(" /").or(rest.rfind(' ').filter(|_| line.is_some())) else {
+            return Some(Self { function: function(rest), ..Self::default() });
+        };
+        let file = Some(rest[gap + 1..].to_owned());
+        Some(Self { function: function(&rest[..gap]), file, line, column, ..Self::default() })
+    }
+}
+
+fn split_module(text: &str) -> Option<(&str, &str, u64)> {
+    let (rest, offset) = text.strip_suffix(')')?.rsplit_once("+0x")?;
+    let (before, module) = rest.split_at(rest.find(" (/").or(rest.rfind(" ("))?);
+    Some((before, &module[2..], u64::from_str_radix(offset, 16).ok()?))
+}
+
+fn split_number(text: &str) -> (&str, Option<u32>) {
+    let split = text.rsplit_once(':').and_then(|(rest, last)| Some((rest, last.parse().ok()?)));
+    split.map_or((text, None), |(rest, number)| (rest, Some(number)))
+}
+
+/// `text` without the control characters through which a target could drive a terminal.
+pub fn printable(text: &str) -> String {
+    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
+    text.chars().map(|c| if is_harmful(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STDERR: &str = "\
+noise==77==ERROR: MemRezz: heap-buffer-overflow on address 0x10 at pc 0x1
+WRITE of size 4 at 0x10 thread T0
+    #0 0x51 in memcpy (/my build/app+0x2a)
+    #1 0x52 in ns::f(int, char const*) const /my src/a.cpp:12:7
+    #2 0x53 in main b.c:3
+    #3 0x54  (/lib/libc.so.6+0x27249) (BuildId: 12ab)
+
+allocated here:
+    #0 0x55 in malloc (/my build/app+0x99)
+SUMMARY: MemRezz: heap-buffer-overflow /my src/a.cpp:12 in ns::f
+";
+
+    #[test]
+    fn a_report_yields_its_kind_access_and_first_stack() {
+        let report = Report::parse(STDERR).unwrap();
+        assert_eq!(report.kind, "heap-buffer-overflow");
+        assert_eq!(report.access, Some(Access { is_write: true, size: 4 }));
+        assert!(report.text.starts_with("==77==ERROR"));
+        let [wrapper, method, main, libc] = &report.frames[..] else { panic!("{report:?}") };
+        assert_eq!(wrapper.function.as_deref(), Some("memcpy"));
+        assert_eq!((wrapper.module.as_deref(), wrapper.offset), (Some("/my build/app"), Some(42)));
+        assert_eq!(method.function.as_deref(), Some("ns::f(int, char const*) const"));
+        assert_eq!(method.file.as_deref(), Some("/my src/a.cpp"));
+        assert_eq!((method.line, method.column), (Some(12), Some(7)));
+        assert_eq!((main.file.as_deref(), main.line, main.column), (Some("b.c"), Some(3), None));
+        assert_eq!((&libc.function, libc.module.as_deref()), (&None, Some("/lib/libc.so.6")));
+    }
+
+    #[test]
+    fn a_report_cut_anywhere_parses_once_its_headline_is_there() {
+        let headline_end = STDERR.find("heap").unwrap();
+        for end in 0..STDERR.len() {
+            assert_eq!(Report::parse(&STDERR[..end]).is_some(), end >= headline_end);
+        }
+    }
+
+    #[test]
+    fn escape_sequences_are_defused() {
+        assert_eq!(printable("a\x1b[2J\n"), "a\u{fffd}[2J\n");
+    }
+}

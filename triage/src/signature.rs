@@ -1,0 +1,137 @@
+//! Tells bugs apart: by the kind of error, and the innermost place in the target's own code.
+
+use crate::report::{Frame, Report};
+use nix::libc;
+use std::ffi::CString;
+use std::path::Path;
+use xxhash_rust::xxh3::xxh3_64;
+
+const MAX_NAME_CHARS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    kind: String,
+    function: Option<String>,
+    place: String,
+}
+
+impl Signature {
+    /// Callers are left out, so one bug reached along many paths has one signature. The line is
+    /// in, so two bugs in one function have two.
+    pub fn of(report: &Report) -> Self {
+        let own: Vec<&Frame> = report.frames.iter().filter(|frame| is_own(frame)).collect();
+        let kind = report.kind.clone();
+        if kind == "stack-overflow"
+            && let Some(function) = recursing_function(&own)
+        {
+            return Self { kind, function: Some(function.to_owned()), place: String::new() };
+        }
+        let frame = own.first().copied().or(report.frames.first());
+        let function = frame.and_then(|frame| frame.function.clone());
+        Self { kind, function, place: frame.map(place).unwrap_or_default() }
+    }
+
+    /// A name for the bug's folder, such as `heap-buffer-overflow-parse_string-1a2b3c4d`.
+    pub fn id(&self) -> String {
+        let function = self.function.as_deref().and_then(|name| name.split(['(', '<']).next());
+        let hash = format!("{:08x}", xxh3_64(self.to_string().as_bytes()) as u32);
+        let parts = [&self.kind, function.unwrap_or_default(), &hash].map(file_name_part);
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+    }
+}
+
+impl std::fmt::Display for Signature {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.kind)?;
+        if let Some(function) = &self.function {
+            write!(f, " in {function}")?;
+        }
+        if self.place.is_empty() { Ok(()) } else { write!(f, " at {}", self.place) }
+    }
+}
+
+/// Without folders, so that a build elsewhere gives the same signature.
+fn place(frame: &Frame) -> String {
+    let name = |path| Path::new(path).file_name().unwrap_or_default().display();
+    match frame {
+        Frame { file: Some(file), line: Some(line), .. } => format!("{}:{line}", name(file)),
+        Frame { file: Some(file), .. } => name(file).to_string(),
+        Frame { module: Some(module), offset: Some(at), .. } => format!("{}+{at:#x}", name(module)),
+        _ => String::new(),
+    }
+}
+
+/// The stack runs out anywhere in a cycle of calls, so the cycle goes by its least name.
+fn recursing_function<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
+    let names = || frames.iter().filter_map(|frame| frame.function.as_deref());
+    names().filter(|name| names().filter(|other| other == name).count() > 2).min()
+}
+
+fn is_own(frame: &Frame) -> bool {
+    let path = frame.file.as_deref().or(frame.module.as_deref()).unwrap_or_default();
+    let function = frame.function.as_deref().unwrap_or_default();
+    let starts_with_any = |text: &str, starts: &[&str]| starts.iter().any(|s| text.starts_with(s));
+    let is_system = starts_with_any(path, &["/lib/", "/lib64/", "/usr/lib", "/usr/include/"])
+        || path.contains("/include/c++/")
+        || path.contains("sysdeps/")
+        || starts_with_any(function, &["__", "_IO_", "std::", "operator new", "operator delete"]);
+    // The runtime's wrappers are linked into the target, under libc's names and with no source.
+    // Debian's debugging symbols for libc name their sources as `./stdlib/abort.c`.
+    let may_be_libc = frame.file.as_ref().is_none_or(|file| !file.starts_with('/'));
+    !(is_system || may_be_libc && is_in_libc(function))
+}
+
+fn is_in_libc(function: &str) -> bool {
+    // SAFETY: the name is a C string, and the address is only compared.
+    let is_defined =
+        |name: CString| unsafe { !libc::dlsym(libc::RTLD_NEXT, name.as_ptr()).is_null() };
+    CString::new(function).is_ok_and(is_defined)
+}
+
+fn file_name_part(text: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    text.chars().take(MAX_NAME_CHARS).map(safe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn signature(kind: &str, frames: &[&str]) -> Signature {
+        let stack: String = frames.iter().map(|frame| format!("    #0 0x1 in {frame}\n")).collect();
+        Signature::of(&Report::parse(&format!("==1==ERROR: MemRezz: {kind} on\n{stack}")).unwrap())
+    }
+
+    #[test]
+    fn callers_do_not_matter_but_lines_and_kinds_do() {
+        let bug = signature("SEGV", &["f /a/x.c:1:2", "g /a/x.c:8:1"]);
+        assert_eq!(bug, signature("SEGV", &["f /b/x.c:1:2", "h /b/x.c:9:1"]));
+        assert_ne!(bug.id(), signature("SEGV", &["f /a/x.c:2:2", "g /a/x.c:8:1"]).id());
+        assert_ne!(bug.id(), signature("FPE", &["f /a/x.c:1:2", "g /a/x.c:8:1"]).id());
+    }
+
+    #[test]
+    fn frames_of_the_runtime_and_the_system_are_passed_over() {
+        let frames = [
+            "memcpy (/a/app+0x10)",
+            "abort ./stdlib/abort.c:79:7",
+            "helper (/lib/x86_64-linux-gnu/libc.so.6+0x1)",
+            "copy /usr/bin/../include/c++/12/bits/stl_algobase.h:4:1",
+            "parse (/a/app+0x20)",
+        ];
+        assert_eq!(signature("ABRT", &frames).to_string(), "ABRT in parse at app+0x20");
+    }
+
+    #[test]
+    fn a_recursion_is_one_bug_wherever_the_stack_ends() {
+        let cycle = ["value /x.c:1", "array /x.c:2"].repeat(5);
+        let with_leaf = [&["alloc /x.c:3"], &cycle[1..]].concat();
+        assert_eq!(signature("stack-overflow", &cycle), signature("stack-overflow", &with_leaf));
+    }
+
+    #[test]
+    fn an_id_is_a_plain_file_name() {
+        let id = signature("../x", &["a::b/../c(int) /x.c:1"]).id();
+        assert!(id.starts_with("___x-a__b____c-"), "{id}");
+    }
+}
