@@ -1,0 +1,45 @@
+//! Campaigns.
+//!
+//! A session runs one campaign for each instance. A campaign takes turns: the schedule picks an
+//! entry, mutants of it are screened in batches through the [`client`], and those with news are
+//! run again, judged by the feedback, and kept. Crashes go to triage on another thread.
+
+pub mod agreement;
+mod campaign;
+mod choice;
+pub mod client;
+mod confirmer;
+mod cores;
+mod cost;
+mod display;
+mod events;
+mod executor;
+mod inputs;
+mod logging;
+mod mutate;
+mod options;
+mod output;
+mod peers;
+mod schedule;
+mod session;
+mod stats;
+mod stop;
+pub mod throughput;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+const FOUND_BUG: u8 = 1;
+const COULD_NOT_RUN: u8 = 2;
+
+/// The whole of `memrezz-fuzz`.
+pub fn main() -> ExitCode {
+    match session::run(&options::Options::parse()) {
+        Ok(0) => ExitCode::SUCCESS,
+        Ok(_bugs) => ExitCode::from(FOUND_BUG),
+        Err(error) => {
+            eprintln!("memrezz-fuzz: {}", memrezz_triage::printable(&format!("{error:#}")));
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Takes the finds of other instances and other fuzzers.
+
+use super::Campaign;
+use super::entry::Origin;
+use crate::inputs;
+use crate::schedule::Purpose;
+use anyhow::Result;
+use memrezz_abi::signal::Signals;
+use std::time::{Duration, Instant};
+
+const LEAST_INTERVAL: Duration = Duration::from_secs(2);
+/// Listing large queues is slow, so the next look waits this many times as long as it took.
+const REST_FACTOR: u32 = 200;
+
+impl Campaign<'_> {
+    pub(super) fn import_if_due(&mut self) -> Result<()> {
+        let started = Instant::now();
+        if started < self.next_import {
+            return Ok(());
+        }
+        let offers = self.peers.offers();
+        let interval = LEAST_INTERVAL.max(started.elapsed() * REST_FACTOR);
+        for offer in offers {
+            if self.is_over() {
+                break;
+            }
+            self.executor.timeout = self.timeout_for(0);
+            // A peer removes an input that has been replaced.
+            if let Ok(input) = inputs::read(&offer.path, self.options.max_len) {
+                let may_log = self.logging.flags_for(Purpose::Memory, self.now()) != 0;
+                let memory = if may_log { Signals::LOAD | Signals::STORE } else { Signals::NONE };
+                self.consider(&input, Origin::Imported(&offer), Signals::EDGE | memory)?;
+            }
+            self.peers.note_tried(offer);
+            self.report_if_due()?;
+        }
+        self.next_import = Instant::now() + interval;
+        Ok(())
+    }
+}

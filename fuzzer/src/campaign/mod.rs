@@ -1,0 +1,229 @@
+//! One instance's campaign. Each file here is one of its steps.
+
+mod comparing;
+mod entry;
+mod failures;
+mod importing;
+mod keeping;
+mod rechecking;
+mod reporting;
+mod screening;
+mod seeding;
+mod trimming;
+mod turn;
+
+use crate::client::{Client, Executor, Settings, Shared, Target};
+use crate::confirmer::Confirmer;
+use crate::cost::{Allowance, Clock};
+use crate::events::Events;
+use crate::executor::ChannelExecutor;
+use crate::inputs::Listing;
+use crate::logging::Logging;
+use crate::mutate::{Dictionary, Havoc, LengthLimit, Patcher, TriedInputs};
+use crate::options::Options;
+use crate::output::{InstanceFolder, SavedState};
+use crate::peers::Peers;
+use crate::schedule::Schedule;
+use crate::stats::Totals;
+use crate::{choice, cores, stop};
+use anyhow::{Result, ensure};
+use entry::Entry;
+use failures::Failures;
+use libafl::corpus::InMemoryCorpus;
+use libafl::fuzzer::{HasFeedback, NopInputFilter, StdFuzzer};
+use libafl::inputs::{BytesInput, BytesInputConverter};
+use libafl::schedulers::QueueScheduler;
+use libafl::state::StdState;
+use libafl_bolts::rands::StdRand;
+use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::module::Feedback;
+use memrezz_abi::signal::Signals;
+use memrezz_fuzzer_feedback::libafl_face::NoveltyFeedback;
+use memrezz_fuzzer_feedback::{Novelty, Strategy};
+use rechecking::Rechecks;
+use reporting::Reports;
+use std::time::Instant;
+
+type Corpus = InMemoryCorpus<BytesInput>;
+type State = StdState<Corpus, BytesInput, StdRand, Corpus>;
+/// LibAFL evaluates and stores inputs. Its scheduler is never asked: [`Schedule`] takes an entry
+/// only once it has been calibrated.
+type Fuzzer = StdFuzzer<
+    QueueScheduler,
+    NoveltyFeedback<Shared<Knowledge>>,
+    BytesInputConverter,
+    NopInputFilter,
+    (),
+>;
+
+pub struct Assignment<'a> {
+    pub options: &'a Options,
+    pub target: &'a Target,
+    pub seeds: &'a Listing,
+    pub dictionary: &'a Dictionary,
+    pub events: Events,
+}
+
+struct Campaign<'a> {
+    options: &'a Options,
+    events: &'a Events,
+    folder: InstanceFolder,
+
+    state: State,
+    fuzzer: Fuzzer,
+    executor: ChannelExecutor,
+    /// By corpus id.
+    entries: Vec<Entry>,
+    schedule: Schedule,
+    logging: Logging,
+    build: Feedback,
+
+    havoc: Havoc<State>,
+    dictionary: Dictionary,
+    length_limit: LengthLimit,
+    patcher: Patcher,
+    tried: TriedInputs,
+    trimming: Allowance,
+    comparing: Allowance,
+
+    failures: Failures<'a>,
+    rechecks: Rechecks,
+    peers: Peers<'a>,
+    next_import: Instant,
+    totals: Totals,
+    reports: Reports,
+}
+
+/// Returns when the campaign has been asked to stop, or has made its runs.
+pub fn run(assignment: Assignment) -> Result<()> {
+    let Assignment { options, target, events, .. } = &assignment;
+    // Triage starts first, so that it is not bound to the campaign's core.
+    let confirmer = Confirmer::start(options, target, events);
+    let core = cores::bind_to_free_core();
+    if core.is_none() {
+        events.note("no core is free, so this instance is not bound to one and will be slower");
+    }
+    let result = Campaign::start(&assignment, &confirmer, core.as_ref().map(|core| core.number))
+        .and_then(|mut campaign| {
+            let result = campaign.load(assignment.seeds).and_then(|()| campaign.fuzz());
+            result.and(campaign.report_finally())
+        });
+    result.and(confirmer.finish())
+}
+
+impl<'a> Campaign<'a> {
+    /// The output folder is not touched until the target has shown that it can run.
+    fn start(
+        assignment: &'a Assignment,
+        confirmer: &'a Confirmer,
+        core: Option<usize>,
+    ) -> Result<Self> {
+        let Assignment { options, events, .. } = assignment;
+        let strategy = &options.strategies[events.instance % options.strategies.len()];
+        let knowledge = Shared::zeroed()?;
+        let client = start_target(assignment, &knowledge)?;
+        let build = feedback_of(&client, strategy, events)?;
+        let folder = InstanceFolder::open(options, events.instance)?;
+        let saved =
+            if options.resumes() { folder.load_state()? } else { Some(SavedState::default()) };
+        let saved = saved.unwrap_or_else(|| {
+            events.note("the saved state is missing or damaged, so the counters start from zero");
+            SavedState::default()
+        });
+
+        let mut dictionary = assignment.dictionary.clone();
+        dictionary.add_compiled(client.hello().dictionary.as_slice());
+        let logging = Logging::new(strategy, build);
+        let clock = Clock::new(options.is_repeatable());
+        let seed = options.seed.map(|seed| seed.wrapping_add(events.instance as u64));
+        let rand = seed.map_or_else(StdRand::new, StdRand::with_seed);
+        let mut feedback = NoveltyFeedback::new(Novelty::new(knowledge, strategy.clone()));
+        Ok(Self {
+            options,
+            events,
+            folder,
+            state: StdState::new(rand, Corpus::new(), Corpus::new(), &mut feedback, &mut ())?,
+            fuzzer: StdFuzzer::new(QueueScheduler::new(), feedback, ()),
+            executor: ChannelExecutor::new(client, clock, options.timeout.limit, logging.flags),
+            entries: Vec::new(),
+            schedule: Schedule::new(strategy.uses(Signals::EDGE)),
+            logging,
+            build,
+            havoc: Havoc::new(),
+            dictionary,
+            length_limit: LengthLimit::new(options.max_len),
+            patcher: Patcher::new(),
+            tried: TriedInputs::new(),
+            trimming: trimming::ALLOWANCE,
+            comparing: comparing::ALLOWANCE,
+            failures: Failures::new(confirmer),
+            rechecks: Rechecks::default(),
+            peers: Peers::new(options, options.instance_name(events.instance), saved.peers),
+            next_import: Instant::now(),
+            reports: Reports::new(core),
+            totals: saved.totals,
+        })
+    }
+
+    fn fuzz(&mut self) -> Result<()> {
+        while !self.is_over() {
+            self.import_if_due()?;
+            self.take_turn()?;
+            self.collect_verdicts()?;
+            self.recheck_if_due()?;
+            self.report_if_due()?;
+        }
+        Ok(())
+    }
+
+    fn runs_left(&self) -> u64 {
+        self.options.runs.map_or(u64::MAX, |runs| runs.saturating_sub(self.executor.runs))
+    }
+
+    fn is_over(&self) -> bool {
+        stop::is_requested() || self.runs_left() == 0
+    }
+
+    fn now(&self) -> u64 {
+        self.executor.clock.now()
+    }
+
+    fn novelty(&self) -> &Novelty<Shared<Knowledge>> {
+        &self.fuzzer.feedback().novelty
+    }
+}
+
+/// Starts the target, sees that it survives some input, and settles on an executor.
+fn start_target(assignment: &Assignment, knowledge: &Shared<Knowledge>) -> Result<Client> {
+    let Assignment { options, target, seeds, events, .. } = assignment;
+    let executor = options.executor.fixed().unwrap_or(Executor::Fork);
+    let settings = Settings { memory_limit: options.memory_limit, ..Settings::new(executor) };
+    let mut client = Client::start(target, settings, knowledge)?;
+    options.executor.check(&client)?;
+    let survivors = seeding::find_survivors(&mut client, options, seeds, events.instance)?;
+    let reason = match options.executor.fixed() {
+        Some(_) => "as asked".to_owned(),
+        None => choice::choose(
+            &mut client,
+            &survivors,
+            options.timeout.limit,
+            !options.is_repeatable(),
+        )?,
+    };
+    events.note(format!("using the {} executor: {reason}", client.executor().name()));
+    Ok(client)
+}
+
+fn feedback_of(client: &Client, strategy: &Strategy, events: &Events) -> Result<Feedback> {
+    let build = Feedback::from_number(client.hello().feedback).unwrap_or(Feedback::None);
+    if build == Feedback::None && (strategy.uses(Signals::LOAD) || strategy.uses(Signals::STORE)) {
+        let cause =
+            format!("{} was built with MEMREZZ_FEEDBACK=none", client.target().program.display());
+        ensure!(
+            strategy.accepts(Signals::EDGE),
+            "{cause}, so the strategy {strategy} can never hold; rebuild it, or use --strategy e"
+        );
+        events.note_once(format!("{cause}, so only edges guide this campaign"));
+    }
+    Ok(build)
+}

@@ -1,0 +1,71 @@
+//! Lays inputs out in the channel.
+
+use super::Client;
+use memrezz_abi::channel::{MAX_BATCH, MAX_INPUT_BYTES, Slot};
+
+/// The longest input. A batch has one half of the channel's room and an inspected input has the
+/// other, so an input can be inspected while the rest of its batch waits.
+pub const MAX_INPUT_LEN: usize = MAX_INPUT_BYTES / 2;
+pub const MAX_BATCH_LEN: usize = MAX_BATCH - 1;
+pub(super) const INSPECTED_SLOT: usize = MAX_BATCH_LEN;
+
+impl Client {
+    pub fn clear_batch(&mut self) {
+        self.batch.clear();
+    }
+
+    pub fn batch_len(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// Adds `input` to the batch. Returns false if there is no room.
+    pub fn push(&mut self, input: &[u8]) -> bool {
+        self.push_to_mutate(input, &[], input.len(), 0)
+    }
+
+    /// Adds an input for the harness's own mutator, or two for its cross-over, whose result may
+    /// be `capacity` bytes long. Returns false if there is no room.
+    pub fn push_to_mutate(
+        &mut self,
+        first: &[u8],
+        second: &[u8],
+        capacity: usize,
+        seed: u32,
+    ) -> bool {
+        let len = first.len() + second.len();
+        let start = self.batch.last().map_or(0, |room| room.end);
+        let end = start + capacity.max(len);
+        if self.batch.len() == MAX_BATCH_LEN || end > MAX_INPUT_LEN {
+            return false;
+        }
+        self.channel.inputs[start..][..first.len()].copy_from_slice(first);
+        self.channel.inputs[start + first.len()..][..second.len()].copy_from_slice(second);
+        self.channel.slots[self.batch.len()] = Slot {
+            offset: start as u32,
+            len: len as u32,
+            capacity: capacity as u32,
+            seed,
+            split: first.len() as u32,
+            ..Slot::default()
+        };
+        self.batch.push(start..end);
+        true
+    }
+
+    /// What the target said about a run of the batch.
+    pub fn slot(&self, index: usize) -> Slot {
+        self.channel.slots[index]
+    }
+
+    /// An input of the batch, as it was run.
+    pub fn input(&self, index: usize) -> &[u8] {
+        let room = &self.channel.inputs[self.batch[index].clone()];
+        &room[..room.len().min(self.slot(index).len as usize)]
+    }
+
+    pub(super) fn place_for_inspection(&mut self, input: &[u8]) {
+        self.channel.inputs[MAX_INPUT_LEN..][..input.len()].copy_from_slice(input);
+        let (offset, len) = (MAX_INPUT_LEN as u32, input.len() as u32);
+        self.channel.slots[INSPECTED_SLOT] = Slot { offset, len, capacity: len, ..Slot::default() };
+    }
+}

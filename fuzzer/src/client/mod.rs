@@ -1,0 +1,296 @@
+//! The fuzzer's end of [`memrezz_abi::channel`]: starts a target and runs inputs in it.
+//!
+//! ```no_run
+//! use memrezz_fuzzer::client::{Client, Executor, Run, Settings, Shared, Target};
+//! # fn main() -> anyhow::Result<()> {
+//! let target = Target::new(&["./parser", "@@"])?;
+//! let mut client = Client::start(&target, Settings::new(Executor::Snapshot), &Shared::zeroed()?)?;
+//! let mut run = Run::default();
+//! let outcome = client.inspect(b"input", 0, std::time::Duration::from_secs(1), &mut run)?;
+//! println!("{:?} after {} edges", outcome.failure, run.hits.len());
+//! # Ok(()) }
+//! ```
+
+mod batch;
+mod input_file;
+mod launch;
+mod server;
+mod shared;
+
+pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
+pub use memrezz_fuzzer_feedback::Run;
+pub use memrezz_triage::Target;
+pub use shared::Shared;
+
+use crate::stop;
+use anyhow::{Result, ensure};
+use batch::INSPECTED_SLOT;
+use launch::Launcher;
+use memrezz_abi::channel::{Channel, Comparison, Hello, MAX_EDGES, Request, Slot, executor, flags};
+use memrezz_abi::knowledge::Knowledge;
+use nix::sys::signal::Signal;
+use nix::time::{ClockId, clock_gettime};
+use server::{Reply, Server};
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// A killed worker that takes longer than this to be reported has taken its server with it.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
+/// Making a worker is not part of its first run, and may take this much longer.
+const WORKER_PATIENCE: Duration = Duration::from_millis(500);
+const MAX_LOSSES_IN_A_ROW: u32 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[repr(u32)]
+pub enum Executor {
+    /// A new process for each run
+    Fork = executor::FORK,
+    /// One process, restored in place after each run
+    Snapshot = executor::SNAPSHOT,
+    /// One process that loops; for harnesses and __AFL_LOOP
+    Persistent = executor::PERSISTENT,
+}
+
+impl Executor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fork => "fork",
+            Self::Snapshot => "snapshot",
+            Self::Persistent => "persistent",
+        }
+    }
+}
+
+pub struct Settings {
+    pub executor: Executor,
+    /// The bytes that a run may hold allocated, or 0 for no limit.
+    pub memory_limit: u64,
+    /// Where the target's stdout and stderr go, if they are wanted.
+    pub output: Option<File>,
+}
+
+impl Settings {
+    pub fn new(executor: Executor) -> Self {
+        Self { executor, memory_limit: 0, output: None }
+    }
+}
+
+/// Why a run did not finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// `key` is the runtime's hash of the error, or 0 if it saw none.
+    Crash {
+        signal: i32,
+        key: u64,
+    },
+    Timeout,
+    OutOfMemory,
+    /// Nothing is known about the run: the campaign is stopping, or a process was ended by others.
+    Lost,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Outcome {
+    pub failure: Option<Failure>,
+    pub slot: Slot,
+}
+
+/// The target dies with the thread that started it, or when this is dropped.
+pub struct Client {
+    server: Server,
+    launcher: Launcher,
+    channel: Shared<Channel>,
+    /// The room of each input of the batch. The slots say the same, but the target can spoil them.
+    batch: Vec<Range<usize>>,
+    earlier_escapes: u64,
+    losses_in_a_row: u32,
+}
+
+impl Client {
+    /// The target will report what `knowledge` lacks, as it is at the time of each run.
+    pub fn start(
+        target: &Target,
+        settings: Settings,
+        knowledge: &Shared<Knowledge>,
+    ) -> Result<Self> {
+        let launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
+        let mut channel = Shared::zeroed()?;
+        let server = launcher.launch(&mut channel)?;
+        let batch = Vec::new();
+        Ok(Self { server, launcher, channel, batch, earlier_escapes: 0, losses_in_a_row: 0 })
+    }
+
+    /// Starts the target afresh. The batch stays.
+    pub fn restart(&mut self, executor: Executor) -> Result<()> {
+        self.server.stop();
+        self.earlier_escapes += u64::from(self.channel.progress.escapes.swap(0, Relaxed));
+        self.launcher.settings.executor = executor;
+        self.server = self.launcher.launch(&mut self.channel)?;
+        Ok(())
+    }
+
+    /// Screens the batch's `slots` in order, up to the first that fails. Returns that slot with
+    /// its failure, and then leaves its edges in `failed`. `timeout` is for each run.
+    pub fn screen(
+        &mut self,
+        slots: Range<usize>,
+        flags: u32,
+        timeout: Duration,
+        failed: &mut Run,
+    ) -> Result<Option<(usize, Failure)>> {
+        let Some(failure) = self.hand_over(slots.clone(), flags, timeout)? else { return Ok(None) };
+        self.drain_counters(failed);
+        let current = self.channel.progress.current.load(Relaxed) as usize;
+        Ok(Some((current.clamp(slots.start, slots.end - 1), failure)))
+    }
+
+    /// Runs one input, and leaves its edges and the features that `flags` ask for in `run`.
+    pub fn inspect(
+        &mut self,
+        input: &[u8],
+        flags: u32,
+        timeout: Duration,
+        run: &mut Run,
+    ) -> Result<Outcome> {
+        ensure!(input.len() <= MAX_INPUT_LEN, "an input may have {MAX_INPUT_LEN} bytes at most");
+        self.place_for_inspection(input);
+        self.channel.features.clear();
+        self.channel.comparisons.clear();
+        let slots = INSPECTED_SLOT..INSPECTED_SLOT + 1;
+        let failure = self.hand_over(slots, flags | flags::INSPECT, timeout)?;
+        self.drain_counters(run);
+        run.features.clear();
+        run.features.extend_from_slice(self.channel.features.as_slice());
+        Ok(Outcome { failure, slot: self.slot(INSPECTED_SLOT) })
+    }
+
+    /// Of the last inspection, if it had [`flags::LOG_COMPARISONS`].
+    pub fn comparisons(&self) -> &[Comparison] {
+        self.channel.comparisons.as_slice()
+    }
+
+    pub fn hello(&self) -> &Hello {
+        &self.channel.hello
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.launcher.target
+    }
+
+    pub fn executor(&self) -> Executor {
+        self.launcher.settings.executor
+    }
+
+    /// How many runs the snapshot executor has had to begin again in a forked process.
+    pub fn escapes(&self) -> u64 {
+        self.earlier_escapes + u64::from(self.channel.progress.escapes.load(Relaxed))
+    }
+
+    /// See [`memrezz_abi::channel::Progress::escape_reason`].
+    pub fn escape_reason(&self) -> u32 {
+        self.channel.progress.escape_reason.load(Relaxed)
+    }
+
+    pub fn peak_resident_kib(&self) -> u32 {
+        self.channel.progress.peak_resident.load(Relaxed)
+    }
+
+    fn drain_counters(&mut self, run: &mut Run) {
+        let edges = MAX_EDGES.min(self.channel.hello.edges as usize);
+        run.drain_counters(&mut self.channel.counters[..edges]);
+    }
+
+    fn hand_over(
+        &mut self,
+        slots: Range<usize>,
+        flags: u32,
+        timeout: Duration,
+    ) -> Result<Option<Failure>> {
+        if slots.is_empty() {
+            return Ok(None);
+        }
+        self.channel.request = Request { first: slots.start as u32, end: slots.end as u32, flags };
+        let progress = &self.channel.progress;
+        progress.current.store(slots.start as u32, Relaxed);
+        progress.started.store(0, Relaxed);
+        progress.crash_key.store(0, Relaxed);
+        progress.out_of_memory.store(0, Relaxed);
+
+        let reply = if self.server.request() {
+            self.await_batch(slots.len(), timeout)
+        } else {
+            Reply::Gone
+        };
+        let is_overdue = matches!(reply, Reply::NotYet);
+        let reply = if is_overdue { self.end_run() } else { reply };
+        let if_killed =
+            if is_overdue && !stop::is_requested() { Failure::Timeout } else { Failure::Lost };
+        if let Reply::Word(status) = reply {
+            self.losses_in_a_row = 0;
+            return Ok((status != 0).then(|| self.cause_of_death(status).unwrap_or(if_killed)));
+        }
+        self.losses_in_a_row += 1;
+        ensure!(
+            self.losses_in_a_row < MAX_LOSSES_IN_A_ROW,
+            "the fork server of {} keeps dying; set MEMREZZ_DEBUG=1 to see what it prints",
+            self.target().program.display()
+        );
+        self.restart(self.executor())?;
+        Ok(Some(if_killed))
+    }
+
+    /// `NotYet` means that a run is overdue, or that the campaign is stopping.
+    fn await_batch(&mut self, runs: usize, timeout: Duration) -> Reply {
+        let asked = monotonic_time();
+        // The target may write any start time, so the batch as a whole has a limit too.
+        let limit = asked + WORKER_PATIENCE + timeout * (runs as u32 + 1);
+        let mut patience = timeout;
+        loop {
+            let reply = self.server.reply(patience.min(stop::LATENCY));
+            if !matches!(reply, Reply::NotYet) || stop::is_requested() {
+                return reply;
+            }
+            let started = match self.channel.progress.started.load(Relaxed) {
+                0 => asked + WORKER_PATIENCE,
+                nanoseconds => Duration::from_nanos(nanoseconds).max(asked),
+            };
+            patience = (started + timeout).min(limit).saturating_sub(monotonic_time()).min(timeout);
+            if patience.is_zero() {
+                return reply;
+            }
+        }
+    }
+
+    /// The worker may be replaced just as it is killed, so one attempt is not enough.
+    fn end_run(&mut self) -> Reply {
+        let limit = monotonic_time() + KILL_PATIENCE;
+        loop {
+            self.server.kill_worker(self.channel.progress.worker.load(Relaxed));
+            match self.server.reply(KILL_INTERVAL) {
+                Reply::NotYet if monotonic_time() < limit => {}
+                reply => return reply,
+            }
+        }
+    }
+
+    /// `None` if the worker's death was not its own doing.
+    fn cause_of_death(&self, status: u32) -> Option<Failure> {
+        if self.channel.progress.out_of_memory.load(Relaxed) != 0 {
+            return Some(Failure::OutOfMemory);
+        }
+        let key = self.channel.progress.crash_key.load(Relaxed);
+        let signal = ExitStatus::from_raw(status as i32).signal();
+        let signal = signal.filter(|&signal| signal != Signal::SIGKILL as i32);
+        let signal = signal.or((key != 0).then_some(Signal::SIGABRT as i32))?;
+        Some(Failure::Crash { signal, key })
+    }
+}
+
+fn monotonic_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
+}

@@ -1,0 +1,123 @@
+//! The target's first process, which serves requests by running workers.
+
+use memrezz_abi::channel::{CHANNEL_FD, CONTROL_FD, KNOWLEDGE_FD, STATUS_FD};
+use nix::errno::Errno;
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::personality::{self, Persona};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+
+/// How long a server gets to end its worker and exit, before it is killed.
+const EXIT_PATIENCE: Duration = Duration::from_millis(200);
+
+pub enum Reply {
+    Word(u32),
+    NotYet,
+    Gone,
+}
+
+pub struct Server {
+    child: Child,
+    /// `None` once the server has been stopped.
+    control: Option<PipeWriter>,
+    status: PipeReader,
+}
+
+impl Server {
+    pub fn spawn(mut command: Command, channel: &File, knowledge: &File) -> io::Result<Self> {
+        let (their_control, control) = io::pipe()?;
+        let (status, their_status) = io::pipe()?;
+        let moves = [
+            (channel.as_raw_fd(), CHANNEL_FD),
+            (knowledge.as_raw_fd(), KNOWLEDGE_FD),
+            (their_control.as_raw_fd(), CONTROL_FD),
+            (their_status.as_raw_fd(), STATUS_FD),
+        ];
+        let prepare = move || {
+            // Fixed addresses make runs repeatable. Some containers forbid it, which is no reason
+            // to stop.
+            let _ =
+                personality::get().and_then(|p| personality::set(p | Persona::ADDR_NO_RANDOMIZE));
+            move_descriptors(moves)
+        };
+        // SAFETY: the closure only makes system calls, which is safe between fork and exec.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        Ok(Self { child, control: Some(control), status })
+    }
+
+    /// Returns false if the server is gone.
+    pub fn request(&mut self) -> bool {
+        self.control.as_ref().is_some_and(|mut pipe| pipe.write_all(&[0; 4]).is_ok())
+    }
+
+    /// A signal can end the wait early.
+    pub fn reply(&mut self, patience: Duration) -> Reply {
+        let mut pipes = [PollFd::new(self.status.as_fd(), PollFlags::POLLIN)];
+        if matches!(ppoll(&mut pipes, Some(patience.into()), None), Ok(0) | Err(Errno::EINTR)) {
+            return Reply::NotYet;
+        }
+        let mut word = [0; 4];
+        match self.status.read(&mut word) {
+            Ok(4) => Reply::Word(u32::from_ne_bytes(word)),
+            _ => Reply::Gone,
+        }
+    }
+
+    /// The number comes from shared memory, so it is only used if it is the server's process.
+    pub fn kill_worker(&self, worker: u32) {
+        let Ok(worker @ 1..) = i32::try_from(worker) else { return };
+        let worker = Pid::from_raw(worker);
+        if getpgid(Some(worker)) == Ok(self.pid()) || parent_of(worker) == Some(self.pid()) {
+            let _ = kill(worker, Signal::SIGKILL);
+        }
+    }
+
+    /// Ends the server and its process group, and returns how the server ended.
+    pub fn stop(&mut self) -> Option<ExitStatus> {
+        if self.control.take().is_some() {
+            if let Reply::Word(_) = self.reply(EXIT_PATIENCE) {
+                self.reply(EXIT_PATIENCE);
+            }
+            // The server has not been reaped, so the group's number is still its own.
+            let _ = killpg(self.pid(), Signal::SIGKILL);
+            let _ = self.child.kill();
+        }
+        self.child.wait().ok()
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn parent_of(process: Pid) -> Option<Pid> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    parent.trim().parse().ok().map(Pid::from_raw)
+}
+
+/// Gives each descriptor its agreed number, by way of a higher one in case the numbers overlap.
+fn move_descriptors(mut moves: [(RawFd, RawFd); 4]) -> io::Result<()> {
+    for (from, _) in &mut moves {
+        // SAFETY: duplicating a descriptor touches no memory.
+        *from = Errno::result(unsafe { libc::fcntl(*from, libc::F_DUPFD_CLOEXEC, STATUS_FD + 1) })?;
+    }
+    for (from, to) in moves {
+        // SAFETY: the child is about to exec, so nothing uses what `to` was before.
+        Errno::result(unsafe { libc::dup2(from, to) })?;
+    }
+    Ok(())
+}

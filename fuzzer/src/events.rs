@@ -1,0 +1,36 @@
+//! What instances tell the display. They never wait for it.
+
+use crate::stats::Stats;
+use memrezz_triage::Bug;
+use std::sync::mpsc::Sender;
+
+pub enum Event {
+    Note(String),
+    Stats(Box<Stats>),
+    Bug(Box<Bug>),
+}
+
+/// One instance's end of the line.
+#[derive(Clone)]
+pub struct Events {
+    pub instance: usize,
+    pub sender: Sender<(usize, Event)>,
+}
+
+impl Events {
+    pub fn send(&self, event: Event) {
+        // The display outlives every instance, unless it has panicked.
+        let _ = self.sender.send((self.instance, event));
+    }
+
+    pub fn note(&self, text: impl Into<String>) {
+        self.send(Event::Note(text.into()));
+    }
+
+    /// For what every instance would say alike.
+    pub fn note_once(&self, text: impl Into<String>) {
+        if self.instance == 0 {
+            self.note(text);
+        }
+    }
+}

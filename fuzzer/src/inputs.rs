@@ -1,0 +1,75 @@
+//! Reads inputs from folders.
+
+use crate::client::MAX_INPUT_LEN;
+use anyhow::{Context, Result, ensure};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+
+#[derive(Default)]
+pub struct Listing {
+    /// With their sizes, smallest first.
+    pub files: Vec<(u64, PathBuf)>,
+    /// What could not be listed, and why.
+    pub problems: Vec<String>,
+}
+
+/// The regular files at any depth under `folder`, except hidden ones. A file lists as itself.
+pub fn list(folder: &Path) -> io::Result<Listing> {
+    if !fs::metadata(folder)?.is_file() {
+        fs::read_dir(folder)?;
+    }
+    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let walk = WalkDir::new(folder).follow_links(true).into_iter();
+    let mut listing = Listing::default();
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry)) {
+        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+            Ok((metadata, path)) if metadata.is_file() => {
+                listing.files.push((metadata.len(), path))
+            }
+            Ok(_) => {}
+            Err(error) => listing.problems.push(error.to_string()),
+        }
+    }
+    listing.files.sort();
+    Ok(listing)
+}
+
+/// The first `limit` bytes of a file.
+pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut input = Vec::new();
+    File::open(path)?.take(limit as u64).read_to_end(&mut input)?;
+    Ok(input)
+}
+
+/// Every input of a corpus, which must have one.
+pub fn read_corpus(folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let cannot_read = |path: &Path| format!("cannot read {}; check the path", path.display());
+    let files = list(folder).with_context(|| cannot_read(folder))?.files;
+    ensure!(!files.is_empty(), "{} holds no inputs; name a folder that does", folder.display());
+    let load = |(_, path): (u64, PathBuf)| {
+        let input = read(&path, MAX_INPUT_LEN).with_context(|| cannot_read(&path))?;
+        Ok((path, input))
+    };
+    files.into_iter().map(load).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_files_are_listed_by_size_and_a_loop_of_links_is_only_a_problem() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        fs::create_dir(path("deep")).unwrap();
+        for (name, text) in [("long", "xx"), ("deep/short", "x"), (".hidden", "")] {
+            fs::write(path(name), text).unwrap();
+        }
+        std::os::unix::fs::symlink(folder.path(), path("deep/loop")).unwrap();
+        let listing = list(folder.path()).unwrap();
+        assert_eq!(listing.files, [(1, path("deep/short")), (2, path("long"))]);
+        assert_eq!(listing.problems.len(), 1);
+    }
+}

@@ -1,0 +1,240 @@
+//! The command line of `memrezz-fuzz`.
+
+use crate::client::{Client, Executor, MAX_INPUT_LEN};
+use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use memrezz_fuzzer_feedback::Strategy;
+use memrezz_triage::Bugs;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A run that takes longer than this is a hang, unless `-t` says otherwise.
+pub const HANG_LIMIT: Duration = Duration::from_secs(1);
+
+const EXAMPLES: &str = "\
+Examples:
+  memrezz-fuzz -i seeds -o out -- ./parser @@
+  memrezz-fuzz -o out --until-bug -j 4 -- ./harness
+  memrezz-fuzz -i - -o out -V 600 -- ./parser @@
+
+Exit status: 0 no bug, 1 the output folder holds a confirmed bug, 2 it could not run.";
+
+/// Fuzzes a program built with memrezz-cc
+#[derive(clap::Parser)]
+#[command(name = "memrezz-fuzz", version, after_help = EXAMPLES)]
+pub struct Options {
+    /// The folder of seeds, or - to resume. Without it, start from nothing
+    #[arg(short = 'i', value_name = "SEEDS")]
+    seeds: Option<PathBuf>,
+
+    /// The output folder
+    #[arg(short = 'o', value_name = "OUT")]
+    pub output: PathBuf,
+
+    /// What counts as new: e (edge), s (store) and l (load), combined with !, & and |; or edge, mem
+    /// or hybrid. With -j, repeat it to give the instances different strategies
+    #[arg(long = "strategy", value_name = "EXPR", default_value = "hybrid")]
+    pub strategies: Vec<Strategy>,
+
+    /// How the target gets a clean process for each run
+    #[arg(long, default_value = "auto")]
+    pub executor: ExecutorChoice,
+
+    /// Stop at the first confirmed bug, and print its report
+    #[arg(long)]
+    pub until_bug: bool,
+
+    /// Use N cores, as the instances default, worker1, worker2, ...
+    #[arg(short = 'j', value_name = "N", default_value_t = 1, value_parser = between(1, 1024))]
+    pub jobs: usize,
+
+    /// Limit the memory that a run allocates
+    #[arg(short = 'm', value_name = "MB", default_value = "none", value_parser = parse_megabytes)]
+    pub memory_limit: u64,
+
+    /// Stop after this many seconds
+    #[arg(short = 'V', value_name = "SECONDS")]
+    pub seconds: Option<u64>,
+
+    /// Stop each instance after this many runs
+    #[arg(short = 'E', value_name = "EXECS")]
+    pub runs: Option<u64>,
+
+    /// Seed the random numbers. With -E, the campaign can be repeated exactly
+    #[arg(short = 's', value_name = "SEED")]
+    pub seed: Option<u64>,
+
+    /// The time-out for a run. With a + after it, the most that the automatic time-out may be
+    #[arg(short = 't', value_name = "MS", default_value = "1000+", value_parser = parse_timeout)]
+    pub timeout: Timeout,
+
+    /// A dictionary in AFL++'s and libFuzzer's format, or a folder with one word in each file
+    #[arg(short = 'x', value_name = "DICT")]
+    pub dictionaries: Vec<PathBuf>,
+
+    /// The file that the target reads its input from
+    #[arg(short = 'f', value_name = "FILE")]
+    pub input_file: Option<PathBuf>,
+
+    /// The longest input
+    #[arg(short = 'G', value_name = "BYTES", default_value_t = 1 << 20, value_parser = between(1, MAX_INPUT_LEN))]
+    pub max_len: usize,
+
+    /// Name this instance. Instances that share an output folder take each other's finds
+    #[arg(short = 'M', visible_short_alias = 'S', value_name = "NAME", value_parser = parse_name)]
+    name: Option<String>,
+
+    /// Also take inputs from this folder, which another fuzzer fills
+    #[arg(short = 'F', value_name = "DIR")]
+    pub foreign_folders: Vec<PathBuf>,
+
+    /// The target and its arguments, with @@ for the input file
+    #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
+    pub command: Vec<OsString>,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.jobs == 1 || self.input_file.is_none(),
+            "instances cannot share the one file that -f names; use @@, or leave out -j"
+        );
+        ensure!(
+            self.strategies.len() <= self.jobs,
+            "each strategy needs an instance; add -j {}, or join them with |",
+            self.strategies.len()
+        );
+        Ok(())
+    }
+
+    pub fn resumes(&self) -> bool {
+        self.seeds.as_deref() == Some(Path::new("-"))
+    }
+
+    pub fn seed_folder(&self) -> Option<&Path> {
+        self.seeds.as_deref().filter(|_| !self.resumes())
+    }
+
+    /// Whether no decision may depend on the time.
+    pub fn is_repeatable(&self) -> bool {
+        self.seed.is_some() && self.runs.is_some()
+    }
+
+    pub fn instance_name(&self, index: usize) -> String {
+        match (&self.name, index) {
+            (None, 0) => "default".to_owned(),
+            (None, _) => format!("worker{index}"),
+            (Some(name), 0) => name.clone(),
+            (Some(name), _) => format!("{name}-worker{index}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum ExecutorChoice {
+    /// The fastest that suits the target
+    Auto,
+    /// A new process for each run
+    Fork,
+    /// One process, restored in place after each run
+    Snapshot,
+    /// One process that loops; for harnesses and __AFL_LOOP
+    Persistent,
+}
+
+impl ExecutorChoice {
+    pub fn fixed(self) -> Option<Executor> {
+        match self {
+            Self::Auto => None,
+            Self::Fork => Some(Executor::Fork),
+            Self::Snapshot => Some(Executor::Snapshot),
+            Self::Persistent => Some(Executor::Persistent),
+        }
+    }
+
+    pub fn check(self, client: &Client) -> Result<()> {
+        ensure!(
+            self != Self::Persistent || client.hello().can_persist != 0,
+            "the target {} has neither LLVMFuzzerTestOneInput nor __AFL_LOOP, so it cannot run \
+             persistently; use --executor snapshot",
+            client.target().program.display()
+        );
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeout {
+    /// A run that takes longer is a hang.
+    pub limit: Duration,
+    /// Whether runs may be cut short sooner, judging by what the target usually takes.
+    pub is_automatic: bool,
+}
+
+fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least as u64..=most as u64)
+}
+
+fn parse_timeout(text: &str) -> Result<Timeout, &'static str> {
+    let number = text.strip_suffix('+');
+    match number.unwrap_or(text).parse::<u32>() {
+        Ok(milliseconds @ 1..) => Ok(Timeout {
+            limit: Duration::from_millis(milliseconds.into()),
+            is_automatic: number.is_some(),
+        }),
+        _ => Err("give a positive number of milliseconds, such as 500 or 500+"),
+    }
+}
+
+/// In bytes, with 0 for no limit.
+fn parse_megabytes(text: &str) -> Result<u64, &'static str> {
+    let (number, shift) = match text.strip_suffix('G') {
+        Some(gigabytes) => (gigabytes, 30),
+        None if text == "none" => ("0", 0),
+        None => (text.strip_suffix('M').unwrap_or(text), 20),
+    };
+    let number: u32 = number.parse().map_err(|_| "give megabytes, such as 512 or 2G, or none")?;
+    Ok(u64::from(number) << shift)
+}
+
+fn parse_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    match name.len() {
+        _ if name == Bugs::FOLDER_NAME => Err("that folder holds the bugs; choose another name"),
+        1..=64 if is_plain => Ok(name.to_owned()),
+        _ => Err("use up to 64 letters, digits, hyphens and underscores"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::Parser;
+
+    fn parse(line: &str) -> Result<Options, clap::Error> {
+        Options::try_parse_from(format!("memrezz-fuzz -o out {line}").split(' '))
+    }
+
+    #[test]
+    fn afls_spellings_are_understood() {
+        let options = parse("-i - -S b -t 50+ -m 2G -- ./target -i @@").unwrap();
+        assert!(options.resumes() && options.seed_folder().is_none());
+        assert_eq!(options.instance_name(0), "b");
+        assert_eq!(
+            options.timeout,
+            Timeout { limit: Duration::from_millis(50), is_automatic: true }
+        );
+        assert_eq!(options.memory_limit, 2 << 30);
+        assert_eq!(options.command, ["./target", "-i", "@@"]);
+    }
+
+    #[test]
+    fn senseless_values_are_refused() {
+        for flags in
+            ["-M bugs", "-M ../x", "-t 0", "-m lots", "-j 0", "-G 0", "--strategy !e", "-Z"]
+        {
+            assert!(parse(&format!("{flags} -- ./target")).is_err(), "{flags}");
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! An instance's folder, in AFL++'s layout. Every file in it appears whole or not at all.
+
+use crate::options::Options;
+use crate::stats::{PLOT_HEADER, Stats, Totals};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const STATE_FILE: &str = "state.json";
+const STATE_VERSION: u32 = 1;
+const DRAFT_FILE: &str = ".draft";
+
+#[derive(Clone, Copy)]
+pub enum Shelf {
+    Queue,
+    Crashes,
+    Hangs,
+}
+
+impl Shelf {
+    const ALL: [Self; 3] = [Self::Queue, Self::Crashes, Self::Hangs];
+
+    pub fn name(self) -> &'static str {
+        ["queue", "crashes", "hangs"][self as usize]
+    }
+}
+
+/// What a resume cannot learn by running the queue again.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedState {
+    version: u32,
+    pub totals: Totals,
+    /// For each peer, the first number in its queue that has not been tried.
+    pub peers: BTreeMap<String, u32>,
+}
+
+pub struct InstanceFolder {
+    path: PathBuf,
+    next_numbers: [u32; 3],
+    plot: File,
+    _lock: File,
+}
+
+impl InstanceFolder {
+    /// Whether the instance may use its folder. Changes nothing.
+    pub fn check(options: &Options, instance: usize) -> Result<()> {
+        let path = options.output.join(options.instance_name(instance));
+        let shown = path.display();
+        let is_filled = |shelf: Shelf| {
+            fs::read_dir(path.join(shelf.name())).is_ok_and(|mut files| files.next().is_some())
+        };
+        // A resume may add instances, which start from what the first one has.
+        ensure!(
+            !options.resumes() || instance > 0 || path.is_dir(),
+            "{shown} holds no campaign to resume; check -o, or start one with -i SEEDS"
+        );
+        ensure!(
+            options.resumes() || !Shelf::ALL.into_iter().any(is_filled),
+            "{shown} holds an earlier campaign; resume it with `-i -`, or choose another folder with -o"
+        );
+        Ok(())
+    }
+
+    pub fn open(options: &Options, instance: usize) -> Result<Self> {
+        let path = options.output.join(options.instance_name(instance));
+        let shown = path.display();
+        let cannot_write = || format!("cannot write to {shown}; choose another folder with -o");
+        fs::create_dir_all(&path).with_context(cannot_write)?;
+        let lock = File::open(&path).with_context(cannot_write)?;
+        // Some network file systems have no locks, and must do without.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another campaign is using {shown}; stop it, or name this instance with -S");
+        }
+        Self::check(options, instance)?;
+        for shelf in Shelf::ALL {
+            fs::create_dir_all(path.join(shelf.name())).with_context(cannot_write)?;
+        }
+        let plot = File::options().create(true).append(true).open(path.join("plot_data"));
+        let mut plot = plot.with_context(cannot_write)?;
+        if plot.metadata()?.len() == 0 {
+            plot.write_all(PLOT_HEADER.as_bytes()).with_context(cannot_write)?;
+        }
+        let next_numbers = Shelf::ALL.map(|shelf| {
+            numbered_files(&path.join(shelf.name())).last().map_or(0, |(number, _)| number + 1)
+        });
+        Ok(Self { path, next_numbers, plot, _lock: lock })
+    }
+
+    pub fn path(&self, shelf: Shelf, name: &str) -> PathBuf {
+        self.path.join(shelf.name()).join(name)
+    }
+
+    pub fn files(&self, shelf: Shelf) -> Vec<(u32, String)> {
+        numbered_files(&self.path.join(shelf.name()))
+    }
+
+    /// Saves an input under the shelf's next number. Returns that number and the file's name.
+    pub fn add(&mut self, shelf: Shelf, description: &str, input: &[u8]) -> Result<(u32, String)> {
+        let number = self.next_numbers[shelf as usize];
+        let name = format!("id:{number:06},{description}");
+        self.write(&self.path(shelf, &name), input)?;
+        self.next_numbers[shelf as usize] += 1;
+        Ok((number, name))
+    }
+
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let draft = self.path.join(DRAFT_FILE);
+        fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)).with_context(|| {
+            format!(
+                "cannot write {}; make room on its disk, then resume with `-i -`",
+                path.display()
+            )
+        })
+    }
+
+    /// `None` if the state is missing or damaged, which loses only counters.
+    pub fn load_state(&self) -> Result<Option<SavedState>> {
+        let path = self.path.join(STATE_FILE);
+        let json: Option<serde_json::Value> =
+            fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let version = json.as_ref().and_then(|json| json["version"].as_u64());
+        ensure!(
+            version.is_none_or(|version| version == u64::from(STATE_VERSION)),
+            "{} is from another version of MemRezz; delete it to resume without the counters",
+            path.display()
+        );
+        Ok(version.and(json).and_then(|json| serde_json::from_value(json).ok()))
+    }
+
+    pub fn save(&self, stats: &Stats, peers: &BTreeMap<String, u32>) -> Result<()> {
+        let state = SavedState {
+            version: STATE_VERSION,
+            totals: stats.totals.clone(),
+            peers: peers.clone(),
+        };
+        self.write(&self.path.join(STATE_FILE), &serde_json::to_vec_pretty(&state)?)?;
+        self.write(&self.path.join("fuzzer_stats"), stats.to_fuzzer_stats().as_bytes())
+    }
+
+    pub fn plot(&mut self, stats: &Stats) -> Result<()> {
+        let written = self.plot.write_all(stats.to_plot_line().as_bytes());
+        written.with_context(|| format!("cannot extend plot_data in {}", self.path.display()))
+    }
+}
+
+/// The files named `id:NUMBER,...` in `folder`, in order.
+pub fn numbered_files(folder: &Path) -> Vec<(u32, String)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let numbered = names.filter_map(|name| Some((field(&name, "id")?.parse().ok()?, name)));
+    let mut files: Vec<_> = numbered.filter(|(number, _)| *number < u32::MAX / 2).collect();
+    files.sort();
+    files
+}
+
+/// The value of `key:value` in a file's name.
+pub fn field<'a>(name: &'a str, key: &str) -> Option<&'a str> {
+    name.split(',').find_map(|part| part.strip_prefix(key)?.strip_prefix(':'))
+}
+
+/// `text` as the value of a field.
+pub fn field_value(text: &str) -> String {
+    const MAX_CHARS: usize = 64;
+    let plain = |c: char| if c.is_ascii_alphanumeric() || ".-".contains(c) { c } else { '_' };
+    text.chars().take(MAX_CHARS).map(plain).collect()
+}

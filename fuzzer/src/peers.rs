@@ -1,0 +1,65 @@
+//! Finds the inputs that other fuzzers have saved since the last look.
+
+use crate::inputs;
+use crate::options::Options;
+use crate::output::{Shelf, numbered_files};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+pub struct Offer {
+    pub peer: String,
+    /// In the peer's queue. Files from a foreign folder have none.
+    pub number: Option<u32>,
+    pub path: PathBuf,
+}
+
+pub struct Peers<'a> {
+    options: &'a Options,
+    own_name: String,
+    /// For each peer, the first number that has not been tried.
+    pub cursors: BTreeMap<String, u32>,
+    /// With their sizes, since a file may have been seen while it was being written.
+    foreign_files: HashSet<(u64, PathBuf)>,
+}
+
+impl<'a> Peers<'a> {
+    pub fn new(options: &'a Options, own_name: String, cursors: BTreeMap<String, u32>) -> Self {
+        Self { options, own_name, cursors, foreign_files: HashSet::new() }
+    }
+
+    pub fn offers(&mut self) -> Vec<Offer> {
+        let mut offers = Vec::new();
+        let folders = std::fs::read_dir(&self.options.output).into_iter().flatten().flatten();
+        let mut names: Vec<String> =
+            folders.filter_map(|f| f.file_name().into_string().ok()).collect();
+        names.sort();
+        for peer in names.into_iter().filter(|name| *name != self.own_name) {
+            let queue = self.options.output.join(&peer).join(Shelf::Queue.name());
+            let cursor = self.cursors.get(&peer).copied().unwrap_or(0);
+            let files = numbered_files(&queue).into_iter().filter(|(number, _)| *number >= cursor);
+            offers.extend(files.map(|(number, name)| Offer {
+                peer: peer.clone(),
+                number: Some(number),
+                path: queue.join(name),
+            }));
+        }
+        for (index, folder) in self.options.foreign_folders.iter().enumerate() {
+            for file in inputs::list(folder).unwrap_or_default().files {
+                if self.foreign_files.insert(file.clone()) {
+                    offers.push(Offer {
+                        peer: format!("foreign{index}"),
+                        number: None,
+                        path: file.1,
+                    });
+                }
+            }
+        }
+        offers
+    }
+
+    pub fn note_tried(&mut self, offer: Offer) {
+        if let Some(number) = offer.number {
+            self.cursors.insert(offer.peer, number + 1);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Runs the instances of a campaign, each on a thread of its own, and shows their progress.
+
+use crate::campaign::{self, Assignment};
+use crate::display::Display;
+use crate::events::{Event, Events};
+use crate::mutate::Dictionary;
+use crate::options::Options;
+use crate::output::InstanceFolder;
+use crate::{inputs, stop};
+use anyhow::{Context, Result, anyhow};
+use memrezz_triage::{Bugs, Target};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+/// Returns how many bugs the output folder holds at the end.
+pub fn run(options: &Options) -> Result<usize> {
+    options.check()?;
+    let mut target = Target::new(&options.command)?;
+    target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
+    let mut dictionary = Dictionary::default();
+    options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
+    let seeds = options.seed_folder().map(|folder| {
+        inputs::list(folder).with_context(|| {
+            let folder = folder.display();
+            format!("cannot read the seed folder {folder}; check it, or leave out -i to start from nothing")
+        })
+    });
+    let seeds = seeds.transpose()?.unwrap_or_default();
+    for folder in &options.foreign_folders {
+        std::fs::read_dir(folder).with_context(|| {
+            format!("cannot read {}; check the folder after -F", folder.display())
+        })?;
+    }
+    for instance in 0..options.jobs {
+        InstanceFolder::check(options, instance)?;
+    }
+    stop::request_on_signals()?;
+
+    let (sender, receiver) = mpsc::channel();
+    let mut display = Display::new(options, &target);
+    std::thread::scope(|scope| {
+        let start = |instance| {
+            let events = Events { instance, sender: sender.clone() };
+            let assignment = Assignment {
+                options,
+                target: &target,
+                seeds: &seeds,
+                dictionary: &dictionary,
+                events,
+            };
+            scope.spawn(|| campaign::run(assignment).inspect_err(|_| stop::request()))
+        };
+        let instances: Vec<_> = (0..options.jobs).map(start).collect();
+        drop(sender);
+        watch(&receiver, &mut display, options.seconds.map(Duration::from_secs));
+        let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
+            instance
+                .join()
+                .unwrap_or_else(|_| Err(anyhow!("an instance failed; please report this")))
+        };
+        instances.into_iter().try_for_each(join)
+    })?;
+    let bugs = Bugs::within(&options.output).count();
+    display.finish(bugs);
+    Ok(bugs)
+}
+
+/// Returns when every instance has ended. `duration` counts from the first that is under way.
+fn watch(events: &Receiver<(usize, Event)>, display: &mut Display, duration: Option<Duration>) {
+    let mut started: Option<Instant> = None;
+    loop {
+        let left =
+            started.zip(duration).map(|(start, duration)| duration.saturating_sub(start.elapsed()));
+        if left == Some(Duration::ZERO) {
+            stop::request();
+        }
+        match events.recv_timeout(left.filter(|left| !left.is_zero()).unwrap_or(Duration::MAX)) {
+            Ok((instance, event)) => {
+                if matches!(event, Event::Stats(_)) {
+                    started.get_or_insert_with(Instant::now);
+                }
+                display.show(instance, event);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+    }
+}
