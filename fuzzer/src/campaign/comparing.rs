@@ -16,6 +16,7 @@ pub const ALLOWANCE: Allowance = Allowance::new(0.15, 100 * MILLISECOND);
 const RESERVE: u64 = 50 * MILLISECOND;
 
 const MAX_PATCHES: usize = 512;
+const TAIL_LEN: usize = 32;
 /// Colouring is worth its runs when more matches than this had to be passed over.
 const AMBIGUOUS_MATCHES: usize = 32;
 const MAX_COLOURING_RUNS: usize = 48;
@@ -34,6 +35,8 @@ impl Campaign<'_> {
         // A plan is a random sample, so an entry that keeps getting turns gets further ones.
         entry.compares_at_turn = entry.turns.saturating_mul(2).saturating_add(4);
 
+        let extended = self.extend(turn)?.map(|parent| Turn { parent, ..*turn });
+        let turn = extended.as_ref().unwrap_or(turn);
         let mut plan = self.plan(turn, &turn.parent)?;
         if plan.passed_over > AMBIGUOUS_MATCHES
             && let Some(coloured) = self.colour(turn)?
@@ -45,6 +48,30 @@ impl Campaign<'_> {
         self.run_patches(turn, &plan)?;
         self.comparing.spend(self.now() - started);
         Ok(())
+    }
+
+    /// A target that reads into a zeroed buffer compares bytes which the input does not have yet.
+    /// Returns the entry with a tail to patch, if that fills in zeroes and changes no edge.
+    fn extend(&mut self, turn: &Turn) -> Result<Option<Vec<u8>>> {
+        /// Digits can be recognised both as bytes and as numbers.
+        const ALPHABET: &[u8] = b"123456789   ";
+        let room = TAIL_LEN.min(self.options.max_len.saturating_sub(turn.parent.len()));
+        let rand = self.state.rand_mut();
+        let tail = (0..room).map(|_| ALPHABET[rand.below_or_zero(ALPHABET.len())]);
+        let extended: Vec<u8> = turn.parent.iter().copied().chain(tail).collect();
+        let mut zeroes = [0; 2];
+        let mut runs = Vec::new();
+        for (input, zeroes) in [&turn.parent, &extended].into_iter().zip(&mut zeroes) {
+            if !self.finishes(turn, input, flags::LOG_COMPARISONS, "colour")? {
+                return Ok(None);
+            }
+            let comparisons = self.executor.client.comparisons().iter();
+            let operands = comparisons.flat_map(|c| [c.operand(0), c.operand(1)]);
+            *zeroes = operands.flatten().filter(|&&byte| byte == 0).count();
+            runs.push(self.executor.run().clone());
+        }
+        let is_read = zeroes[1] < zeroes[0] && runs[0].differing_edges(&runs[1]).is_empty();
+        Ok(is_read.then_some(extended))
     }
 
     /// `input` is as long as the turn's entry, so its patches fit that too.
