@@ -1,0 +1,64 @@
+//! From crashes to bugs, and failures that are not bugs.
+
+use crate::workspace::{UNTIL_BUG, Workspace, finish};
+
+#[test]
+fn a_bug_is_reported_and_replays_however_the_input_arrives() {
+    let work = Workspace::with("magic", "");
+    work.write("seed", "some text here 12");
+    let deliveries = ["-- ./target @@", "-- ./target", "-f in.dat -- ./target in.dat"];
+    for (index, delivery) in deliveries.into_iter().enumerate() {
+        work.fuzz(&format!("-i seed -o out{index} {UNTIL_BUG} {delivery}"))
+            .expect(1, "ERROR: MemRezz: heap-buffer-overflow")
+            .and("report.txt");
+        let [id] = &work.names(&format!("out{index}/bugs"))[..] else { panic!("one bug") };
+        assert!(id.starts_with("heap-buffer-overflow-overflow-"), "{id}");
+        let folder = format!("out{index}/bugs/{id}");
+        assert_eq!(work.names(&folder), ["input", "replay.sh", "report.json", "report.txt"]);
+        assert!(work.read(&format!("{folder}/input"))[8..].starts_with(b"sesame"));
+
+        let _ = std::fs::remove_file(work.path("in.dat"));
+        let replay =
+            finish(work.command(work.path(&folder).join("replay.sh"), "").current_dir("/"));
+        assert_ne!(replay.and("magic.c:").status, Some(0));
+    }
+}
+
+#[test]
+fn one_bug_on_two_paths_is_one_folder_and_another_bug_is_another() {
+    let work = Workspace::with("moods", "");
+    for mood in ["spills", "relays", "aborts", "plain"] {
+        work.write(&format!("seeds/{mood}"), mood);
+    }
+    work.fuzz("-i seeds -o out -s 1 -E 2000 -- ./target @@").expect(1, "2 bugs");
+    let bugs = work.names("out/bugs");
+    assert!(bugs[0].starts_with("ABRT-main-") && bugs[1].starts_with("heap-buffer-overflow-"));
+    assert!(work.names("out/default/crashes").iter().all(|name| name.contains(",bug:")));
+}
+
+#[test]
+fn a_crash_that_does_not_recur_is_kept_and_labelled_but_is_no_bug() {
+    let work = Workspace::with("moods", "");
+    work.write("seed", "teases");
+    let mut fuzzer = work.fuzzer("-i seed -o out -E 500 -- ./target @@");
+    finish(fuzzer.env_remove("LD_BIND_NOW")).expect(0, "did not recur");
+    assert!(work.names("out/default/crashes")[0].ends_with(",unconfirmed"));
+}
+
+#[test]
+fn hangs_and_runs_over_the_memory_limit_are_saved_but_are_no_bugs() {
+    let work = Workspace::with("moods", "");
+    work.write("words", "\"stalls\"\n\"hoards\"\n");
+    for executor in ["fork", "snapshot"] {
+        let args = format!("-o {executor} -x words -m 16 -t 250 -s 1 -E 150 --executor {executor}");
+        work.fuzz(&format!("{args} --strategy e -- ./target @@")).expect(0, "0 bugs");
+        let instance = format!("{executor}/default");
+        assert!(
+            work.count(&instance, "saved_hangs") > 0 && work.count(&instance, "saved_ooms") > 0
+        );
+        for name in work.names(&format!("{instance}/hangs")) {
+            let mood = if name.ends_with(",oom") { b"hoards" } else { b"stalls" };
+            assert!(work.read(&format!("{instance}/hangs/{name}")).starts_with(mood), "{name}");
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! `memrezz-fuzz` from end to end. Campaigns are bounded by runs or by a goal, never by speed.
+
+mod bad_input;
+mod bugs;
+mod engine;
+mod executors;
+mod feedback;
+mod lifetime;
+mod workspace;
