@@ -63,6 +63,11 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
         })
     }
 
+    /// Whether the run took an edge that no kept input has taken at all.
+    pub fn has_first_edge(&self, run: &Run) -> bool {
+        run.hits.iter().any(|hit| self.knowledge.edges[hit.edge as usize] == 0)
+    }
+
     pub fn is_new(&self, run: &Run) -> bool {
         self.strategy.accepts(self.news(run))
     }

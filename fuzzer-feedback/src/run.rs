@@ -26,16 +26,27 @@ pub struct Run {
 impl Run {
     /// Replaces the hits with those in `counters`, and zeroes the counters.
     pub fn drain_counters(&mut self, counters: &mut [u8]) {
-        const STRIDE: usize = 64;
         self.hits.clear();
-        for (index, block) in counters.chunks_mut(STRIDE).enumerate() {
-            if block.iter().fold(0, |any, count| any | count) == 0 {
-                continue;
+        let (blocks, rest) = counters.as_chunks_mut::<64>();
+        for (block, first) in blocks.iter_mut().zip((0..).step_by(64)) {
+            if *block != [0; 64] {
+                let words = block.as_chunks::<8>().0.iter().zip((first..).step_by(8));
+                words.for_each(|(word, first)| self.push_word(*word, first));
+                *block = [0; 64];
             }
-            let counts =
-                block.iter().zip((index * STRIDE) as u32..).filter(|(count, _)| **count != 0);
-            self.hits.extend(counts.map(|(&count, edge)| Hit { edge, count }));
-            block.fill(0);
+        }
+        for (count, edge) in rest.iter_mut().zip(64 * blocks.len() as u32..) {
+            self.push_word([std::mem::take(count), 0, 0, 0, 0, 0, 0, 0], edge);
+        }
+    }
+
+    /// Steps from one non-zero counter to the next: a branch on each would be mispredicted.
+    fn push_word(&mut self, counts: [u8; 8], first_edge: u32) {
+        let mut left = u64::from_le_bytes(counts);
+        while left != 0 {
+            let index = left.trailing_zeros() / 8;
+            self.hits.push(Hit { edge: first_edge + index, count: counts[index as usize] });
+            left &= !(0xFF << (8 * index));
         }
     }
 

@@ -35,12 +35,12 @@ pub struct ChannelExecutor {
 }
 
 impl ChannelExecutor {
-    pub fn new(client: Client, clock: Clock, timeout: Duration, evaluation_flags: u32) -> Self {
+    pub fn new(client: Client, clock: Clock, timeout: Duration) -> Self {
         Self {
             client,
             clock,
             timeout,
-            evaluation_flags,
+            evaluation_flags: 0,
             outcome: Outcome::default(),
             cost: 0,
             runs: 0,

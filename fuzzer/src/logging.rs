@@ -8,7 +8,7 @@ use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Strategy;
 
 /// The part of the campaign that memory feedback may cost when edges alone can carry it.
-const OVERHEAD_SHARE: f64 = 0.08;
+const OVERHEAD_SHARE: f64 = 0.06;
 const ADVANCE: u64 = 20 * MILLISECOND;
 /// Turns for edges leave this much to turns for memory, which gain more from logging.
 const RESERVE: u64 = 10 * MILLISECOND;
@@ -53,6 +53,12 @@ impl Logging {
         let is_affordable =
             self.overhead.as_ref().is_none_or(|overhead| overhead.left(now) > reserve);
         if is_affordable { self.flags } else { 0 }
+    }
+
+    /// Whether to log one run that costs `cost` without logging.
+    pub fn can_afford(&self, cost: u64, now: u64) -> bool {
+        let logged = (cost as f64 * self.slowdown) as u64;
+        self.overhead.as_ref().is_none_or(|overhead| overhead.left(now) > RESERVE + logged)
     }
 
     /// What logged runs that cost `cost` would have cost without logging.

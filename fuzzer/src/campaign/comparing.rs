@@ -16,6 +16,7 @@ pub const ALLOWANCE: Allowance = Allowance::new(0.15, 100 * MILLISECOND);
 const RESERVE: u64 = 50 * MILLISECOND;
 
 const MAX_PATCHES: usize = 512;
+const FEWEST_PATCHES: usize = 16;
 const TAIL_LEN: usize = 32;
 /// Colouring is worth its runs when more matches than this had to be passed over.
 const AMBIGUOUS_MATCHES: usize = 32;
@@ -24,12 +25,17 @@ const MAX_COLOURING_RUNS: usize = 48;
 impl Campaign<'_> {
     pub(super) fn compare_if_due(&mut self, turn: &Turn) -> Result<()> {
         let started = self.now();
+        let is_too_slow = self.affordable_runs(MAX_PATCHES, turn.cost) < FEWEST_PATCHES;
         let entry = &mut self.entries[turn.id.0];
         let is_champion =
             entry.member.is_some_and(|member| self.schedule.edges.is_champion(member));
         let is_affordable = self.comparing.left(started) > if is_champion { 0 } else { RESERVE };
         let is_second_in_line = turn.purpose == Purpose::Memory && self.logging.is_rationed();
-        if entry.turns < entry.compares_at_turn || !is_affordable || is_second_in_line {
+        if entry.turns < entry.compares_at_turn
+            || !is_affordable
+            || is_second_in_line
+            || is_too_slow
+        {
             return Ok(());
         }
         // A plan is a random sample, so an entry that keeps getting turns gets further ones.
@@ -55,6 +61,9 @@ impl Campaign<'_> {
     fn extend(&mut self, turn: &Turn) -> Result<Option<Vec<u8>>> {
         /// Digits can be recognised both as bytes and as numbers.
         const ALPHABET: &[u8] = b"123456789   ";
+        if self.is_slow(turn.cost) {
+            return Ok(None);
+        }
         let room = TAIL_LEN.min(self.options.max_len.saturating_sub(turn.parent.len()));
         let rand = self.state.rand_mut();
         let tail = (0..room).map(|_| ALPHABET[rand.below_or_zero(ALPHABET.len())]);
@@ -98,7 +107,7 @@ impl Campaign<'_> {
         let original = self.executor.run().clone();
         let mut coloured = turn.parent.clone();
         let mut ranges = VecDeque::from_iter(std::iter::once(0..coloured.len()));
-        for _ in 0..MAX_COLOURING_RUNS {
+        for _ in 0..self.affordable_runs(MAX_COLOURING_RUNS, turn.cost) {
             let Some(range) = ranges.pop_front() else { break };
             let rand = self.state.rand_mut();
             coloured[range.clone()].iter_mut().for_each(|byte| *byte = of_same_class(*byte, rand));
@@ -118,7 +127,8 @@ impl Campaign<'_> {
     }
 
     fn run_patches(&mut self, turn: &Turn, plan: &Plan) -> Result<()> {
-        let mut patches = plan.patches.iter().take(MAX_PATCHES).peekable();
+        let mut patches =
+            plan.patches.iter().take(self.affordable_runs(MAX_PATCHES, turn.cost)).peekable();
         let mut patched = Vec::new();
         while patches.peek().is_some() && !self.is_over() {
             let log_flags = self.logging.flags_for(turn.purpose, self.now());

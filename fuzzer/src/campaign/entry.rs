@@ -25,12 +25,20 @@ pub enum Origin<'a> {
         parent: CorpusId,
         operation: &'static str,
     },
+    /// A much faster variant of a slow entry.
+    Lightened {
+        parent: CorpusId,
+    },
 }
 
 impl Origin<'_> {
-    /// Such inputs are kept whether they are new or not.
     pub fn is_given(self) -> bool {
         matches!(self, Self::Seed { .. } | Self::Resumed { .. })
+    }
+
+    /// Whether the input is kept even if nothing in it is new.
+    pub fn is_kept_anyway(self) -> bool {
+        self.is_given() || matches!(self, Self::Lightened { .. })
     }
 }
 
@@ -81,6 +89,9 @@ impl Campaign<'_> {
             Origin::Resumed { number, .. } => format!("src:{number:06},{when},op:resume"),
             Origin::Imported(Offer { peer, number, .. }) => {
                 format!("sync:{},src:{:06},{when}", field_value(peer), number.unwrap_or(0))
+            }
+            Origin::Lightened { parent } => {
+                self.describe(Origin::Mutant { parent, operation: "lighten" })
             }
             Origin::Mutant { parent, operation } => {
                 format!("src:{:06},{when},op:{operation}", self.entries[parent.0].number)

@@ -14,7 +14,7 @@ use std::collections::{HashMap, HashSet};
 /// A crash that does not recur may only have come from a poor example.
 const MAX_UNCONFIRMED_PER_KEY: u32 = 4;
 /// For running inputs that timed out up to the full limit.
-const HANG_ALLOWANCE: Allowance = Allowance::new(0.05, 1500 * MILLISECOND);
+const HANG_ALLOWANCE: Allowance = Allowance::new(0.05, 100 * MILLISECOND);
 const OUT_OF_MEMORY: &str = "oom";
 
 /// The edges that some kind of failure has taken.

@@ -29,10 +29,7 @@ impl Campaign<'_> {
     /// `news` are the signals that may be new in `input`.
     pub(super) fn consider(&mut self, input: &[u8], origin: Origin, news: Signals) -> Result<()> {
         if !news.contains(Signals::EDGE) {
-            let started = self.now();
-            self.evaluate(input, origin, None)?;
-            self.logging.charge(self.now() - started);
-            return Ok(());
+            return self.evaluate(input, origin, None);
         }
         match self.executor.inspect(input, 0)? {
             Some(failure) => self.handle_failure(input, origin, failure),
@@ -52,14 +49,10 @@ impl Campaign<'_> {
         let news = self.novelty().news(self.executor.run()) | memory_news;
         let strategy = self.novelty().strategy();
         let may_hold = Signals::every().any(|part| news.contains(part) && strategy.accepts(part));
-        if may_hold || origin.is_given() {
+        if may_hold || origin.is_kept_anyway() {
             let calibration =
                 Calibration { run: self.executor.run().clone(), cost: self.executor.cost };
-            let started = self.now();
             self.evaluate(input, origin, Some(calibration))?;
-            if !news.contains(Signals::EDGE) && !origin.is_given() {
-                self.logging.charge(self.now() - started);
-            }
         }
         Ok(())
     }
@@ -70,7 +63,10 @@ impl Campaign<'_> {
         origin: Origin,
         calibration: Option<Calibration>,
     ) -> Result<()> {
-        self.fuzzer.feedback_mut().keeps_all = origin.is_given();
+        let started = self.now();
+        let is_logged = calibration.as_ref().is_none_or(|first| self.is_worth_logging(first));
+        self.executor.evaluation_flags = if is_logged { self.logging.flags } else { 0 };
+        self.fuzzer.feedback_mut().keeps_all = origin.is_kept_anyway();
         let timeout = std::mem::replace(&mut self.executor.timeout, self.options.timeout.limit);
         let (state, executor) = (&mut self.state, &mut self.executor);
         let (_, id) = self.fuzzer.evaluate_input(
@@ -80,6 +76,10 @@ impl Campaign<'_> {
             &input.into(),
         )?;
         self.executor.timeout = timeout;
+        if !origin.is_given() {
+            let unlogged = calibration.as_ref().map_or(0, |calibration| calibration.cost);
+            self.logging.charge((self.now() - started).saturating_sub(unlogged));
+        }
         match self.executor.outcome.failure {
             // It finished without logging, or will be met again, so it is not known to hang.
             Some(Failure::Timeout) => return Ok(()),
@@ -92,9 +92,18 @@ impl Campaign<'_> {
                 None => self.logging.unlogged(self.executor.cost),
             };
             let finds = self.fuzzer.feedback_mut().take_finds();
+            let (is_for_memory, started) = (!finds.for_edges && !origin.is_given(), self.now());
             self.keep(id, input, origin, finds, cost.max(1))?;
+            self.logging.charge(if is_for_memory { self.now() - started } else { 0 });
         }
         calibration.map_or(Ok(()), |first| self.find_unstable_edges(input, &first.run))
+    }
+
+    /// When logging has used up its share, only a quick input with an edge that was never taken
+    /// gets more. The features of the others stay new, for one of their mutants to bring.
+    fn is_worth_logging(&self, first: &Calibration) -> bool {
+        self.logging.can_afford(first.cost, self.now())
+            || !self.is_slow(first.cost) && self.novelty().has_first_edge(&first.run)
     }
 
     fn find_unstable_edges(&mut self, input: &[u8], first: &Run) -> Result<()> {
@@ -124,7 +133,9 @@ impl Campaign<'_> {
     ) -> Result<()> {
         let (number, name) = match origin {
             Origin::Resumed { number, name } => (number, name.to_owned()),
-            Origin::Seed { .. } => self.folder.add(Shelf::Queue, &self.describe(origin), input)?,
+            Origin::Seed { .. } | Origin::Lightened { .. } => {
+                self.folder.add(Shelf::Queue, &self.describe(origin), input)?
+            }
             _ => self.folder.add(
                 Shelf::Queue,
                 &(self.describe(origin) + &why_kept(&finds)),
@@ -134,7 +145,9 @@ impl Campaign<'_> {
         self.count_find(origin, &finds);
         let member = self.add_to_schedule(id, input.len(), origin, &finds, cost);
         let depth = match origin {
-            Origin::Mutant { parent, .. } => self.entries[parent.0].depth + 1,
+            Origin::Mutant { parent, .. } | Origin::Lightened { parent } => {
+                self.entries[parent.0].depth + 1
+            }
             _ => 1,
         };
         self.totals.max_depth = self.totals.max_depth.max(depth);
@@ -174,7 +187,7 @@ impl Campaign<'_> {
         let is_member = finds.for_edges
             || self.build == Feedback::Address
             || self.schedule.edges.len() == 0
-            || matches!(origin, Origin::Seed { .. });
+            || matches!(origin, Origin::Seed { .. } | Origin::Lightened { .. });
         if is_member {
             return Some(self.schedule.edges.add(id, cost, len, &self.executor.run().hits));
         }
@@ -185,7 +198,7 @@ impl Campaign<'_> {
     fn count_find(&mut self, origin: Origin, finds: &Finds) {
         let totals = &mut self.totals;
         match origin {
-            Origin::Seed { .. } | Origin::Resumed { .. } => {}
+            Origin::Seed { .. } | Origin::Resumed { .. } | Origin::Lightened { .. } => {}
             Origin::Imported(_) => totals.imported += 1,
             Origin::Mutant { .. } => {
                 totals.found += 1;

@@ -5,6 +5,7 @@ mod entry;
 mod failures;
 mod importing;
 mod keeping;
+mod lightening;
 mod rechecking;
 mod reporting;
 mod screening;
@@ -144,7 +145,7 @@ impl<'a> Campaign<'a> {
             folder,
             state: StdState::new(rand, Corpus::new(), Corpus::new(), &mut feedback, &mut ())?,
             fuzzer: StdFuzzer::new(QueueScheduler::new(), feedback, ()),
-            executor: ChannelExecutor::new(client, clock, options.timeout.limit, logging.flags),
+            executor: ChannelExecutor::new(client, clock, options.timeout.limit),
             entries: Vec::new(),
             schedule: Schedule::new(strategy.uses(Signals::EDGE)),
             logging,

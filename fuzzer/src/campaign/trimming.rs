@@ -75,7 +75,8 @@ impl Campaign<'_> {
             return Ok(());
         };
         let keeps_features = features.is_empty()
-            || self.finishes(turn, &trimmed, listing, "trim")?
+            || !self.is_slow(cost)
+                && self.finishes(turn, &trimmed, listing, "trim")?
                 && features.iter().all(|feature| self.executor.run().shows(feature));
 
         // A slow run during trimming may have been kept, and have replaced this entry.
@@ -121,7 +122,8 @@ impl Campaign<'_> {
         let mut input = turn.parent.clone();
         let (mut best, mut runs) = (None, 0);
         let mut block = input.len().next_power_of_two() / 2;
-        while block > 0 && runs + input.len() / block <= MAX_RUNS {
+        let max_runs = self.affordable_runs(MAX_RUNS, turn.cost);
+        while block > 0 && runs + input.len() / block <= max_runs {
             // From the end, since a removal shifts only what follows it.
             let mut end = input.len();
             while end >= block && input.len() >= shortest + block {

@@ -20,12 +20,14 @@ const LEAST_TURN_COST: u64 = 2 * MILLISECOND;
 const MOST_RUNS: u64 = 1024;
 /// A turn is cut short when its runs have cost this many times its due.
 const MOST_OVERRUN: u64 = 3;
+/// A run is slow when it costs this many usual ones.
+const SLOW_FACTOR: u64 = 4;
 
 /// The automatic time-out is this many times the cost of the entry, or of a usual one.
 const TIMEOUT_FACTOR: u64 = 8;
 const LEAST_TIMEOUT: Duration = Duration::from_millis(20);
 
-const MUTANTS_PER_DONOR: usize = 8;
+const MUTANTS_PER_DONOR: usize = 16;
 /// A harness's own mutator knows the format, so it gets most batches.
 const CUSTOM_MUTATOR_SHARE: f64 = 0.75;
 const CUSTOM_CROSS_OVER_SHARE: f64 = 0.15;
@@ -54,6 +56,7 @@ impl Campaign<'_> {
         let parent = self.input_of(id, purpose)?;
         let mut turn = Turn { id, purpose, parent, cost: self.entries[id.0].cost };
         self.trim_if_due(&mut turn)?;
+        self.lighten_if_due(&turn)?;
         self.compare_if_due(&turn)?;
 
         let (members, runs) = (self.schedule.edges.len(), self.executor.runs);
@@ -80,9 +83,24 @@ impl Campaign<'_> {
         Duration::from_nanos(TIMEOUT_FACTOR * cost).max(LEAST_TIMEOUT).min(timeout.limit)
     }
 
+    pub(super) fn turn_cost(&self) -> u64 {
+        (USUAL_RUNS * self.schedule.edges.usual_cost()).max(LEAST_TURN_COST)
+    }
+
+    pub(super) fn is_slow(&self, cost: u64) -> bool {
+        self.affordable_runs(USUAL_RUNS as usize, cost) < USUAL_RUNS as usize
+    }
+
+    /// How many of `runs` to make when each costs `cost`. One slow entry could otherwise use up a
+    /// whole allowance.
+    pub(super) fn affordable_runs(&self, runs: usize, cost: u64) -> usize {
+        let slow = SLOW_FACTOR * self.turn_cost() / USUAL_RUNS;
+        (runs as u64 * slow / cost.max(slow)) as usize
+    }
+
     /// Returns how many times its due the turn cost.
     fn run_mutants(&mut self, turn: &Turn) -> Result<f64> {
-        let due = (USUAL_RUNS * self.schedule.edges.usual_cost()).max(LEAST_TURN_COST);
+        let due = self.turn_cost();
         let mut left = (due / turn.cost).clamp(1, MOST_RUNS) as usize;
         let (mut spent, mut cost) = (0, turn.cost);
         while left > 0 && spent < MOST_OVERRUN * due && !self.is_over() {

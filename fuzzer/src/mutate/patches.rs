@@ -5,7 +5,7 @@ use super::edits::replace;
 use libafl_bolts::rands::{Rand, StdRand};
 use memchr::memmem;
 use memrezz_abi::channel::Comparison;
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -43,7 +43,7 @@ pub struct Plan {
     pub passed_over: usize,
     /// Strings that the target compared a part of the input with.
     pub words: Vec<Vec<u8>>,
-    operands: HashSet<usize>,
+    operands: FxHashSet<usize>,
 }
 
 /// Remembers how often each operand has been tried, to spend the runs on new ones.
@@ -66,7 +66,7 @@ impl Patcher {
     ) -> Plan {
         let mut finder =
             Finder { input, max_len, rand, found: Vec::new(), words: Vec::new(), passed_over: 0 };
-        let (mut operands, mut examined) = (HashSet::new(), 0);
+        let (mut operands, mut examined) = (FxHashSet::default(), 0);
         for comparison in distinct(comparisons) {
             let keys = [0, 1].map(|side| history_key(comparison, side));
             let tries = f64::from(self.history[keys[0]].max(self.history[keys[1]]));
@@ -92,7 +92,7 @@ impl Patcher {
         }
         let Finder { mut found, words, passed_over, rand, .. } = finder;
         found.sort_by_cached_key(|(matched, _)| (std::cmp::Reverse(*matched.min(&4)), rand.next()));
-        let mut seen = HashSet::new();
+        let mut seen = FxHashSet::default();
         let patches =
             found.into_iter().map(|(_, patch)| patch).filter(|patch| seen.insert(patch.clone()));
         Plan { patches: patches.collect(), passed_over, words, operands }
@@ -111,7 +111,8 @@ fn history_key(comparison: &Comparison, side: usize) -> usize {
 
 /// The last comparisons come first: they are where the run got stuck.
 fn distinct(comparisons: &[Comparison]) -> impl Iterator<Item = &Comparison> {
-    let (mut seen, mut per_site) = (HashSet::new(), HashMap::<u32, usize>::new());
+    let mut seen = FxHashSet::default();
+    let mut per_site = FxHashMap::<u32, usize>::default();
     comparisons.iter().rev().filter(move |comparison| {
         let count = per_site.entry(comparison.site).or_default();
         let key = (comparison.site, comparison.operand(0), comparison.operand(1));
