@@ -78,6 +78,8 @@ struct Campaign<'a> {
     schedule: Schedule,
     logging: Logging,
     build: Feedback,
+    /// How many times their due the last turns took.
+    recent_overrun: f64,
 
     havoc: Havoc<State>,
     dictionary: Dictionary,
@@ -150,6 +152,7 @@ impl<'a> Campaign<'a> {
             schedule: Schedule::new(strategy.uses(Signals::EDGE)),
             logging,
             build,
+            recent_overrun: 1.0,
             havoc: Havoc::new(),
             dictionary,
             length_limit: LengthLimit::new(options.max_len),

@@ -2,7 +2,7 @@
 
 use super::Campaign;
 use super::entry::Origin;
-use crate::client::{Failure, MAX_BATCH_LEN};
+use crate::client::MAX_BATCH_LEN;
 use crate::cost::MILLISECOND;
 use crate::executor::LOG_ACCESSES;
 use anyhow::Result;
@@ -10,6 +10,7 @@ use memrezz_abi::signal::Signals;
 
 /// Long enough to make the hand-over negligible, and short enough that finds are used soon.
 const BATCH_COST: u64 = 3 * MILLISECOND;
+const MOST_BATCH_COST: u64 = 10 * BATCH_COST;
 const MEASURED_RUNS: usize = 16;
 
 impl Campaign<'_> {
@@ -33,8 +34,8 @@ impl Campaign<'_> {
             }
             let finished = failed.map_or(end, |(slot, _)| slot);
             (first..finished).try_for_each(|slot| self.follow_up(slot, origin))?;
-            // Where one mutant hangs, others of the same parent are likely to.
-            if let Some((_, Failure::Timeout | Failure::Lost)) = failed {
+            // Where some mutants hang, more of the same parent are likely to.
+            if spent > MOST_BATCH_COST {
                 break;
             }
             first = finished + 1;

@@ -26,6 +26,11 @@ const SLOW_FACTOR: u64 = 4;
 /// The automatic time-out is this many times the cost of the entry, or of a usual one.
 const TIMEOUT_FACTOR: u64 = 8;
 const LEAST_TIMEOUT: Duration = Duration::from_millis(20);
+/// A busy machine would often pass this one by chance, so it applies only while turns take
+/// several times their due: then a few slow mutants are using most of the time.
+const LEAST_TIGHT_TIMEOUT: Duration = Duration::from_millis(3);
+const TIGHTENING_OVERRUN: f64 = 2.0;
+const OVERRUN_WEIGHT: f64 = 0.02;
 
 const MUTANTS_PER_DONOR: usize = 16;
 /// A harness's own mutator knows the format, so it gets most batches.
@@ -61,6 +66,7 @@ impl Campaign<'_> {
 
         let (members, runs) = (self.schedule.edges.len(), self.executor.runs);
         let overrun = self.run_mutants(&turn)?;
+        self.recent_overrun += OVERRUN_WEIGHT * (overrun - self.recent_overrun);
         let finds = self.schedule.edges.len() - members;
         if finds == 0 {
             self.length_limit.note_barren_runs((self.executor.runs - runs) as usize);
@@ -80,7 +86,12 @@ impl Campaign<'_> {
             return timeout.limit;
         }
         let cost = cost.max(self.schedule.edges.usual_cost());
-        Duration::from_nanos(TIMEOUT_FACTOR * cost).max(LEAST_TIMEOUT).min(timeout.limit)
+        let least = if self.recent_overrun > TIGHTENING_OVERRUN {
+            LEAST_TIGHT_TIMEOUT
+        } else {
+            LEAST_TIMEOUT
+        };
+        Duration::from_nanos(TIMEOUT_FACTOR * cost).max(least).min(timeout.limit)
     }
 
     pub(super) fn turn_cost(&self) -> u64 {
