@@ -92,7 +92,8 @@ impl Campaign<'_> {
                 None => self.logging.unlogged(self.executor.cost),
             };
             let finds = self.fuzzer.feedback_mut().take_finds();
-            let (is_for_memory, started) = (!finds.for_edges && !origin.is_given(), self.now());
+            let (is_for_memory, started) =
+                (!finds.for_edges && !origin.is_kept_anyway(), self.now());
             self.keep(id, input, origin, finds, cost.max(1))?;
             self.logging.charge(if is_for_memory { self.now() - started } else { 0 });
         }
