@@ -26,12 +26,6 @@ pub const SUSPECT: &str = "__memrezz_suspect";
 pub const CHECK: &str = "__memrezz_check";
 /// `void (void *address, size_t size, uint32_t is_store)`
 pub const CHECK_RANGE: &str = "__memrezz_check_range";
-/// `void *(void *, const void *, size_t)`, checked
-pub const MEMCPY: &str = "__memrezz_memcpy";
-/// `void *(void *, const void *, size_t)`, checked
-pub const MEMMOVE: &str = "__memrezz_memmove";
-/// `void *(void *, int, size_t)`, checked
-pub const MEMSET: &str = "__memrezz_memset";
 
 /// `void (void *object, size_t size)`: fills a stack object with tokens as its scope ends.
 pub const END_SCOPE: &str = "__memrezz_end_scope";

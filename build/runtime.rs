@@ -1,0 +1,73 @@
+//! Reduces the runtime to one object, whose only global symbols are its interface. A Rust archive
+//! would also replace parts of the target's libm.
+
+use crate::llvm::Llvm;
+use crate::{run, static_library};
+use anyhow::Result;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+const OWN_PREFIX: &str = "__memrezz_";
+/// Marks a function that takes the place of a library's.
+const EXPORT_PREFIX: &str = "__memrezz_export_";
+const HARNESS_MAIN: &str = "__memrezz_harness_main";
+/// What the Rust compiler calls by itself must not reach the checked copies.
+const UNCHECKED: [&str; 6] = ["memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen"];
+
+/// All code goes in one section, so that reports can tell the runtime's frames from the program's.
+/// Data goes in few, which keeps it on few pages.
+const SCRIPT: &str = "SECTIONS {
+    memrezz_text 0 : { *(.text .text.*) }
+    .rodata 0 : { *(.rodata .rodata.*) }
+    .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
+    .data 0 : { *(.data .data.*) }
+    .bss.memrezz_sink 0 : { *(.bss.__memrezz_edge_sink) }
+    .bss 0 : { *(.bss .bss.*) }
+    /DISCARD/ : { *(.llvmbc .llvmcmd .llvm_addrsig .debug_*) }
+}";
+
+pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
+    let symbolizer = llvm.programs.join("llvm-symbolizer");
+    let archive =
+        static_library("memrezz-rt", work, |cargo| cargo.env("MEMREZZ_SYMBOLIZER", symbolizer))?;
+    let (script, merged) = (out.join("runtime.ld"), out.join("merged.o"));
+    fs::write(&script, SCRIPT)?;
+    run(Command::new("ld")
+        .args(["-r", "--force-group-allocation", "-u", HARNESS_MAIN])
+        .args(UNCHECKED.map(|name| format!("--wrap={name}")))
+        .arg("-T")
+        .arg(&script)
+        .arg("-o")
+        .args([&merged, &archive]))?;
+
+    let symbols = run(llvm
+        .tool("llvm-nm")
+        .args(["--defined-only", "--extern-only", "--just-symbol-name"])
+        .arg(&merged))?;
+    let own: Vec<_> = symbols.lines().filter(|name| name.starts_with(OWN_PREFIX)).collect();
+    let public = |name: &str| name.strip_prefix(EXPORT_PREFIX).unwrap_or(name).to_owned();
+    fs::write(
+        out.join("exports.txt"),
+        format!("{{\n{}}};\n", own.iter().map(|name| public(name) + ";\n").collect::<String>()),
+    )?;
+
+    // A program's own definition wins over a weak one.
+    let stand_ins: Vec<_> = own.iter().filter(|name| name.starts_with(EXPORT_PREFIX)).collect();
+    let runtime = out.join("runtime.o");
+    run(llvm
+        .tool("llvm-objcopy")
+        .args(own.iter().map(|name| format!("--keep-global-symbol={name}")))
+        .args(stand_ins.iter().flat_map(|name| {
+            [format!("--weaken-symbol={name}"), format!("--redefine-sym={name}={}", public(name))]
+        }))
+        .args([&merged, &runtime]))?;
+    run(llvm
+        .tool("llvm-objcopy")
+        .args([
+            format!("--weaken-symbol={HARNESS_MAIN}"),
+            format!("--redefine-sym={HARNESS_MAIN}=main"),
+        ])
+        .args([runtime, out.join("harness.o")]))?;
+    Ok(())
+}

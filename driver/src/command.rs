@@ -1,0 +1,84 @@
+//! Adds MemRezz's arguments to the user's.
+
+use crate::request::Request;
+use crate::settings::Settings;
+use memrezz_abi::module::Sanitizer;
+use std::ffi::OsString;
+use std::path::Path;
+
+/// AFL++'s macros for deferred and persistent runs. The labels keep C++ from mangling the names.
+const AFL_MACROS: [&str; 7] = [
+    "-D__AFL_HAVE_MANUAL_CONTROL=1",
+    "-D__AFL_COMPILER=1",
+    "-D__AFL_FUZZ_INIT()=extern int memrezz_needs_no_declarations",
+    "-D__AFL_INIT()=__extension__({ extern void memrezz_afl_init(void) __asm__(\"__memrezz_afl_init\"); memrezz_afl_init(); })",
+    "-D__AFL_LOOP(runs)=__extension__({ extern int memrezz_afl_loop(unsigned) __asm__(\"__memrezz_afl_loop\"); memrezz_afl_loop(runs); })",
+    "-D__AFL_FUZZ_TESTCASE_BUF=__extension__({ extern unsigned char *memrezz_afl_buffer __asm__(\"__memrezz_afl_buffer\"); memrezz_afl_buffer; })",
+    "-D__AFL_FUZZ_TESTCASE_LEN=__extension__({ extern unsigned memrezz_afl_length(void) __asm__(\"__memrezz_afl_length\"); memrezz_afl_length(); })",
+];
+
+/// The front end must believe that ASan is on. Only then does it mark scopes, honour `no_sanitize`
+/// and ignore lists, and keep the optimiser from widening loads. ASan's own pass is left idle.
+const AS_FOR_ASAN: [&str; 6] = [
+    "-fsanitize=address",
+    "-fsanitize-address-use-after-scope",
+    "-mllvm",
+    "-asan-constructor-kind=none",
+    "-mllvm",
+    "-asan-globals=0",
+];
+
+/// `files` is the folder that holds the pass and the runtime.
+pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsString> {
+    let with_file = |prefix: &str, name: &str| {
+        OsString::from_iter([prefix.as_ref(), files.join(name).as_os_str()])
+    };
+    let mut front_end = vec![with_file("-fpass-plugin=", "pass.so")];
+    if settings.sanitizer != Sanitizer::None && !request.declines_checks {
+        front_end.extend(AS_FOR_ASAN.map(OsString::from));
+    }
+    // These come first, so that the user's flags win.
+    let mut line = vec![OsString::from("--start-no-unused-arguments")];
+    line.extend(each_after("-Xclang", front_end));
+    for list in &request.ignore_lists {
+        let flag = OsString::from(format!("-fsanitize-ignorelist={list}"));
+        line.extend([flag.clone(), "-Xclang".into(), flag]);
+    }
+    if request.has_source {
+        // Reports need lines, and the stacks of allocations need frame pointers.
+        line.extend(
+            ["-gline-tables-only", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"]
+                .into_iter()
+                .chain(AFL_MACROS)
+                .map(OsString::from),
+        );
+    }
+    line.push("--end-no-unused-arguments".into());
+    let (mut early, mut late) = (Vec::new(), Vec::new());
+    if request.links_program {
+        // The program's archives come before the runtime, so that its own `getline` or `operator
+        // new` is still picked. But a harness must not pick up some archive's `main`.
+        if request.links_harness {
+            early.extend([with_file("", "harness.o"), "--undefined=LLVMFuzzerTestOneInput".into()]);
+        } else {
+            late.push(with_file("", "runtime.o"));
+        }
+        late.push(with_file("--dynamic-list=", "exports.txt"));
+        late.extend(
+            ["-lc", "-lgcc_s"]
+                .map(OsString::from)
+                .into_iter()
+                .filter(|_| request.omits_default_libraries),
+        );
+    }
+    line.into_iter()
+        .chain(each_after("-Xlinker", early))
+        .chain(request.arguments)
+        .chain(each_after("-Xlinker", late))
+        .chain(request.trailing)
+        .collect()
+}
+
+fn each_after(flag: &str, values: Vec<OsString>) -> impl Iterator<Item = OsString> {
+    values.into_iter().flat_map(move |value| [flag.into(), value])
+}

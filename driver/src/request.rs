@@ -1,0 +1,249 @@
+//! Reads what a command line asks of the compiler.
+
+use anyhow::{Result, bail, ensure};
+use std::ffi::OsString;
+use std::path::Path;
+
+/// Options whose value is the next argument, which is therefore no input file.
+#[rustfmt::skip]
+const TAKE_A_VALUE: &[&str] = &[
+    "-o", "-x", "-D", "-U", "-I", "-L", "-B", "-F", "-T", "-A", "-e", "-u", "-z", "-l", "-MF", "-MT", "-MQ", "-MJ",
+    "-include", "-include-pch", "-imacros", "-isystem", "-isystem-after", "-idirafter", "-iquote", "-iprefix",
+    "-isysroot", "-iwithprefix", "-iwithprefixbefore", "-iwithsysroot", "-ivfsoverlay", "-cxx-isystem",
+    "-Xclang", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xanalyzer", "-mllvm", "-target", "-arch", "-rpath",
+    "-resource-dir", "-working-directory", "-dumpdir", "-serialize-diagnostics", "--serialize-diagnostics",
+    "--sysroot", "--param", "--config", "--output", "--language", "--include",
+];
+const STOP_BEFORE_LINKING: &[&str] = &[
+    "-c",
+    "-S",
+    "-E",
+    "-M",
+    "-MM",
+    "-fsyntax-only",
+    "--precompile",
+    "--analyze",
+    "--compile",
+    "--preprocess",
+    "-emit-ast",
+];
+/// MemRezz does the work of these.
+const OWN_SANITIZERS: &[&str] =
+    &["address", "leak", "pointer-compare", "pointer-subtract", "fuzzer", "fuzzer-no-link"];
+/// These own the heap or the address space, as the runtime does.
+const RIVAL_SANITIZERS: &[&str] =
+    &["memory", "thread", "hwaddress", "kernel-address", "dataflow", "scudo"];
+/// Flags that start so tune ASan or libFuzzer, neither of which is there.
+const NEEDLESS: &[&str] = &[
+    "-fsanitize-address-",
+    "-fno-sanitize-address-",
+    "-fsanitize-coverage",
+    "-fno-sanitize-coverage",
+    "-shared-libasan",
+    "-static-libasan",
+    "-lasan",
+];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Request {
+    /// What clang gets, up to any `--`.
+    pub arguments: Vec<OsString>,
+    /// The `--` and the files after it.
+    pub trailing: Vec<OsString>,
+    pub ignore_lists: Vec<String>,
+    /// Whether some input is C or C++, not assembly or an object.
+    pub has_source: bool,
+    pub links_program: bool,
+    pub links_harness: bool,
+    pub omits_default_libraries: bool,
+    /// `-fno-sanitize=address` came last.
+    pub declines_checks: bool,
+}
+
+#[derive(PartialEq)]
+enum Input {
+    Source,
+    Header,
+    Other,
+}
+
+impl Input {
+    fn of(path: &str, language: &str) -> Self {
+        let extension =
+            Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or("");
+        match (language, extension) {
+            ("none", "h" | "H" | "hh" | "hpp" | "hxx") => Self::Header,
+            (
+                "none",
+                "c" | "C" | "cc" | "cp" | "cpp" | "CPP" | "cxx" | "c++" | "cppm" | "i" | "ii",
+            ) => Self::Source,
+            _ if language.ends_with("header") => Self::Header,
+            _ if language.starts_with('c') => Self::Source,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Request {
+    pub fn read(arguments: Vec<OsString>) -> Result<Self> {
+        let (mut request, mut arguments) = (Self::default(), arguments.into_iter());
+        let (mut inputs, mut language) = (Vec::new(), String::from("none"));
+        let (mut is_program, mut static_flag) = (true, None);
+        while let Some(argument) = arguments.next() {
+            let flag = argument.to_string_lossy().into_owned();
+            let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
+            let text = value
+                .as_ref()
+                .map(|value| value.to_string_lossy().into_owned())
+                .unwrap_or_default();
+            match flag.split_once('=').unwrap_or((&flag, &text)) {
+                ("--", _) => {
+                    inputs.extend(
+                        arguments
+                            .as_slice()
+                            .iter()
+                            .map(|path| Input::of(&path.to_string_lossy(), &language)),
+                    );
+                    request.trailing = [argument].into_iter().chain(arguments).collect();
+                    break;
+                }
+                (kind @ ("-fsanitize" | "-fno-sanitize"), list) => {
+                    request.read_sanitizers(kind, list)?;
+                    continue;
+                }
+                ("-fsanitize-ignorelist" | "-fsanitize-blacklist", path) => {
+                    request.ignore_lists.push(path.to_owned());
+                    continue;
+                }
+                _ if NEEDLESS.iter().any(|start| flag.starts_with(start)) => continue,
+                ("-x" | "--language", name) => name.clone_into(&mut language),
+                (name, _) if name.starts_with("-x") => name[2..].clone_into(&mut language),
+                ("-target" | "--target", target) => ensure!(
+                    target.starts_with("x86_64") && target.contains("linux"),
+                    unsupported(target)
+                ),
+                ("-m32" | "-mx32" | "-m16", _) => bail!(unsupported(&flag)),
+                ("-shared" | "--shared" | "-r", _) => is_program = false,
+                ("-static" | "--static" | "-static-pie", _) => static_flag = Some(flag.clone()),
+                ("-nostdlib" | "-nodefaultlibs" | "-nolibc", _) => {
+                    request.omits_default_libraries = true
+                }
+                (name, _) if STOP_BEFORE_LINKING.contains(&name) => is_program = false,
+                _ if flag == "-Xlinker" || flag.starts_with("-Wl,") => {
+                    is_program &= !flag.split(',').chain([text.as_str()]).any(|word| {
+                        matches!(word, "-r" | "-i" | "--relocatable" | "-shared" | "--shared")
+                    });
+                    inputs.push(Input::Other);
+                }
+                _ if flag.starts_with("-l") => inputs.push(Input::Other),
+                _ if flag == "-" || !flag.starts_with('-') => {
+                    inputs.push(Input::of(&flag, &language))
+                }
+                _ => {}
+            }
+            request.arguments.extend([argument].into_iter().chain(value));
+        }
+        request.has_source = inputs.iter().any(|input| *input != Input::Other);
+        request.links_program = is_program && inputs.iter().any(|input| *input != Input::Header);
+        if let Some(flag) = static_flag.filter(|_| request.links_program) {
+            bail!(
+                "{flag} cannot work: MemRezz checks calls into the C library by standing in for its functions, which takes \
+                 dynamic linking. Drop {flag}; your own libraries can stay static"
+            );
+        }
+        Ok(request)
+    }
+
+    /// Passes on the sanitizers that are clang's to provide, such as `undefined`.
+    fn read_sanitizers(&mut self, flag: &str, list: &str) -> Result<()> {
+        let is_on = flag == "-fsanitize";
+        for name in list.split(',') {
+            match name {
+                "address" => self.declines_checks = !is_on,
+                "fuzzer" => self.links_harness = is_on,
+                _ => ensure!(
+                    !is_on || !RIVAL_SANITIZERS.contains(&name),
+                    "-fsanitize={name} cannot share a program with MemRezz's runtime; make that build with clang itself"
+                ),
+            }
+        }
+        let others: Vec<_> =
+            list.split(',').filter(|name| !OWN_SANITIZERS.contains(name)).collect();
+        if !others.is_empty() {
+            self.arguments.push(format!("{flag}={}", others.join(",")).into());
+        }
+        Ok(())
+    }
+}
+
+fn unsupported(what: &str) -> String {
+    format!("cannot build for {what}: MemRezz supports x86-64 Linux only")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Request> {
+        Request::read(line.split(' ').map(OsString::from).collect())
+    }
+
+    #[test]
+    fn only_a_link_of_a_program_gets_the_runtime() {
+        for line in [
+            "a.c",
+            "a.o -o b",
+            "-xc - -o a",
+            "-lmain",
+            "-- a.c",
+            "-MD -MF a.d a.c",
+            "-Wl,--whole-archive,a.a",
+        ] {
+            assert!(read(line).unwrap().links_program, "{line}");
+        }
+        let others = [
+            "-c a.c",
+            "-v",
+            "--version",
+            "-o a -I b",
+            "a.h",
+            "-x c++-header a",
+            "-shared a.o",
+            "-r a.o",
+            "-Wl,-r a.o",
+            "-Xlinker -r a.o",
+            "-MM a.c",
+        ];
+        for line in others {
+            assert!(!read(line).unwrap().links_program, "{line}");
+        }
+    }
+
+    #[test]
+    fn its_own_sanitizers_are_taken_out_and_others_stay() {
+        let request = read("-fsanitize=address,undefined,fuzzer -fsanitize-address-use-after-scope -fsanitize=leak a.c").unwrap();
+        assert_eq!(request.arguments, ["-fsanitize=undefined", "a.c"]);
+        assert!(request.links_harness && !request.declines_checks);
+        assert!(!read("-fsanitize=fuzzer-no-link a.c").unwrap().links_harness);
+        assert!(read("-fsanitize=address -fno-sanitize=address a.c").unwrap().declines_checks);
+    }
+
+    #[test]
+    fn a_value_is_never_read_as_a_flag() {
+        let request = read("-o -static -Xclang -c a.c").unwrap();
+        assert!(request.links_program);
+        assert_eq!(request.arguments.len(), 5);
+    }
+
+    #[test]
+    fn what_cannot_work_is_refused_with_the_reason() {
+        for (line, reason) in [
+            ("-static a.c", "dynamic linking"),
+            ("-m32 -c a.c", "x86-64"),
+            ("-fsanitize=thread a.c", "clang itself"),
+        ] {
+            assert!(read(line).unwrap_err().to_string().contains(reason), "{line}");
+        }
+        assert!(read("-static -c a.c").is_ok());
+    }
+}

@@ -1,0 +1,134 @@
+// The plugin's entry point, and the few operations that LLVM's C API lacks.
+
+#include "llvm/Demangle/Demangle.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+#if __has_include("llvm/Plugins/PassPlugin.h")
+#include "llvm/Plugins/PassPlugin.h"
+#else
+#include "llvm/Passes/PassPlugin.h"
+#endif
+
+using namespace llvm;
+
+extern "C" void memrezz_instrument(LLVMModuleRef module);
+
+namespace {
+
+struct MemRezzPass : PassInfoMixin<MemRezzPass> {
+  static PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
+    memrezz_instrument(wrap(&module));
+    return PreservedAnalyses::none();
+  }
+
+  // Otherwise it would skip the functions of -O0.
+  static bool isRequired() { return true; }
+};
+
+// Before any constructor of the program's own, and after any of its destructors.
+constexpr int ModulePriority = 1;
+
+} // namespace
+
+extern "C" {
+
+LLVM_ATTRIBUTE_VISIBILITY_DEFAULT PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "MemRezz", "1", [](PassBuilder &builder) {
+            builder.registerOptimizerLastEPCallback(
+                [](ModulePassManager &passes, auto...) { passes.addPass(MemRezzPass()); });
+          }};
+}
+
+LLVMBasicBlockRef memrezz_split_block(LLVMValueRef before) {
+  auto *instruction = unwrap<Instruction>(before);
+  BasicBlock *head = instruction->getParent();
+  BasicBlock *tail = head->splitBasicBlock(instruction);
+  head->getTerminator()->eraseFromParent();
+  return wrap(tail);
+}
+
+void memrezz_split_critical_edges(LLVMValueRef function) {
+  SplitAllCriticalEdges(*unwrap<Function>(function),
+                        CriticalEdgeSplittingOptions().setIgnoreUnreachableDests());
+}
+
+bool memrezz_has_block_addresses(LLVMValueRef function) {
+  return any_of(*unwrap<Function>(function),
+                [](const BasicBlock &block) { return block.hasAddressTaken(); });
+}
+
+LLVMValueRef memrezz_clone_without_debug_info(LLVMValueRef function) {
+  auto *original = unwrap<Function>(function);
+  // CloneFunction would copy all the debug information first.
+  Function *clone = Function::Create(original->getFunctionType(), GlobalValue::InternalLinkage,
+                                     original->getAddressSpace(), "", original->getParent());
+  ValueToValueMapTy values;
+  for (auto [from, to] : zip(original->args(), clone->args()))
+    values[&from] = &to;
+  SmallVector<BasicBlock *> blocks;
+  for (BasicBlock &block : *original) {
+    blocks.push_back(CloneBasicBlock(&block, values, "", clone));
+    values[&block] = blocks.back();
+  }
+  stripDebugInfo(*clone);
+  remapInstructionsInBlocks(blocks, values);
+  clone->setAttributes(original->getAttributes());
+  clone->setCallingConv(original->getCallingConv());
+  clone->setComdat(original->getComdat());
+  if (original->hasPersonalityFn())
+    clone->setPersonalityFn(original->getPersonalityFn());
+  return wrap(clone);
+}
+
+void memrezz_call_like(LLVMValueRef call, LLVMValueRef function) {
+  auto *instruction = unwrap<CallInst>(call);
+  auto *callee = unwrap<Function>(function);
+  instruction->setAttributes(callee->getAttributes().removeFnAttributes(callee->getContext()));
+  instruction->setCallingConv(callee->getCallingConv());
+}
+
+bool memrezz_is_exempt_global(LLVMValueRef global) {
+  const auto *variable = unwrap<GlobalVariable>(global);
+  return variable->hasImplicitSection() || variable->getAddressSpace() != 0 ||
+         (variable->hasSanitizerMetadata() && variable->getSanitizerMetadata().NoAddress);
+}
+
+LLVMValueRef memrezz_replace_global(LLVMValueRef global, LLVMValueRef initializer) {
+  auto *old = unwrap<GlobalVariable>(global);
+  auto *value = unwrap<Constant>(initializer);
+  auto *fresh = new GlobalVariable(*old->getParent(), value->getType(), old->isConstant(),
+                                   old->getLinkage(), value, "", old);
+  fresh->copyAttributesFrom(old);
+  fresh->setAlignment(old->getParent()->getDataLayout().getPreferredAlign(old));
+  fresh->copyMetadata(old, 0);
+  fresh->setComdat(old->getComdat());
+  fresh->takeName(old);
+  old->replaceAllUsesWith(fresh);
+  old->eraseFromParent();
+  return wrap(fresh);
+}
+
+void memrezz_set_local(LLVMValueRef global) { unwrap<GlobalValue>(global)->setDSOLocal(true); }
+
+bool memrezz_may_become_library(LLVMModuleRef module) {
+  return unwrap(module)->getPICLevel() != PICLevel::NotPIC &&
+         unwrap(module)->getPIELevel() == PIELevel::Default;
+}
+
+void memrezz_run_at_load(LLVMModuleRef module, LLVMValueRef function) {
+  appendToGlobalCtors(*unwrap(module), unwrap<Function>(function), ModulePriority);
+}
+
+void memrezz_run_at_unload(LLVMModuleRef module, LLVMValueRef function) {
+  appendToGlobalDtors(*unwrap(module), unwrap<Function>(function), ModulePriority);
+}
+
+size_t memrezz_demangle(const char *name, size_t length, char *buffer, size_t capacity) {
+  return demangle(std::string_view(name, length)).copy(buffer, capacity);
+}
+
+} // extern "C"

@@ -1,0 +1,260 @@
+//! Token checks.
+
+use crate::emit::{Built, Emitter};
+use crate::shim;
+use inkwell::IntPredicate::{EQ, NE, UGE, ULE, ULT};
+use inkwell::values::{FunctionValue, IntValue, PointerValue};
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::symbols;
+use memrezz_abi::token::{BOUNDARY_MASK, TAG, WORD};
+use memrezz_static_filter::ir::{self, Opcode, TypeKind, Value};
+use memrezz_static_filter::{Access, Check, Group, Plan, Size, Transfer};
+
+const LAST_OF_WORD: i64 = WORD as i64 - 1;
+const PAGE: u64 = 4096;
+
+/// Library functions that the back end could expand into unchecked loads and stores.
+const EXPANDABLE: [&[u8]; 9] = [
+    b"bcmp", b"memchr", b"memcmp", b"mempcpy", b"stpcpy", b"strcmp", b"strcpy", b"strlen",
+    b"strnlen",
+];
+
+pub fn add<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) {
+    // From the back, each split moves only the instructions up to the last one. Groups before the
+    // same instruction still need their order.
+    for same_place in plan.groups.chunk_by(|a, b| a.place == b.place).rev() {
+        same_place.iter().for_each(|group| add_group(emitter, plan, group));
+    }
+    for verdict in plan.verdicts.iter().filter(|verdict| verdict.check == Check::Call) {
+        check_by_call(emitter, &verdict.access);
+    }
+}
+
+pub fn shape<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access) -> IntValue<'ctx> {
+    let Size::Fixed(size) = access.size else {
+        unreachable!("only fixed sizes are checked inline")
+    };
+    emitter.int32(symbols::shape(size as u32, access.is_store))
+}
+
+fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group<'ctx>) {
+    let anchor = group.anchor.basic().into_pointer_value();
+    let test = |index: usize| match emitter.sanitizer {
+        Sanitizer::TokenPaper => {
+            fails_published_check(emitter, emitter.offset(anchor, group.probes[index]))
+        }
+        _ => {
+            let tag = emitter.load_volatile(
+                emitter.i8,
+                tag_byte(emitter, anchor, group.misalignment, group.probes[index]),
+            );
+            emitter.compare(EQ, tag, TAG.into())
+        }
+    };
+    emitter.rarely(group.place, group.probes.len(), test, || {
+        for member in &group.members {
+            let access = &plan.verdicts[member.verdict].access;
+            if let Some(location) =
+                access.instruction.instruction().and_then(|access| access.get_debug_location())
+            {
+                emitter.builder.set_current_debug_location(location);
+            }
+            emitter.call(
+                symbols::SUSPECT,
+                &[emitter.offset(anchor, member.offset).into(), shape(emitter, access).into()],
+            );
+        }
+    });
+}
+
+/// The top byte of the word that holds the byte at `offset`.
+fn tag_byte<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    anchor: PointerValue<'ctx>,
+    misalignment: Option<i64>,
+    offset: i64,
+) -> PointerValue<'ctx> {
+    match misalignment {
+        Some(misalignment) => {
+            emitter.offset(anchor, ((misalignment + offset) | LAST_OF_WORD) - misalignment)
+        }
+        None => {
+            let byte = emitter.address(emitter.offset(anchor, offset));
+            emitter.at(emitter.builder.build_or(byte, emitter.int(LAST_OF_WORD as u64), "").built())
+        }
+    }
+}
+
+/// ReZZan's check: the byte's word is a token, or the next is one whose boundary excludes the byte.
+/// A next word on another page is not read.
+fn fails_published_check<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    byte: PointerValue<'ctx>,
+) -> IntValue<'ctx> {
+    let (builder, byte, token) = (&emitter.builder, emitter.address(byte), emitter.token());
+    let and = |value, mask| builder.build_and(value, emitter.int(mask), "").built();
+    let difference = |word| {
+        builder.build_xor(emitter.load_volatile(emitter.i64, emitter.at(word)), token, "").built()
+    };
+    let word = and(byte, !BOUNDARY_MASK);
+    let next = builder.build_int_add(word, emitter.int(WORD as u64), "").built();
+    let next = builder
+        .build_select(emitter.compare(EQ, and(next, PAGE - 1), 0), word, next, "")
+        .built()
+        .into_int_value();
+    let (is_token, boundary) =
+        (emitter.compare(ULE, difference(word), BOUNDARY_MASK), difference(next));
+    let is_past = builder.build_int_compare(UGE, and(byte, BOUNDARY_MASK), boundary, "").built();
+    builder
+        .build_or(
+            is_token,
+            builder.build_and(is_past, emitter.compare(NE, boundary, 0), "").built(),
+            "",
+        )
+        .built()
+}
+
+/// For an access that has no inline check. Memory intrinsics become checked library calls instead.
+pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
+    if library_function(access.instruction).is_some() {
+        return;
+    }
+    emitter.before(access.instruction);
+    let check = |pointer: PointerValue<'ctx>, size: IntValue<'ctx>| {
+        emitter.call(
+            symbols::CHECK_RANGE,
+            &[pointer.into(), size.into(), emitter.int32(access.is_store.into()).into()],
+        );
+    };
+    match access.size {
+        Size::Fixed(size) => check(access.pointer.basic().into_pointer_value(), emitter.int(size)),
+        Size::Variable(size) => check(
+            access.pointer.basic().into_pointer_value(),
+            emitter.widen(size.basic().into_int_value()),
+        ),
+        Size::Masked { mask, bytes } => {
+            for lane in 0..mask.ty().lanes() {
+                let of = |vector: Value<'ctx>| {
+                    emitter
+                        .builder
+                        .build_extract_element(
+                            vector.basic().into_vector_value(),
+                            emitter.int32(lane),
+                            "",
+                        )
+                        .built()
+                };
+                let pointer = match access.pointer.ty().kind() {
+                    TypeKind::LLVMVectorTypeKind => of(access.pointer).into_pointer_value(),
+                    _ => emitter.offset(
+                        access.pointer.basic().into_pointer_value(),
+                        i64::from(lane) * bytes as i64,
+                    ),
+                };
+                let size = emitter
+                    .builder
+                    .build_select(of(mask).into_int_value(), emitter.int(bytes), emitter.int(0), "")
+                    .built();
+                check(pointer, size.into_int_value());
+            }
+        }
+    }
+}
+
+/// The function that does an intrinsic's work, unless the intrinsic must not become a call.
+fn library_function(instruction: Value) -> Option<&'static str> {
+    let transfer = Transfer::of(instruction)?;
+    let is_plain = instruction
+        .callee_name()
+        .split(|&byte| byte == b'.')
+        .skip(2)
+        .all(|part| matches!(part, b"p0" | b"i32" | b"i64"));
+    is_plain.then_some(match transfer {
+        Transfer::Copy => "memcpy",
+        Transfer::Move => "memmove",
+        Transfer::Set => "memset",
+    })
+}
+
+/// Makes sure that what the runtime's library functions must see reaches them as a call. If the
+/// function `logs`, that includes short comparisons, which are otherwise checked inline.
+pub fn leave_to_library<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    function: FunctionValue<'ctx>,
+    plan: &Plan<'ctx>,
+    is_checked: bool,
+    logs: bool,
+) {
+    let by_instruction =
+        plan.verdicts.chunk_by(|a, b| a.access.instruction == b.access.instruction);
+    let inline: rustc_hash::FxHashSet<_> =
+        plan.verdicts.iter().map(|verdict| verdict.access.instruction).collect();
+    for call in ir::instructions(function).filter(|call| EXPANDABLE.contains(&call.callee_name())) {
+        if logs || is_checked && !inline.contains(&call) {
+            shim::mark_call(call, emitter.attribute("nobuiltin"));
+        }
+    }
+    for verdicts in by_instruction.filter(|_| is_checked) {
+        let instruction = verdicts[0].access.instruction;
+        let Some(name) = library_function(instruction) else { continue };
+        let call = || {
+            let [to, second, size] = [0, 1, 2].map(|index| instruction.operand(index).basic());
+            let widened = || {
+                emitter
+                    .builder
+                    .build_int_z_extend(second.into_int_value(), emitter.i32, "")
+                    .built()
+                    .into()
+            };
+            let second = if second.is_int_value() { widened() } else { second };
+            emitter.call_library(name, &[to, second, emitter.widen(size.into_int_value()).into()]);
+        };
+        let may_overlap =
+            name == "memcpy" && may_overlap(instruction.operand(0), instruction.operand(1));
+        match verdicts[0].access.size {
+            Size::Fixed(size) if verdicts.iter().all(|verdict| verdict.check != Check::Call) => {
+                if may_overlap {
+                    emitter.rarely(instruction, 1, |_| overlaps(emitter, instruction, size), call);
+                }
+            }
+            _ => {
+                emitter.before(instruction);
+                call();
+                instruction.instruction().expect("a call").erase_from_basic_block();
+            }
+        }
+    }
+}
+
+/// Two pointers cannot overlap if one is into a named object and the other is into another, or
+/// came from the caller before this frame existed.
+fn may_overlap(to: Value, from: Value) -> bool {
+    fn root(pointer: Value) -> Value {
+        std::iter::successors(Some(pointer), |each| {
+            (each.opcode() == Some(Opcode::LLVMGetElementPtr)).then(|| each.operand(0))
+        })
+        .take(16)
+        .last()
+        .unwrap_or(pointer)
+    }
+    let (to, from) = (root(to), root(from));
+    let is_slot = |root: Value| root.allocated_type().is_some();
+    let is_named = |root: Value| is_slot(root) || root.global_variable().is_some();
+    let is_from_caller = |root: Value| root.opcode().is_none();
+    let is_constant = from.global_variable().is_some_and(|global| global.is_constant());
+    let are_apart = is_named(to) && is_named(from)
+        || is_slot(to) && is_from_caller(from)
+        || is_slot(from) && is_from_caller(to);
+    to == from || !are_apart && !is_constant
+}
+
+fn overlaps<'ctx>(emitter: &Emitter<'_, 'ctx>, copy: Value<'ctx>, size: u64) -> IntValue<'ctx> {
+    let [to, from] =
+        [0, 1].map(|index| emitter.address(copy.operand(index).basic().into_pointer_value()));
+    let distance = emitter.builder.build_int_sub(to, from, "").built();
+    emitter.compare(
+        ULT,
+        emitter.builder.build_int_add(distance, emitter.int(size - 1), "").built(),
+        2 * size - 1,
+    )
+}

@@ -1,0 +1,123 @@
+//! Comparisons: which are worth logging, and the constants that they give the dictionary.
+
+use crate::emit::Emitter;
+use inkwell::IntPredicate::{EQ, NE};
+use inkwell::values::FunctionValue;
+use memrezz_abi::channel::MAX_OPERAND_BYTES;
+use memrezz_abi::symbols;
+use memrezz_static_filter::ir::{self, Opcode, Value};
+use std::collections::BTreeSet;
+
+pub fn find(function: FunctionValue) -> Vec<Value> {
+    ir::instructions(function).filter(|&instruction| is_worth_logging(instruction)).collect()
+}
+
+/// Whether a logging run must do something other than a plain one.
+pub fn has_any(function: FunctionValue) -> bool {
+    ir::instructions(function)
+        .any(|each| is_worth_logging(each) || matches!(each.callee_name(), b"memcmp" | b"bcmp"))
+}
+
+/// Mutation finds 0, 1 and -1 by itself, and a loop's counter is not in the input.
+fn is_worth_logging(instruction: Value) -> bool {
+    let is_dull = |operand: Value| matches!(operand.signed(), Some(-1..=1)) || is_counter(operand);
+    let has_integers = || {
+        matches!(instruction.operand(0).ty().bits(), Some(8..=64))
+            && instruction.metadata("nosanitize").is_none()
+    };
+    match instruction.opcode() {
+        Some(Opcode::LLVMICmp) => has_integers() && !instruction.operands().any(is_dull),
+        Some(Opcode::LLVMSwitch) => has_integers() && instruction.cases().next().is_some(),
+        _ => false,
+    }
+}
+
+fn is_counter(value: Value) -> bool {
+    let is_step = |step: Value, phi: Value| {
+        step.opcode() == Some(Opcode::LLVMAdd)
+            && step.operand(0) == phi
+            && step.operand(1).is_constant()
+    };
+    match value.opcode() {
+        Some(Opcode::LLVMPHI) => value.operands().any(|step| is_step(step, value)),
+        Some(Opcode::LLVMAdd) => {
+            let phi = value.operand(0);
+            phi.opcode() == Some(Opcode::LLVMPHI)
+                && is_step(value, phi)
+                && phi.operands().any(|step| step == value)
+        }
+        _ => false,
+    }
+}
+
+pub fn log<'ctx>(emitter: &Emitter<'_, 'ctx>, comparison: Value<'ctx>) {
+    let operand = |index| emitter.widen(comparison.operand(index).basic().into_int_value()).into();
+    let bytes = emitter
+        .int32(comparison.operand(0).ty().bits().unwrap_or(64).div_ceil(8).next_power_of_two())
+        .into();
+    if comparison.opcode() == Some(Opcode::LLVMICmp) {
+        emitter.call(symbols::LOG_COMPARISON, &[operand(0), operand(1), bytes]);
+    } else {
+        let cases: Vec<_> = comparison.cases().filter_map(Value::unsigned).collect();
+        let table: Vec<_> =
+            [cases.len() as u64].into_iter().chain(cases).flat_map(u64::to_le_bytes).collect();
+        emitter.call(symbols::LOG_SWITCH, &[operand(0), emitter.constant(&table, 8).into(), bytes]);
+    }
+}
+
+/// Each word as its length and its bytes.
+pub fn dictionary(functions: &[FunctionValue]) -> Vec<u8> {
+    let mut words = BTreeSet::new();
+    for instruction in functions.iter().flat_map(|&function| ir::instructions(function)) {
+        match instruction.opcode() {
+            Some(Opcode::LLVMICmp)
+                if matches!(
+                    instruction.instruction().and_then(|each| each.get_icmp_predicate()),
+                    Some(EQ | NE)
+                ) =>
+            {
+                words.extend(magic_number(instruction.operand(1)));
+            }
+            Some(Opcode::LLVMSwitch) => words.extend(instruction.cases().filter_map(magic_number)),
+            _ if compares_text(instruction) => {
+                let limit = instruction
+                    .arguments()
+                    .nth(2)
+                    .and_then(Value::unsigned)
+                    .map(|limit| limit as usize);
+                words.extend(
+                    instruction.arguments().take(3).filter_map(|argument| text(argument, limit)),
+                );
+            }
+            _ => {}
+        }
+    }
+    words.into_iter().flat_map(|word: Vec<u8>| [word.len() as u8].into_iter().chain(word)).collect()
+}
+
+/// Programs wrap the library's comparisons in their own, under like names.
+fn compares_text(call: Value) -> bool {
+    let name = String::from_utf8_lossy(call.callee_name()).to_ascii_lowercase();
+    ["cmp", "compare", "equal", "strstr", "casestr", "memmem"]
+        .iter()
+        .any(|part| name.contains(part))
+}
+
+/// Mutation soon guesses a number that has fewer than three telling bytes.
+fn magic_number(constant: Value) -> Option<Vec<u8>> {
+    let mut bytes = constant.unsigned()?.to_le_bytes().to_vec();
+    bytes.truncate(constant.ty().bits()? as usize / 8);
+    (bytes.iter().filter(|byte| !matches!(byte, 0 | 0xFF)).count() >= 3).then_some(bytes)
+}
+
+fn text(pointer: Value, limit: Option<usize>) -> Option<Vec<u8>> {
+    let bytes = Value::of(
+        pointer.global_variable().filter(|global| global.is_constant())?.get_initializer()?,
+    )
+    .bytes()?;
+    let bytes = match limit {
+        Some(limit) if limit <= bytes.len() => &bytes[..limit],
+        _ => bytes.strip_suffix(b"\0").unwrap_or(bytes),
+    };
+    (2..=MAX_OPERAND_BYTES).contains(&bytes.len()).then(|| bytes.to_vec())
+}

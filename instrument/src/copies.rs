@@ -1,0 +1,73 @@
+//! The second copy of a function, which runs while the fuzzer wants a log.
+
+use crate::emit::{Built, Emitter};
+use crate::shim;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
+use inkwell::values::{BasicValue, FunctionValue};
+use memrezz_abi::symbols;
+use memrezz_static_filter::ir::{self, Opcode, Value};
+
+pub const SUFFIX: &str = ".memrezz.logging";
+
+/// Variable arguments cannot be passed on, tables of labels point into the original, and assembly
+/// may define symbols. A function that loops over inputs stays in one copy for many runs.
+pub fn is_possible(function: FunctionValue) -> bool {
+    let is_unique = |instruction: Value| {
+        let has_symbols = instruction
+            .assembly()
+            .is_some_and(|text| text.iter().any(|byte| b":.=".contains(byte)));
+        let spans_runs = [symbols::AFL_LOOP, symbols::AFL_INIT]
+            .iter()
+            .any(|name| instruction.callee_name() == name.as_bytes());
+        has_symbols || spans_runs || instruction.opcode() == Some(Opcode::LLVMCallBr)
+    };
+    !function.get_type().is_var_arg()
+        && !shim::has_block_addresses(function)
+        && !ir::instructions(function).any(is_unique)
+}
+
+/// Calls into the runtime take most of the copy's time, so it is compiled the quick way.
+pub fn make<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    function: FunctionValue<'ctx>,
+) -> FunctionValue<'ctx> {
+    let copy = shim::clone_without_debug_info(function);
+    copy.as_global_value().set_name(&format!("{}{SUFFIX}", function.get_name().to_string_lossy()));
+    for name in ["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"] {
+        copy.remove_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name));
+    }
+    for name in ["optnone", "noinline", "cold"] {
+        copy.add_attribute(AttributeLoc::Function, emitter.attribute(name));
+    }
+    copy
+}
+
+/// Sends the function's callers on to its copy while the run logs.
+pub fn divert<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    function: FunctionValue<'ctx>,
+    copy: FunctionValue<'ctx>,
+) {
+    emitter.gather_slots(function);
+    emitter.rarely(
+        emitter.entry(function),
+        1,
+        |_| emitter.is_logging(),
+        || {
+            let arguments: Vec<_> =
+                ir::parameters(function).map(|parameter| parameter.basic().into()).collect();
+            let call = emitter.builder.build_call(copy, &arguments, "").built();
+            shim::call_like(call, copy);
+            // The back end mishandles by-value arguments in a forced tail call.
+            if ir::parameters(function).all(|parameter| parameter.by_value_type().is_none()) {
+                call.set_tail_call_kind(LLVMTailCallKindMustTail);
+            }
+            let result = call.try_as_basic_value().basic();
+            emitter
+                .builder
+                .build_return(result.as_ref().map(|result| result as &dyn BasicValue))
+                .built();
+        },
+    );
+}

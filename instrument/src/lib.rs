@@ -1,0 +1,170 @@
+//! The LLVM pass. It runs once, after optimisation, and adds edge counters, token checks, redzones,
+//! and the logging of accesses and comparisons.
+//!
+//! Logging goes into a second copy of each function. So a run that logs nothing, as most do, pays
+//! one test for each call.
+
+mod checks;
+mod comparisons;
+mod copies;
+mod edges;
+mod emit;
+mod frames;
+mod globals;
+mod logging;
+mod registration;
+mod settings;
+mod shim;
+mod statistics;
+
+use emit::Emitter;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::llvm_sys::prelude::LLVMModuleRef;
+use inkwell::module::{Linkage, Module};
+use inkwell::values::FunctionValue;
+use logging::Logger;
+use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_static_filter::ir::Value;
+use memrezz_static_filter::{Log, Options, Plan, plan};
+use settings::Settings;
+use statistics::Statistics;
+use std::mem::ManuallyDrop;
+
+/// # Safety
+/// `module` is a live module that nothing else uses during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn memrezz_instrument(module: LLVMModuleRef) {
+    // SAFETY: the caller's promise. The module is only borrowed, so it is never dropped.
+    let module = ManuallyDrop::new(unsafe { Module::new(module) });
+    if !registration::is_instrumented(&module) {
+        instrument(&module, Settings::from_environment());
+    }
+    // Clang's own ASan pass comes next, and must find nothing to do.
+    for function in module.get_functions() {
+        function.remove_enum_attribute(
+            AttributeLoc::Function,
+            Attribute::get_named_enum_kind_id("sanitize_address"),
+        );
+    }
+}
+
+fn instrument(module: &Module, settings: Settings) {
+    let resolvers = shim::ifunc_resolvers(module);
+    let functions: Vec<_> = module
+        .get_functions()
+        .filter(|&function| has_own_code(function) && !resolvers.contains(&Value::of(function)))
+        .collect();
+    let variables: Vec<_> = module.get_globals().collect();
+    let dictionary = comparisons::dictionary(&functions);
+    let emitter = Emitter::new(module, settings.sanitizer);
+    let mut pass = Pass {
+        emitter: &emitter,
+        options: Options {
+            filters_logs: settings.filters_logs,
+            merges_logs: settings.feedback == Feedback::Tuned,
+            merges_checks: settings.sanitizer != Sanitizer::TokenPaper
+                && module.get_function("__asan_poison_memory_region").is_none(),
+        },
+        logger: Logger::new(&emitter, settings.feedback),
+        edges: 0,
+        statistics: Statistics::default(),
+        globals: globals::Exposure::default(),
+    };
+    functions.iter().for_each(|&function| pass.instrument(function));
+    let guarded = globals::guard(&emitter, &variables, &pass.globals);
+    pass.statistics.guarded_globals = guarded.len();
+    let summary = registration::Summary {
+        edges: pass.edges,
+        sites: pass.logger.sites,
+        globals: guarded,
+        dictionary,
+    };
+    registration::add(&emitter, settings, &functions, &summary);
+    if settings.prints_statistics {
+        pass.statistics.print(module.get_source_file_name(), summary.edges);
+    }
+}
+
+/// An ifunc's resolver runs before the runtime does, and a naked function has no frame.
+fn has_own_code(function: FunctionValue) -> bool {
+    let is_exempt = ["naked", "disable_sanitizer_instrumentation"]
+        .iter()
+        .any(|name| Value::of(function).has_attribute(name));
+    function.count_basic_blocks() > 0
+        && function.get_linkage() != Linkage::AvailableExternally
+        && !is_exempt
+}
+
+struct Pass<'a, 'ctx> {
+    emitter: &'a Emitter<'a, 'ctx>,
+    options: Options,
+    logger: Logger<'a, 'ctx>,
+    edges: u32,
+    statistics: Statistics,
+    globals: globals::Exposure<'ctx>,
+}
+
+impl<'ctx> Pass<'_, 'ctx> {
+    fn instrument(&mut self, function: FunctionValue<'ctx>) {
+        let emitter = self.emitter;
+        // The front end leaves the attribute off for `no_sanitize` and for an ignore list.
+        let is_checked = emitter.sanitizer != Sanitizer::None
+            && Value::of(function).has_attribute("sanitize_address");
+        // What the optimiser has inferred about the function's effects no longer holds.
+        for name in ["memory", "speculatable"] {
+            function.remove_enum_attribute(
+                AttributeLoc::Function,
+                Attribute::get_named_enum_kind_id(name),
+            );
+        }
+        edges::count(emitter, function, &mut self.edges);
+        let own_plan = plan(function, &emitter.layout, self.options);
+        self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
+        self.globals.add(&own_plan);
+        let has_logs = self.has_logs(function, &own_plan, is_checked);
+        let copy =
+            (has_logs && copies::is_possible(function)).then(|| copies::make(emitter, function));
+        if let Some(copy) = copy {
+            let plan = plan(copy, &emitter.layout, self.options);
+            self.globals.add(&plan);
+            self.logger.instrument_copy(copy, &plan, is_checked);
+            checks::leave_to_library(emitter, copy, &plan, is_checked, true);
+            self.guard_stack(copy, &plan, is_checked, true);
+        } else if has_logs {
+            self.logger.instrument_in_place(function, &own_plan);
+        }
+        if is_checked {
+            checks::add(emitter, &own_plan);
+        }
+        checks::leave_to_library(
+            emitter,
+            function,
+            &own_plan,
+            is_checked,
+            has_logs && copy.is_none(),
+        );
+        self.guard_stack(function, &own_plan, is_checked, has_logs && copy.is_none());
+        if let Some(copy) = copy {
+            copies::divert(emitter, function, copy);
+        }
+    }
+
+    fn has_logs(&self, function: FunctionValue<'ctx>, plan: &Plan<'ctx>, is_checked: bool) -> bool {
+        let has_sites = plan.verdicts.iter().any(|verdict| matches!(verdict.log, Log::Needed(_)));
+        let has_frame = is_checked && !plan.exposed.is_empty();
+        self.logger.logs_accesses() && (has_sites || has_frame) || comparisons::has_any(function)
+    }
+
+    /// Comes last, because it replaces stack slots that the plan refers to.
+    fn guard_stack(
+        &self,
+        function: FunctionValue<'ctx>,
+        plan: &Plan<'ctx>,
+        is_checked: bool,
+        may_log: bool,
+    ) {
+        if is_checked {
+            frames::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
+        }
+    }
+}

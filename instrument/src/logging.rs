@@ -1,0 +1,123 @@
+//! The calls that log loads, stores and comparisons.
+
+use crate::emit::{Built, Emitter};
+use crate::{checks, comparisons};
+use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
+use memrezz_abi::module::{Feedback, Module};
+use memrezz_abi::symbols;
+use memrezz_static_filter::{Check, Log, Plan, Size, Verdict};
+
+pub struct Logger<'a, 'ctx> {
+    emitter: &'a Emitter<'a, 'ctx>,
+    feedback: Feedback,
+    /// How many accesses the module logs so far.
+    pub sites: u32,
+}
+
+impl<'a, 'ctx> Logger<'a, 'ctx> {
+    pub fn new(emitter: &'a Emitter<'a, 'ctx>, feedback: Feedback) -> Self {
+        Self { emitter, feedback, sites: 0 }
+    }
+
+    pub fn logs_accesses(&self) -> bool {
+        self.feedback != Feedback::None
+    }
+
+    fn is_logged(&self, verdict: &Verdict) -> bool {
+        self.logs_accesses()
+            && matches!(verdict.log, Log::Needed(_))
+            && !matches!(verdict.access.size, Size::Masked { .. })
+    }
+
+    /// In a function's logging copy, one call both checks and logs an access.
+    pub fn instrument_copy(
+        &mut self,
+        copy: FunctionValue<'ctx>,
+        plan: &Plan<'ctx>,
+        is_checked: bool,
+    ) {
+        let emitter = self.emitter;
+        for comparison in comparisons::find(copy) {
+            emitter.before(comparison);
+            comparisons::log(emitter, comparison);
+        }
+        for verdict @ Verdict { access, check, log } in &plan.verdicts {
+            if is_checked && *check == Check::Call {
+                checks::check_by_call(emitter, access);
+            }
+            emitter.before(access.instruction);
+            if is_checked && *check == Check::Inline {
+                let (pointer, shape) =
+                    (access.pointer.basic(), checks::shape(emitter, access).into());
+                if self.is_logged(verdict) && *log == Log::Needed(None) {
+                    emitter.call(symbols::CHECK_AND_LOG, &[pointer, shape, self.new_site().into()]);
+                    continue;
+                }
+                emitter.call(symbols::CHECK, &[pointer, shape]);
+            }
+            if self.is_logged(verdict) {
+                self.log(verdict);
+            }
+        }
+    }
+
+    /// For a function that cannot be copied: each call stands behind a test of its own.
+    pub fn instrument_in_place(&mut self, function: FunctionValue<'ctx>, plan: &Plan<'ctx>) {
+        let emitter = self.emitter;
+        for comparison in comparisons::find(function).into_iter().rev() {
+            emitter.rarely(
+                comparison,
+                1,
+                |_| emitter.is_logging(),
+                || comparisons::log(emitter, comparison),
+            );
+        }
+        for verdict in plan.verdicts.iter().rev() {
+            if self.is_logged(verdict) {
+                emitter.rarely(
+                    verdict.access.instruction,
+                    1,
+                    |_| emitter.is_logging(),
+                    || self.log(verdict),
+                );
+            }
+        }
+    }
+
+    fn new_site(&mut self) -> IntValue<'ctx> {
+        let emitter = self.emitter;
+        let field = emitter.offset(
+            emitter.descriptor.as_pointer_value(),
+            std::mem::offset_of!(Module, first_site) as i64,
+        );
+        self.sites += 1;
+        emitter
+            .builder
+            .build_int_add(
+                emitter.load(emitter.i32, field).into_int_value(),
+                emitter.int32(self.sites - 1),
+                "",
+            )
+            .built()
+    }
+
+    fn log(&mut self, Verdict { access, log, .. }: &Verdict<'ctx>) {
+        let emitter = self.emitter;
+        let size = match access.size {
+            Size::Variable(size) => emitter.widen(size.basic().into_int_value()),
+            Size::Fixed(size) | Size::Masked { bytes: size, .. } => emitter.int(size),
+        };
+        let mut arguments: Vec<BasicValueEnum> = vec![
+            access.pointer.basic(),
+            size.into(),
+            self.new_site().into(),
+            emitter.int32(access.is_store.into()).into(),
+        ];
+        if let Log::Needed(Some((object, size))) = *log {
+            arguments.extend([object.basic(), emitter.int(size).into()]);
+            emitter.call(symbols::LOG_WITHIN, &arguments);
+        } else {
+            emitter.call(symbols::LOG, &arguments);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The module's descriptor, and the constructor that hands it to the runtime.
+
+use crate::emit::{Built, Emitter};
+use crate::settings::Settings;
+use crate::shim;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::module::{FlagBehavior, Linkage, Module};
+use inkwell::types::BasicTypeEnum;
+use inkwell::values::{BasicValueEnum, FunctionValue, GlobalValue, StructValue};
+use inkwell::{AddressSpace, GlobalVisibility};
+use memrezz_abi::module::{MAX_MODULE_EDGES, Sanitizer};
+use memrezz_abi::symbols;
+use memrezz_static_filter::ir::Value;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const FLAG: &str = "memrezz.instrumented";
+const NO_RUNTIME: &str = "MemRezz: this program uses instrumented code but lacks the runtime; link the program with memrezz-cc or memrezz-c++\n";
+
+pub struct Summary<'ctx> {
+    pub edges: u32,
+    pub sites: u32,
+    pub globals: Vec<StructValue<'ctx>>,
+    pub dictionary: Vec<u8>,
+}
+
+/// Bitcode that has been through the pass may come back to the compiler.
+pub fn is_instrumented(module: &Module) -> bool {
+    module.get_flag(FLAG).is_some()
+}
+
+/// The fields follow `memrezz_abi::module::Module`.
+pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
+    let context = module.get_context();
+    let [pointer, half, word]: [BasicTypeEnum; 3] = [
+        context.ptr_type(AddressSpace::default()).into(),
+        context.i32_type().into(),
+        context.i64_type().into(),
+    ];
+    let fields = [
+        pointer, half, half, half, half, half, half, word, pointer, pointer, word, pointer, word,
+        pointer,
+    ];
+    let descriptor = module.add_global(context.struct_type(&fields, false), None, "memrezz.module");
+    descriptor.set_linkage(Linkage::Internal);
+    descriptor
+}
+
+pub fn add<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    settings: Settings,
+    functions: &[FunctionValue<'ctx>],
+    summary: &Summary<'ctx>,
+) {
+    let (module, source) = (emitter.module, emitter.module.get_source_file_name().to_bytes());
+    let names = functions.iter().map(|function| function.get_name().to_bytes());
+    let identity = names
+        .chain([source])
+        .fold(summary.edges.into(), |hash, name| xxh3_64_with_seed(name, hash));
+    let null = emitter.pointer.const_null();
+    let globals = summary.globals.first().map_or(null, |first| {
+        emitter.private_constant(first.get_type().const_array(&summary.globals)).as_pointer_value()
+    });
+    let fields: [BasicValueEnum; 14] = [
+        emitter
+            .runtime_variable(symbols::EDGE_SINK, emitter.i8.array_type(MAX_MODULE_EDGES as u32))
+            .into(),
+        emitter.int32(0).into(),
+        emitter.int32(memrezz_abi::VERSION).into(),
+        emitter.int32(settings.sanitizer as u32).into(),
+        emitter.int32(settings.feedback as u32).into(),
+        emitter.int32(summary.edges.min(MAX_MODULE_EDGES as u32)).into(),
+        emitter.int32(summary.sites).into(),
+        emitter.int(identity).into(),
+        emitter.c_string(source).into(),
+        globals.into(),
+        emitter.int(summary.globals.len() as u64).into(),
+        emitter.constant(&summary.dictionary, 1).into(),
+        emitter.int(summary.dictionary.len() as u64).into(),
+        null.into(),
+    ];
+    emitter.descriptor.set_initializer(&emitter.context.const_struct(&fields, false));
+    link_interface(emitter);
+    shim::run_at_load(module, hook(emitter, "memrezz.load", symbols::REGISTER_MODULE));
+    if emitter.may_become_library {
+        shim::run_at_unload(module, hook(emitter, "memrezz.unload", symbols::UNREGISTER_MODULE));
+    }
+    let is_sanitized = settings.sanitizer != Sanitizer::None;
+    announce(
+        emitter,
+        if is_sanitized { symbols::SANITIZER } else { symbols::UNSANITIZED },
+        settings.sanitizer as u32,
+    );
+    let uses = [
+        (symbols::AFL_LOOP, symbols::USES_AFL_LOOP),
+        (symbols::AFL_INIT, symbols::USES_AFL_INIT),
+        (symbols::AFL_BUFFER, symbols::USES_AFL_BUFFER),
+    ];
+    for (symbol, announcement) in uses {
+        if module.get_function(symbol).is_some() || module.get_global(symbol).is_some() {
+            announce(emitter, announcement, 1);
+        }
+    }
+    module.add_basic_value_flag(FLAG, FlagBehavior::Override, emitter.int32(1));
+    // Newer versions of clang's own ASan pass leave such a module alone.
+    if module.get_flag("nosanitize_address").is_none() {
+        module.add_basic_value_flag("nosanitize_address", FlagBehavior::Override, emitter.int32(1));
+    }
+}
+
+/// The program's own calls into the runtime must link as the pass's do.
+fn link_interface(emitter: &Emitter) {
+    let symbols = emitter
+        .module
+        .get_functions()
+        .map(FunctionValue::as_global_value)
+        .chain(emitter.module.get_globals());
+    for symbol in symbols.filter(|symbol| symbol.is_declaration() && emitter.may_become_library) {
+        if ["__asan_", "__lsan_", "__sanitizer_", symbols::PREFIX]
+            .iter()
+            .any(|start| symbol.get_name().to_bytes().starts_with(start.as_bytes()))
+        {
+            emitter.link_to_runtime(symbol);
+        }
+    }
+}
+
+/// Defines a symbol that the runtime can see before any constructor has run.
+fn announce(emitter: &Emitter, name: &str, value: u32) {
+    let symbol = emitter.module.add_global(emitter.i32, None, name);
+    symbol.set_initializer(&emitter.int32(value));
+    symbol.set_constant(true);
+    symbol.set_linkage(Linkage::WeakAny);
+    symbol.set_visibility(GlobalVisibility::Hidden);
+}
+
+/// A function that passes the descriptor to the runtime's function `callee`.
+fn hook<'ctx>(emitter: &Emitter<'_, 'ctx>, name: &str, callee: &str) -> FunctionValue<'ctx> {
+    const ASYNCHRONOUS: u64 = 2;
+    let function = emitter.module.add_function(
+        name,
+        emitter.context.void_type().fn_type(&[], false),
+        Some(Linkage::Internal),
+    );
+    function.add_attribute(
+        AttributeLoc::Function,
+        emitter
+            .context
+            .create_enum_attribute(Attribute::get_named_enum_kind_id("uwtable"), ASYNCHRONOUS),
+    );
+    emitter.builder.position_at_end(emitter.context.append_basic_block(function, ""));
+    emitter.builder.unset_current_debug_location();
+    let call = Value::of(emitter.call(callee, &[emitter.descriptor.as_pointer_value().into()]));
+    emitter.builder.build_return(None).built();
+    if let Some(runtime) =
+        call.callee().filter(|_| emitter.may_become_library && callee == symbols::REGISTER_MODULE)
+    {
+        let is_missing =
+            |_| emitter.builder.build_is_null(runtime.basic().into_pointer_value(), "").built();
+        emitter.rarely(call, 1, is_missing, || {
+            let message = emitter.c_string(NO_RUNTIME.as_bytes());
+            emitter.call_library(
+                "write",
+                &[
+                    emitter.int32(2).into(),
+                    message.into(),
+                    emitter.int(NO_RUNTIME.len() as u64).into(),
+                ],
+            );
+            emitter.call_library("_exit", &[emitter.int32(2).into()]);
+        });
+    }
+    function
+}

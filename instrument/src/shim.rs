@@ -1,0 +1,139 @@
+//! Safe names for the operations of `shim.cpp`, and for those of the C API that inkwell lacks.
+//!
+//! Every call is sound because its arguments are live values of the kinds that the types promise.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use inkwell::basic_block::BasicBlock;
+use inkwell::llvm_sys::LLVMLinkage;
+use inkwell::llvm_sys::core::*;
+use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
+use inkwell::module::Module;
+use inkwell::types::AsTypeRef;
+use inkwell::values::{
+    AsValueRef, CallSiteValue, FunctionValue, GlobalValue, PointerValue, StructValue,
+};
+use memrezz_static_filter::ir::Value;
+
+unsafe extern "C" {
+    fn memrezz_split_block(before: LLVMValueRef) -> LLVMBasicBlockRef;
+    fn memrezz_split_critical_edges(function: LLVMValueRef);
+    fn memrezz_has_block_addresses(function: LLVMValueRef) -> bool;
+    fn memrezz_clone_without_debug_info(function: LLVMValueRef) -> LLVMValueRef;
+    fn memrezz_call_like(call: LLVMValueRef, function: LLVMValueRef);
+    fn memrezz_is_exempt_global(global: LLVMValueRef) -> bool;
+    fn memrezz_replace_global(global: LLVMValueRef, initializer: LLVMValueRef) -> LLVMValueRef;
+    fn memrezz_set_local(global: LLVMValueRef);
+    fn memrezz_may_become_library(module: LLVMModuleRef) -> bool;
+    fn memrezz_run_at_load(module: LLVMModuleRef, function: LLVMValueRef);
+    fn memrezz_run_at_unload(module: LLVMModuleRef, function: LLVMValueRef);
+    fn memrezz_demangle(name: *const u8, length: usize, buffer: *mut u8, capacity: usize) -> usize;
+}
+
+/// Moves `instruction` and what follows it into a new block. The old one is left with no end.
+pub fn split_before<'ctx>(instruction: Value<'ctx>) -> BasicBlock<'ctx> {
+    assert!(instruction.instruction().is_some());
+    unsafe { BasicBlock::new(memrezz_split_block(instruction.as_value_ref())) }
+        .expect("a new block")
+}
+
+pub fn split_critical_edges(function: FunctionValue) {
+    unsafe { memrezz_split_critical_edges(function.as_value_ref()) }
+}
+
+pub fn has_block_addresses(function: FunctionValue) -> bool {
+    unsafe { memrezz_has_block_addresses(function.as_value_ref()) }
+}
+
+/// An internal, unnamed copy that the linker keeps or drops with the original.
+pub fn clone_without_debug_info(function: FunctionValue) -> FunctionValue {
+    unsafe { FunctionValue::new(memrezz_clone_without_debug_info(function.as_value_ref())) }
+        .expect("a function")
+}
+
+/// Gives a call the convention and the parameter attributes of `function`.
+pub fn call_like(call: CallSiteValue, function: FunctionValue) {
+    unsafe { memrezz_call_like(call.as_value_ref(), function.as_value_ref()) }
+}
+
+/// Whether a global variable is marked `no_sanitize`, or is placed by a pragma.
+pub fn is_exempt(global: GlobalValue) -> bool {
+    unsafe { memrezz_is_exempt_global(global.as_value_ref()) }
+}
+
+/// Gives a global variable an initializer of another type, which takes a new variable.
+pub fn replace_global<'ctx>(
+    global: GlobalValue<'ctx>,
+    initializer: StructValue<'ctx>,
+) -> GlobalValue<'ctx> {
+    unsafe {
+        GlobalValue::new(memrezz_replace_global(global.as_value_ref(), initializer.as_value_ref()))
+    }
+}
+
+/// An address for this module's own definition, even if another takes over its name.
+pub fn private_alias<'ctx>(module: &Module<'ctx>, global: GlobalValue<'ctx>) -> PointerValue<'ctx> {
+    unsafe {
+        let alias = LLVMAddAlias2(
+            module.as_mut_ptr(),
+            global.get_value_type().as_type_ref(),
+            0,
+            global.as_value_ref(),
+            c"".as_ptr(),
+        );
+        LLVMSetLinkage(alias, LLVMLinkage::LLVMPrivateLinkage);
+        PointerValue::new(alias)
+    }
+}
+
+pub fn set_local(global: GlobalValue) {
+    unsafe { memrezz_set_local(global.as_value_ref()) }
+}
+
+pub fn may_become_library(module: &Module) -> bool {
+    unsafe { memrezz_may_become_library(module.as_mut_ptr()) }
+}
+
+pub fn run_at_load(module: &Module, function: FunctionValue) {
+    unsafe { memrezz_run_at_load(module.as_mut_ptr(), function.as_value_ref()) }
+}
+
+pub fn run_at_unload(module: &Module, function: FunctionValue) {
+    unsafe { memrezz_run_at_unload(module.as_mut_ptr(), function.as_value_ref()) }
+}
+
+pub fn ifunc_resolvers<'ctx>(module: &Module<'ctx>) -> Vec<Value<'ctx>> {
+    let present = |ifunc: LLVMValueRef| Some(ifunc).filter(|ifunc| !ifunc.is_null());
+    std::iter::successors(
+        present(unsafe { LLVMGetFirstGlobalIFunc(module.as_mut_ptr()) }),
+        |&ifunc| present(unsafe { LLVMGetNextGlobalIFunc(ifunc) }),
+    )
+    .map(|ifunc| Value::of(unsafe { PointerValue::new(LLVMGetGlobalIFuncResolver(ifunc)) }))
+    .collect()
+}
+
+/// For two values of one type.
+pub fn replace_uses(old: Value, new: Value) {
+    assert!(old.ty() == new.ty());
+    unsafe { LLVMReplaceAllUsesWith(old.as_value_ref(), new.as_value_ref()) }
+}
+
+pub fn mark_call(call: Value, attribute: inkwell::attributes::Attribute) {
+    assert!(call.is_call());
+    unsafe {
+        LLVMAddCallSiteAttribute(
+            call.as_value_ref(),
+            inkwell::llvm_sys::LLVMAttributeFunctionIndex,
+            attribute.as_mut_ptr(),
+        )
+    }
+}
+
+/// Names of templates can be very long, and are cut.
+pub fn demangle(name: &[u8]) -> Vec<u8> {
+    let mut buffer = vec![0; 160];
+    let length =
+        unsafe { memrezz_demangle(name.as_ptr(), name.len(), buffer.as_mut_ptr(), buffer.len()) };
+    buffer.truncate(length);
+    buffer
+}

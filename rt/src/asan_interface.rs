@@ -1,0 +1,95 @@
+//! The functions of `<sanitizer/asan_interface.h>` and its kin that programs call when they see
+//! that they are built with a sanitizer.
+
+use crate::check::{self, poison};
+use crate::sys::peek;
+use crate::{heap, leaks, report};
+use core::ffi::{c_char, c_int};
+
+export! {
+    fn __asan_poison_memory_region(address: usize, size: usize) {
+        poison::poison(address..address + size);
+    }
+
+    fn __asan_unpoison_memory_region(address: usize, size: usize) {
+        poison::unpoison(address..address + size);
+    }
+
+    fn __asan_region_is_poisoned(address: usize, size: usize) -> usize {
+        check::find_fault_in_buffer(address, size).map_or(0, |fault| fault.address)
+    }
+
+    fn __asan_address_is_poisoned(address: usize) -> c_int {
+        check::find_fault_in_buffer(address, 1).is_some().into()
+    }
+
+    fn __asan_load_cxx_array_cookie(cookie: usize) -> usize {
+        check::read(c"operator delete[]", cookie, size_of::<usize>());
+        peek(cookie)
+    }
+
+    fn __sanitizer_print_stack_trace() {
+        report::print_stack();
+    }
+
+    fn __sanitizer_set_death_callback(callback: Option<extern "C" fn()>) {
+        report::DEATH_CALLBACK.set(callback);
+    }
+
+    fn __sanitizer_get_allocated_size(address: usize) -> usize {
+        heap::object_at(address).map_or(0, |object| object.len())
+    }
+
+    fn __sanitizer_get_ownership(address: usize) -> c_int {
+        heap::object_at(address).is_some_and(|object| object.start == address).into()
+    }
+
+    fn __sanitizer_get_current_allocated_bytes() -> usize {
+        heap::POOL.lock().live_bytes()
+    }
+
+    fn __lsan_do_leak_check() {
+        leaks::check_and_die();
+    }
+
+    fn __lsan_do_recoverable_leak_check() -> c_int {
+        leaks::check().into()
+    }
+
+    fn __lsan_ignore_object(address: usize) {
+        leaks::ignore(address);
+    }
+
+    fn __lsan_disable() {
+        report::depot::pause();
+    }
+
+    fn __lsan_enable() {
+        report::depot::resume();
+    }
+
+    fn __sanitizer_set_report_path(path: *const c_char) {
+        report::redirect(crate::sys::c_string(path));
+    }
+}
+
+/// Calls that tell ASan what this runtime finds out for itself, or has no use for.
+macro_rules! needless {
+    ($($name:ident = $result:literal,)*) => { export! { $(fn $name() -> usize { $result })* } };
+}
+
+needless! {
+    __asan_addr_is_in_fake_stack = 0,
+    __asan_get_current_fake_stack = 0,
+    __asan_handle_no_return = 0,
+    __asan_poison_cxx_array_cookie = 0,
+    __lsan_register_root_region = 0,
+    __lsan_unregister_root_region = 0,
+    __sanitizer_annotate_contiguous_container = 0,
+    __sanitizer_annotate_double_ended_contiguous_container = 0,
+    __sanitizer_finish_switch_fiber = 0,
+    __sanitizer_purge_allocator = 0,
+    __sanitizer_start_switch_fiber = 0,
+    __sanitizer_verify_contiguous_container = 1,
+    __sanitizer_verify_double_ended_contiguous_container = 1,
+}

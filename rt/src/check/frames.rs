@@ -1,0 +1,197 @@
+//! Finding the guarded frame around a stack address, and telling whether it is still live.
+//!
+//! Tokens outlive their frames after `longjmp`, `throw` and thread exit, and get copied when a
+//! register is spilled. Nothing hunts for them. A token counts only if it lies in a redzone of a
+//! frame whose call is still in progress.
+
+use crate::report::unwind;
+use crate::sys::{self, PAGE, c_string, peek, round_down, round_up, view};
+use crate::threads;
+use crate::tokens::{Block, TOKEN};
+use core::ffi::{CStr, c_char};
+use core::ops::{ControlFlow, Range};
+use memrezz_abi::frame::*;
+use memrezz_abi::token::{self, MIN_REDZONE, WORD};
+
+/// Frames larger than this are not found on a stack of unknown extent.
+const LONGEST_SEARCH: usize = 16 << 20;
+
+#[derive(Clone)]
+pub struct StackObject {
+    pub bytes: Range<usize>,
+    pub frame: Frame,
+    /// Its place among the frame's objects.
+    pub index: usize,
+}
+
+impl StackObject {
+    pub fn error_kind(&self, address: usize) -> &'static str {
+        if self.frame.layout().is_none() {
+            "dynamic-stack-buffer-overflow"
+        } else if self.bytes.contains(&address) {
+            "stack-use-after-scope"
+        } else if address < self.bytes.start && self.index == 0 {
+            "stack-buffer-underflow"
+        } else {
+            "stack-buffer-overflow"
+        }
+    }
+
+    fn is_out_of_scope(&self) -> bool {
+        peek::<u64>(round_up(self.bytes.end, WORD) + MARK_OFFSET) == *TOKEN | MARK_OUT_OF_SCOPE
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub start: usize,
+    header: Header,
+}
+
+impl Frame {
+    /// For a header that was written a moment ago.
+    pub fn new(start: usize) -> Self {
+        Self { start, header: peek(start) }
+    }
+
+    /// The frame whose first redzone has its mark at `mark`, if its header and its end are whole.
+    fn marked_at(mark: usize) -> Option<Self> {
+        let redzone = mark - MARK_OFFSET;
+        let start = redzone - size_of::<Header>();
+        let can_read = |address: usize| {
+            round_down(address, PAGE) == round_down(mark, PAGE)
+                || is_live_main_stack(address)
+                || sys::is_readable(address)
+        };
+        if !can_read(start) || !can_read(redzone + MIN_REDZONE - 1) {
+            return None;
+        }
+        let frame = Self::new(start);
+        let layout = frame.header.layout;
+        let has_layout = layout % 2 == 1 && layout < 1 << 48
+            || layout.is_multiple_of(WORD)
+                && sys::is_readable(layout)
+                && peek::<u64>(layout) == LAYOUT_MAGIC;
+        let is_whole = has_layout
+            && peek::<Block>(redzone).iter().all(|&word| token::matches(word, *TOKEN))
+            && can_read(frame.end() - WORD)
+            && token::matches(peek(frame.end() - WORD), *TOKEN);
+        is_whole.then_some(frame)
+    }
+
+    /// `None` for an `alloca` or a variable-length array.
+    fn layout(&self) -> Option<&'static Layout> {
+        self.header.layout.is_multiple_of(2).then(|| &view::<Layout>(self.header.layout, 1)[0])
+    }
+
+    pub fn end(&self) -> usize {
+        let dynamic_size = || FIRST_OBJECT + round_up(self.header.layout / 2, WORD) + MIN_REDZONE;
+        self.start + self.layout().map_or_else(dynamic_size, |layout| layout.size as usize)
+    }
+
+    /// The objects that the compiler laid out.
+    pub fn described_objects(&self) -> &'static [Object] {
+        self.layout().map_or(&[], |layout| {
+            view(self.header.layout + size_of::<Layout>(), layout.count as usize)
+        })
+    }
+
+    /// One of the layout's strings. The function's name is at 0.
+    pub fn string(&self, offset: u32) -> &'static CStr {
+        c_string(
+            (self.described_objects().as_ptr_range().end as usize + offset as usize)
+                as *const c_char,
+        )
+    }
+
+    fn objects(&self) -> impl Iterator<Item = Range<usize>> {
+        let dynamic = self.layout().is_none().then_some((FIRST_OBJECT, self.header.layout / 2));
+        let described = self
+            .described_objects()
+            .iter()
+            .map(|object| (object.offset as usize, object.size as usize));
+        described
+            .chain(dynamic)
+            .map(|(offset, size)| self.start + offset..self.start + offset + size)
+    }
+
+    pub fn object_at(&self, address: usize) -> Option<Range<usize>> {
+        self.objects().find(|object| object.contains(&address))
+    }
+
+    /// The nearest object, if the frame forbids `address`.
+    fn fault_at(&self, address: usize) -> Option<StackObject> {
+        let distance = |object: &Range<usize>| {
+            object.start.saturating_sub(address).max((address + 1).saturating_sub(object.end))
+        };
+        let (index, bytes) =
+            self.objects().enumerate().min_by_key(|(_, object)| distance(object))?;
+        Some(StackObject { bytes, frame: *self, index })
+            .filter(|object| !object.bytes.contains(&address) || object.is_out_of_scope())
+    }
+
+    /// Whether this thread's calls show that the frame has been left. They say nothing about the
+    /// stack of another thread or coroutine.
+    fn is_stale(&self) -> bool {
+        let (mut callee_start, mut is_stale) = (usize::MAX, false);
+        unwind::walk(|call| {
+            if !(callee_start..call.stack_pointer).contains(&self.start) {
+                callee_start = call.stack_pointer;
+                return ControlFlow::Continue(());
+            }
+            is_stale =
+                call.address != self.header.return_address || self.end() > call.stack_pointer;
+            ControlFlow::Break(())
+        });
+        is_stale
+    }
+}
+
+fn is_live_main_stack(address: usize) -> bool {
+    let stack_pointer = sys::stack_pointer();
+    threads::is_main_stack(stack_pointer)
+        && (stack_pointer..threads::main_stack().end).contains(&address)
+}
+
+/// The whole frames that cover `address`, innermost first, with headers no lower than `floor`.
+fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
+    let stack_pointer = sys::stack_pointer();
+    let is_own_stack = threads::is_main_stack(address) && threads::is_main_stack(stack_pointer)
+        || (stack_pointer..threads::stack_top_of_this_thread()).contains(&address);
+    let floor = floor.max(if is_own_stack {
+        stack_pointer
+    } else {
+        address.saturating_sub(LONGEST_SEARCH)
+    });
+    let is_known_readable = is_live_main_stack(address);
+    let can_read = move |word: usize| is_known_readable || sys::is_readable(word);
+    // The mark is above the address when that is the first word of the frame's first redzone.
+    let first = round_down(address, WORD) + MARK_OFFSET;
+    let first = if first.is_multiple_of(PAGE) && !can_read(first) { first - WORD } else { first };
+    (floor.div_ceil(WORD)..=first / WORD)
+        .rev()
+        .map(|index| index * WORD)
+        .take_while(move |&word| word % PAGE != PAGE - WORD || can_read(word))
+        .filter(|&word| peek::<u64>(word) == *TOKEN | MARK_FRAME_START)
+        .filter_map(Frame::marked_at)
+        .filter(move |frame| (frame.start..frame.end()).contains(&address))
+}
+
+/// The stack object that an access at `address` violates.
+pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
+    // Unwinding is slow, so first see whether any frame objects at all.
+    frames_over(address, floor).find_map(|frame| frame.fault_at(address))?;
+    // Live frames never overlap: one inside another's object is what an earlier call left there.
+    frames_over(address, floor).filter(|frame| !frame.is_stale()).last()?.fault_at(address)
+}
+
+/// The object in scope at `address`, if its frame's header is close by. Frames keep their large
+/// objects last, so it usually is.
+pub fn object_near_header(address: usize) -> Option<Range<usize>> {
+    const CLOSE_BY: usize = 1024;
+    if !is_live_main_stack(address) {
+        return None;
+    }
+    let frame = frames_over(address, address - CLOSE_BY).next()?;
+    frame.fault_at(address).is_none().then(|| frame.object_at(address))?
+}

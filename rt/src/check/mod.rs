@@ -1,0 +1,225 @@
+//! Checks: from an address or a range to a [`Fault`], and from there to a report.
+
+mod entry;
+pub mod frames;
+pub mod poison;
+mod stack_objects;
+
+use crate::heap::{self, Record, State, space};
+use crate::modules::{self, GlobalObject};
+use crate::report::{self, Access};
+use crate::sys::{self, PAGE, peek, round_down};
+use crate::threads;
+use crate::tokens::{self, SANITIZER};
+use core::ffi::CStr;
+use core::ops::Range;
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::token::{MIN_REDZONE, TAG, WORD};
+
+pub use entry::{check_access, choose_register_saving};
+
+/// Up to this size, looking for tokens is quicker than asking the heap.
+const SHORT_RANGE: usize = 128;
+/// From this size on, finding a global or a stack object is quicker, and touches no fresh pages.
+const LONG_RANGE: usize = 2048;
+
+/// The first byte that an access may not touch, and the object that explains why.
+#[derive(Clone)]
+pub struct Fault {
+    pub address: usize,
+    pub place: Place,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Heap(Option<(Range<usize>, Record)>),
+    Stack(frames::StackObject),
+    Global(GlobalObject),
+    Poisoned,
+}
+
+impl Place {
+    pub fn on_heap(address: usize) -> Self {
+        Self::Heap(heap::nearest(address).map(|slot| (slot.object(), slot.record())))
+    }
+}
+
+impl Fault {
+    /// ASan's name for the error.
+    pub fn kind(&self) -> &'static str {
+        match &self.place {
+            Place::Heap(Some((object, record)))
+                if record.state != State::Live && object.contains(&self.address) =>
+            {
+                "heap-use-after-free"
+            }
+            Place::Heap(_) => "heap-buffer-overflow",
+            Place::Stack(object) => object.error_kind(self.address),
+            Place::Global(_) => "global-buffer-overflow",
+            Place::Poisoned => "use-after-poison",
+        }
+    }
+}
+
+/// The verdict on a byte that looks like a token or like padding.
+fn judge(address: usize) -> Option<Place> {
+    if poison::is_poisoned(address) {
+        Some(Place::Poisoned)
+    } else if let Some(object) = heap::object_at(address) {
+        // Coroutines and signal handlers keep their stacks on the heap.
+        frames::judge(address, object.start).map(Place::Stack)
+    } else if space::contains(address) {
+        Some(Place::on_heap(address))
+    } else if !threads::is_main_stack(address)
+        && let Some(global) = modules::global_near(address)
+    {
+        match global.bytes() {
+            object if object.contains(&address) => {
+                frames::judge(address, object.start).map(Place::Stack)
+            }
+            _ => Some(Place::Global(global)),
+        }
+    } else {
+        frames::judge(address, 0).map(Place::Stack)
+    }
+}
+
+/// The first fault among `size` bytes at `start`.
+#[inline(always)]
+pub fn find_fault(start: usize, size: usize) -> Option<Fault> {
+    if is_plainly_valid(start, size) { None } else { examine(start, size) }
+}
+
+/// A quick test that never accepts an invalid range, and accepts most valid ones.
+#[inline(always)]
+fn is_plainly_valid(start: usize, size: usize) -> bool {
+    if size.wrapping_sub(1) >= SHORT_RANGE {
+        return size == 0
+            || !poison::is_in_use()
+                && heap::object_at(start).is_some_and(|object| size <= object.end - start);
+    }
+    let last = start + size - 1;
+    let is_untagged = |address: usize| peek::<u8>(address | (WORD - 1)) != TAG;
+    let ends_well = is_untagged(last) || peek::<u8>(last) != TAG && !tokens::is_token_at(last);
+    *SANITIZER != Sanitizer::TokenPaper
+        && !poison::is_in_use()
+        && (start..round_down(last, WORD)).step_by(MIN_REDZONE).all(is_untagged)
+        && ends_well
+}
+
+#[inline(never)]
+fn examine(start: usize, size: usize) -> Option<Fault> {
+    if *SANITIZER == Sanitizer::None {
+        return None;
+    }
+    let bytes = start..start.saturating_add(size);
+    if poison::is_in_use() {
+        let poisoned = poison::first_poisoned(&bytes);
+        let before = find_token_fault(start..poisoned.unwrap_or(bytes.end));
+        return before.or(poisoned.map(|address| Fault { address, place: Place::Poisoned }));
+    }
+    find_token_fault(bytes)
+}
+
+fn find_token_fault(bytes: Range<usize>) -> Option<Fault> {
+    if bytes.is_empty() {
+        return None;
+    }
+    if space::contains(bytes.start) {
+        match heap::object_at(bytes.start) {
+            None => {
+                return Some(Fault { address: bytes.start, place: Place::on_heap(bytes.start) });
+            }
+            Some(object) if bytes.end > object.end => {
+                return Some(Fault { address: object.end, place: Place::on_heap(object.start) });
+            }
+            Some(_) if bytes.len() > SHORT_RANGE => return None,
+            Some(_) => {}
+        }
+    } else if bytes.len() >= LONG_RANGE
+        && known_object(bytes.start).is_some_and(|object| bytes.end <= object.end)
+    {
+        return None;
+    }
+    let last = bytes.end - 1;
+    let samples =
+        (bytes.start..last).step_by(MIN_REDZONE).filter(|&address| tokens::is_token_at(address));
+    let end = core::iter::once(last)
+        .filter(|&last| tokens::is_token_at(last) || tokens::may_be_padding(last));
+    let (address, place) =
+        samples.chain(end).find_map(|address| Some((address, judge(address)?)))?;
+    // The suspect byte may lie deep in the redzone, even nearer to the next object.
+    let first = (bytes.start.max(address.saturating_sub(MIN_REDZONE + WORD))..address)
+        .filter(|&address| tokens::is_token_at(address) || tokens::may_be_padding(address))
+        .find_map(|address| Some(Fault { address, place: judge(address)? }));
+    first.or(Some(Fault { address, place }))
+}
+
+fn known_object(address: usize) -> Option<Range<usize>> {
+    frames::object_near_header(address).or_else(|| modules::global_at(address))
+}
+
+/// The first fault in a buffer that a call may or may not fill, so that `size` may overstate it.
+/// The search stops at memory that cannot be read.
+pub fn find_fault_in_buffer(start: usize, size: usize) -> Option<Fault> {
+    const LONGEST_SEARCH: usize = 1 << 20;
+    if space::contains(start) {
+        return find_fault(start, size);
+    }
+    let end = start.saturating_add(size);
+    if size >= LONG_RANGE
+        && let Some(object) = known_object(start)
+    {
+        return if end <= object.end && !poison::is_in_use() {
+            None
+        } else {
+            find_fault(start, size.min(object.end + WORD - start))
+        };
+    }
+    let readable_end = if threads::is_main_stack(start) {
+        threads::main_stack().end
+    } else {
+        let limit = end.min(start.saturating_add(LONGEST_SEARCH));
+        (round_down(start, PAGE)..limit)
+            .step_by(PAGE)
+            .find(|&page| !sys::is_readable(page))
+            .unwrap_or(limit)
+    };
+    find_fault(start, end.min(readable_end).saturating_sub(start))
+}
+
+/// Reports the access if it has a fault.
+#[inline(always)]
+pub fn range(access: Access) {
+    if !is_plainly_valid(access.address, access.size) {
+        examine_and_report(access.function, access.address, access.size, access.is_store);
+    }
+}
+
+#[inline(never)]
+fn examine_and_report(
+    function: Option<&'static CStr>,
+    address: usize,
+    size: usize,
+    is_store: bool,
+) {
+    let access = Access { function, address, size, is_store };
+    if size > isize::MAX as usize && *SANITIZER != Sanitizer::None {
+        report::negative_size(access);
+    }
+    if let Some(fault) = examine(address, size) {
+        report::bad_access(access, fault);
+    }
+}
+
+/// Checks what a library function reads.
+#[inline(always)]
+pub fn read(function: &'static CStr, address: usize, size: usize) {
+    range(Access { function: Some(function), address, size, is_store: false });
+}
+
+/// Checks what a library function writes.
+#[inline(always)]
+pub fn write(function: &'static CStr, address: usize, size: usize) {
+    range(Access { function: Some(function), address, size, is_store: true });
+}

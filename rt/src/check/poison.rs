@@ -1,0 +1,123 @@
+//! Manual poisoning, for programs with their own pools.
+//!
+//! ASan leaves poisoned bytes as they were, and pools rely on that. So the bytes that tokens
+//! replace are saved here, and put back when they are unpoisoned. As with ASan, only the end of a
+//! word can be poisoned without its start.
+
+use crate::sync::{Lock, Setting};
+use crate::sys::{PAGE, peek, poke, round_down, round_up};
+use crate::tokens::TOKEN;
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use core::ops::Range;
+use memrezz_abi::token::{self, WORD};
+
+pub static IN_USE: Setting<bool> = Setting::new(false);
+pub static PAGES: Lock<BTreeMap<usize, Box<Page>>> = Lock::new(BTreeMap::new());
+
+const WORDS: usize = PAGE / WORD;
+
+pub struct Page {
+    saved: [u64; WORDS],
+    /// How many bytes at the end of each word are poisoned.
+    poisoned: [u8; WORDS],
+}
+
+impl Page {
+    /// How many leading bytes of the word are usable. Memory that has been unmapped or overwritten
+    /// since it was poisoned no longer counts as poisoned.
+    fn usable(&self, word: usize) -> usize {
+        let usable = WORD - usize::from(self.poisoned[word % PAGE / WORD]);
+        let is_intact = match usable {
+            WORD => true,
+            0 => peek::<u64>(word) == *TOKEN,
+            _ => peek::<u64>(word) & token::padding_mask(usable) == token::padding(usable),
+        };
+        if is_intact { usable } else { WORD }
+    }
+
+    /// Writes only bytes that change sides, since another thread may be using the rest.
+    fn set_usable(&mut self, word: usize, usable: usize) {
+        let (index, before) = (word % PAGE / WORD, self.usable(word));
+        let mut saved = self.saved[index].to_le_bytes();
+        saved[..before].copy_from_slice(&peek::<[u8; WORD]>(word)[..before]);
+        (self.saved[index], self.poisoned[index]) =
+            (u64::from_le_bytes(saved), (WORD - usable) as u8);
+        if usable == 0 {
+            return poke(word, *TOKEN);
+        }
+        (before.min(usable)..WORD).for_each(|byte| {
+            poke(word + byte, if byte < usable { saved[byte] } else { token::TAG })
+        });
+    }
+}
+
+#[inline(always)]
+pub fn is_in_use() -> bool {
+    *IN_USE
+}
+
+pub fn poison(bytes: Range<usize>) {
+    IN_USE.set(true);
+    let mut pages = PAGES.lock();
+    for word in words_of(&bytes) {
+        let page = pages
+            .entry(word / PAGE)
+            .or_insert_with(|| Box::new(Page { saved: [0; _], poisoned: [0; _] }));
+        let (usable, kept) = (page.usable(word), bytes.start.saturating_sub(word));
+        // A word's own padding, after the end of its object, is as good as poisoned.
+        let reaches_the_rest = word + usable <= bytes.end
+            || crate::tokens::may_be_padding(bytes.end) && is_object_end(bytes.end);
+        if kept < usable && reaches_the_rest {
+            page.set_usable(word, kept);
+        }
+    }
+}
+
+fn is_object_end(address: usize) -> bool {
+    crate::heap::object_at(address - 1).is_some_and(|object| object.end == address)
+}
+
+pub fn unpoison(bytes: Range<usize>) {
+    if !is_in_use() || bytes.is_empty() {
+        return;
+    }
+    for (number, page) in PAGES.lock().range_mut(bytes.start / PAGE..=(bytes.end - 1) / PAGE) {
+        for word in words_of(&within_page(&bytes, *number)) {
+            let wanted = (bytes.end - word).min(WORD);
+            if page.usable(word) < wanted {
+                page.set_usable(word, wanted);
+            }
+        }
+    }
+}
+
+/// Unpoisons an object that is being freed, padding included.
+#[inline(always)]
+pub fn forget(object: impl FnOnce() -> Range<usize>) {
+    if is_in_use() {
+        let object = object();
+        unpoison(object.start..round_up(object.end, WORD));
+    }
+}
+
+pub fn is_poisoned(address: usize) -> bool {
+    is_in_use() && first_poisoned(&(address..address + 1)).is_some()
+}
+
+pub fn first_poisoned(bytes: &Range<usize>) -> Option<usize> {
+    PAGES.lock().range(bytes.start / PAGE..bytes.end.div_ceil(PAGE)).find_map(|(number, page)| {
+        words_of(&within_page(bytes, *number)).find_map(|word| {
+            let first = bytes.start.max(word + page.usable(word));
+            (first < bytes.end.min(word + WORD)).then_some(first)
+        })
+    })
+}
+
+fn within_page(bytes: &Range<usize>, number: usize) -> Range<usize> {
+    bytes.start.max(number * PAGE)..bytes.end.min((number + 1) * PAGE)
+}
+
+fn words_of(bytes: &Range<usize>) -> impl Iterator<Item = usize> + use<> {
+    (round_down(bytes.start, WORD)..if bytes.is_empty() { 0 } else { bytes.end }).step_by(WORD)
+}

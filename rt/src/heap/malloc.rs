@@ -1,0 +1,74 @@
+//! The C library's allocation functions.
+
+use super::{Family, MIN_ALIGNMENT};
+use crate::sys::{self, PAGE};
+use core::ffi::c_int;
+
+fn or_null(object: Option<usize>, error: c_int) -> usize {
+    object.unwrap_or_else(|| {
+        sys::set_errno(error);
+        0
+    })
+}
+
+#[inline(never)]
+fn allocate_aligned(size: usize, alignment: usize) -> Option<usize> {
+    super::allocate(size, alignment.checked_next_power_of_two()?.max(MIN_ALIGNMENT), Family::Malloc)
+}
+
+export! {
+    fn malloc(size: usize) -> usize {
+        or_null(super::allocate(size, MIN_ALIGNMENT, Family::Malloc), libc::ENOMEM)
+    }
+
+    fn calloc(count: usize, size: usize) -> usize {
+        malloc(count.saturating_mul(size))
+    }
+
+    fn realloc(address: usize, size: usize) -> usize {
+        match (address, size) {
+            (0, _) => malloc(size),
+            (_, 0) => {
+                free(address);
+                0
+            }
+            _ => or_null(super::reallocate(address, size), libc::ENOMEM),
+        }
+    }
+
+    fn reallocarray(address: usize, count: usize, size: usize) -> usize {
+        realloc(address, count.saturating_mul(size))
+    }
+
+    fn free(address: usize) {
+        super::free(address, Family::Malloc, None);
+    }
+
+    fn memalign(alignment: usize, size: usize) -> usize {
+        or_null(allocate_aligned(size, alignment), libc::ENOMEM)
+    }
+
+    fn aligned_alloc(alignment: usize, size: usize) -> usize {
+        if alignment.is_power_of_two() { memalign(alignment, size) } else { or_null(None, libc::EINVAL) }
+    }
+
+    fn posix_memalign(result: usize, alignment: usize, size: usize) -> c_int {
+        if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
+            return libc::EINVAL;
+        }
+        crate::check::write(c"posix_memalign", result, size_of::<usize>());
+        allocate_aligned(size, alignment).map(|object| sys::poke(result, object)).map_or(libc::ENOMEM, |()| 0)
+    }
+
+    fn valloc(size: usize) -> usize {
+        memalign(PAGE, size)
+    }
+
+    fn pvalloc(size: usize) -> usize {
+        memalign(PAGE, size.max(1).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX))
+    }
+
+    fn malloc_usable_size(address: usize) -> usize {
+        super::object_at(address).map_or(0, |object| object.len())
+    }
+}

@@ -1,0 +1,209 @@
+//! The token allocator.
+//!
+//! In a small span, every word outside a live object is a token: allocating clears the object,
+//! freeing fills it again, and redzones are never rewritten. A larger span gets its redzones with
+//! each object.
+
+mod classes;
+pub mod malloc;
+mod new;
+mod pool;
+mod slot;
+pub mod space;
+
+pub use new::notice_replacements;
+pub use pool::POOL;
+pub use slot::{Family, Record, Slot, State};
+
+use crate::check::poison;
+use crate::options::OPTIONS;
+use crate::report::{self, FreeError, depot};
+use crate::sys::{self, peek, poke, round_up};
+use crate::tokens::{self, Block, SANITIZER, TOKEN};
+use core::alloc::{GlobalAlloc, Layout};
+use core::ops::Range;
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::token::{self, MIN_REDZONE, WORD};
+
+pub const MIN_ALIGNMENT: usize = 16;
+/// More than any class holds, and little enough that sums cannot overflow.
+const MAX_REQUEST: usize = 1 << 40;
+
+/// A zeroed object. `alignment` is a power of two, at least [`MIN_ALIGNMENT`].
+#[inline(always)]
+pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> {
+    if size | alignment >= MAX_REQUEST {
+        return None;
+    }
+    let class = classes::for_bytes(
+        alignment - MIN_ALIGNMENT + round_up(size, WORD) + token::redzone(size),
+    )?;
+    let history = if family == Family::Internal { 0 } else { depot::remember_caller(0) };
+    let mut pool = POOL.lock();
+    let (slot, dirty_end) = pool.take(class, size)?;
+    slot.update(|record| *record = Record::live(size, alignment, family, history));
+    let object = round_up(slot.start, alignment);
+    if slot.class().is_small() {
+        clear_small(object, size);
+    } else {
+        lay_out_large(slot, object..object + round_up(size, WORD), dirty_end);
+    }
+    tokens::mark_end(object, size);
+    Some(object)
+}
+
+#[inline(always)]
+fn clear_small(object: usize, size: usize) {
+    let end = object + round_up(size, WORD);
+    if size > 2 * MIN_REDZONE {
+        return sys::zero(object..end);
+    }
+    // Whole blocks may run into the redzone, which the last store puts right.
+    poke::<Block>(object, [0; _]);
+    if size > MIN_REDZONE {
+        poke::<Block>(object + MIN_REDZONE, [0; _]);
+    }
+    poke::<Block>(end, [*TOKEN; _]);
+}
+
+/// Memory from `dirty_end` on is still as the kernel gave it, and stays untouched.
+#[inline(never)]
+fn lay_out_large(slot: Slot, words: Range<usize>, dirty_end: usize) {
+    const MOST_TOKENS: usize = 4096;
+    let span = slot.start - usize::from(slot.class().lead);
+    tokens::fill(span.max(words.start - MOST_TOKENS)..words.start);
+    sys::zero(words.start..dirty_end.clamp(words.start, words.end));
+    tokens::fill(words.end..slot.end().min(words.end + MOST_TOKENS));
+}
+
+/// Frees the object at `address`. `size` is what a sized `delete` believes it to be.
+#[inline(always)]
+pub fn free(address: usize, family: Family, size: Option<usize>) {
+    if address == 0 {
+        return;
+    }
+    let Some(slot) = space::find(address) else {
+        report::bad_free(address, family, FreeError::NotAllocated)
+    };
+    poison::forget(|| slot.object());
+    let history =
+        if family == Family::Internal { 0 } else { depot::remember_caller(slot.record().history) };
+    let mut pool = POOL.lock();
+    if let Err(error) = vet(slot, address, family, size) {
+        drop(pool);
+        report::bad_free(address, family, error);
+    }
+    slot.update(|record| record.history = history);
+    pool.give_back(slot);
+}
+
+/// Always moves the object, so that every stale pointer is caught.
+pub fn reallocate(address: usize, size: usize) -> Option<usize> {
+    let vetted = space::find(address)
+        .ok_or(FreeError::NotAllocated)
+        .and_then(|slot| vet(slot, address, Family::Malloc, None).map(|()| slot.object()));
+    let old = vetted.unwrap_or_else(|error| report::bad_free(address, Family::Malloc, error));
+    let new = allocate(size, MIN_ALIGNMENT, Family::Malloc)?;
+    poison::forget(|| old.clone());
+    sys::copy(new, address, old.len().min(size));
+    free(address, Family::Malloc, None);
+    Some(new)
+}
+
+#[inline(always)]
+fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Result<(), FreeError> {
+    let (record, object) = (slot.record(), slot.object());
+    if object.start != address || record.state == State::Unused {
+        Err(FreeError::NotAllocated)
+    } else if record.state != State::Live {
+        Err(FreeError::AlreadyFreed)
+    } else if record.family != family && is_sanitized() && OPTIONS.alloc_dealloc_mismatch {
+        Err(FreeError::WrongFamily(record.family))
+    } else if let Some(size) = size
+        && size != object.len()
+        && is_sanitized()
+        && OPTIONS.new_delete_type_mismatch
+    {
+        Err(FreeError::WrongSize { allocated: object.len(), deallocated: size })
+    } else if !has_intact_redzones(&object) && is_sanitized() {
+        Err(FreeError::Damaged(first_damaged_byte(&object)))
+    } else {
+        Ok(())
+    }
+}
+
+fn is_sanitized() -> bool {
+    *SANITIZER != Sanitizer::None
+}
+
+/// Unchecked code that overflows leaves its trace in the padding or the nearest tokens.
+#[inline(always)]
+fn has_intact_redzones(object: &Range<usize>) -> bool {
+    let (size, end) = (object.len(), round_up(object.end, WORD));
+    let differences =
+        |block: usize| peek::<Block>(block).iter().fold(0, |all, word| all | word ^ *TOKEN);
+    let padding = peek::<u64>(end - WORD) & token::padding_mask(size);
+    (differences(object.start - MIN_REDZONE) | differences(end)) <= token::BOUNDARY_MASK
+        && peek::<u64>(end) == *TOKEN | SANITIZER.boundary(size)
+        && (padding == token::padding(size) || !SANITIZER.tags_padding())
+}
+
+#[cold]
+fn first_damaged_byte(object: &Range<usize>) -> usize {
+    let end = round_up(object.end, WORD);
+    let is_damaged = |&byte: &usize| match byte % WORD {
+        _ if (object.end..end).contains(&byte) => {
+            SANITIZER.tags_padding() && peek::<u8>(byte) != token::TAG
+        }
+        0 if byte == end => peek::<u8>(byte) != (*TOKEN | SANITIZER.boundary(object.len())) as u8,
+        0 => !token::matches(peek::<u8>(byte).into(), *TOKEN & 0xFF),
+        index => peek::<u8>(byte) != TOKEN.to_le_bytes()[index],
+    };
+    let before = (object.start - MIN_REDZONE..object.start).rev();
+    (object.end..end + MIN_REDZONE).chain(before).find(is_damaged).unwrap_or(object.end)
+}
+
+/// The live object that holds `address`.
+#[inline(always)]
+pub fn object_at(address: usize) -> Option<Range<usize>> {
+    let slot = space::find(address)?;
+    Some(slot.object())
+        .filter(|object| slot.record().state == State::Live && object.contains(&address))
+}
+
+/// The slot whose object best explains an access at `address`: the nearest, and a live one first.
+pub fn nearest(address: usize) -> Option<Slot> {
+    let around = (0..=classes::SMALL_SPAN).step_by(MIN_REDZONE);
+    let slots = around
+        .flat_map(|distance| [address - distance, address + distance])
+        .filter_map(space::find);
+    slots.filter(|slot| slot.record().state != State::Unused).min_by_key(|slot| {
+        let object = slot.object();
+        let distance =
+            object.start.saturating_sub(address).max((address + 1).saturating_sub(object.end));
+        let is_far = distance > token::redzone(object.len());
+        (!object.contains(&address), is_far, slot.record().state != State::Live, distance)
+    })
+}
+
+/// The runtime's collections live in the same heap, so a snapshot restores them with the rest.
+#[cfg_attr(not(test), global_allocator)]
+static INTERNAL: Internal = Internal;
+
+struct Internal;
+
+// SAFETY: `allocate` returns unused memory of the size and alignment asked for.
+unsafe impl GlobalAlloc for Internal {
+    #[inline(never)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        allocate(layout.size(), layout.align().max(MIN_ALIGNMENT), Family::Internal).unwrap_or(0)
+            as *mut u8
+    }
+
+    #[inline(never)]
+    unsafe fn dealloc(&self, address: *mut u8, _: Layout) {
+        if let Some(slot) = space::find(address as usize) {
+            POOL.lock().give_back(slot);
+        }
+    }
+}

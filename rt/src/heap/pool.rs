@@ -1,0 +1,263 @@
+//! Where slots come from and go to: fresh spans, the quarantine and the free lists.
+
+use super::classes::{self, CLASSES};
+use super::slot::{Slot, State};
+use super::space;
+use crate::sync::Lock;
+use crate::sys::{self, PAGE, call, round_down, round_up};
+use crate::tokens::{self, SANITIZER};
+use core::ops::Range;
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::token::WORD;
+
+pub static POOL: Lock<Pool> = Lock::new(Pool::new());
+
+/// In a short-lived process most pages of an object this large are untouched, and one `mprotect`
+/// costs less than faulting them in for tokens.
+const PROTECT_WHEN_COLD: usize = 32 << 10;
+/// The kernel limits a process's mappings, and each protected object makes two more.
+const MOST_PROTECTED: usize = 8192;
+
+#[derive(Clone, Copy)]
+struct Bin {
+    free: u32,
+    /// The next slot of the newest span, and how many are left there.
+    fresh: Slot,
+    fresh_left: u32,
+}
+
+const EMPTY_BINS: [Bin; classes::COUNT] = sys::zeroed();
+
+pub struct Pool {
+    quarantine_oldest: u32,
+    quarantine_newest: Option<Slot>,
+    quarantined_bytes: usize,
+    quarantine_limit: usize,
+    live_bytes: usize,
+    live_limit: usize,
+    /// Tokens stretch this far past the last span, to catch the longest overflows.
+    frontier: usize,
+    tokens_end: usize,
+    /// Memory of the ordinary zone past this has never been written.
+    dirty_end: usize,
+    /// Objects above this size are protected when freed.
+    protect_above: usize,
+    protected: usize,
+    /// Each zone's top when the fork server started. Older objects are never protected or reused.
+    sealed: [usize; 2],
+    bins: [Bin; classes::COUNT],
+}
+
+/// What a run did to the heap that restoring its variables does not undo.
+pub struct Usage {
+    dirty_end: usize,
+    huge_end: usize,
+}
+
+impl Pool {
+    const fn new() -> Self {
+        Self {
+            quarantine_oldest: 0,
+            quarantine_newest: None,
+            quarantined_bytes: 0,
+            quarantine_limit: 0,
+            live_bytes: 0,
+            live_limit: usize::MAX,
+            frontier: 64 << 10,
+            tokens_end: 0,
+            dirty_end: 0,
+            protect_above: classes::HUGE_SPAN,
+            protected: 0,
+            sealed: [0; 2],
+            bins: EMPTY_BINS,
+        }
+    }
+
+    /// A slot for an object of `size` bytes, and where its memory starts to be known as zero.
+    #[inline(always)]
+    pub(super) fn take(&mut self, class: usize, size: usize) -> Option<(Slot, usize)> {
+        let bin = &mut self.bins[class];
+        let taken = if let Some(slot) = space::from_handle(bin.free) {
+            bin.free = slot.record().link;
+            (
+                slot,
+                if slot.record().state == State::Protected {
+                    self.reopen(slot)
+                } else {
+                    usize::MAX
+                },
+            )
+        } else if bin.fresh_left > 0 {
+            let slot = bin.fresh;
+            (bin.fresh, bin.fresh_left) = (slot.neighbour(), bin.fresh_left - 1);
+            (slot, usize::MAX)
+        } else {
+            self.carve(class, size)?
+        };
+        self.live_bytes += size;
+        if self.live_bytes > self.live_limit {
+            crate::server::out_of_memory();
+        }
+        Some(taken)
+    }
+
+    #[inline(never)]
+    fn carve(&mut self, class_index: usize, size: usize) -> Option<(Slot, usize)> {
+        crate::startup::ensure_heap();
+        let class = &CLASSES[class_index];
+        if class.is_huge() {
+            return if size > total_memory() {
+                None
+            } else {
+                Some((space::carve(class_index)?, 0))
+            };
+        }
+        let slot = space::carve(class_index)?;
+        let (dirty_end, unused) = (self.dirty_end, space::unused(0));
+        // Ending on a page boundary, the frontier costs no page that would not be touched anyway.
+        let tokens_end = round_up(unused.start + self.frontier, PAGE).min(unused.end);
+        let first_token = if class.is_small() { unused.start - class.span } else { unused.start };
+        tokens::fill(first_token.max(self.tokens_end).min(tokens_end)..tokens_end);
+        (self.tokens_end, self.dirty_end) = (tokens_end, dirty_end.max(tokens_end));
+        let bin = &mut self.bins[class_index];
+        (bin.fresh, bin.fresh_left) = (slot.neighbour(), u32::from(class.slots) - 1);
+        Some((slot, dirty_end))
+    }
+
+    /// Makes a live slot's object inaccessible, and delays the slot's reuse.
+    #[inline(always)]
+    pub(super) fn give_back(&mut self, slot: Slot) {
+        let object = slot.object();
+        self.live_bytes -= object.len();
+        let words = object.start..round_up(object.end, WORD);
+        let state = if slot.class().span > self.protect_above && self.protect(slot, &words) {
+            State::Protected
+        } else {
+            if slot.class().is_small() || *SANITIZER != Sanitizer::None {
+                tokens::fill(words);
+            }
+            State::Freed
+        };
+        slot.update(|record| (record.state, record.link) = (state, 0));
+        match self.quarantine_newest.replace(slot) {
+            Some(newest) => newest.update(|record| record.link = space::handle(slot)),
+            None => self.quarantine_oldest = space::handle(slot),
+        }
+        self.quarantined_bytes += Self::weight(slot);
+        if self.quarantined_bytes > self.quarantine_limit {
+            self.shrink_quarantine(self.quarantine_limit);
+        }
+    }
+
+    /// A huge object holds no memory once freed, so it must not push everything else out.
+    #[inline(always)]
+    fn weight(slot: Slot) -> usize {
+        slot.class().slot.min(classes::HUGE_SPAN)
+    }
+
+    fn is_sealed(&self, slot: Slot) -> bool {
+        slot.start < self.sealed[usize::from(slot.class().is_huge())]
+    }
+
+    #[inline(never)]
+    fn protect(&mut self, slot: Slot, words: &Range<usize>) -> bool {
+        let pages = inner_pages(slot);
+        if self.is_sealed(slot)
+            || self.protected >= MOST_PROTECTED
+            || !sys::protect(pages.clone(), libc::PROT_NONE)
+        {
+            return false;
+        }
+        self.protected += 1;
+        if slot.class().is_huge() {
+            sys::discard(pages.clone());
+        }
+        tokens::fill(words.start.min(pages.start)..pages.start);
+        tokens::fill(pages.end..words.end.max(pages.end));
+        true
+    }
+
+    /// Returns where the slot's memory starts to be zero.
+    #[inline(never)]
+    fn reopen(&mut self, slot: Slot) -> usize {
+        let pages = inner_pages(slot);
+        sys::protect(pages.clone(), libc::PROT_READ | libc::PROT_WRITE);
+        self.protected -= 1;
+        if slot.class().is_huge() { pages.start } else { usize::MAX }
+    }
+
+    /// Makes the oldest freed slots reusable.
+    #[inline(never)]
+    pub fn shrink_quarantine(&mut self, bytes: usize) {
+        while self.quarantined_bytes > bytes
+            && let Some(slot) = space::from_handle(self.quarantine_oldest)
+        {
+            let handle = core::mem::replace(&mut self.quarantine_oldest, slot.record().link);
+            self.quarantined_bytes -= Self::weight(slot);
+            if !self.is_sealed(slot) {
+                let next = core::mem::replace(&mut self.bins[slot.class_index].free, handle);
+                slot.update(|record| record.link = next);
+            }
+        }
+        if self.quarantine_oldest == 0 {
+            self.quarantine_newest = None;
+        }
+    }
+
+    pub fn set_quarantine_megabytes(&mut self, megabytes: u32) {
+        self.quarantine_limit =
+            if *SANITIZER == Sanitizer::None { 0 } else { (megabytes as usize) << 20 };
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    /// Ends the process when it holds `bytes` more than now.
+    pub fn limit_growth(&mut self, bytes: usize) {
+        self.live_limit = self.live_bytes.saturating_add(bytes);
+    }
+
+    /// Sets start-up's objects apart, so that runs allocate from pages of their own.
+    pub fn seal(&mut self) {
+        space::skip_to_fresh_pages();
+        self.sealed = [0, 1].map(|zone| space::unused(zone).start);
+        (self.quarantine_oldest, self.quarantine_newest, self.quarantined_bytes) = (0, None, 0);
+        (self.bins, self.frontier) = (EMPTY_BINS, 0);
+        // Every run must find the same memory, whether or not another has used it before.
+        sys::zero(self.sealed[0]..self.dirty_end.max(self.sealed[0]));
+        (self.tokens_end, self.dirty_end) = (self.sealed[0], self.sealed[0]);
+    }
+
+    /// For a process that serves one run.
+    pub fn expect_cold_pages(&mut self) {
+        self.protect_above = PROTECT_WHEN_COLD;
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage { dirty_end: self.dirty_end, huge_end: space::unused(1).start }
+    }
+
+    /// Finishes the job after a snapshot has restored the heap's variables.
+    pub fn rewind(&mut self, usage: Usage) {
+        self.dirty_end = usage.dirty_end;
+        let huge = self.sealed[1]..usage.huge_end;
+        if !huge.is_empty() {
+            sys::protect(huge.clone(), libc::PROT_READ | libc::PROT_WRITE);
+            sys::discard(huge);
+        }
+    }
+}
+
+fn inner_pages(slot: Slot) -> Range<usize> {
+    round_up(slot.start, PAGE)..round_down(slot.end(), PAGE)
+}
+
+/// The kernel refuses a mapping larger than this, and so must the allocator.
+fn total_memory() -> usize {
+    let mut info: libc::sysinfo = sys::zeroed();
+    match call!(SYS_sysinfo, &raw mut info) {
+        0 => (info.totalram + info.totalswap) as usize * info.mem_unit as usize,
+        _ => usize::MAX,
+    }
+}

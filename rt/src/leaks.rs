@@ -1,0 +1,164 @@
+//! Leak detection: an object is leaked if no pointer to it can be reached from outside the heap.
+
+use crate::heap::{Family, POOL, Slot, State, space};
+use crate::maps::{self, PageMap};
+use crate::options::OPTIONS;
+use crate::report::{self, Leak};
+use crate::sys::{self, PAGE, peek};
+use crate::threads;
+use alloc::vec::Vec;
+use core::ops::Range;
+use memrezz_abi::token::WORD;
+
+/// A live slot's link is 0 until it is marked, and then this or the next slot to scan.
+const SCANNED: u32 = u32::MAX;
+/// Leaked, but only because what points to it is.
+const INDIRECT: u32 = u32::MAX - 1;
+const DIRECT: u32 = u32::MAX - 2;
+
+pub fn check_at_exit() {
+    extern "C" fn at_exit(_: i32, _: usize) {
+        check_and_die();
+    }
+    unsafe extern "C" {
+        safe fn on_exit(handler: extern "C" fn(i32, usize), argument: usize) -> i32;
+    }
+    on_exit(at_exit, 0);
+}
+
+pub fn check_and_die() {
+    if check() {
+        // SAFETY: a null stream means all of them. The program's output must not be lost.
+        unsafe { libc::fflush(core::ptr::null_mut()) };
+        report::die();
+    }
+}
+
+/// An object with no history is never reported, and keeps alive what it points to.
+pub fn ignore(address: usize) {
+    let _pool = POOL.lock();
+    if let Some(slot) = live_slot_at(address) {
+        slot.update(|record| record.history = 0);
+    }
+}
+
+/// Reports the leaks, and says whether there were any.
+#[inline(never)]
+pub fn check() -> bool {
+    if !OPTIONS.detect_leaks {
+        return false;
+    }
+    let mut registers: libc::ucontext_t = sys::zeroed();
+    // SAFETY: fills in `registers`, which puts the pointers that they hold on the stack.
+    unsafe { libc::getcontext(&mut registers) };
+    let has_searched = mark_reachable(sys::stack_pointer());
+    core::hint::black_box(&registers);
+    let leaks = collect_and_unmark();
+    if !has_searched {
+        report::warn(format_args!("cannot look for leaks without /proc"));
+    } else if !leaks.is_empty() {
+        report::leaks(&leaks);
+    }
+    has_searched && !leaks.is_empty()
+}
+
+fn live_slots() -> impl Iterator<Item = Slot> {
+    space::slots().filter(|slot| slot.record().state == State::Live)
+}
+
+fn live_slot_at(address: usize) -> Option<Slot> {
+    space::find(address).filter(|slot| {
+        // `new T[0]` returns the end of its object, just past the count of elements.
+        let (object, record) = (slot.object(), slot.record());
+        let is_empty_array =
+            record.family == Family::NewArray && object.len() == WORD && address == object.end;
+        record.state == State::Live
+            && (object.contains(&address) || object.start == address || is_empty_array)
+    })
+}
+
+fn unmarked_targets(bytes: Range<usize>) -> impl Iterator<Item = Slot> {
+    let words = (sys::round_up(bytes.start, WORD)..sys::round_down(bytes.end, WORD)).step_by(WORD);
+    words.filter_map(|word| live_slot_at(peek(word))).filter(|slot| slot.record().link == 0)
+}
+
+/// Every writable mapping is a root, which covers globals, thread-locals and all stacks.
+#[inline(never)]
+fn mark_reachable(stack_pointer: usize) -> bool {
+    let _pool = POOL.lock();
+    let Some(page_map) = PageMap::open() else { return false };
+    let mut pending = SCANNED;
+    let mut mark = |slot: Slot| {
+        slot.update(|record| record.link = core::mem::replace(&mut pending, space::handle(slot)));
+        while pending != SCANNED
+            && let Some(slot) = space::from_handle(pending)
+        {
+            slot.update(|record| pending = core::mem::replace(&mut record.link, SCANNED));
+            for target in unmarked_targets(slot.object()) {
+                target.update(|record| {
+                    record.link = core::mem::replace(&mut pending, space::handle(target))
+                });
+            }
+        }
+    };
+    live_slots()
+        .filter(|slot| slot.record().history == 0 && slot.record().link == 0)
+        .for_each(&mut mark);
+    let dead_stack = if threads::is_main_stack(stack_pointer) {
+        threads::main_stack().start..stack_pointer
+    } else {
+        0..0
+    };
+    // The allocator's own variables point into the heap, but keep nothing alive.
+    let allocator = &raw const POOL as usize..&raw const POOL as usize + size_of_val(&POOL);
+    let has_searched = maps::for_each_writable(|mapping| {
+        maps::for_each_part(mapping.pages, &[space::whole()], |pages| {
+            page_map.for_each(pages, |page, state| {
+                if state.was_touched() && sys::is_readable(page) {
+                    let holes = [dead_stack.clone(), allocator.clone()];
+                    maps::for_each_part(page..page + PAGE, &holes, |bytes| {
+                        unmarked_targets(bytes).for_each(&mut mark)
+                    });
+                }
+            });
+        });
+    });
+    for leaked in live_slots().filter(|slot| matches!(slot.record().link, 0 | INDIRECT)) {
+        let others =
+            unmarked_targets(leaked.object()).filter(|target| target.start != leaked.start);
+        others.for_each(|target| target.update(|record| record.link = INDIRECT));
+    }
+    // What is allocated from now on is unmarked too, and must not look leaked.
+    live_slots()
+        .filter(|slot| slot.record().link == 0)
+        .for_each(|slot| slot.update(|record| record.link = DIRECT));
+    has_searched
+}
+
+/// One entry for each place that leaked: direct leaks first, then the largest.
+fn collect_and_unmark() -> Vec<Leak> {
+    let mut leaks = alloc::collections::BTreeMap::new();
+    for slot in live_slots() {
+        let record = slot.record();
+        if matches!(record.link, DIRECT | INDIRECT) {
+            let (is_direct, history, family) =
+                (record.link == DIRECT, record.history, record.family);
+            let leak = leaks.entry((is_direct, history)).or_insert(Leak {
+                is_direct,
+                history,
+                family,
+                bytes: 0,
+                objects: 0,
+            });
+            leak.bytes += record.size();
+            leak.objects += 1;
+        }
+        let _pool = POOL.lock();
+        if slot.record().state == State::Live {
+            slot.update(|record| record.link = 0);
+        }
+    }
+    let mut leaks: Vec<_> = leaks.into_values().collect();
+    leaks.sort_unstable_by_key(|leak| (!leak.is_direct, usize::MAX - leak.bytes));
+    leaks
+}

@@ -1,0 +1,247 @@
+//! What `printf` and `scanf` formats make a call touch.
+
+use super::strings::{Char, UNLIMITED, Wide};
+use super::variadic::VaList;
+use super::{Call, count};
+use crate::check::{self, Fault};
+use crate::report::{self, Access};
+use crate::sys::{self, peek};
+use arrayvec::ArrayVec;
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+
+/// A `%s` with no width is assumed to store no more than this.
+const LONGEST_FIELD: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Length {
+    Char,
+    Short,
+    Int,
+    Long,
+    /// `ll`, `L` or `q`: a `long long` or a `long double`.
+    Longest,
+}
+
+impl Length {
+    fn of_integer(self) -> usize {
+        [1, 2, 4, 8, 8][self as usize]
+    }
+}
+
+/// A place in a format.
+struct Cursor<C> {
+    address: usize,
+    characters: PhantomData<C>,
+}
+
+impl<C: Char> Cursor<C> {
+    fn new(address: usize) -> Self {
+        Self { address, characters: PhantomData }
+    }
+
+    fn current(&self) -> u8 {
+        C::at(self.address, 0).min(0xFF) as u8
+    }
+
+    /// Stays on the terminator.
+    fn advance(&mut self) -> u8 {
+        let current = self.current();
+        self.address += if current == 0 { 0 } else { C::SIZE };
+        current
+    }
+
+    fn eat(&mut self, wanted: u8) -> bool {
+        self.current() == wanted && self.advance() == wanted
+    }
+
+    /// Moves past the next `wanted`, if there is one.
+    fn pass(&mut self, wanted: u8) -> bool {
+        while ![0, wanted].contains(&self.current()) {
+            self.address += C::SIZE;
+        }
+        self.eat(wanted)
+    }
+
+    fn number(&mut self) -> Option<usize> {
+        let mut number = None;
+        while self.current().is_ascii_digit() {
+            let digit = usize::from(self.advance() - b'0');
+            number = Some(number.unwrap_or(0usize).saturating_mul(10).saturating_add(digit));
+        }
+        number
+    }
+
+    fn length(&mut self) -> Length {
+        let length = match self.current() {
+            b'h' => Length::Short,
+            b'l' | b'j' | b'z' | b'Z' | b't' => Length::Long,
+            b'L' | b'q' => Length::Longest,
+            _ => return Length::Int,
+        };
+        match self.advance() {
+            b'h' if self.eat(b'h') => Length::Char,
+            b'l' if self.eat(b'l') => Length::Longest,
+            _ => length,
+        }
+    }
+}
+
+/// Where a conversion of `scanf` would store past its object.
+struct Hazard {
+    /// How many conversions must succeed for this one to store.
+    needed: usize,
+    address: usize,
+    /// Its bytes, or `Err` with the size of a character for a string of unknown length.
+    size: Result<usize, usize>,
+    fault: Fault,
+}
+
+impl Call {
+    /// Checks a `printf` format and the strings that it prints. It gives up at the first thing that
+    /// it does not know, such as a numbered argument or a conversion that the program registered.
+    pub(super) fn formats<C: Char>(self, format: usize, list: usize) -> Self {
+        if format == 0 {
+            return self;
+        }
+        self.string::<C>(format);
+        let (mut cursor, mut list) = (Cursor::<C>::new(format), peek::<VaList>(list));
+        while cursor.pass(b'%') {
+            while b"-+ #0'I".contains(&cursor.current()) {
+                cursor.advance();
+            }
+            let mut amount = |cursor: &mut Cursor<C>| match cursor.eat(b'*') {
+                true => usize::try_from(list.integer() as i32).ok(),
+                false => cursor.number().or(Some(0)),
+            };
+            amount(&mut cursor);
+            let limit =
+                if cursor.eat(b'.') { amount(&mut cursor) } else { None }.unwrap_or(UNLIMITED);
+            match (cursor.length(), cursor.advance()) {
+                (_, b'%' | b'm') => {}
+                (_, b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'b' | b'B' | b'c' | b'C' | b'p') => {
+                    _ = list.integer()
+                }
+                (Length::Longest, letter) if is_float(letter) => list.skip_long_double(),
+                (_, letter) if is_float(letter) => list.skip_double(),
+                (length, b'n') => _ = self.writes(list.integer(), length.of_integer()),
+                (Length::Long, b's') | (_, b'S') => self.prints::<Wide>(list.integer(), limit),
+                (_, b's') => self.prints::<u8>(list.integer(), limit),
+                _ => break,
+            }
+        }
+        self
+    }
+
+    fn prints<C: Char>(self, string: usize, limit: usize) {
+        if string != 0 {
+            self.reads(string, C::extent(string, limit));
+        }
+    }
+
+    /// For `sprintf` and `snprintf`. Formatting into a buffer of its own gives the length before
+    /// any harm is done, and for most texts the result too. `room` is a fortified call's bound.
+    pub(super) fn formats_into(
+        self,
+        to: usize,
+        limit: usize,
+        room: usize,
+        format: usize,
+        list: usize,
+    ) -> usize {
+        self.formats::<u8>(format, list);
+        if limit == 0 {
+            return self.run();
+        }
+        let (mut text, mut copy) = (MaybeUninit::<[u8; 512]>::uninit(), peek::<VaList>(list));
+        let print = real!(vsnprintf as fn(*mut [u8; 512], usize, usize, *mut VaList) -> i32);
+        let Ok(length) =
+            usize::try_from(print(text.as_mut_ptr(), size_of_val(&text), format, &mut copy))
+        else {
+            return self.run();
+        };
+        self.writes(to, limit.min(length + 1));
+        if length >= size_of_val(&text).min(limit).min(room) || limit != UNLIMITED && limit > room {
+            return self.run();
+        }
+        sys::copy(to, text.as_ptr() as usize, length + 1);
+        length
+    }
+
+    /// For `swprintf`, which fails when the text does not fit. `call` takes the count to offer.
+    pub(super) fn formats_wide_into(
+        self,
+        to: usize,
+        limit: usize,
+        call: impl FnOnce(usize) -> usize,
+    ) -> usize {
+        let written = |result: usize| {
+            usize::try_from(result as i32).map_or(UNLIMITED, |length| Wide::bytes(length + 1))
+        };
+        self.fills(to, Wide::bytes(limit), |size| call(size.div_ceil(Wide::SIZE)), written)
+    }
+
+    /// For `scanf` and its kin. The call overwrites the redzones, so they are found before it.
+    pub(super) fn scans<C: Char>(self, format: usize, list: usize) -> usize {
+        self.string::<C>(format);
+        let hazards = hazards::<C>(format, peek(list));
+        let result = self.run();
+        for Hazard { needed, address, size, fault } in hazards {
+            if needed > count(result) {
+                break;
+            }
+            let size = size.unwrap_or_else(|character| match character {
+                1 => u8::extent(address, UNLIMITED),
+                _ => Wide::extent(address, UNLIMITED),
+            });
+            if address + size > fault.address {
+                report::bad_access(
+                    Access { function: Some(self.name()), address, size, is_store: true },
+                    fault,
+                );
+            }
+        }
+        result
+    }
+}
+
+fn is_float(letter: u8) -> bool {
+    matches!(letter.to_ascii_lowercase(), b'a' | b'e' | b'f' | b'g')
+}
+
+fn hazards<C: Char>(format: usize, mut list: VaList) -> ArrayVec<Hazard, 16> {
+    let (mut cursor, mut hazards, mut needed) = (Cursor::<C>::new(format), ArrayVec::new(), 0);
+    while cursor.pass(b'%') {
+        let (is_discarded, width, allocates) =
+            (cursor.eat(b'*'), cursor.number(), cursor.eat(b'm'));
+        let (length, letter) = (cursor.length(), cursor.advance());
+        if letter == b'[' {
+            _ = (cursor.eat(b'^'), cursor.eat(b']'), cursor.pass(b']'));
+        }
+        let character =
+            if length == Length::Long || letter.is_ascii_uppercase() { Wide::SIZE } else { 1 };
+        let size = match letter {
+            b'%' => continue,
+            _ if allocates || letter == b'p' => Ok(size_of::<usize>()),
+            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'b' | b'n' => Ok(length.of_integer()),
+            b'c' | b'C' => Ok(width.unwrap_or(1).saturating_mul(character)),
+            b's' | b'S' | b'[' => Err(character),
+            // To older programs, `%as` means `%ms`.
+            b'a' if b"sS[".contains(&cursor.current()) => break,
+            _ if is_float(letter) => Ok([4, 4, 4, 8, 10][length as usize]),
+            _ => break,
+        };
+        if is_discarded {
+            continue;
+        }
+        needed += usize::from(letter != b'n');
+        let address = list.integer();
+        let most = size.unwrap_or(
+            width.map_or(LONGEST_FIELD, |width| width.saturating_add(1).saturating_mul(character)),
+        );
+        if let Some(fault) = check::find_fault_in_buffer(address, most) {
+            _ = hazards.try_push(Hazard { needed, address, size, fault });
+        }
+    }
+    hazards
+}

@@ -1,0 +1,218 @@
+//! What string functions touch, for narrow and for wide characters.
+
+use super::Call;
+use crate::log;
+use crate::sys::{self, peek, poke};
+
+pub const UNLIMITED: usize = usize::MAX;
+
+pub trait Char: Copy + Into<u32> {
+    const SIZE: usize = size_of::<Self>();
+
+    /// The string's length in characters, up to `limit`.
+    fn length(string: usize, limit: usize) -> usize;
+
+    #[inline(always)]
+    fn at(string: usize, index: usize) -> u32 {
+        peek::<Self>(string + index * Self::SIZE).into()
+    }
+
+    fn bytes(characters: usize) -> usize {
+        characters.saturating_mul(Self::SIZE)
+    }
+
+    /// The bytes that are read to find the string's end, or its first `limit` characters.
+    #[inline(always)]
+    fn extent(string: usize, limit: usize) -> usize {
+        Self::bytes((Self::length(string, limit) + 1).min(limit))
+    }
+}
+
+impl Char for u8 {
+    #[inline(always)]
+    fn length(string: usize, limit: usize) -> usize {
+        match limit {
+            UNLIMITED => real!(strlen as fn(usize) -> usize)(string),
+            _ => real!(strnlen as fn(usize, usize) -> usize)(string, limit),
+        }
+    }
+}
+
+pub type Wide = u32;
+
+impl Char for Wide {
+    fn length(string: usize, limit: usize) -> usize {
+        (0..limit).find(|&index| Self::at(string, index) == 0).unwrap_or(limit)
+    }
+}
+
+pub fn exact(character: u32) -> u32 {
+    character
+}
+
+pub fn folded(character: u32) -> u32 {
+    // SAFETY: the argument is a byte.
+    unsafe { libc::tolower(character as i32) as u32 }
+}
+
+impl Call {
+    #[inline(always)]
+    pub(super) fn string<C: Char>(self, string: usize) -> Self {
+        self.reads(string, C::extent(string, UNLIMITED))
+    }
+
+    /// For a string that may be null, or that the kernel may refuse with `EFAULT`.
+    pub(super) fn path(self, string: usize) -> Self {
+        if sys::is_readable(string) { self.string::<u8>(string) } else { self }
+    }
+
+    /// For `strlen` and `strnlen`.
+    #[inline(always)]
+    pub(super) fn measures<C: Char>(self, string: usize, limit: usize) -> usize {
+        self.then(|length| self.reads(string, C::bytes((length + 1).min(limit))))
+    }
+
+    #[inline(always)]
+    pub(super) fn copies_string<C: Char>(self, to: usize, from: usize) -> Self {
+        let size = C::extent(from, UNLIMITED);
+        self.keeps_apart((to, size), (from, size)).moves(to, from, size)
+    }
+
+    /// For `strncpy`, which fills all `limit` characters.
+    pub(super) fn copies_padded<C: Char>(self, to: usize, from: usize, limit: usize) -> Self {
+        let size = C::extent(from, limit);
+        self.keeps_apart((to, size), (from, size)).reads(from, size).writes(to, C::bytes(limit))
+    }
+
+    pub(super) fn appends<C: Char>(self, to: usize, from: usize, limit: usize) -> Self {
+        let (kept, read) = (C::bytes(C::length(to, UNLIMITED)), C::extent(from, limit));
+        let added = C::bytes(C::length(from, limit) + 1);
+        self.reads(from, read).reads(to, kept + C::SIZE).writes(to + kept, added);
+        if added > C::SIZE { self.keeps_apart((to, kept + added), (from, read)) } else { self }
+    }
+
+    /// Allocates here, not in the C library, whose frame would cut the allocation's stack short.
+    pub(super) fn duplicates<C: Char>(self, string: usize, limit: usize) -> usize {
+        let size = C::bytes(C::length(string, limit));
+        self.reads(string, (size + C::SIZE).min(C::bytes(limit)));
+        let copy = linked!(crate::heap::malloc::malloc as fn(usize) -> usize)(size + C::SIZE);
+        if copy != 0 {
+            sys::copy(copy, string, size);
+            poke(copy + size, sys::zeroed::<C>());
+        }
+        copy
+    }
+
+    /// Comparing stops at the first difference, so finding that gives the result too.
+    #[inline(always)]
+    pub(super) fn compares<C: Char>(
+        self,
+        left: usize,
+        right: usize,
+        limit: usize,
+        fold: fn(u32) -> u32,
+    ) -> usize {
+        let pair = |index| (fold(C::at(left, index)), fold(C::at(right, index)));
+        let stop = (0..limit)
+            .map(|index| (index, pair(index)))
+            .find(|(_, (left, right))| left != right || *left == 0);
+        let (size, (last_left, last_right)) =
+            stop.map_or((limit, (0, 0)), |(index, pair)| (index + 1, pair));
+        self.reads(left, C::bytes(size)).reads(right, C::bytes(size));
+        if C::SIZE > 1 {
+            return (last_left as i32).cmp(&(last_right as i32)) as isize as usize;
+        }
+        if last_left != last_right {
+            log::strings(left, right, limit);
+        }
+        last_left.wrapping_sub(last_right) as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn compares_bytes(self, left: usize, right: usize, size: usize) -> usize {
+        let result = self.reads(left, size).reads(right, size).run();
+        if result as i32 != 0 {
+            log::bytes((left, size), (right, size));
+        }
+        result
+    }
+
+    /// For a search that stops at a match of `size` bytes, or after `all()` bytes.
+    #[inline(always)]
+    pub(super) fn searches(self, start: usize, size: usize, all: impl FnOnce() -> usize) -> usize {
+        self.then(|found| self.reads(start, if found == 0 { all() } else { found - start + size }))
+    }
+
+    #[inline(always)]
+    pub(super) fn finds<C: Char>(self, string: usize) -> usize {
+        self.searches(string, C::SIZE, || C::extent(string, UNLIMITED))
+    }
+
+    pub(super) fn finds_string<C: Char>(self, string: usize, needle: usize) -> usize {
+        let size = C::bytes(C::length(needle, UNLIMITED));
+        self.reads(needle, size + C::SIZE).searches(string, size, || {
+            log::strings(string, needle, size);
+            C::extent(string, UNLIMITED)
+        })
+    }
+
+    /// For `strspn` and `strcspn`.
+    pub(super) fn spans<C: Char>(self, string: usize, set: usize) -> usize {
+        self.string::<C>(set).then(|length| self.reads(string, C::bytes(length + 1)))
+    }
+
+    /// For `strtok` and its kin, whose string is null after the first call.
+    pub(super) fn splits<C: Char>(self, string: usize, separators: usize) -> Self {
+        if string == 0 { self } else { self.string::<C>(string) }.string::<C>(separators)
+    }
+
+    /// For `strtol` and its kin, which read one character past the number.
+    pub(super) fn parses<C: Char, R>(mut self, string: usize, end_at: usize) -> R {
+        let mut end = string;
+        self.stores::<usize>(end_at);
+        self.arguments[1] = &raw mut end as usize;
+        let result = self.run_as();
+        // Blanks and a sign are read even where no number follows them.
+        self.reads(string, (end - string).max(C::bytes(number_start::<C>(string))) + C::SIZE);
+        if end_at != 0 {
+            poke(end_at, end);
+        }
+        result
+    }
+
+    /// For `atoi` and its kin.
+    pub(super) fn parses_decimal(self, string: usize) -> Self {
+        let end =
+            (string + number_start::<u8>(string)..).find(|&at| !peek::<u8>(at).is_ascii_digit());
+        self.reads(string, end.unwrap_or(string) + 1 - string)
+    }
+
+    /// As [`Call::fills`], for a function that leaves a string unless it returns null. `call` takes
+    /// the count of characters to offer.
+    pub(super) fn receives_string<C: Char>(
+        self,
+        buffer: usize,
+        limit: usize,
+        call: impl FnOnce(usize) -> usize,
+    ) -> usize {
+        let written = |result| if result == 0 { 0 } else { C::extent(buffer, limit) };
+        self.fills(buffer, C::bytes(limit), |size| call(size.div_ceil(C::SIZE)), written)
+    }
+
+    /// For a function that returns the length of the string that it has, or would have, written.
+    pub(super) fn produces<C: Char>(self, buffer: usize, limit: usize) -> usize {
+        let size = if buffer == 0 { 0 } else { C::bytes(limit) };
+        self.fills(
+            buffer,
+            size,
+            |_| self.run(),
+            |length| C::bytes(length.wrapping_add(1).min(limit)),
+        )
+    }
+}
+
+fn number_start<C: Char>(string: usize) -> usize {
+    let is_blank = |index: &usize| matches!(C::at(string, *index), 9..=13 | 32);
+    let blanks = (0..).take_while(is_blank).count();
+    blanks + usize::from([b'+', b'-'].map(u32::from).contains(&C::at(string, blanks)))
+}

@@ -1,0 +1,147 @@
+//! Symbols: exporting them, and finding those of other objects.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Defines weak C functions that take the place of a library's.
+macro_rules! export {
+    ($($(#[$meta:meta])* fn $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        $(#[$meta])*
+        #[unsafe(export_name = concat!("__memrezz_export_", stringify!($name)))]
+        #[allow(non_snake_case)]
+        pub extern "C" fn $name($($arg: $type),*) $(-> $result)? $body
+    )*};
+}
+
+/// The address of a symbol that the program may or may not define, or 0.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: reads one entry of the global offset table.
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                concat!("mov {}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address,
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        address
+    }};
+}
+
+/// The definition that the linker chose for one of the runtime's weak functions.
+macro_rules! linked {
+    ($function:path as fn($($type:ty),*) $(-> $result:ty)?) => {{
+        let function: extern "C" fn($($type),*) $(-> $result)?;
+        // SAFETY: reads one entry of the global offset table.
+        unsafe {
+            core::arch::asm!(
+                "mov {}, qword ptr [rip + {}@GOTPCREL]",
+                out(reg) function, sym $function,
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        function
+    }};
+}
+
+/// A C function that the program may or may not define.
+macro_rules! weak_function {
+    ($name:literal as fn($($type:ty),*) $(-> $result:ty)?) => {{
+        let address = weak_symbol!($name);
+        // SAFETY: the caller gives the symbol's documented signature, and 0 becomes `None`.
+        unsafe { core::mem::transmute::<usize, Option<extern "C" fn($($type),*) $(-> $result)?>>(address) }
+    }};
+}
+
+/// The C library's own copy of a function that the runtime exports.
+macro_rules! real {
+    ($name:ident as fn($($type:ty),*) $(-> $result:ty)?) => {{
+        #[unsafe(link_section = "memrezz_originals")]
+        static ORIGINAL: $crate::linkage::Original =
+            $crate::linkage::Original::new(concat!(stringify!($name), "\0"));
+        // SAFETY: the caller gives the function's documented signature.
+        unsafe { core::mem::transmute::<usize, extern "C" fn($($type),*) $(-> $result)?>(ORIGINAL.address()) }
+    }};
+}
+
+pub struct Original {
+    pub name: &'static CStr,
+    address: AtomicUsize,
+}
+
+impl Original {
+    pub const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!() };
+        Self { name, address: AtomicUsize::new(0) }
+    }
+
+    #[inline]
+    pub fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.require(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    fn require(&self) -> usize {
+        match self.look_up() {
+            0 => crate::report::fatal(format_args!("the C library has no {:?}", self.name)),
+            address => address,
+        }
+    }
+
+    fn look_up(&self) -> usize {
+        // SAFETY: the name is a C string.
+        let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+/// Looks up every original now: `dlsym` is not safe in a signal handler, and a fork server's
+/// children would each pay for it.
+pub fn find_originals() {
+    let start = weak_symbol!("__start_memrezz_originals");
+    let count = (weak_symbol!("__stop_memrezz_originals") - start) / size_of::<Original>();
+    // SAFETY: the section holds nothing but originals.
+    for original in unsafe { core::slice::from_raw_parts(start as *const Original, count) } {
+        original.look_up();
+    }
+    // SAFETY: takes no arguments. It drops the error that a function of a newer library leaves.
+    unsafe { libc::dlerror() };
+}
+
+/// Whether `address` is in the runtime's own code, which the build gathers into one section.
+pub fn is_runtime_code(address: usize) -> bool {
+    (weak_symbol!("__start_memrezz_text")..weak_symbol!("__stop_memrezz_text")).contains(&address)
+}
+
+/// The build sends the calls that the Rust compiler emits here, past the checked copies.
+macro_rules! unchecked {
+    ($($name:ident => $original:ident($($arg:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($arg: $type),*) -> $result {
+            real!($original as fn($($type),*) -> $result)($($arg),*)
+        }
+    )*};
+}
+
+unchecked! {
+    __wrap_memcpy => memmove(to: usize, from: usize, size: usize) -> *mut c_void;
+    __wrap_memmove => memmove(to: usize, from: usize, size: usize) -> *mut c_void;
+    __wrap_memset => memset(to: usize, byte: i32, size: usize) -> *mut c_void;
+    __wrap_memcmp => memcmp(left: usize, right: usize, size: usize) -> i32;
+    __wrap_bcmp => memcmp(left: usize, right: usize, size: usize) -> i32;
+    __wrap_strlen => strlen(string: usize) -> usize;
+}
+
+/// Rust's precompiled `alloc` names this, though nothing here unwinds.
+#[cfg(not(test))]
+#[unsafe(no_mangle)]
+extern "C" fn rust_eh_personality() -> i32 {
+    const CONTINUE_UNWIND: i32 = 8;
+    CONTINUE_UNWIND
+}

@@ -1,0 +1,116 @@
+//! Lists the operands of a run's failed comparisons, for input-to-state mutation.
+
+use super::{Logger, wanting};
+use crate::heap::space;
+use crate::sys::{peek, view};
+use crate::threads;
+use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES, flags::LOG_COMPARISONS};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// A comparison in a loop must not fill the list.
+const MOST_PER_SITE: u8 = 16;
+
+impl Logger {
+    fn admits(&self, site: usize) -> bool {
+        let counts = &mut self.scratch().comparisons_by_site;
+        let count = &mut counts[xxh3_64(&site.to_le_bytes()) as usize % (1 << 14)];
+        *count = count.saturating_add(1);
+        *count <= MOST_PER_SITE
+    }
+
+    fn list(&self, site: usize, is_bytes: bool, sides: [&[u8]; 2]) {
+        let sides = sides.map(|side| &side[..side.len().min(MAX_OPERAND_BYTES)]);
+        let operands =
+            sides.map(|side| core::array::from_fn(|index| side.get(index).copied().unwrap_or(0)));
+        let lens = sides.map(|side| side.len() as u8);
+        self.channel().comparisons.push(Comparison {
+            site: site as u32,
+            is_bytes: is_bytes.into(),
+            lens,
+            operands,
+        });
+    }
+
+    fn list_integers(&self, site: usize, left: u64, right: u64, bytes: u32) {
+        let bytes = (bytes as usize).min(size_of::<u64>());
+        self.list(site, false, [&left.to_le_bytes()[..bytes], &right.to_le_bytes()[..bytes]]);
+    }
+}
+
+/// Exports a function that passes its return address, the site, as a fourth argument.
+macro_rules! with_site {
+    ($name:ident => $function:ident) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            core::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym $function)
+        }
+    };
+}
+
+with_site!(__memrezz_log_comparison => integers);
+with_site!(__memrezz_log_switch => switch);
+
+extern "C" fn integers(left: u64, right: u64, bytes: u32, site: usize) {
+    if let Some(logger) = wanting(LOG_COMPARISONS)
+        && left != right
+        && logger.admits(site)
+    {
+        logger.list_integers(site, left, right, bytes);
+    }
+}
+
+/// A switch lists a few of its cases each time, starting from a place that its value picks.
+extern "C" fn switch(value: u64, table: usize, bytes: u32, site: usize) {
+    const MOST_CASES: usize = 16;
+    if let Some(logger) = wanting(LOG_COMPARISONS)
+        && logger.admits(site)
+    {
+        let cases = view::<u64>(table + size_of::<u64>(), peek(table));
+        let rotated = cases
+            .iter()
+            .cycle()
+            .skip(value as usize % cases.len().max(1))
+            .take(cases.len().min(MOST_CASES));
+        rotated
+            .filter(|&&case| case != value)
+            .for_each(|&case| logger.list_integers(site, value, case, bytes));
+    }
+}
+
+/// Each side is an address and a size.
+#[inline(always)]
+pub fn bytes(left: (usize, usize), right: (usize, usize)) {
+    if let Some(logger) = wanting(LOG_COMPARISONS) {
+        list_bytes(logger, left, right);
+    }
+}
+
+/// Reads no further than the strings' own objects, which a failed comparison does not vouch for.
+#[inline(always)]
+pub fn strings(left: usize, right: usize, limit: usize) {
+    if let Some(logger) = wanting(LOG_COMPARISONS) {
+        list_bytes(logger, string_prefix(left, limit), string_prefix(right, limit));
+    }
+}
+
+#[inline(never)]
+fn string_prefix(string: usize, limit: usize) -> (usize, usize) {
+    let is_part = |&address: &usize| {
+        (!address.is_multiple_of(crate::sys::PAGE) || crate::sys::is_readable(address))
+            && peek::<u8>(address) != 0
+            && !crate::tokens::is_token_at(address)
+            && !crate::tokens::may_be_padding(address)
+    };
+    (string, (string..string + limit.min(MAX_OPERAND_BYTES)).take_while(is_part).count())
+}
+
+/// A library function is one site for all its callers, so the constant operand stands in for it.
+#[inline(never)]
+fn list_bytes(logger: &Logger, left: (usize, usize), right: (usize, usize)) {
+    let site =
+        if space::contains(right.0) || threads::is_main_stack(right.0) { left.0 } else { right.0 };
+    if logger.admits(site) {
+        logger.list(site, true, [view(left.0, left.1), view(right.0, right.1)]);
+    }
+}

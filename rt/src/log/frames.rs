@@ -1,0 +1,40 @@
+//! The main thread's guarded frames during a logging run, so that a pointer into one can be traced
+//! to its object. A frame is not removed on return: the next one at its depth displaces it.
+
+use crate::check::frames::Frame;
+use crate::sync::Setting;
+use crate::threads;
+use core::ops::Range;
+
+const DEPTH: usize = 256;
+
+/// Outermost first, so addresses fall.
+static FRAMES: [Setting<Option<Frame>>; DEPTH] = [const { Setting::new(None) }; DEPTH];
+static COUNT: Setting<usize> = Setting::new(0);
+
+pub fn forget_all() {
+    COUNT.set(0);
+}
+
+fn known() -> impl DoubleEndedIterator<Item = Frame> {
+    FRAMES[..(*COUNT).min(DEPTH)].iter().filter_map(|frame| **frame)
+}
+
+#[unsafe(export_name = "__memrezz_enter_frame")]
+pub extern "C" fn enter_frame(header: usize) {
+    if !*super::LOGGING || !threads::is_main_stack(header) {
+        return;
+    }
+    let frame = Frame::new(header);
+    let end = frame.end();
+    let count = (*COUNT)
+        .saturating_sub(known().rev().take_while(|outer| outer.start < end).count())
+        .min(DEPTH - 1);
+    FRAMES[count].set(Some(frame));
+    COUNT.set(count + 1);
+}
+
+#[inline]
+pub fn object_at(address: usize) -> Option<Range<usize>> {
+    known().rev().take_while(|frame| frame.start <= address).last()?.object_at(address)
+}

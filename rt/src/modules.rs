@@ -1,0 +1,166 @@
+//! The instrumented modules of the process: their edges, sites and globals.
+
+use crate::report;
+use crate::sync::{Lock, Setting};
+use crate::sys::{c_string, round_up, view};
+use crate::tokens::{self, SANITIZER};
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ops::Range;
+use core::ptr::null_mut;
+use memrezz_abi::module::{Feedback, Global, MAX_MODULE_EDGES, Module, Sanitizer};
+use memrezz_abi::token::{self, WORD};
+
+/// Counts that nobody reads go here.
+#[unsafe(export_name = "__memrezz_edge_sink")]
+static EDGE_SINK: Setting<[u8; MAX_MODULE_EDGES]> = Setting::new([0; _]);
+
+/// The newest module; each links to the one before.
+pub static NEWEST: Lock<*mut Module> = Lock::new(null_mut());
+
+/// The globals of the modules that were there when the fork server started, in address order.
+static INDEX: Setting<Vec<Range<usize>>> = Setting::new(Vec::new());
+
+#[derive(Clone, Copy)]
+pub struct GlobalObject {
+    global: &'static Global,
+    pub source: &'static CStr,
+}
+
+impl GlobalObject {
+    pub fn bytes(&self) -> Range<usize> {
+        self.global.address..self.global.address + self.global.size
+    }
+
+    pub fn name(&self) -> &'static CStr {
+        c_string(self.global.name)
+    }
+
+    fn redzone(&self) -> Range<usize> {
+        let start = round_up(self.bytes().end, WORD);
+        start..start + token::redzone(self.global.size)
+    }
+}
+
+/// Visits each module, newest first, with the list locked.
+pub fn for_each(mut visit: impl FnMut(&mut Module)) {
+    let newest = NEWEST.lock();
+    let mut next = *newest;
+    // SAFETY: a module stays mapped until it has left the list.
+    while let Some(module) = unsafe { next.as_mut() } {
+        next = module.next;
+        visit(module);
+    }
+}
+
+fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
+    let source = c_string(module.source);
+    view(module.globals as usize, module.global_count)
+        .iter()
+        .map(move |global| GlobalObject { global, source })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_register_module(module: &'static mut Module) {
+    crate::startup::ensure_heap();
+    vet(module);
+    for object in globals_of(module).filter(|object| object.global.needs_tokens != 0) {
+        let bytes = object.bytes();
+        let last_word = crate::sys::round_down(bytes.end, WORD);
+        // An earlier constructor may have stored into the last word already.
+        let data = crate::sys::peek::<u64>(last_word) & !token::padding_mask(bytes.len());
+        tokens::fill(object.redzone());
+        tokens::mark_end(bytes.start, bytes.len());
+        if last_word != bytes.end {
+            crate::sys::poke(last_word, crate::sys::peek::<u64>(last_word) | data);
+        }
+    }
+    crate::server::adopt(module);
+    let mut newest = NEWEST.lock();
+    module.next = core::mem::replace(&mut *newest, module);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_unregister_module(leaving: *mut Module) {
+    let mut newest = NEWEST.lock();
+    let mut link: *mut *mut Module = &raw mut *newest;
+    // SAFETY: the lock is held, and every link is null or points to a mapped module.
+    unsafe {
+        while !(*link).is_null() && *link != leaving {
+            link = &raw mut (**link).next;
+        }
+        if *link == leaving {
+            *link = (*leaving).next;
+        }
+    }
+}
+
+fn vet(module: &Module) {
+    if module.version != memrezz_abi::VERSION {
+        report::fatal(format_args!(
+            "this program mixes code from two versions of MemRezz; rebuild all of it"
+        ));
+    }
+    let (own, process) = (Sanitizer::from_number(module.sanitizer).unwrap_or_default(), *SANITIZER);
+    if own != Sanitizer::None
+        && (own == Sanitizer::TokenPaper) != (process == Sanitizer::TokenPaper)
+    {
+        report::fatal(format_args!(
+            "{:?} was built with the sanitizer {}, and other parts of this program with {}; rebuild them alike",
+            c_string(module.source),
+            own.name(),
+            process.name(),
+        ));
+    }
+}
+
+/// The kind of memory feedback that the program gives.
+pub fn feedback() -> Feedback {
+    let mut feedback = Feedback::None;
+    for_each(|module| match Feedback::from_number(module.feedback) {
+        Some(own) if own != Feedback::None && feedback != Feedback::Address => feedback = own,
+        _ => {}
+    });
+    feedback
+}
+
+/// The global whose bytes or redzone hold `address`, or the next if that is nearer.
+pub fn global_near(address: usize) -> Option<GlobalObject> {
+    let (mut owner, mut next) = (None, None::<GlobalObject>);
+    for_each(|module| {
+        for object in globals_of(module) {
+            let start = object.bytes().start;
+            if (start..object.redzone().end).contains(&address) {
+                owner = Some(object);
+            } else if start > address && next.is_none_or(|next| start < next.bytes().start) {
+                next = Some(object);
+            }
+        }
+    });
+    let past_end = address.saturating_sub(owner?.bytes().end);
+    next.filter(|next| next.bytes().start - address < past_end).or(owner)
+}
+
+/// Makes [`indexed_global_at`] work, and [`global_at`] quick.
+pub fn index_globals() {
+    let mut index = Vec::new();
+    for_each(|module| index.extend(globals_of(module).map(|object| object.bytes())));
+    index.sort_unstable_by_key(|bytes| bytes.start);
+    INDEX.set(index);
+}
+
+#[inline]
+pub fn indexed_global_at(address: usize) -> Option<Range<usize>> {
+    let index = INDEX.partition_point(|bytes| bytes.start <= address).checked_sub(1)?;
+    Some(INDEX[index].clone()).filter(|bytes| address < bytes.end)
+}
+
+/// The global that holds `address`.
+pub fn global_at(address: usize) -> Option<Range<usize>> {
+    if INDEX.is_empty() && !crate::threads::is_main_stack(address) {
+        return global_near(address)
+            .map(|object| object.bytes())
+            .filter(|bytes| bytes.contains(&address));
+    }
+    indexed_global_at(address)
+}

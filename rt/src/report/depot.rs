@@ -1,0 +1,100 @@
+//! The stacks at which objects were allocated and freed. Each distinct one is stored once.
+
+use super::unwind::Trace;
+use crate::options::OPTIONS;
+use crate::sync::{Lock, Setting};
+use crate::sys::{self, peek, poke, view};
+use crate::threads;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+const BYTES: usize = 1 << 28;
+const BUCKETS: usize = 1 << 16;
+const WORD: usize = size_of::<usize>();
+
+/// A table of buckets, then the entries. An entry's id is its offset in words.
+static MEMORY: Setting<usize> = Setting::new(0);
+/// The bytes in use.
+pub static DEPOT: Lock<usize> = Lock::new(BUCKETS * size_of::<u32>());
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Header {
+    next_in_bucket: u32,
+    earlier: u32,
+    thread: u32,
+    frames: u32,
+}
+
+pub struct Entry {
+    pub trace: Trace,
+    pub thread: u32,
+    /// For a free, the entry of the allocation.
+    pub earlier: u32,
+}
+
+pub fn enable() {
+    MEMORY.set(sys::reserve(BYTES).unwrap_or(0));
+}
+
+/// Until [`resume`], objects get no history, which exempts them from the leak check.
+pub fn pause() {
+    PAUSES.fetch_add(1, Relaxed);
+}
+
+pub fn resume() {
+    _ = PAUSES.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
+}
+
+/// The id for the present stack, or 0 if none is kept.
+#[inline(always)]
+pub fn remember_caller(earlier: u32) -> u32 {
+    if *MEMORY == 0 { 0 } else { remember(earlier) }
+}
+
+#[inline(never)]
+fn remember(earlier: u32) -> u32 {
+    if PAUSES.load(Relaxed) > 0 {
+        return 0;
+    }
+    let (frames, thread) = (Trace::quick(OPTIONS.malloc_context_size).frames, threads::number());
+    let hash = xxhash_rust::xxh3::xxh3_64_with_seed(
+        view(frames.as_ptr() as usize, frames.len() * WORD),
+        earlier.into(),
+    );
+    let bucket = *MEMORY + (hash as usize ^ thread as usize) % BUCKETS * size_of::<u32>();
+    let mut used = DEPOT.lock();
+    let mut id = peek(bucket);
+    while id != 0 {
+        let (header, stored) = stored(id);
+        if (header.earlier, header.thread) == (earlier, thread) && *stored == *frames {
+            return id;
+        }
+        id = header.next_in_bucket;
+    }
+    let size = size_of::<Header>() + frames.len() * WORD;
+    if *used + size > BYTES {
+        return 0;
+    }
+    let (address, id) = (*MEMORY + *used, (*used / WORD) as u32);
+    poke(
+        address,
+        Header { next_in_bucket: peek(bucket), earlier, thread, frames: frames.len() as u32 },
+    );
+    sys::copy(address + size_of::<Header>(), frames.as_ptr() as usize, frames.len() * WORD);
+    poke(bucket, id);
+    *used += size;
+    id
+}
+
+fn stored(id: u32) -> (Header, &'static [usize]) {
+    let address = *MEMORY + id as usize * WORD;
+    let header: Header = peek(address);
+    (header, view(address + size_of::<Header>(), header.frames as usize))
+}
+
+pub fn entry(id: u32) -> Option<Entry> {
+    let (header, frames) = (id != 0).then(|| stored(id))?;
+    let trace = Trace { function: None, frames: frames.iter().copied().collect() };
+    Some(Entry { trace, thread: header.thread, earlier: header.earlier })
+}

@@ -1,0 +1,107 @@
+//! Where reports go.
+
+use crate::options::{OPTIONS, Options};
+use crate::sys::{self, call};
+use arrayvec::{ArrayString, ArrayVec};
+use core::ffi::{CStr, c_int};
+use core::fmt::{self, Arguments, Display, Write};
+
+/// Short text on the stack: a report must not depend on the heap.
+pub type Text = ArrayString<1024>;
+
+/// Writes one line.
+macro_rules! say {
+    ($out:expr, $($format:tt)*) => { $out.line(format_args!($($format)*)) };
+}
+pub(super) use say;
+
+/// What does not fit is left out.
+pub fn text(content: Arguments) -> Text {
+    let mut text = Text::new();
+    _ = text.write_fmt(content);
+    text
+}
+
+pub fn lossy(string: &CStr) -> impl Display {
+    lossy_bytes(string.to_bytes())
+}
+
+/// Names and paths may hold anything, and must not break a line or drive the terminal.
+pub fn lossy_bytes(bytes: &[u8]) -> impl Display {
+    fmt::from_fn(move |out| {
+        bytes.utf8_chunks().try_for_each(|chunk| {
+            let invalid = chunk.invalid().iter().map(|_| '?');
+            let mut characters =
+                chunk.valid().chars().map(|c| if c.is_control() { '?' } else { c }).chain(invalid);
+            characters.try_for_each(|character| out.write_char(character))
+        })
+    })
+}
+
+pub fn redirect(path: &CStr) {
+    let log_path = alloc::string::String::from_utf8_lossy(path.to_bytes()).into_owned().leak();
+    OPTIONS.set(Options { log_path, ..*OPTIONS });
+}
+
+pub struct Output {
+    descriptor: c_int,
+    pending: ArrayVec<u8, 512>,
+}
+
+impl Output {
+    pub fn standard_error() -> Self {
+        Self { descriptor: libc::STDERR_FILENO, pending: ArrayVec::new() }
+    }
+
+    /// A `log_path` that cannot be written must not lose the report.
+    pub fn open() -> Self {
+        let descriptor = match OPTIONS.log_path {
+            "stderr" => None,
+            "stdout" => Some(libc::STDOUT_FILENO),
+            prefix => {
+                let path = text(format_args!("{prefix}.{}\0", call!(SYS_getpid)));
+                let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND;
+                let file = CStr::from_bytes_with_nul(path.as_bytes())
+                    .ok()
+                    .and_then(|path| sys::open(path, flags));
+                if file.is_none() {
+                    super::warn(format_args!(
+                        "cannot write to log_path {prefix}; the report follows here"
+                    ));
+                }
+                file
+            }
+        };
+        Self { descriptor: descriptor.unwrap_or(libc::STDERR_FILENO), pending: ArrayVec::new() }
+    }
+
+    pub fn line(&mut self, content: Arguments) {
+        _ = writeln!(self, "{content}");
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        sys::write_all(self.descriptor, &self.pending);
+        self.pending.clear();
+    }
+}
+
+impl Write for Output {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for byte in text.bytes() {
+            if self.pending.is_full() {
+                self.flush();
+            }
+            self.pending.push(byte);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if self.descriptor > libc::STDERR_FILENO {
+            sys::close(self.descriptor);
+        }
+    }
+}

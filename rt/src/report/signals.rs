@@ -1,0 +1,146 @@
+//! Reports for wild accesses, exhausted stacks and other deadly signals.
+
+use super::output::say;
+use super::unwind::Trace;
+use super::{Access, Report};
+use crate::check::{Fault, Place};
+use crate::heap::space;
+use crate::options::OPTIONS;
+use crate::sys::{self, PAGE, call, peek};
+use crate::threads;
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use libc::{
+    REG_EFL, REG_ERR, REG_RBP, REG_RIP, REG_RSP, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP,
+};
+use memrezz_abi::token::{TAG, WORD};
+
+pub fn handle_signals(is_fuzzed: bool) {
+    let mut action: libc::sigaction = sys::zeroed();
+    action.sa_sigaction = on_signal as *const () as usize;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+    let (faults, aborts) = (OPTIONS.handle_segv, OPTIONS.handle_abort || is_fuzzed);
+    let wanted = [SIGSEGV, SIGBUS, SIGFPE, SIGILL].map(|signal| (signal, faults));
+    for (signal, _) in wanted
+        .into_iter()
+        .chain([(SIGABRT, aborts), (SIGTRAP, aborts)])
+        .filter(|(_, wanted)| *wanted)
+    {
+        // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.
+        unsafe { libc::sigaction(signal, &action, core::ptr::null_mut()) };
+    }
+}
+
+extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let is_sent = info.si_code <= 0;
+    // SAFETY: for a fault, the kernel sets the address.
+    let address = if is_sent { 0 } else { (unsafe { info.si_addr() }) as usize };
+    let registers = &mut context.uc_mcontext.gregs;
+    let [pc, bp, sp, error] =
+        [REG_RIP, REG_RBP, REG_RSP, REG_ERR].map(|name| registers[name as usize] as usize);
+    let is_access = matches!(signal, SIGSEGV | SIGBUS) && !is_sent;
+    let is_stack_overflow =
+        is_access && (sp.saturating_sub(PAGE)..sp.saturating_add(64 << 10)).contains(&address);
+    if is_access && !is_stack_overflow && address % WORD == WORD - 1 && skip_check(registers) {
+        return;
+    }
+    let (is_store, is_jump) = (error & 2 != 0, is_access && !sys::is_readable(pc));
+    if is_jump && sys::is_readable(sp) {
+        // The unwinder can go on from the call that led there.
+        (registers[REG_RIP as usize], registers[REG_RSP as usize]) =
+            (peek::<i64>(sp) - 1, (sp + WORD) as i64);
+    }
+    let fault = (is_access && space::contains(address))
+        .then(|| Fault { address, place: Place::on_heap(address) });
+    if let Some(fault) = fault.filter(|fault| fault.kind() == "heap-use-after-free") {
+        let report = Report::begin(format_args!("{}", fault.kind()), Trace::interrupted, SIGABRT);
+        report.bad_access(Access { function: None, address, size: 1, is_store }, fault);
+    }
+    let kind = match signal {
+        _ if is_stack_overflow => "stack-overflow",
+        SIGSEGV => "SEGV",
+        SIGBUS => "BUS",
+        SIGFPE => "FPE",
+        SIGILL => "ILL",
+        SIGTRAP => "TRAP",
+        _ => "ABRT",
+    };
+    let mut report = Report::begin(format_args!("{kind}"), Trace::interrupted, signal);
+    let (unknown, thread) = (if is_stack_overflow { "" } else { "unknown " }, threads::number());
+    report.headline(format_args!("{kind} on {unknown}address {address:#014x} (pc {pc:#014x} bp {bp:#014x} sp {sp:#014x} T{thread})"));
+    if is_access && !is_stack_overflow {
+        let (id, verb) = (call!(SYS_getpid), if is_store { "WRITE" } else { "READ" });
+        say!(report.out, "=={id}==The signal is caused by a {verb} memory access.");
+        if info.si_code == libc::SI_KERNEL {
+            say!(
+                report.out,
+                "=={id}==Hint: the address is too high to be valid, so the processor does not tell it."
+            );
+        } else if is_jump {
+            say!(report.out, "=={id}==Hint: the program jumped to this address.");
+        } else if address < PAGE {
+            say!(report.out, "=={id}==Hint: address points to the zero page.");
+        }
+    }
+    report.stack();
+    report.finish()
+}
+
+/// A wild access faults in its check, which reads another byte. Passing the check lets the access
+/// itself fault, with its true address and direction.
+fn skip_check(registers: &mut [i64; 23]) -> bool {
+    const ZERO_FLAG: i64 = 1 << 6;
+    const MOST_SKIPS: u32 = 16;
+    static SKIPS: AtomicU32 = AtomicU32::new(0);
+    let pc = registers[REG_RIP as usize] as usize;
+    let length = (sys::is_readable(pc) && sys::is_readable(pc + 8))
+        .then(|| check_length(peek(pc)))
+        .flatten();
+    let Some(length) = length.filter(|_| SKIPS.fetch_add(1, Relaxed) < MOST_SKIPS) else {
+        return false;
+    };
+    registers[REG_RIP as usize] += length as i64;
+    registers[REG_EFL as usize] &= !ZERO_FLAG;
+    true
+}
+
+/// The length of `cmp byte [...], TAG`, if that is what `code` starts with.
+fn check_length(code: [u8; 9]) -> Option<usize> {
+    let prefix = usize::from(code[0] & 0xF0 == 0x40);
+    let (opcode, operands) = (code[prefix], code[prefix + 1]);
+    let (mode, operation, has_index) = (operands >> 6, operands >> 3 & 7, operands & 7 == 4);
+    let base = if has_index { code[prefix + 2] } else { operands } & 7;
+    let displacement = match (mode, base) {
+        (0, 5) | (2, _) => 4,
+        (1, _) => 1,
+        _ => 0,
+    };
+    let immediate = prefix + 2 + usize::from(has_index) + displacement;
+    (opcode == 0x80 && operation == 7 && code[immediate] == TAG).then_some(immediate + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn length(bytes: &[u8]) -> Option<usize> {
+        check_length(core::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0x90)))
+    }
+
+    #[test]
+    fn every_addressing_form_of_the_check_is_measured() {
+        let checks: [&[u8]; 4] = [
+            &[0x80, 0x38, 0xF7],
+            &[0x41, 0x80, 0x7C, 0x24, 0x07, 0xF7],
+            &[0x80, 0xBF, 0x07, 0x01, 0, 0, 0xF7],
+            &[0x42, 0x80, 0x3C, 0xC5, 0x07, 0, 0, 0, 0xF7],
+        ];
+        assert!(checks.iter().all(|check| length(check) == Some(check.len())));
+    }
+
+    #[test]
+    fn other_instructions_are_left_alone() {
+        assert_eq!(length(&[0x80, 0x38, 0x41]), None);
+        assert_eq!(length(&[0x80, 0x00, 0xF7]), None);
+    }
+}

@@ -1,0 +1,233 @@
+//! Turns addresses into functions and lines, by asking `llvm-symbolizer`.
+
+use super::output::{Output, Text, lossy, lossy_bytes, say, text};
+use super::unwind::Trace;
+use crate::options::OPTIONS;
+use crate::sys::{self, c_string, call, view};
+use arrayvec::ArrayVec;
+use core::ffi::{CStr, c_int, c_void};
+use core::fmt::{self, Display};
+
+/// The one that came with the LLVM that MemRezz was built for, then any on the path.
+const PROGRAMS: [&str; 2] = [
+    match option_env!("MEMREZZ_SYMBOLIZER") {
+        Some(path) => path,
+        None => "",
+    },
+    "llvm-symbolizer",
+];
+
+/// An address as a module and an offset in its file.
+pub struct Location {
+    name: &'static CStr,
+    base: usize,
+    pub offset: usize,
+}
+
+impl Location {
+    pub fn of(address: usize) -> Option<Self> {
+        extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+            // SAFETY: the loader passes its own record, and the search below.
+            let (info, (address, found)) =
+                unsafe { (&*info, &mut *search.cast::<(usize, Option<Location>)>()) };
+            let (base, offset) =
+                (info.dlpi_addr as usize, address.wrapping_sub(info.dlpi_addr as usize));
+            let holds = |segment: &libc::Elf64_Phdr| {
+                segment.p_type == libc::PT_LOAD
+                    && (offset as u64).wrapping_sub(segment.p_vaddr) < segment.p_memsz
+            };
+            if view(info.dlpi_phdr as usize, info.dlpi_phnum.into()).iter().any(holds) {
+                *found = Some(Location { name: c_string(info.dlpi_name), base, offset });
+            }
+            found.is_some().into()
+        }
+        let mut search = (address, None);
+        // SAFETY: `visit` gets `search` back with its own type.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        search.1
+    }
+
+    /// A frame in the C library, as under `abort`, says little about a crash.
+    pub fn outside_c_library(address: usize) -> Option<Self> {
+        let c_library = Self::of(real!(strlen as fn()) as usize)?;
+        Self::of(address).filter(|location| location.base != c_library.base)
+    }
+
+    /// The loader has no name for the program itself.
+    fn path(&self) -> Text {
+        if !self.name.is_empty() {
+            return text(format_args!("{}", lossy(self.name)));
+        }
+        let mut path = [0u8; 1024];
+        let length = call!(SYS_readlink, c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len());
+        text(format_args!("{}", lossy_bytes(&path[..length.max(0) as usize])))
+    }
+}
+
+fn module_and_offset(address: usize) -> impl Display {
+    fmt::from_fn(move |out| match Location::of(address) {
+        Some(location) => write!(out, "({}+{:#x})", location.path(), location.offset),
+        None => write!(out, "(<unknown module>)"),
+    })
+}
+
+struct Process {
+    id: isize,
+    socket: c_int,
+}
+
+impl Process {
+    fn start() -> Option<Self> {
+        let mut sockets = [0 as c_int; 2];
+        if call!(
+            SYS_socketpair,
+            libc::AF_UNIX,
+            libc::SOCK_STREAM | libc::SOCK_CLOEXEC,
+            0,
+            sockets.as_mut_ptr()
+        ) != 0
+        {
+            return None;
+        }
+        let id = call!(SYS_fork);
+        if id == 0 {
+            // A copy above the standard descriptors survives whichever of them were closed.
+            let socket = call!(SYS_fcntl, sockets[1], libc::F_DUPFD_CLOEXEC, 3);
+            call!(SYS_dup2, socket, libc::STDIN_FILENO);
+            call!(SYS_dup2, socket, libc::STDOUT_FILENO);
+            call!(
+                SYS_dup2,
+                sys::open(c"/dev/null", libc::O_WRONLY).unwrap_or(-1),
+                libc::STDERR_FILENO
+            );
+            for program in [OPTIONS.external_symbolizer_path].into_iter().chain(PROGRAMS) {
+                let program = text(format_args!("{program}\0"));
+                let arguments =
+                    [c"llvm-symbolizer".as_ptr(), c"--no-debuginfod".as_ptr(), core::ptr::null()];
+                // SAFETY: the name and the list are terminated.
+                unsafe { libc::execvp(program.as_ptr().cast(), arguments.as_ptr()) };
+            }
+            sys::exit(127);
+        }
+        sys::close(sockets[1]);
+        Some(Self { id, socket: sockets[0] })
+    }
+
+    /// An empty line ends an answer. A process that has died gives only those.
+    fn line(&self) -> Text {
+        let (mut line, mut byte) = (ArrayVec::<u8, 1000>::new(), [0]);
+        while sys::read(self.socket, &mut byte) == 1 && byte != *b"\n" {
+            _ = line.try_push(byte[0]);
+        }
+        text(format_args!("{}", lossy_bytes(&line)))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        sys::close(self.socket);
+        if self.id > 0 {
+            sys::retry(|| call!(SYS_wait4, self.id, 0, 0, 0));
+        }
+    }
+}
+
+pub struct Symbolizer(Option<Process>);
+
+impl Symbolizer {
+    pub fn new() -> Self {
+        Self(OPTIONS.symbolize.then(Process::start).flatten())
+    }
+
+    /// Visits the function and source of each frame at `address`, inlined ones first. Visits at
+    /// least once, with what is known.
+    fn for_each_frame(&self, address: usize, mut visit: impl FnMut(Option<&str>, Option<&str>)) {
+        let mut has_visited = false;
+        if let (Some(process), Some(location)) = (&self.0, Location::of(address)) {
+            let request =
+                text(format_args!("CODE \"{}\" {:#x}\n", location.path(), location.offset));
+            let is_sent = request.ends_with('\n')
+                && call!(
+                    SYS_sendto,
+                    process.socket,
+                    request.as_ptr(),
+                    request.len(),
+                    libc::MSG_NOSIGNAL,
+                    0,
+                    0
+                ) > 0;
+            while is_sent
+                && let function = process.line()
+                && !function.is_empty()
+            {
+                let source = process.line();
+                let known = |answer: &&str| {
+                    !answer.is_empty() && !answer.starts_with("??") && !answer.starts_with(':')
+                };
+                let source = source.trim_end_matches(":0");
+                visit(Some(function.as_str()).filter(known), Some(source).filter(known));
+                has_visited = true;
+            }
+        }
+        if !has_visited {
+            visit(None, None);
+        }
+    }
+
+    pub fn print(&mut self, out: &mut Output, trace: &Trace) {
+        let mut number = 0;
+        if let Some(function) = trace.function {
+            let address = sys::syscall_site();
+            say!(out, "    #0 {address:#x} in {} {}", lossy(function), module_and_offset(address));
+            number += 1;
+        }
+        for &address in &trace.frames {
+            self.for_each_frame(address, |function, source| {
+                match (function, source) {
+                    (Some(function), Some(source)) => {
+                        say!(out, "    #{number} {address:#x} in {function} {source}")
+                    }
+                    (Some(function), None) => say!(
+                        out,
+                        "    #{number} {address:#x} in {function} {}",
+                        module_and_offset(address)
+                    ),
+                    (None, _) => {
+                        say!(out, "    #{number} {address:#x}  {}", module_and_offset(address))
+                    }
+                }
+                number += 1;
+            });
+        }
+        say!(out, "");
+    }
+
+    /// The innermost frame that has a source line, or else the innermost.
+    pub fn summary(&self, trace: &Trace) -> Text {
+        let (mut with_source, mut innermost) = (None, None);
+        let is_own = |address: &&usize| Location::outside_c_library(**address).is_some();
+        for &address in trace.frames.iter().filter(is_own).take(8) {
+            self.for_each_frame(address, |function, source| match (function, source) {
+                (Some(function), Some(source)) => {
+                    _ = with_source.get_or_insert(text(format_args!("{source} in {function}")))
+                }
+                (Some(function), None) => {
+                    _ = innermost.get_or_insert(text(format_args!(
+                        "{} in {function}",
+                        module_and_offset(address)
+                    )))
+                }
+                (None, _) => {
+                    _ = innermost
+                        .get_or_insert(text(format_args!("{}", module_and_offset(address))))
+                }
+            });
+            if with_source.is_some() {
+                break;
+            }
+        }
+        with_source
+            .or(innermost)
+            .unwrap_or_else(|| text(format_args!("{}", module_and_offset(trace.top()))))
+    }
+}

@@ -1,0 +1,166 @@
+//! Programs that loop over their inputs: libFuzzer harnesses, and users of `__AFL_LOOP`.
+
+use super::{custom_mutator, edge_map, replay, server};
+use crate::heap::{self, Family, MIN_ALIGNMENT, POOL};
+use crate::options::OPTIONS;
+use crate::startup::Strings;
+use crate::sync::Setting;
+use crate::sys;
+use crate::{leaks, report};
+use core::ffi::{c_int, c_uint};
+use memrezz_abi::channel::{Hello, executor};
+
+/// The size that AFL++ promises for `__AFL_FUZZ_TESTCASE_BUF`.
+const AFL_BUFFER_BYTES: usize = 1 << 20;
+
+/// How often `__AFL_LOOP` has returned true in this process.
+static LOOPS: Setting<c_uint> = Setting::new(0);
+
+#[unsafe(export_name = "__memrezz_afl_buffer")]
+static AFL_BUFFER: Setting<usize> = Setting::new(0);
+
+fn uses_afl_buffer() -> bool {
+    weak_symbol!("__memrezz_uses_afl_buffer") != 0
+}
+
+/// Call before `main`.
+pub fn starts_server_itself() -> bool {
+    if uses_afl_buffer() {
+        AFL_BUFFER.set(sys::reserve(AFL_BUFFER_BYTES).unwrap_or(0));
+    }
+    is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
+}
+
+fn is_harness() -> bool {
+    crate::linkage::is_runtime_code(crate::startup::main_address())
+}
+
+pub fn can_persist() -> bool {
+    is_harness() || weak_symbol!("__memrezz_uses_afl_loop") != 0
+}
+
+pub fn takes_input_from_memory() -> bool {
+    is_harness() || uses_afl_buffer()
+}
+
+pub fn describe(hello: &mut Hello) {
+    hello.can_persist = can_persist().into();
+    hello.can_mutate = (is_harness() && custom_mutator::mutator().is_some()).into();
+    hello.can_cross_over = (is_harness() && custom_mutator::cross_over().is_some()).into();
+}
+
+/// Ends this run and begins the next. Returns false where the process serves no more.
+fn next_run(is_last: bool) -> bool {
+    let Some(server) = server().filter(|server| server.worker == executor::PERSISTENT) else {
+        return false;
+    };
+    server.peer.finish_run(0);
+    if is_last {
+        return false;
+    }
+    // A bug that needs two inputs cannot be replayed, so memory may be reused while it is cached.
+    POOL.lock().shrink_quarantine(0);
+    server.peer.begin_next_run_of_worker();
+    true
+}
+
+/// Only the first run of a persistent worker would have the edges that lead to its loop.
+fn forget_edges_before_loop() {
+    if server().is_some_and(|server| server.worker == executor::PERSISTENT) {
+        edge_map::counters().fill(0);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_init() {
+    super::start();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_loop(most_runs: c_uint) -> c_int {
+    LOOPS.set(LOOPS.saturating_add(1));
+    if *LOOPS > 1 {
+        return next_run(*LOOPS > most_runs && most_runs != 0).into();
+    }
+    super::start();
+    forget_edges_before_loop();
+    1
+}
+
+/// `__AFL_FUZZ_TESTCASE_LEN`, which also fills the buffer.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_length() -> c_uint {
+    static FILLED: Setting<Option<(c_uint, usize)>> = Setting::new(None);
+    if let Some((loops, length)) = *FILLED
+        && loops == *LOOPS
+    {
+        return length as c_uint;
+    }
+    super::start();
+    let length = with_input(|input| {
+        let length = input.len().min(AFL_BUFFER_BYTES);
+        sys::copy(*AFL_BUFFER, input.as_ptr() as usize, length);
+        length
+    });
+    FILLED.set(Some((*LOOPS, length)));
+    length as c_uint
+}
+
+/// The input comes from memory if the fuzzer put it there, else from standard input.
+fn with_input<R>(take: impl FnOnce(&[u8]) -> R) -> R {
+    match server().and_then(|server| server.peer.input()) {
+        Some(input) => take(input),
+        None => take(&replay::read_to_end(libc::STDIN_FILENO)),
+    }
+}
+
+/// The driver renames this to `main` when it links with `-fsanitize=fuzzer`.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -> c_int {
+    if let Some(initialize) =
+        weak_function!("LLVMFuzzerInitialize" as fn(*mut c_int, *mut Strings) -> c_int)
+    {
+        initialize(&mut count, &mut arguments);
+    }
+    super::start();
+    forget_edges_before_loop();
+    loop {
+        if server().is_some_and(|server| server.peer.input().is_some()) {
+            custom_mutator::apply();
+            with_input(test_one_input);
+        } else {
+            replay::arguments(arguments, test_one_input);
+        }
+        if !super::is_serving() {
+            return 0;
+        }
+        if !next_run(false) {
+            match server() {
+                Some(server) if server.worker == executor::SNAPSHOT => super::end_snapshot_run(0),
+                _ => sys::exit(0),
+            }
+        }
+    }
+}
+
+/// The copy has the input's exact size, so that reading past its end is caught.
+fn test_one_input(input: &[u8]) {
+    let Some(test) = weak_function!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
+        report::fatal(format_args!(
+            "this program was linked with -fsanitize=fuzzer, but has no LLVMFuzzerTestOneInput"
+        ));
+    };
+    let live_bytes = POOL.lock().live_bytes();
+    let Some(copy) = heap::allocate(input.len(), MIN_ALIGNMENT, Family::Malloc) else {
+        super::out_of_memory()
+    };
+    sys::copy(copy, input.as_ptr() as usize, input.len());
+    let is_rejected = test(copy, input.len()) == -1;
+    heap::malloc::free(copy);
+    if let Some((slot, _)) = server().and_then(|server| server.peer.slot()) {
+        slot.rejected = is_rejected.into();
+    }
+    if OPTIONS.detect_leaks && super::is_serving() && POOL.lock().live_bytes() > live_bytes {
+        leaks::check_and_die();
+    }
+}

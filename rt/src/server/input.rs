@@ -1,0 +1,72 @@
+//! Puts a run's input where an unmodified program will look for it.
+
+use crate::sys::{self, call};
+use arrayvec::ArrayVec;
+use core::ffi::{CStr, c_int};
+use memrezz_abi::channel::{STATUS_FD, Setup, delivery};
+
+/// A copy of a descriptor, out of the way of the numbers that the program will get.
+pub fn set_aside(descriptor: c_int) -> Option<c_int> {
+    let copy = call!(SYS_fcntl, descriptor, libc::F_DUPFD_CLOEXEC, STATUS_FD + 1);
+    (copy >= 0).then_some(copy as c_int)
+}
+
+pub fn open_aside(path: &CStr, flags: c_int) -> Option<c_int> {
+    let descriptor = sys::open(path, flags)?;
+    let copy = set_aside(descriptor);
+    sys::close(descriptor);
+    copy
+}
+
+pub struct InputFile {
+    pub descriptor: c_int,
+    /// `None` for standard input.
+    path: Option<ArrayVec<u8, 4096>>,
+    /// Files that start-up left open share their offsets with every worker.
+    offsets: ArrayVec<(c_int, isize), 32>,
+}
+
+const FLAGS: c_int = libc::O_RDWR | libc::O_CREAT;
+
+impl InputFile {
+    pub fn new(setup: &Setup) -> Option<Self> {
+        let offset = |descriptor| (descriptor, call!(SYS_lseek, descriptor, 0, libc::SEEK_CUR));
+        let offsets =
+            (3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).take(32).collect();
+        if setup.delivery == delivery::STDIN {
+            return Some(Self { descriptor: set_aside(libc::STDIN_FILENO)?, path: None, offsets });
+        }
+        let descriptor = open_aside(CStr::from_bytes_until_nul(&setup.input_path).ok()?, FLAGS)?;
+        Some(Self { descriptor, path: Some(setup.input_path.into()), offsets })
+    }
+
+    /// For when the program may have removed or replaced the file.
+    pub fn reopen(&self) {
+        let Some(path) = self.path.as_ref().and_then(|path| CStr::from_bytes_until_nul(path).ok())
+        else {
+            return;
+        };
+        let anew = || {
+            call!(SYS_unlink, path.as_ptr());
+            sys::open(path, FLAGS)
+        };
+        if let Some(fresh) = sys::open(path, FLAGS).or_else(anew) {
+            call!(SYS_dup3, fresh, self.descriptor, libc::O_CLOEXEC);
+            sys::close(fresh);
+        }
+    }
+
+    pub fn deliver(&self, input: &[u8]) {
+        let written = call!(SYS_pwrite64, self.descriptor, input.as_ptr(), input.len(), 0);
+        if written != input.len() as isize {
+            crate::report::fatal(format_args!("cannot write the input file"));
+        }
+        call!(SYS_ftruncate, self.descriptor, input.len());
+        if self.path.is_none() {
+            call!(SYS_lseek, self.descriptor, 0, libc::SEEK_SET);
+        }
+        for &(descriptor, offset) in &self.offsets {
+            call!(SYS_lseek, descriptor, offset, libc::SEEK_SET);
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The kernel's side of a worker: descriptors, mappings, signals, timers and the working directory.
+
+use crate::maps::for_each_part;
+use crate::server::input::{open_aside, set_aside};
+use crate::sys::{self, PAGE, call, peek, poke, round_up};
+use arrayvec::ArrayVec;
+use core::ffi::c_int;
+use core::ops::Range;
+use libc::*;
+
+/// Start-up's descriptors are looked for below this number.
+const DESCRIPTORS: c_int = 1024;
+const SIGNALS: usize = 64;
+const MASK_BYTES: usize = size_of::<u64>();
+/// With this signal blocked, a trapped call would kill the worker.
+const TRAP_SIGNAL: u64 = 1 << (SIGSYS - 1);
+
+pub enum Outcome {
+    Done(isize),
+    /// Done, and the input file may no longer be at its path.
+    ChangedFiles(isize),
+    Exit(u8),
+    CannotUndo,
+}
+
+/// The kernel's `struct sigaction`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Action {
+    handler: usize,
+    flags: u64,
+    restorer: usize,
+    mask: u64,
+}
+
+struct Inherited {
+    descriptor: c_int,
+    backup: c_int,
+    closes_on_exec: bool,
+    is_disturbed: bool,
+}
+
+#[derive(Default)]
+struct Changes {
+    /// A bit for each signal.
+    actions: u64,
+    mask: bool,
+    timers: bool,
+    directory: bool,
+    umask: Option<isize>,
+}
+
+pub struct Process {
+    inherited: ArrayVec<Inherited, 64>,
+    own: ArrayVec<c_int, 72>,
+    /// The runs of descriptor numbers that neither of those two uses.
+    gaps: ArrayVec<Range<c_int>, 140>,
+    directory: c_int,
+    actions: [Action; SIGNALS],
+    /// Handlers that the kernel removes when they run.
+    one_shot_actions: u64,
+    mask: u64,
+    /// What the run has mapped.
+    mappings: ArrayVec<Range<usize>, 256>,
+    changes: Changes,
+}
+
+impl Process {
+    pub fn record(own: [c_int; 3]) -> Option<Self> {
+        (call!(SYS_close_range, u32::MAX, u32::MAX, 0) == 0).then_some(())?;
+        let flags = |descriptor| call!(SYS_fcntl, descriptor, F_GETFD);
+        let mut inherited = ArrayVec::<Inherited, _>::new();
+        for descriptor in (0..DESCRIPTORS)
+            .filter(|descriptor| !own.contains(descriptor) && flags(*descriptor) >= 0)
+        {
+            let closes_on_exec = flags(descriptor) == FD_CLOEXEC as isize;
+            inherited
+                .try_push(Inherited { descriptor, backup: -1, closes_on_exec, is_disturbed: false })
+                .ok()?;
+        }
+        for each in &mut inherited {
+            each.backup = set_aside(each.descriptor)?;
+        }
+        let directory = open_aside(c".", O_PATH)?;
+        let own = own
+            .into_iter()
+            .chain(inherited.iter().map(|each| each.backup))
+            .chain([directory])
+            .collect();
+        let (mut actions, mut one_shot_actions, mut mask) =
+            ([sys::zeroed::<Action>(); SIGNALS], 0, 0);
+        for (index, action) in actions.iter_mut().enumerate() {
+            call!(SYS_rt_sigaction, index + 1, 0, &raw mut *action, MASK_BYTES);
+            one_shot_actions |= u64::from(action.flags as c_int & SA_RESETHAND != 0) << index;
+        }
+        call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
+        let (gaps, mappings, changes) = Default::default();
+        Some(Self {
+            inherited,
+            own,
+            gaps,
+            directory,
+            actions,
+            one_shot_actions,
+            mask: mask & !TRAP_SIGNAL,
+            mappings,
+            changes,
+        })
+    }
+
+    /// In a new worker. Returns the numbers that a run's own descriptors get first.
+    pub fn arm(&mut self, page_map: c_int) -> Range<c_int> {
+        self.own.push(page_map);
+        let kept =
+            self.own.iter().copied().chain(self.inherited.iter().map(|each| each.descriptor));
+        let kept: ArrayVec<_, 140> =
+            kept.map(|descriptor| descriptor as usize..descriptor as usize + 1).collect();
+        for_each_part(0..c_int::MAX as usize, &kept, |gap| {
+            self.gaps.push(gap.start as c_int..gap.end as c_int)
+        });
+        call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
+        self.gaps[0].clone()
+    }
+
+    /// Makes a trapped call for the program, if it can be undone. `mask_at` is where the signal
+    /// handler's context keeps the mask that the program will go on with.
+    pub fn perform(&mut self, number: c_long, arguments: [usize; 6], mask_at: usize) -> Outcome {
+        let [first, second, third, fourth, ..] = arguments;
+        // SAFETY: these are the program's own arguments.
+        let run = || unsafe { sys::syscall(number, arguments) };
+        let pages = |address: usize, size: usize| {
+            address..address.saturating_add(round_up(size.min(1 << 60), PAGE))
+        };
+        #[allow(non_upper_case_globals)]
+        match number {
+            SYS_exit_group => return Outcome::Exit(first as u8),
+            SYS_unlink | SYS_unlinkat | SYS_rename | SYS_renameat | SYS_renameat2 | SYS_chmod
+            | SYS_fchmod | SYS_fchmodat => {
+                return Outcome::ChangedFiles(run());
+            }
+            SYS_close | SYS_fcntl if self.own.contains(&(first as c_int)) => {
+                return Outcome::Done(-EBADF as isize);
+            }
+            SYS_dup2 | SYS_dup3 if self.own.contains(&(second as c_int)) => {
+                return Outcome::CannotUndo;
+            }
+            SYS_fcntl
+                if matches!(second as c_int, F_GETFD | F_GETFL | F_DUPFD | F_DUPFD_CLOEXEC) => {}
+            SYS_close | SYS_fcntl => self.disturb(first),
+            SYS_dup2 | SYS_dup3 => self.disturb(second),
+            SYS_mmap if fourth as c_int & MAP_FIXED == 0 => return self.add_mapping(run(), second),
+            SYS_mmap | SYS_mprotect | SYS_madvise if self.has_mapped(pages(first, second)) => {}
+            SYS_madvise
+                if matches!(
+                    third as c_int,
+                    MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED
+                ) => {}
+            SYS_munmap if self.has_mapped(pages(first, second)) => {
+                return self
+                    .remove_mapping(run(), pages(first, second))
+                    .map_or(Outcome::CannotUndo, Outcome::Done);
+            }
+            SYS_mremap
+                if fourth as c_int & !MREMAP_MAYMOVE == 0
+                    && self.has_mapped(pages(first, second)) =>
+            {
+                return self
+                    .remove_mapping(run(), pages(first, second))
+                    .map_or(Outcome::CannotUndo, |moved| self.add_mapping(moved, third));
+            }
+            SYS_rt_sigaction if second == 0 => {}
+            SYS_rt_sigaction => return self.set_action(arguments),
+            SYS_rt_sigprocmask => {
+                return Outcome::Done(self.set_mask(first as c_int, second, third, mask_at));
+            }
+            SYS_sigaltstack if first == 0 => {}
+            SYS_prlimit64 if third == 0 => {}
+            SYS_alarm | SYS_setitimer => self.changes.timers = true,
+            SYS_chdir | SYS_fchdir => self.changes.directory = true,
+            SYS_umask => {
+                let before = run();
+                self.changes.umask.get_or_insert(before);
+                return Outcome::Done(before);
+            }
+            _ => return Outcome::CannotUndo,
+        }
+        Outcome::Done(run())
+    }
+
+    fn disturb(&mut self, descriptor: usize) {
+        let same = self.inherited.iter_mut().filter(|each| each.descriptor == descriptor as c_int);
+        same.for_each(|each| each.is_disturbed = true);
+    }
+
+    fn has_mapped(&self, pages: Range<usize>) -> bool {
+        let mut is_covered = true;
+        for_each_part(pages, &self.mappings, |_| is_covered = false);
+        is_covered
+    }
+
+    fn add_mapping(&mut self, result: isize, size: usize) -> Outcome {
+        if result > 0
+            && self
+                .mappings
+                .try_push(result as usize..result as usize + round_up(size, PAGE))
+                .is_err()
+        {
+            return Outcome::CannotUndo;
+        }
+        Outcome::Done(result)
+    }
+
+    /// Passes the call's result on, unless there is no room for what is left.
+    fn remove_mapping(&mut self, result: isize, pages: Range<usize>) -> Option<isize> {
+        if result >= 0 {
+            let after = self
+                .mappings
+                .iter()
+                .find(|each| each.start < pages.end && pages.end < each.end)
+                .map(|each| pages.end..each.end);
+            self.mappings.retain(|each| {
+                if each.start < pages.end && pages.start < each.end {
+                    each.end = pages.start;
+                }
+                each.start < each.end
+            });
+            after.map_or(Ok(()), |after| self.mappings.try_push(after)).ok()?;
+        }
+        Some(result)
+    }
+
+    fn set_action(&mut self, [signal, new, old, size, ..]: [usize; 6]) -> Outcome {
+        let index = (signal as c_int as usize).wrapping_sub(1);
+        if signal as c_int == SIGSYS || index >= SIGNALS {
+            return Outcome::CannotUndo;
+        }
+        self.changes.actions |= 1 << index;
+        let mut action: Action = peek(new);
+        action.mask &= !TRAP_SIGNAL;
+        Outcome::Done(call!(SYS_rt_sigaction, signal, &raw const action, old, size))
+    }
+
+    fn set_mask(&mut self, how: c_int, new: usize, old: usize, mask_at: usize) -> isize {
+        let before: u64 = peek(mask_at);
+        if new != 0 {
+            let after = match (how, peek::<u64>(new)) {
+                (SIG_BLOCK, signals) => before | signals,
+                (SIG_UNBLOCK, signals) => before & !signals,
+                (SIG_SETMASK, signals) => signals,
+                _ => return -EINVAL as isize,
+            };
+            poke(mask_at, after & !TRAP_SIGNAL);
+            self.changes.mask = true;
+        }
+        if old != 0 {
+            poke(old, before);
+        }
+        0
+    }
+
+    /// Returns false if the run has left a signal pending.
+    pub fn restore(&mut self) -> bool {
+        let changes = core::mem::take(&mut self.changes);
+        if changes.timers {
+            let stopped: itimerval = sys::zeroed();
+            for timer in [ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF] {
+                call!(SYS_setitimer, timer, &raw const stopped, 0);
+            }
+        }
+        let mut pending = 0u64;
+        if changes.mask || changes.actions != 0 || self.mask != 0 {
+            call!(SYS_rt_sigpending, &raw mut pending, MASK_BYTES);
+        }
+        if pending != 0 {
+            return false;
+        }
+        let changed_actions = changes.actions | self.one_shot_actions;
+        for index in (0..SIGNALS)
+            .take_while(|index| changed_actions >> index != 0)
+            .filter(|index| changed_actions >> index & 1 != 0)
+        {
+            call!(SYS_rt_sigaction, index + 1, &raw const self.actions[index], 0, MASK_BYTES);
+        }
+        // A run that exits from a signal handler has changed the mask without a call.
+        call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
+        for gap in &self.gaps {
+            call!(SYS_close_range, gap.start, gap.end - 1, 0);
+        }
+        for each in self.inherited.iter_mut().filter(|each| each.is_disturbed) {
+            call!(
+                SYS_dup3,
+                each.backup,
+                each.descriptor,
+                if each.closes_on_exec { O_CLOEXEC } else { 0 }
+            );
+            each.is_disturbed = false;
+        }
+        for pages in self.mappings.drain(..) {
+            call!(SYS_munmap, pages.start, pages.len());
+        }
+        if changes.directory {
+            call!(SYS_fchdir, self.directory);
+        }
+        if let Some(umask) = changes.umask {
+            call!(SYS_umask, umask);
+        }
+        true
+    }
+}

@@ -1,0 +1,128 @@
+//! What happens before `main`.
+
+use crate::heap::{self, POOL, space};
+use crate::options::{OPTIONS, Options, Problem};
+use crate::sync::Setting;
+use crate::sys::{c_string, peek};
+use crate::{check, leaks, linkage, modules, report, server, threads, tokens};
+use core::ffi::{CStr, c_char, c_int};
+
+const QUARANTINE_MEGABYTES: u32 = 128;
+/// A campaign's quarantine need span only one run, and a smaller one stays in the cache.
+const CAMPAIGN_QUARANTINE_MEGABYTES: u32 = 16;
+
+pub type Strings = *const *const c_char;
+type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
+
+pub static ARGUMENTS: Setting<Strings> = Setting::new(core::ptr::null());
+static ENVIRONMENT: Setting<Strings> = Setting::new(core::ptr::null());
+static HAS_HEAP: Setting<bool> = Setting::new(false);
+static MAIN: Setting<Option<Main>> = Setting::new(None);
+
+/// The dynamic loader may allocate before any initializer runs.
+#[inline]
+pub fn ensure_heap() {
+    if !*HAS_HEAP {
+        HAS_HEAP.set(true);
+        tokens::initialize();
+        if !space::reserve() {
+            report::fatal(format_args!(
+                "cannot reserve address space for the heap; raise `ulimit -v`"
+            ));
+        }
+    }
+}
+
+pub fn strings(list: Strings) -> impl Iterator<Item = &'static CStr> {
+    let pointers = (list as usize..).step_by(size_of::<usize>()).map(peek::<*const c_char>);
+    pointers.take_while(|string| !string.is_null()).map(c_string)
+}
+
+/// A variable as the process was given it; `getenv` does not work this early.
+pub fn variable(name: &CStr) -> Option<&'static [u8]> {
+    strings(*ENVIRONMENT)
+        .find_map(|entry| entry.to_bytes().strip_prefix(name.to_bytes())?.strip_prefix(b"="))
+}
+
+/// Runs before the constructors of the program and of its libraries.
+extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
+    ARGUMENTS.set(arguments);
+    ENVIRONMENT.set(environment);
+    ensure_heap();
+    read_options();
+    check::choose_register_saving();
+    heap::notice_replacements();
+    threads::initialize(arguments as usize);
+    let is_fuzzed = server::is_wanted();
+    let default = if is_fuzzed { CAMPAIGN_QUARANTINE_MEGABYTES } else { QUARANTINE_MEGABYTES };
+    POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_size_mb.unwrap_or(default));
+    linkage::find_originals();
+    // A campaign gets its stacks by replaying the input.
+    if !is_fuzzed || OPTIONS.detect_leaks {
+        report::depot::enable();
+    }
+    report::handle_signals(is_fuzzed);
+    // SAFETY: the handlers are plain functions that stay mapped.
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+    if OPTIONS.detect_leaks {
+        leaks::check_at_exit();
+    }
+}
+
+fn read_options() {
+    let Ok(text) = str::from_utf8(variable(c"MEMREZZ_OPTIONS").unwrap_or_default()) else {
+        report::fatal(format_args!("MEMREZZ_OPTIONS is not valid UTF-8"));
+    };
+    OPTIONS.set(Options::parse(text, |problem| match problem {
+        Problem::Unknown { name } => {
+            report::warn(format_args!("ignoring the unknown option `{name}` in MEMREZZ_OPTIONS"))
+        }
+        Problem::BadValue { name, value } => {
+            report::fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
+        }
+    }));
+}
+
+extern "C" fn before_fork() {
+    modules::NEWEST.acquire();
+    check::poison::PAGES.acquire();
+    report::depot::DEPOT.acquire();
+    POOL.acquire();
+}
+
+extern "C" fn after_fork() {
+    POOL.release();
+    report::depot::DEPOT.release();
+    check::poison::PAGES.release();
+    modules::NEWEST.release();
+}
+
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".preinit_array")]
+static INITIALIZE: extern "C" fn(c_int, Strings, Strings) = initialize;
+
+/// After the modules have registered, and before the program's own constructors.
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".init_array.00002")]
+static BEFORE_CONSTRUCTORS: extern "C" fn() = server::before_constructors;
+
+pub fn main_address() -> usize {
+    MAIN.map_or(0, |main| main as usize)
+}
+
+extern "C" fn enter_main(count: c_int, arguments: Strings, environment: Strings) -> c_int {
+    let Some(main) = *MAIN else { unreachable!("set before the C library calls this") };
+    server::before_main();
+    main(count, arguments, environment)
+}
+
+export! {
+    /// The one hook between the last constructor and `main`.
+    fn __libc_start_main(main: Main, count: c_int, arguments: Strings, init: usize, fini: usize, loader_fini: usize, stack: usize) -> c_int {
+        MAIN.set(Some(main));
+        let start = real!(__libc_start_main as fn(Main, c_int, Strings, usize, usize, usize, usize) -> c_int);
+        start(enter_main, count, arguments, init, fini, loader_fini, stack)
+    }
+}

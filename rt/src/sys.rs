@@ -1,0 +1,215 @@
+//! System calls and raw memory.
+//!
+//! The runtime's calls leave `errno` alone, and all come from one instruction, which the snapshot
+//! executor's filter lets through.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::ops::Range;
+
+pub const PAGE: usize = 4096;
+
+core::arch::global_asm!(
+    ".pushsection .text.memrezz_syscall, \"ax\"",
+    ".globl __memrezz_syscall, __memrezz_syscall_end",
+    ".hidden __memrezz_syscall, __memrezz_syscall_end",
+    "__memrezz_syscall:",
+    ".cfi_startproc",
+    "mov r10, rcx",
+    "mov rax, [rsp + 8]",
+    "syscall",
+    "__memrezz_syscall_end:",
+    "ret",
+    ".cfi_endproc",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    fn __memrezz_syscall(
+        a: usize,
+        b: usize,
+        c: usize,
+        d: usize,
+        e: usize,
+        f: usize,
+        number: i64,
+    ) -> isize;
+    safe static __memrezz_syscall_end: u8;
+}
+
+/// Returns the call's result, or its error number negated.
+///
+/// # Safety
+/// The arguments must be what the call expects.
+pub unsafe fn syscall<const N: usize>(number: i64, arguments: [usize; N]) -> isize {
+    let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    // SAFETY: the caller's promise.
+    unsafe { __memrezz_syscall(at(0), at(1), at(2), at(3), at(4), at(5), number) }
+}
+
+/// Makes a system call whose arguments are plain numbers, or addresses of live Rust values.
+macro_rules! call {
+    ($name:ident $(, $argument:expr)*) => {{
+        let arguments = [$($argument as usize),*];
+        // SAFETY: every use passes what the call's manual asks for.
+        unsafe { $crate::sys::syscall(libc::$name, arguments) }
+    }};
+}
+pub(crate) use call;
+
+/// The instruction pointer that seccomp sees for the runtime's calls.
+pub fn syscall_site() -> usize {
+    &raw const __memrezz_syscall_end as usize
+}
+
+pub fn exit(status: c_int) -> ! {
+    loop {
+        call!(SYS_exit_group, status);
+    }
+}
+
+/// Repeats a call that a signal interrupted.
+pub fn retry(mut call: impl FnMut() -> isize) -> isize {
+    loop {
+        let result = call();
+        if result != -libc::EINTR as isize {
+            return result;
+        }
+    }
+}
+
+pub fn open(path: &CStr, flags: c_int) -> Option<c_int> {
+    let descriptor =
+        call!(SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags | libc::O_CLOEXEC, 0o600);
+    (descriptor >= 0).then_some(descriptor as c_int)
+}
+
+pub fn close(descriptor: c_int) {
+    call!(SYS_close, descriptor);
+}
+
+/// Returns 0 at the end of the file, and on an error.
+pub fn read(descriptor: c_int, buffer: &mut [u8]) -> usize {
+    retry(|| call!(SYS_read, descriptor, buffer.as_mut_ptr(), buffer.len())).max(0) as usize
+}
+
+pub fn write_all(descriptor: c_int, mut bytes: &[u8]) -> bool {
+    while !bytes.is_empty() {
+        match retry(|| call!(SYS_write, descriptor, bytes.as_ptr(), bytes.len())) {
+            ..=0 => return false,
+            written => bytes = &bytes[written as usize..],
+        }
+    }
+    true
+}
+
+pub fn map(size: usize, protection: c_int, flags: c_int, descriptor: c_int) -> Option<usize> {
+    let address = call!(SYS_mmap, 0, size, protection, flags, descriptor, 0);
+    (address > 0).then_some(address as usize)
+}
+
+/// Zeroed private memory that costs nothing until it is touched.
+pub fn reserve(size: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    map(size, libc::PROT_READ | libc::PROT_WRITE, flags, -1)
+}
+
+pub fn protect(pages: Range<usize>, protection: c_int) -> bool {
+    call!(SYS_mprotect, pages.start, pages.len(), protection) == 0
+}
+
+/// Gives the pages back to the kernel. They read as zero afterwards.
+pub fn discard(pages: Range<usize>) {
+    call!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED);
+}
+
+/// Whether the word at `address` can be read. The kernel reads the new mask before it rejects the
+/// invalid operation, so the error tells, and nothing changes.
+pub fn is_readable(address: usize) -> bool {
+    address >= PAGE
+        && call!(SYS_rt_sigprocmask, -1isize, address & !7, 0, 8) != -libc::EFAULT as isize
+}
+
+pub const fn round_down(address: usize, alignment: usize) -> usize {
+    address & !(alignment - 1)
+}
+
+pub const fn round_up(address: usize, alignment: usize) -> usize {
+    round_down(address + (alignment - 1), alignment)
+}
+
+/// Reads memory that the program has handed over or is about to touch. A bad address faults here
+/// as it would there, and is reported alike.
+#[inline(always)]
+pub fn peek<T: Copy>(address: usize) -> T {
+    // SAFETY: every type read this way is valid with any bits.
+    unsafe { (address as *const T).read_unaligned() }
+}
+
+/// Writes memory that the runtime owns, or that the program has asked it to fill.
+#[inline(always)]
+pub fn poke<T>(address: usize, value: T) {
+    // SAFETY: no Rust reference points into the program's memory.
+    unsafe { (address as *mut T).write_unaligned(value) }
+}
+
+/// As [`peek`], for a run of values.
+pub fn view<'a, T>(address: usize, count: usize) -> &'a [T] {
+    // SAFETY: as for `peek`. A null address comes only with a count of 0.
+    if count == 0 {
+        &[]
+    } else {
+        unsafe { core::slice::from_raw_parts(address as *const T, count) }
+    }
+}
+
+/// As [`peek`], for a C string.
+pub fn c_string<'a>(address: *const c_char) -> &'a CStr {
+    // SAFETY: as for `peek`.
+    unsafe { CStr::from_ptr(address) }
+}
+
+/// As [`peek`] and [`poke`], for a run of bytes.
+#[inline(always)]
+pub fn copy(to: usize, from: usize, size: usize) {
+    real!(memmove as fn(usize, usize, usize) -> usize)(to, from, size);
+}
+
+/// As [`poke`], for a run of zeroes.
+#[inline(always)]
+pub fn zero(bytes: Range<usize>) {
+    real!(memset as fn(usize, c_int, usize) -> usize)(bytes.start, 0, bytes.len());
+}
+
+/// For C structures and tables that are valid when zero.
+pub const fn zeroed<T: Copy>() -> T {
+    // SAFETY: used only for plain data.
+    unsafe { core::mem::zeroed() }
+}
+
+pub fn set_errno(error: c_int) {
+    // SAFETY: the location is this thread's.
+    unsafe { *libc::__errno_location() = error };
+}
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let address;
+    // SAFETY: reads a register.
+    unsafe {
+        core::arch::asm!("mov {}, rsp", out(reg) address, options(nomem, nostack, preserves_flags))
+    };
+    address
+}
+
+pub fn monotonic_nanoseconds() -> u64 {
+    let mut time: libc::timespec = zeroed();
+    // SAFETY: fills in `time`, through the vDSO.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub fn usage() -> libc::rusage {
+    let mut usage = zeroed();
+    call!(SYS_getrusage, libc::RUSAGE_THREAD, &raw mut usage);
+    usage
+}

@@ -1,0 +1,117 @@
+//! Threads: their numbers in reports, their stacks, and a signal stack for each.
+
+use crate::sync::Setting;
+use crate::sys::{self, call};
+use alloc::boxed::Box;
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const SIGNAL_STACK_BYTES: usize = 256 << 10;
+/// Stands in for an unlimited stack.
+const LARGEST_MAIN_STACK: usize = 1 << 30;
+
+static MAIN_STACK: Setting<Range<usize>> = Setting::new(0..0);
+static KEY: Setting<Option<libc::pthread_key_t>> = Setting::new(None);
+static STARTED: AtomicU32 = AtomicU32::new(0);
+
+struct Thread {
+    number: u32,
+    signal_stack: Option<usize>,
+    routine: extern "C" fn(usize) -> usize,
+    argument: usize,
+}
+
+/// `arguments` lies above the main thread's first frame.
+pub fn initialize(arguments: usize) {
+    let mut limit: libc::rlimit = sys::zeroed();
+    call!(SYS_getrlimit, libc::RLIMIT_STACK, &raw mut limit);
+    let top = sys::round_up(arguments, sys::PAGE);
+    MAIN_STACK.set(top - (limit.rlim_cur as usize).min(LARGEST_MAIN_STACK)..top);
+    install_signal_stack();
+    let mut key = 0;
+    // SAFETY: fills in `key`.
+    if unsafe { libc::pthread_key_create(&mut key, Some(finish)) } == 0 {
+        KEY.set(Some(key));
+    }
+}
+
+pub fn main_stack() -> Range<usize> {
+    MAIN_STACK.clone()
+}
+
+#[inline(always)]
+pub fn is_main_stack(address: usize) -> bool {
+    MAIN_STACK.contains(&address)
+}
+
+/// The C library keeps a thread's descriptor just above its stack. That of the main thread, and
+/// the stack of a coroutine, are elsewhere; so this is only a hint, and 0 if it is plainly wrong.
+pub fn stack_top_of_this_thread() -> usize {
+    const LARGEST_THREAD_STACK: usize = 64 << 20;
+    let descriptor = descriptor();
+    if descriptor.wrapping_sub(sys::stack_pointer()) < LARGEST_THREAD_STACK && number() != 0 {
+        descriptor
+    } else {
+        0
+    }
+}
+
+pub fn descriptor() -> usize {
+    // SAFETY: takes no arguments.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// 0 for the main thread, then in order of creation.
+pub fn number() -> u32 {
+    if STARTED.load(Relaxed) == 0 {
+        return 0;
+    }
+    // SAFETY: the key's value is null or this thread's `Thread`.
+    let thread =
+        KEY.and_then(|key| unsafe { libc::pthread_getspecific(key).cast::<Thread>().as_ref() });
+    thread.map_or(0, |thread| thread.number)
+}
+
+/// Without one, an exhausted stack would leave no room to report it.
+fn install_signal_stack() -> Option<usize> {
+    let memory = sys::reserve(SIGNAL_STACK_BYTES)?;
+    let stack =
+        libc::stack_t { ss_sp: memory as *mut c_void, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
+    call!(SYS_sigaltstack, &raw const stack, 0);
+    Some(memory)
+}
+
+extern "C" fn start(thread: &'static mut Thread) -> usize {
+    if let Some(key) = *KEY {
+        thread.signal_stack = install_signal_stack();
+        // SAFETY: the key exists, and `finish` takes the value back.
+        unsafe { libc::pthread_setspecific(key, (&raw mut *thread).cast()) };
+    }
+    (thread.routine)(thread.argument)
+}
+
+extern "C" fn finish(thread: *mut c_void) {
+    // SAFETY: `pthread_create` leaked this box, and the thread is ending.
+    let thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
+    let off = libc::stack_t { ss_flags: libc::SS_DISABLE, ..sys::zeroed() };
+    if let Some(memory) = thread.signal_stack
+        && call!(SYS_sigaltstack, &raw const off, 0) == 0
+    {
+        call!(SYS_munmap, memory, SIGNAL_STACK_BYTES);
+    }
+}
+
+export! {
+    fn pthread_create(id: usize, attributes: usize, routine: extern "C" fn(usize) -> usize, argument: usize) -> c_int {
+        let number = STARTED.fetch_add(1, Relaxed) + 1;
+        let thread = Box::into_raw(Box::new(Thread { number, signal_stack: None, routine, argument }));
+        let create = real!(pthread_create as fn(usize, usize, usize, *mut Thread) -> c_int);
+        let error = create(id, attributes, start as *const () as usize, thread);
+        if error != 0 {
+            // SAFETY: no thread was started to own the box.
+            drop(unsafe { Box::from_raw(thread) });
+        }
+        error
+    }
+}

@@ -1,0 +1,5 @@
+//! The fuzzer.
+
+fn main() -> std::process::ExitCode {
+    memrezz_fuzzer::main()
+}

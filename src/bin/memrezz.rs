@@ -1,0 +1,38 @@
+//! Everything around a campaign.
+
+use clap::Parser;
+use memrezz_experiment::{ExperimentCommand, SubjectCommand};
+use memrezz_fuzzer::{agreement, throughput};
+use std::process::ExitCode;
+
+const COULD_NOT_RUN: u8 = 2;
+
+/// Tools around MemRezz's compiler and fuzzer
+#[derive(Parser)]
+#[command(name = "memrezz", version)]
+enum Command {
+    /// Build, test and reproduce the real programs that MemRezz has recipes for
+    #[command(subcommand)]
+    Subject(SubjectCommand),
+    /// Compare fuzzers and their settings
+    #[command(subcommand)]
+    Experiment(ExperimentCommand),
+    /// Measure how fast an executor replays a corpus
+    Throughput(throughput::Args),
+    /// Check that a corpus runs alike under the snapshot and fork executors
+    CompareExecutors(agreement::Args),
+}
+
+fn main() -> ExitCode {
+    let succeeded = |()| ExitCode::SUCCESS;
+    let result = match Command::parse() {
+        Command::Subject(command) => command.run().map(succeeded),
+        Command::Experiment(command) => command.run().map(succeeded),
+        Command::Throughput(arguments) => throughput::run(arguments).map(succeeded),
+        Command::CompareExecutors(arguments) => agreement::run(arguments),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("memrezz: {error:#}");
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}

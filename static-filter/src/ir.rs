@@ -1,0 +1,370 @@
+//! An untyped view of LLVM values. inkwell's typed values panic on what an analysis must be able to
+//! pass over, such as tokens, labels and metadata.
+//!
+//! Every call below is sound for the same reason: a `Value` is live for `'ctx`, and each method
+//! tests for, or says that it needs, the kind of value that LLVM's function takes.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use core::marker::PhantomData;
+use inkwell::attributes::Attribute;
+use inkwell::basic_block::BasicBlock;
+use inkwell::llvm_sys::core::*;
+use inkwell::llvm_sys::prelude::{LLVMTypeRef, LLVMUseRef, LLVMValueRef};
+use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement, LLVMStoreSizeOfType};
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex};
+pub use inkwell::llvm_sys::{LLVMOpcode as Opcode, LLVMTypeKind as TypeKind};
+use inkwell::targets::TargetData;
+use inkwell::types::BasicTypeEnum;
+use inkwell::values::{AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue};
+use std::iter::successors;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value<'ctx>(LLVMValueRef, PhantomData<&'ctx ()>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Type<'ctx>(LLVMTypeRef, PhantomData<&'ctx ()>);
+
+pub fn instructions<'ctx>(function: FunctionValue<'ctx>) -> impl Iterator<Item = Value<'ctx>> {
+    function.get_basic_block_iter().flat_map(instructions_of)
+}
+
+pub fn instructions_of<'ctx>(block: BasicBlock<'ctx>) -> impl Iterator<Item = Value<'ctx>> {
+    successors(block.get_first_instruction().map(Value::of), |instruction| instruction.next())
+}
+
+pub fn parameters<'ctx>(function: FunctionValue<'ctx>) -> impl Iterator<Item = Value<'ctx>> {
+    (0..function.count_params()).filter_map(move |index| {
+        Value::new(unsafe { LLVMGetParam(function.as_value_ref(), index) })
+    })
+}
+
+pub fn successors_of<'ctx>(block: BasicBlock<'ctx>) -> impl Iterator<Item = BasicBlock<'ctx>> {
+    let terminator = block.get_terminator().map(Value::of);
+    let count = terminator.map_or(0, |terminator| unsafe { LLVMGetNumSuccessors(terminator.0) });
+    (0..count)
+        .filter_map(move |index| unsafe { BasicBlock::new(LLVMGetSuccessor(terminator?.0, index)) })
+}
+
+unsafe impl AsValueRef for Value<'_> {
+    fn as_value_ref(&self) -> LLVMValueRef {
+        self.0
+    }
+}
+
+impl<'ctx> Value<'ctx> {
+    fn new(raw: LLVMValueRef) -> Option<Self> {
+        (!raw.is_null()).then_some(Self(raw, PhantomData))
+    }
+
+    pub fn of(value: impl AsValueRef + 'ctx) -> Self {
+        Self(value.as_value_ref(), PhantomData)
+    }
+
+    fn is(self, test: unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef) -> bool {
+        !unsafe { test(self.0) }.is_null()
+    }
+
+    /// For a value of a first-class type.
+    pub fn basic(self) -> BasicValueEnum<'ctx> {
+        unsafe { BasicValueEnum::new(self.0) }
+    }
+
+    pub fn instruction(self) -> Option<InstructionValue<'ctx>> {
+        self.is(LLVMIsAInstruction).then(|| unsafe { InstructionValue::new(self.0) })
+    }
+
+    pub fn global_variable(self) -> Option<GlobalValue<'ctx>> {
+        self.is(LLVMIsAGlobalVariable).then(|| unsafe { GlobalValue::new(self.0) })
+    }
+
+    pub fn is_constant(self) -> bool {
+        self.is(LLVMIsAConstant)
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.is_constant() && unsafe { LLVMIsNull(self.0) } != 0
+    }
+
+    pub fn name(self) -> &'ctx [u8] {
+        let mut length = 0;
+        let name = unsafe { LLVMGetValueName2(self.0, &mut length) };
+        if length == 0 { b"" } else { unsafe { std::slice::from_raw_parts(name.cast(), length) } }
+    }
+
+    pub fn ty(self) -> Type<'ctx> {
+        Type(unsafe { LLVMTypeOf(self.0) }, PhantomData)
+    }
+
+    /// For instructions and constant expressions alike.
+    pub fn opcode(self) -> Option<Opcode> {
+        if self.is(LLVMIsAInstruction) {
+            Some(unsafe { LLVMGetInstructionOpcode(self.0) })
+        } else {
+            self.is(LLVMIsAConstantExpr).then(|| unsafe { LLVMGetConstOpcode(self.0) })
+        }
+    }
+
+    pub fn operands(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
+        let count = if self.is(LLVMIsAUser) { unsafe { LLVMGetNumOperands(self.0) } } else { 0 };
+        (0..count as u32)
+            .map(move |index| Self(unsafe { LLVMGetOperand(self.0, index) }, PhantomData))
+    }
+
+    pub fn operand(self, index: usize) -> Self {
+        assert!(index < self.operands().len(), "no operand {index}");
+        Self(unsafe { LLVMGetOperand(self.0, index as u32) }, PhantomData)
+    }
+
+    pub fn users(self) -> impl Iterator<Item = Self> {
+        let present = |usage: LLVMUseRef| Some(usage).filter(|usage| !usage.is_null());
+        successors(present(unsafe { LLVMGetFirstUse(self.0) }), move |&usage| {
+            present(unsafe { LLVMGetNextUse(usage) })
+        })
+        .map(|usage| Self(unsafe { LLVMGetUser(usage) }, PhantomData))
+    }
+
+    /// A constant of up to 64 bits, sign-extended.
+    pub fn signed(self) -> Option<i64> {
+        self.unsigned().map(|_| unsafe { LLVMConstIntGetSExtValue(self.0) })
+    }
+
+    pub fn unsigned(self) -> Option<u64> {
+        (self.is(LLVMIsAConstantInt) && self.ty().bits() <= Some(64))
+            .then(|| unsafe { LLVMConstIntGetZExtValue(self.0) })
+    }
+
+    /// The bytes of a constant array of `i8`.
+    pub fn bytes(self) -> Option<&'ctx [u8]> {
+        (self.is(LLVMIsAConstantDataArray) && unsafe { LLVMIsConstantString(self.0) } != 0).then(
+            || unsafe {
+                let mut length = 0;
+                let bytes = LLVMGetAsString(self.0, &mut length);
+                std::slice::from_raw_parts(bytes.cast(), length)
+            },
+        )
+    }
+
+    pub fn block(self) -> Option<BasicBlock<'ctx>> {
+        self.instruction()?.get_parent()
+    }
+
+    pub fn next(self) -> Option<Self> {
+        self.instruction()?.get_next_instruction().map(Self::of)
+    }
+
+    pub fn metadata(self, kind: &str) -> Option<Self> {
+        let context = unsafe { LLVMGetTypeContext(self.ty().0) };
+        let kind =
+            unsafe { LLVMGetMDKindIDInContext(context, kind.as_ptr().cast(), kind.len() as u32) };
+        self.instruction().and_then(|_| Self::new(unsafe { LLVMGetMetadata(self.0, kind) }))
+    }
+
+    /// Whether the type-based alias information calls this access a field of a structure.
+    pub fn is_field_access(self) -> bool {
+        self.metadata("tbaa").is_some_and(|tag| unsafe {
+            LLVMGetMDNodeNumOperands(tag.0) >= 2
+                && LLVMGetOperand(tag.0, 0) != LLVMGetOperand(tag.0, 1)
+        })
+    }
+
+    /// For an access, a stack slot or a global variable.
+    pub fn alignment(self) -> u64 {
+        unsafe { LLVMGetAlignment(self.0) }.into()
+    }
+
+    /// Whether another thread's work may become visible at this instruction.
+    pub fn synchronizes(self) -> bool {
+        use LLVMAtomicOrdering::*;
+        match self.opcode() {
+            Some(Opcode::LLVMFence | Opcode::LLVMAtomicCmpXchg | Opcode::LLVMAtomicRMW) => true,
+            Some(Opcode::LLVMLoad | Opcode::LLVMStore) => !matches!(
+                unsafe { LLVMGetOrdering(self.0) },
+                LLVMAtomicOrderingNotAtomic | LLVMAtomicOrderingUnordered
+            ),
+            _ => false,
+        }
+    }
+
+    /// For a `getelementptr`.
+    pub fn source_element_type(self) -> Type<'ctx> {
+        Type(unsafe { LLVMGetGEPSourceElementType(self.0) }, PhantomData)
+    }
+
+    /// For an `or`.
+    pub fn is_disjoint(self) -> bool {
+        self.is(LLVMIsAInstruction) && unsafe { LLVMGetIsDisjoint(self.0) } != 0
+    }
+
+    pub fn allocated_type(self) -> Option<Type<'ctx>> {
+        self.is(LLVMIsAAllocaInst)
+            .then(|| Type(unsafe { LLVMGetAllocatedType(self.0) }, PhantomData))
+    }
+
+    /// Whether this is a slot of the frame, as opposed to an `alloca` that moves the stack pointer.
+    pub fn is_static_slot(self) -> bool {
+        self.is(LLVMIsAAllocaInst)
+            && self.operand(0).unsigned().is_some()
+            && self.block().is_some_and(|block| block.get_previous_basic_block().is_none())
+    }
+
+    /// The size of a static slot, a by-value argument or a global variable.
+    pub fn object_size(self, layout: &TargetData) -> Option<u64> {
+        if self.is_static_slot() {
+            self.allocated_type()?.size(layout).checked_mul(self.operand(0).unsigned()?)
+        } else if self.is(LLVMIsAGlobalVariable) {
+            let ty = Type(unsafe { LLVMGlobalGetValueType(self.0) }, PhantomData);
+            (unsafe { LLVMTypeIsSized(ty.0) } != 0).then(|| ty.size(layout))
+        } else {
+            self.by_value_type().map(|ty| ty.size(layout))
+        }
+    }
+
+    fn parameter_attribute(self, name: &str) -> Option<Attribute> {
+        self.is(LLVMIsAArgument).then_some(())?;
+        let function = unsafe { FunctionValue::new(LLVMGetParamParent(self.0)) }?;
+        let index = parameters(function).position(|parameter| parameter == self)? as u32;
+        function.get_enum_attribute(
+            inkwell::attributes::AttributeLoc::Param(index),
+            Attribute::get_named_enum_kind_id(name),
+        )
+    }
+
+    pub fn by_value_type(self) -> Option<Type<'ctx>> {
+        self.parameter_attribute("byval").map(|attribute| {
+            Type(unsafe { LLVMGetTypeAttributeValue(attribute.as_mut_ptr()) }, PhantomData)
+        })
+    }
+
+    pub fn parameter_alignment(self) -> Option<u64> {
+        self.parameter_attribute("align").map(|attribute| attribute.get_enum_value())
+    }
+
+    pub fn is_call(self) -> bool {
+        matches!(self.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke | Opcode::LLVMCallBr))
+    }
+
+    pub fn callee(self) -> Option<Self> {
+        self.is_call().then(|| Self(unsafe { LLVMGetCalledValue(self.0) }, PhantomData))
+    }
+
+    /// Empty unless this calls a function directly.
+    pub fn callee_name(self) -> &'ctx [u8] {
+        self.callee().filter(|callee| callee.is(LLVMIsAFunction)).map_or(b"", Self::name)
+    }
+
+    pub fn calls_intrinsic(self) -> bool {
+        self.callee_name().starts_with(b"llvm.")
+    }
+
+    pub fn arguments(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
+        self.operands().take(if self.is_call() {
+            unsafe { LLVMGetNumArgOperands(self.0) as usize }
+        } else {
+            0
+        })
+    }
+
+    /// For a call: the type of an argument that it copies.
+    pub fn by_value_argument_type(self, index: usize) -> Option<Type<'ctx>> {
+        let attribute = unsafe {
+            LLVMGetCallSiteEnumAttribute(
+                self.0,
+                index as u32 + 1,
+                Attribute::get_named_enum_kind_id("byval"),
+            )
+        };
+        (!attribute.is_null())
+            .then(|| Type(unsafe { LLVMGetTypeAttributeValue(attribute) }, PhantomData))
+    }
+
+    /// Whether this function, or this call or its callee, has a function attribute.
+    pub fn has_attribute(self, name: &str) -> bool {
+        let (kind, index) = (Attribute::get_named_enum_kind_id(name), LLVMAttributeFunctionIndex);
+        match self.callee() {
+            Some(callee) => {
+                !unsafe { LLVMGetCallSiteEnumAttribute(self.0, index, kind) }.is_null()
+                    || callee.is(LLVMIsAFunction) && callee.has_attribute(name)
+            }
+            None => {
+                self.is(LLVMIsAFunction)
+                    && !unsafe { LLVMGetEnumAttributeAtIndex(self.0, index, kind) }.is_null()
+            }
+        }
+    }
+
+    /// The text of the inline assembly that this calls.
+    pub fn assembly(self) -> Option<&'ctx [u8]> {
+        self.callee().filter(|callee| callee.is(LLVMIsAInlineAsm)).map(|callee| unsafe {
+            let mut length = 0;
+            let text = LLVMGetInlineAsmAsmString(callee.0, &mut length);
+            std::slice::from_raw_parts(text.cast(), length)
+        })
+    }
+
+    /// For a `switch`.
+    pub fn cases(self) -> impl Iterator<Item = Self> {
+        #[cfg(feature = "llvm22")]
+        return (1..unsafe { LLVMGetNumSuccessors(self.0) })
+            .map(move |index| Self(unsafe { LLVMGetSwitchCaseValue(self.0, index) }, PhantomData));
+        #[cfg(not(feature = "llvm22"))]
+        return self.operands().skip(2).step_by(2);
+    }
+
+    /// An instruction's line in the source, or 0.
+    pub fn line(self) -> u32 {
+        self.instruction().map_or(0, |_| unsafe { LLVMGetDebugLocLine(self.0) })
+    }
+}
+
+impl<'ctx> Type<'ctx> {
+    pub fn kind(self) -> TypeKind {
+        unsafe { LLVMGetTypeKind(self.0) }
+    }
+
+    /// For a first-class type.
+    pub fn basic(self) -> BasicTypeEnum<'ctx> {
+        unsafe { BasicTypeEnum::new(self.0) }
+    }
+
+    /// For an integer type.
+    pub fn bits(self) -> Option<u32> {
+        (self.kind() == TypeKind::LLVMIntegerTypeKind)
+            .then(|| unsafe { LLVMGetIntTypeWidth(self.0) })
+    }
+
+    /// Segment-relative and 32-bit pointers live in other address spaces.
+    pub fn is_plain_pointer(self) -> bool {
+        self.kind() == TypeKind::LLVMPointerTypeKind
+            && unsafe { LLVMGetPointerAddressSpace(self.0) } == 0
+    }
+
+    /// With the padding that an array of it has. For a sized type, as are the next two.
+    pub fn size(self, layout: &TargetData) -> u64 {
+        unsafe { LLVMABISizeOfType(layout.as_mut_ptr(), self.0) }
+    }
+
+    pub fn stored_size(self, layout: &TargetData) -> u64 {
+        unsafe { LLVMStoreSizeOfType(layout.as_mut_ptr(), self.0) }
+    }
+
+    /// For a structure: a field's type and offset.
+    pub fn field(self, index: u32, layout: &TargetData) -> (Self, u64) {
+        unsafe {
+            (
+                Self(LLVMStructGetTypeAtIndex(self.0, index), PhantomData),
+                LLVMOffsetOfElement(layout.as_mut_ptr(), self.0, index),
+            )
+        }
+    }
+
+    /// For an array or a vector.
+    pub fn element(self) -> Self {
+        Self(unsafe { LLVMGetElementType(self.0) }, PhantomData)
+    }
+
+    /// For a vector.
+    pub fn lanes(self) -> u32 {
+        unsafe { LLVMGetVectorSize(self.0) }
+    }
+}

@@ -1,0 +1,157 @@
+//! Decides, for each memory access of a function, whether to check it and whether to log it.
+//!
+//! The two verdicts are separate. A constant offset into a global is too dull to log, yet may be
+//! out of bounds; a byte that indexes a table of 256 needs no check, yet is worth logging.
+//! Nothing here changes the IR.
+
+mod access;
+mod address;
+mod bounds;
+pub mod flow;
+mod groups;
+pub mod ir;
+mod lifetimes;
+mod origins;
+
+pub use access::{Access, Size, Transfer};
+pub use groups::{Group, Member};
+pub use lifetimes::Marker;
+
+use flow::Flow;
+use inkwell::targets::TargetData;
+use inkwell::values::FunctionValue;
+use ir::{Opcode, Value};
+use rustc_hash::FxHashSet;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Skip the accesses that MemFuzz's filter finds dull.
+    pub filters_logs: bool,
+    /// Log one of a block's accesses at constant offsets from the same pointer. That loses nothing
+    /// when features are places within objects, but would lose raw addresses.
+    pub merges_logs: bool,
+    /// Drop repeated checks, merge neighbours and hoist out of loops. All three rely on redzones
+    /// being long, which memory that a program poisons by itself need not be.
+    pub merges_checks: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Log<'ctx> {
+    /// A constant offset from a global or a stack slot is the same in every run.
+    ConstantOffset,
+    /// An earlier access of the block is logged at a constant distance.
+    Repeated,
+    /// Logged, with the object and its size if the compiler knows them.
+    Needed(Option<(Value<'ctx>, u64)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Check {
+    /// Inside a global, or a stack slot that is in scope.
+    InBounds,
+    /// These bytes were checked on every path here, and nothing since could free them.
+    Repeated,
+    /// A member of a [`Group`].
+    Inline,
+    /// Too long or too variable for an inline check.
+    Call,
+}
+
+#[derive(Clone, Copy)]
+pub struct Verdict<'ctx> {
+    pub access: Access<'ctx>,
+    pub check: Check,
+    pub log: Log<'ctx>,
+}
+
+pub struct Plan<'ctx> {
+    /// In the order of the function's instructions.
+    pub verdicts: Vec<Verdict<'ctx>>,
+    /// The inline checks, in the order of their places within each block.
+    pub groups: Vec<Group<'ctx>>,
+    /// The stack slots and by-value arguments that some access may miss, and so need redzones.
+    pub exposed: Vec<Value<'ctx>>,
+    pub markers: Vec<Marker<'ctx>>,
+    /// Whether each marker surely stands for the scope of one slot.
+    pub has_clear_scopes: bool,
+}
+
+pub fn plan<'ctx>(
+    function: FunctionValue<'ctx>,
+    layout: &TargetData,
+    options: Options,
+) -> Plan<'ctx> {
+    let flow = Flow::new(function);
+    let accesses = access::find(function, layout);
+    let scopes = lifetimes::Scopes::new(&flow);
+    let mut origins = origins::Origins::new(layout);
+    let (mut logged, mut block) = (FxHashSet::default(), None);
+    let mut verdicts: Vec<_> = accesses
+        .into_iter()
+        .map(|access| {
+            let address = address::Address::of(access.pointer, layout);
+            let is_in_bounds = bounds::contains(&access, &address, &mut origins, |slot| {
+                scopes.is_open(slot, access.instruction)
+            });
+            let check = match access.size {
+                _ if is_in_bounds => Check::InBounds,
+                Size::Fixed(..=groups::LONGEST_ACCESS) => Check::Inline,
+                _ => Check::Call,
+            };
+            if block.replace(access.instruction.block()) != Some(access.instruction.block()) {
+                logged.clear();
+            }
+            let is_fixed = matches!(access.size, Size::Fixed(_));
+            let log = if options.filters_logs
+                && is_fixed
+                && origins.constant_places(access.pointer).is_some()
+            {
+                Log::ConstantOffset
+            } else if options.filters_logs
+                && options.merges_logs
+                && is_fixed
+                && !logged.insert((address.base, access.is_store))
+            {
+                Log::Repeated
+            } else {
+                Log::Needed(origins.only_object(access.pointer))
+            };
+            Verdict { access, check, log }
+        })
+        .collect();
+    let groups = groups::form(&flow, &mut verdicts, layout, options.merges_checks);
+    let exposed = exposed_slots(function, &verdicts);
+    Plan { verdicts, groups, exposed, has_clear_scopes: scopes.are_clear, markers: scopes.markers }
+}
+
+fn exposed_slots<'ctx>(
+    function: FunctionValue<'ctx>,
+    verdicts: &[Verdict<'ctx>],
+) -> Vec<Value<'ctx>> {
+    let in_bounds = verdicts.iter().filter(|verdict| verdict.check == Check::InBounds);
+    let safe_uses: FxHashSet<_> =
+        in_bounds.map(|verdict| (verdict.access.instruction, verdict.access.pointer)).collect();
+    let by_value = ir::parameters(function).filter(|parameter| parameter.by_value_type().is_some());
+    let slots = ir::instructions(function)
+        .filter(|instruction| instruction.opcode() == Some(Opcode::LLVMAlloca));
+    by_value.chain(slots).filter(|&slot| is_exposed(slot, &safe_uses)).collect()
+}
+
+fn is_exposed<'ctx>(
+    pointer: Value<'ctx>,
+    safe_uses: &FxHashSet<(Value<'ctx>, Value<'ctx>)>,
+) -> bool {
+    pointer.users().any(|user| match user.opcode() {
+        Some(Opcode::LLVMGetElementPtr) => is_exposed(user, safe_uses),
+        Some(Opcode::LLVMICmp) => false,
+        Some(Opcode::LLVMCall) if user.callee_name().starts_with(b"llvm.lifetime.") => false,
+        // Storing the pointer itself lets it escape, even into its own object.
+        _ => {
+            !safe_uses.contains(&(user, pointer))
+                || user.operands().filter(|&operand| operand == pointer).count() > 1
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,54 @@
+//! What the end-to-end tests share.
+
+// Each test program uses a part of this.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+pub fn cc() -> PathBuf {
+    env!("CARGO_BIN_EXE_memrezz-cc").into()
+}
+
+pub fn cxx() -> PathBuf {
+    cc().with_file_name("memrezz-c++")
+}
+
+/// A program of the LLVM that the pass was built for.
+pub fn llvm_tool(name: &str) -> PathBuf {
+    Path::new(env!("MEMREZZ_LLVM_PROGRAMS")).join(name)
+}
+
+/// A path from the root of the repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn output(command: &mut Command) -> Output {
+    command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+}
+
+pub fn stdout(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> Output {
+    let output = output(command);
+    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, stderr(&output));
+    output
+}
+
+/// Builds one C or C++ file into a program in `folder`, named after the file and the flags.
+#[track_caller]
+pub fn build(folder: &Path, file: &Path, flags: &[&str]) -> PathBuf {
+    let compiler = if file.extension().is_some_and(|extension| extension == "c") { cc() } else { cxx() };
+    let name = file.file_stem().expect("a file").to_string_lossy() + flags.concat().replace('/', "_").as_str();
+    let program = folder.join(&*name);
+    succeed(Command::new(compiler).arg(file).args(flags).arg("-o").arg(&program));
+    program
+}
