@@ -53,7 +53,7 @@ impl Feature {
     }
 
     /// The bloom filter's key. For a record it names the site and the end, and ignores the value.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> u64 {
         let of_site = |value: u64| xxh3_64(&(value << 32 | u64::from(self.site)).to_le_bytes());
         match self.kind() {

@@ -32,7 +32,7 @@ pub struct Site {
 }
 
 impl Knowledge {
-    #[inline]
+    #[inline(always)]
     pub fn lacks(&self, feature: &Feature) -> bool {
         let site = &self.sites[feature.site()];
         match feature.kind() {

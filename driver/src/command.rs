@@ -34,6 +34,8 @@ pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsS
         OsString::from_iter([prefix.as_ref(), files.join(name).as_os_str()])
     };
     let mut front_end = vec![with_file("-fpass-plugin=", "pass.so")];
+    // Without this, the checks' slow paths lie in the middle of the loops that they belong to.
+    front_end.extend(["-mllvm", "-force-loop-cold-block"].map(OsString::from));
     if settings.sanitizer != Sanitizer::None && !request.declines_checks {
         front_end.extend(AS_FOR_ASAN.map(OsString::from));
     }

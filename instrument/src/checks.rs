@@ -44,7 +44,7 @@ fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group
             fails_published_check(emitter, emitter.offset(anchor, group.probes[index]))
         }
         _ => {
-            let tag = emitter.load_volatile(
+            let tag = emitter.load_for_check(
                 emitter.i8,
                 tag_byte(emitter, anchor, group.misalignment, group.probes[index]),
             );
@@ -94,7 +94,7 @@ fn fails_published_check<'ctx>(
     let (builder, byte, token) = (&emitter.builder, emitter.address(byte), emitter.token());
     let and = |value, mask| builder.build_and(value, emitter.int(mask), "").built();
     let difference = |word| {
-        builder.build_xor(emitter.load_volatile(emitter.i64, emitter.at(word)), token, "").built()
+        builder.build_xor(emitter.load_for_check(emitter.i64, emitter.at(word)), token, "").built()
     };
     let word = and(byte, !BOUNDARY_MASK);
     let next = builder.build_int_add(word, emitter.int(WORD as u64), "").built();

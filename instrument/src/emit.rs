@@ -41,6 +41,7 @@ pub struct Emitter<'a, 'ctx> {
     pub sanitizer: Sanitizer,
     /// Its references to the runtime are weak, so that it links with `--no-undefined`.
     pub may_become_library: bool,
+    is_optimised_again: bool,
     /// This module's `memrezz_abi::module::Module`.
     pub descriptor: GlobalValue<'ctx>,
     pub i8: IntType<'ctx>,
@@ -59,6 +60,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             layout: TargetData::create(&module.get_data_layout().as_str().to_string_lossy()),
             sanitizer,
             may_become_library: shim::may_become_library(module),
+            // Clang sets this flag for full and thin LTO alike.
+            is_optimised_again: module.get_flag("EnableSplitLTOUnit").is_some(),
             descriptor: registration::declare_descriptor(module),
             i8: context.i8_type(),
             i32: context.i32_type(),
@@ -176,10 +179,12 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         value
     }
 
-    /// For reading tokens: link-time optimisation must neither drop nor move it.
-    pub fn load_volatile(&self, ty: IntType<'ctx>, pointer: PointerValue<'ctx>) -> IntValue<'ctx> {
+    /// For reading tokens. Link-time optimisation must neither drop nor move the load, so there it
+    /// is volatile. Elsewhere it is not, which lets it fold into the compare.
+    pub fn load_for_check(&self, ty: IntType<'ctx>, pointer: PointerValue<'ctx>) -> IntValue<'ctx> {
         let value = self.load(ty, pointer);
-        value.as_instruction_value().expect("a load").set_volatile(true).expect("a load");
+        let load = value.as_instruction_value().expect("a load");
+        load.set_volatile(self.is_optimised_again).expect("a load");
         value.into_int_value()
     }
 

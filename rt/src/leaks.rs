@@ -20,10 +20,7 @@ pub fn check_at_exit() {
     extern "C" fn at_exit(_: i32, _: usize) {
         check_and_die();
     }
-    unsafe extern "C" {
-        safe fn on_exit(handler: extern "C" fn(i32, usize), argument: usize) -> i32;
-    }
-    on_exit(at_exit, 0);
+    sys::on_exit(at_exit, 0);
 }
 
 pub fn check_and_die() {

@@ -64,6 +64,9 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     report::handle_signals(is_fuzzed);
     // SAFETY: the handlers are plain functions that stay mapped.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+    if is_fuzzed {
+        server::end_snapshot_runs_at_exit();
+    }
     if OPTIONS.detect_leaks {
         leaks::check_at_exit();
     }

@@ -61,6 +61,10 @@ pub fn syscall_site() -> usize {
     &raw const __memrezz_syscall_end as usize
 }
 
+unsafe extern "C" {
+    pub safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+}
+
 pub fn exit(status: c_int) -> ! {
     loop {
         call!(SYS_exit_group, status);

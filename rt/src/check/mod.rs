@@ -213,13 +213,13 @@ fn examine_and_report(
 }
 
 /// Checks what a library function reads.
-#[inline(always)]
+#[inline(never)]
 pub fn read(function: &'static CStr, address: usize, size: usize) {
     range(Access { function: Some(function), address, size, is_store: false });
 }
 
 /// Checks what a library function writes.
-#[inline(always)]
+#[inline(never)]
 pub fn write(function: &'static CStr, address: usize, size: usize) {
     range(Access { function: Some(function), address, size, is_store: true });
 }

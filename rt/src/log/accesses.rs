@@ -20,12 +20,12 @@ fn flag(is_store: bool) -> u32 {
 extern "C" fn __memrezz_check_and_log(address: usize, shape: u32, site: u32) {
     let (size, is_store) = unpack_shape(shape);
     check::check_access(address, shape);
-    log(address, size, site, is_store, || object_at(address));
+    log(address, size, site, is_store, None);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_log(address: usize, size: usize, site: u32, is_store: u32) {
-    log(address, size, site, is_store != 0, || object_at(address));
+    log(address, size, site, is_store != 0, None);
 }
 
 #[unsafe(no_mangle)]
@@ -37,7 +37,7 @@ extern "C" fn __memrezz_log_within(
     object: usize,
     object_size: usize,
 ) {
-    log(address, size, site, is_store != 0, || Some(object..object + object_size));
+    log(address, size, site, is_store != 0, Some(object..object + object_size));
 }
 
 #[inline(always)]
@@ -51,35 +51,40 @@ fn object_at(address: usize) -> Option<Range<usize>> {
     }
 }
 
+/// Most sites touch the same address again and again, so the test for that is all that is inline.
 #[inline(always)]
-fn log(
-    address: usize,
-    size: usize,
-    site: u32,
-    is_store: bool,
-    object: impl FnOnce() -> Option<Range<usize>>,
-) {
-    let Some(logger) = wanting(flag(is_store)) else { return };
-    if logger.logs_addresses {
-        return logger.consider(Feature::new(Kind::Address, site, is_store, address as u64));
-    }
-    let end = address.wrapping_add(size);
-    let Some(object) =
-        object().filter(|object| object.start <= address && address < end && end <= object.end)
-    else {
-        return;
-    };
-    let feature = |kind, value: u64| Feature::new(kind, site, is_store, value);
-    logger.consider(feature(Kind::NearEnd, closeness(object.end - end).into()));
-    logger.consider(feature(Kind::NearStart, closeness(address - object.start).into()));
-    let coarseness = logger.knowledge.sites[site as usize % MAX_SITES].coarseness;
-    if coarseness < MUTED {
-        // The last byte's offset shows a longer copy as well as a further index.
-        logger.consider(feature(Kind::Offset, offset_class(end - 1 - object.start, coarseness)));
+fn log(address: usize, size: usize, site: u32, is_store: bool, object: Option<Range<usize>>) {
+    if let Some(logger) = wanting(flag(is_store)) {
+        let scratch = logger.scratch();
+        let digest = scratch.epoch ^ (address ^ size.rotate_right(17) ^ (site as usize) << 35) as u64;
+        let last = &mut scratch.last_accesses[site as usize % (1 << 11)];
+        if core::mem::replace(last, digest) != digest {
+            logger.log(address, size, site, is_store, object.unwrap_or(0..0));
+        }
     }
 }
 
 impl Logger {
+    /// `object` is empty unless the compiler knows it.
+    #[inline(never)]
+    fn log(&self, address: usize, size: usize, site: u32, is_store: bool, object: Range<usize>) {
+        let feature = |kind, value: u64| Feature::new(kind, site, is_store, value);
+        if self.logs_addresses {
+            return self.consider(feature(Kind::Address, address as u64));
+        }
+        let end = address.wrapping_add(size);
+        let holds_access = |object: &Range<usize>| object.start <= address && address < end && end <= object.end;
+        let object = if object.is_empty() { object_at(address) } else { Some(object) };
+        let Some(object) = object.filter(holds_access) else { return };
+        self.consider(feature(Kind::NearEnd, closeness(object.end - end).into()));
+        self.consider(feature(Kind::NearStart, closeness(address - object.start).into()));
+        let coarseness = self.knowledge.sites[site as usize % MAX_SITES].coarseness;
+        if coarseness < MUTED {
+            // The last byte's offset shows a longer copy as well as a further index.
+            self.consider(feature(Kind::Offset, offset_class(end - 1 - object.start, coarseness)));
+        }
+    }
+
     #[inline(always)]
     fn consider(&self, feature: Feature) {
         let is_new = self.knowledge.lacks(&feature);

@@ -41,6 +41,10 @@ pub struct Scratch {
     /// list, so they are never cleared.
     listed: [u16; 1 << 16],
     comparisons_by_site: [u8; 1 << 14],
+    /// Changes with each logging run, which outdates `last_accesses` without clearing it.
+    epoch: u64,
+    /// A digest of each site's last access.
+    last_accesses: [u64; 1 << 11],
 }
 
 impl Logger {
@@ -66,6 +70,7 @@ impl Logger {
         }
         // Most runs log nothing, and then write no page of the program's data.
         if wanted != 0 || *LOGGING {
+            self.scratch().epoch = self.scratch().epoch.wrapping_add(0x9E37_79B9_7F4A_7C15);
             LOGGER.set(Some(self));
             LOGGING.set(wanted != 0);
             WANTED.store(wanted as u8, Relaxed);

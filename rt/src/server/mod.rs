@@ -247,6 +247,21 @@ impl Server {
     }
 }
 
+/// The first exit handler runs last, when only the streams are left to flush. Ending a snapshot
+/// run there spares the trap of the `exit` call itself.
+pub fn end_snapshot_runs_at_exit() {
+    extern "C" fn at_exit(status: c_int, _: usize) {
+        unsafe extern "C" {
+            safe fn fcloseall() -> c_int;
+        }
+        if server().is_some_and(|server| server.worker == executor::SNAPSHOT) {
+            fcloseall();
+            end_snapshot_run(status as u8);
+        }
+    }
+    sys::on_exit(at_exit, 0);
+}
+
 /// Ends a snapshot worker's run, from anywhere in the program.
 fn end_snapshot_run(exit_code: u8) -> ! {
     extern "C" fn on_server_stack(exit_code: usize) -> ! {
