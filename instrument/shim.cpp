@@ -79,6 +79,8 @@ LLVMValueRef memrezz_clone_without_debug_info(LLVMValueRef function) {
   clone->setAttributes(original->getAttributes());
   clone->setCallingConv(original->getCallingConv());
   clone->setComdat(original->getComdat());
+  // Keeps the code that most runs use on fewer pages.
+  (void)clone->setSectionPrefix("unlikely");
   if (original->hasPersonalityFn())
     clone->setPersonalityFn(original->getPersonalityFn());
   return wrap(clone);

@@ -10,21 +10,21 @@ pub const PAGE: usize = 4096;
 
 core::arch::global_asm!(
     ".pushsection .text.memrezz_syscall, \"ax\"",
-    ".globl __memrezz_syscall, __memrezz_syscall_end",
-    ".hidden __memrezz_syscall, __memrezz_syscall_end",
-    "__memrezz_syscall:",
+    ".globl memrezz_syscall, memrezz_syscall_end",
+    ".hidden memrezz_syscall, memrezz_syscall_end",
+    "memrezz_syscall:",
     ".cfi_startproc",
     "mov r10, rcx",
     "mov rax, [rsp + 8]",
     "syscall",
-    "__memrezz_syscall_end:",
+    "memrezz_syscall_end:",
     "ret",
     ".cfi_endproc",
     ".popsection",
 );
 
 unsafe extern "C" {
-    fn __memrezz_syscall(
+    fn memrezz_syscall(
         a: usize,
         b: usize,
         c: usize,
@@ -33,7 +33,7 @@ unsafe extern "C" {
         f: usize,
         number: i64,
     ) -> isize;
-    safe static __memrezz_syscall_end: u8;
+    safe static memrezz_syscall_end: u8;
 }
 
 /// Returns the call's result, or its error number negated.
@@ -43,7 +43,7 @@ unsafe extern "C" {
 pub unsafe fn syscall<const N: usize>(number: i64, arguments: [usize; N]) -> isize {
     let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
     // SAFETY: the caller's promise.
-    unsafe { __memrezz_syscall(at(0), at(1), at(2), at(3), at(4), at(5), number) }
+    unsafe { memrezz_syscall(at(0), at(1), at(2), at(3), at(4), at(5), number) }
 }
 
 /// Makes a system call whose arguments are plain numbers, or addresses of live Rust values.
@@ -58,7 +58,7 @@ pub(crate) use call;
 
 /// The instruction pointer that seccomp sees for the runtime's calls.
 pub fn syscall_site() -> usize {
-    &raw const __memrezz_syscall_end as usize
+    &raw const memrezz_syscall_end as usize
 }
 
 unsafe extern "C" {

@@ -46,9 +46,14 @@ pub fn succeed(command: &mut Command) -> Output {
 /// Builds one C or C++ file into a program in `folder`, named after the file and the flags.
 #[track_caller]
 pub fn build(folder: &Path, file: &Path, flags: &[&str]) -> PathBuf {
-    let compiler = if file.extension().is_some_and(|extension| extension == "c") { cc() } else { cxx() };
-    let name = file.file_stem().expect("a file").to_string_lossy() + flags.concat().replace('/', "_").as_str();
-    let program = folder.join(&*name);
+    let compiler =
+        if file.extension().is_some_and(|extension| extension == "c") { cc() } else { cxx() };
+    let name = format!(
+        "{}{}",
+        file.file_stem().expect("a file").display(),
+        flags.concat().replace('/', "_")
+    );
+    let program = folder.join(name);
     succeed(Command::new(compiler).arg(file).args(flags).arg("-o").arg(&program));
     program
 }

@@ -94,9 +94,12 @@ pub fn find_fault(start: usize, size: usize) -> Option<Fault> {
 #[inline(always)]
 fn is_plainly_valid(start: usize, size: usize) -> bool {
     if size.wrapping_sub(1) >= SHORT_RANGE {
-        return size == 0
-            || !poison::is_in_use()
-                && heap::object_at(start).is_some_and(|object| size <= object.end - start);
+        if size == 0 || space::contains(start) {
+            let fits = |object: Range<usize>| size <= object.end - start;
+            return size == 0 || !poison::is_in_use() && heap::object_at(start).is_some_and(fits);
+        } else if size >= LONG_RANGE {
+            return false;
+        }
     }
     let last = start + size - 1;
     let is_untagged = |address: usize| peek::<u8>(address | (WORD - 1)) != TAG;

@@ -18,7 +18,7 @@ pub use slot::{Family, Record, Slot, State};
 use crate::check::poison;
 use crate::options::OPTIONS;
 use crate::report::{self, FreeError, depot};
-use crate::sys::{self, peek, poke, round_up};
+use crate::sys::{self, PAGE, peek, poke, round_up};
 use crate::tokens::{self, Block, SANITIZER, TOKEN};
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
@@ -69,11 +69,12 @@ fn clear_small(object: usize, size: usize) {
 /// Memory from `dirty_end` on is still as the kernel gave it, and stays untouched.
 #[inline(never)]
 fn lay_out_large(slot: Slot, words: Range<usize>, dirty_end: usize) {
-    const MOST_TOKENS: usize = 4096;
-    let span = slot.start - usize::from(slot.class().lead);
-    tokens::fill(span.max(words.start - MOST_TOKENS)..words.start);
+    // A redzone takes as much of the slot's slack as costs no further page.
+    let (span, redzone) =
+        (slot.start - usize::from(slot.class().lead), token::redzone(words.len()));
+    tokens::fill(span.max(sys::round_down(words.start - redzone, PAGE))..words.start);
     sys::zero(words.start..dirty_end.clamp(words.start, words.end));
-    tokens::fill(words.end..slot.end().min(words.end + MOST_TOKENS));
+    tokens::fill(words.end..slot.end().min(round_up(words.end + redzone, PAGE)));
 }
 
 /// Frees the object at `address`. `size` is what a sized `delete` believes it to be.

@@ -40,8 +40,9 @@ pub struct Pool {
     tokens_end: usize,
     /// Memory of the ordinary zone past this has never been written.
     dirty_end: usize,
-    /// Objects above this size are protected when freed.
-    protect_above: usize,
+    /// The process serves one run, so each page that it touches costs a fault.
+    is_cold: bool,
+    populated_end: usize,
     protected: usize,
     /// Each zone's top when the fork server started. Older objects are never protected or reused.
     sealed: [usize; 2],
@@ -66,7 +67,8 @@ impl Pool {
             frontier: 64 << 10,
             tokens_end: 0,
             dirty_end: 0,
-            protect_above: classes::HUGE_SPAN,
+            is_cold: false,
+            populated_end: 0,
             protected: 0,
             sealed: [0; 2],
             bins: EMPTY_BINS,
@@ -117,11 +119,24 @@ impl Pool {
         // Ending on a page boundary, the frontier costs no page that would not be touched anyway.
         let tokens_end = round_up(unused.start + self.frontier, PAGE).min(unused.end);
         let first_token = if class.is_small() { unused.start - class.span } else { unused.start };
+        if self.is_cold && class.span <= PROTECT_WHEN_COLD && tokens_end > self.populated_end {
+            self.populate(unused.start - class.span..tokens_end);
+        }
         tokens::fill(first_token.max(self.tokens_end).min(tokens_end)..tokens_end);
         (self.tokens_end, self.dirty_end) = (tokens_end, dirty_end.max(tokens_end));
         let bin = &mut self.bins[class_index];
         (bin.fresh, bin.fresh_left) = (slot.neighbour(), u32::from(class.slots) - 1);
         Some((slot, dirty_end))
+    }
+
+    /// One call for several pages costs less than a fault for each. The more a run has allocated,
+    /// the more it is likely to.
+    fn populate(&mut self, bytes: Range<usize>) {
+        const MOST_AHEAD: usize = 64 << 10;
+        let start = round_down(bytes.start, PAGE).max(self.populated_end);
+        self.populated_end =
+            round_up(bytes.end + ((bytes.end - self.sealed[0]) / 2).min(MOST_AHEAD), PAGE);
+        call!(SYS_madvise, start, self.populated_end - start, libc::MADV_POPULATE_WRITE);
     }
 
     /// Makes a live slot's object inaccessible, and delays the slot's reuse.
@@ -130,7 +145,8 @@ impl Pool {
         let object = slot.object();
         self.live_bytes -= object.len();
         let words = object.start..round_up(object.end, WORD);
-        let state = if slot.class().span > self.protect_above && self.protect(slot, &words) {
+        let longest_filled = if self.is_cold { PROTECT_WHEN_COLD } else { classes::HUGE_SPAN };
+        let state = if slot.class().span > longest_filled && self.protect(slot, &words) {
             State::Protected
         } else {
             if slot.class().is_small() || *SANITIZER != Sanitizer::None {
@@ -231,7 +247,7 @@ impl Pool {
 
     /// For a process that serves one run.
     pub fn expect_cold_pages(&mut self) {
-        self.protect_above = PROTECT_WHEN_COLD;
+        self.is_cold = true;
     }
 
     pub fn usage(&self) -> Usage {

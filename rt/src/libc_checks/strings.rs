@@ -110,14 +110,16 @@ impl Call {
         left: usize,
         right: usize,
         limit: usize,
-        fold: fn(u32) -> u32,
+        fold: impl Fn(u32) -> u32,
     ) -> usize {
-        let pair = |index| (fold(C::at(left, index)), fold(C::at(right, index)));
-        let stop = (0..limit)
-            .map(|index| (index, pair(index)))
-            .find(|(_, (left, right))| left != right || *left == 0);
-        let (size, (last_left, last_right)) =
-            stop.map_or((limit, (0, 0)), |(index, pair)| (index + 1, pair));
+        let (mut size, mut last_left, mut last_right) = (0, 0, 0);
+        while size < limit {
+            (last_left, last_right) = (fold(C::at(left, size)), fold(C::at(right, size)));
+            size += 1;
+            if last_left != last_right || last_left == 0 {
+                break;
+            }
+        }
         self.reads(left, C::bytes(size)).reads(right, C::bytes(size));
         if C::SIZE > 1 {
             return (last_left as i32).cmp(&(last_right as i32)) as isize as usize;

@@ -1,7 +1,8 @@
 //! Puts a run's input where an unmodified program will look for it.
 
 use crate::sys::{self, call};
-use arrayvec::ArrayVec;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 use memrezz_abi::channel::{STATUS_FD, Setup, delivery};
 
@@ -21,9 +22,9 @@ pub fn open_aside(path: &CStr, flags: c_int) -> Option<c_int> {
 pub struct InputFile {
     pub descriptor: c_int,
     /// `None` for standard input.
-    path: Option<ArrayVec<u8, 4096>>,
+    path: Option<CString>,
     /// Files that start-up left open share their offsets with every worker.
-    offsets: ArrayVec<(c_int, isize), 32>,
+    offsets: Vec<(c_int, isize)>,
 }
 
 const FLAGS: c_int = libc::O_RDWR | libc::O_CREAT;
@@ -31,19 +32,17 @@ const FLAGS: c_int = libc::O_RDWR | libc::O_CREAT;
 impl InputFile {
     pub fn new(setup: &Setup) -> Option<Self> {
         let offset = |descriptor| (descriptor, call!(SYS_lseek, descriptor, 0, libc::SEEK_CUR));
-        let offsets =
-            (3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).take(32).collect();
+        let offsets = (3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).collect();
         if setup.delivery == delivery::STDIN {
             return Some(Self { descriptor: set_aside(libc::STDIN_FILENO)?, path: None, offsets });
         }
-        let descriptor = open_aside(CStr::from_bytes_until_nul(&setup.input_path).ok()?, FLAGS)?;
-        Some(Self { descriptor, path: Some(setup.input_path.into()), offsets })
+        let path = CStr::from_bytes_until_nul(&setup.input_path).ok()?;
+        Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(path.into()), offsets })
     }
 
     /// For when the program may have removed or replaced the file.
     pub fn reopen(&self) {
-        let Some(path) = self.path.as_ref().and_then(|path| CStr::from_bytes_until_nul(path).ok())
-        else {
+        let Some(path) = &self.path else {
             return;
         };
         let anew = || {

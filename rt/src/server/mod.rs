@@ -27,24 +27,26 @@ use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
 use peer::{Peer, Phase};
 use snapshot::Snapshot;
 
-const STACK_BYTES: usize = 256 << 10;
+const STACK_BYTES: usize = (256 << 10) + sys::PAGE * 3 / 4;
 const EARLY_VARIABLE: &CStr = c"__MEMREZZ_FORK_EARLY";
 /// After this many escapes in a row, snapshots are tried only once in `1 << MOST_BACKOFF` runs.
 const MOST_BACKOFF: u32 = 10;
 
 static SERVER: Setting<*mut Server> = Setting::new(core::ptr::null_mut());
 
-/// Lies above the server's stack, in memory that no snapshot restores.
+/// Lies above the server's stack, in memory that no snapshot restores. After each `fork`, every
+/// page that is written faults; so the small fields come first, on the page of the stack's top.
+#[repr(C)]
 struct Server {
-    peer: Peer,
     executor: u32,
     /// Where the program is suspended.
     program: context::Suspended,
     /// How this process gets to its next run, once it is a worker.
     worker: u32,
-    snapshot: Option<Snapshot>,
     escapes_in_a_row: u32,
     forks_before_next_snapshot: u32,
+    peer: Peer,
+    snapshot: Option<Snapshot>,
 }
 
 fn server() -> Option<&'static mut Server> {
@@ -141,7 +143,7 @@ fn restart_early_if_threaded() {
 extern "C" fn serve(_: usize) -> ! {
     let Some(server) = server() else { unreachable!("set before the program is suspended") };
     if server.executor == executor::SNAPSHOT {
-        server.snapshot = Snapshot::take(server.own_memory(), server.peer.descriptors());
+        server.take_snapshot();
     }
     loop {
         server.peer.await_request();
@@ -155,9 +157,12 @@ extern "C" fn serve(_: usize) -> ! {
 }
 
 impl Server {
-    fn own_memory(&self) -> core::ops::Range<usize> {
+    #[inline(never)]
+    fn take_snapshot(&mut self) {
         let address = core::ptr::from_ref(self) as usize;
-        address - STACK_BYTES..sys::round_up(address + size_of::<Self>(), sys::PAGE)
+        let own_memory =
+            address - STACK_BYTES..sys::round_up(address + size_of::<Self>(), sys::PAGE);
+        self.snapshot = Snapshot::take(own_memory, self.peer.descriptors());
     }
 
     fn choose_worker(&mut self) -> u32 {

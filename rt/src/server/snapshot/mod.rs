@@ -22,12 +22,14 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// In the server, whose own memory and descriptors are no part of the program.
+    #[inline(never)]
     pub fn take(own_memory: Range<usize>, own_descriptors: [c_int; 3]) -> Option<Self> {
         let process = Process::record(own_descriptors)?;
         Some(Self { image: Image::take(own_memory)?, process })
     }
 
     /// In a new worker. Returns false if this system cannot restore it.
+    #[inline(never)]
     pub fn arm(&mut self) -> bool {
         let Some(page_map) = self.image.watch() else { return false };
         filter::install(self.process.arm(page_map), on_trap)

@@ -44,7 +44,7 @@ struct Inherited {
 struct Changes {
     /// A bit for each signal.
     actions: u64,
-    mask: bool,
+
     timers: bool,
     directory: bool,
     umask: Option<isize>,
@@ -171,7 +171,7 @@ impl Process {
             SYS_rt_sigaction if second == 0 => {}
             SYS_rt_sigaction => return self.set_action(arguments),
             SYS_rt_sigprocmask => {
-                return Outcome::Done(self.set_mask(first as c_int, second, third, mask_at));
+                return Outcome::Done(Self::set_mask(first as c_int, second, third, mask_at));
             }
             SYS_sigaltstack if first == 0 => {}
             SYS_prlimit64 if third == 0 => {}
@@ -240,7 +240,7 @@ impl Process {
         Outcome::Done(call!(SYS_rt_sigaction, signal, &raw const action, old, size))
     }
 
-    fn set_mask(&mut self, how: c_int, new: usize, old: usize, mask_at: usize) -> isize {
+    fn set_mask(how: c_int, new: usize, old: usize, mask_at: usize) -> isize {
         let before: u64 = peek(mask_at);
         if new != 0 {
             let after = match (how, peek::<u64>(new)) {
@@ -250,7 +250,6 @@ impl Process {
                 _ => return -EINVAL as isize,
             };
             poke(mask_at, after & !TRAP_SIGNAL);
-            self.changes.mask = true;
         }
         if old != 0 {
             poke(old, before);
@@ -267,8 +266,10 @@ impl Process {
                 call!(SYS_setitimer, timer, &raw const stopped, 0);
             }
         }
-        let mut pending = 0u64;
-        if changes.mask || changes.actions != 0 || self.mask != 0 {
+        // A run that exits from a signal handler has changed the mask without a call.
+        let (mut mask, mut pending) = (0u64, 0u64);
+        call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
+        if mask != 0 {
             call!(SYS_rt_sigpending, &raw mut pending, MASK_BYTES);
         }
         if pending != 0 {
@@ -281,8 +282,9 @@ impl Process {
         {
             call!(SYS_rt_sigaction, index + 1, &raw const self.actions[index], 0, MASK_BYTES);
         }
-        // A run that exits from a signal handler has changed the mask without a call.
-        call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
+        if mask != self.mask {
+            call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
+        }
         for gap in &self.gaps {
             call!(SYS_close_range, gap.start, gap.end - 1, 0);
         }
