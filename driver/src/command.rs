@@ -55,6 +55,10 @@ pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsS
                 .map(OsString::from),
         );
     }
+    if request.saves_temporaries {
+        // Clang's assembler warns about the DWARF 5 of preprocessed source.
+        line.push("-fdebug-default-version=4".into());
+    }
     line.push("--end-no-unused-arguments".into());
     let (mut early, mut late) = (Vec::new(), Vec::new());
     if request.links_program {

@@ -3,10 +3,12 @@
 //! They are one program under two names, since Cargo allows no `+` in the name of a binary.
 
 mod command;
+mod memory_file;
 mod request;
 mod response_files;
 mod settings;
 mod toolchain;
+mod version_scripts;
 
 pub use toolchain::Toolchain;
 
@@ -18,9 +20,7 @@ use toolchain::Language;
 
 /// Becomes clang, or returns with the reason that it cannot.
 pub fn main(toolchain: &Toolchain) -> ExitCode {
-    let is_cxx =
-        std::env::args_os().next().is_some_and(|name| name.as_encoded_bytes().ends_with(b"++"));
-    let language = if is_cxx { Language::Cxx } else { Language::C };
+    let language = Language::of_command(std::env::args_os().next().unwrap_or_default().as_ref());
     let Err(error) = run(toolchain, language);
     eprintln!("{}: error: {error:#}", language.command_name());
     ExitCode::FAILURE
@@ -29,7 +29,10 @@ pub fn main(toolchain: &Toolchain) -> ExitCode {
 fn run(toolchain: &Toolchain, language: Language) -> Result<Infallible> {
     let mut arguments = response_files::expand(std::env::args_os().skip(1).collect());
     let settings = settings::Settings::take(&mut arguments, |name| std::env::var_os(name))?;
-    let request = request::Request::read(arguments)?;
+    let mut request = request::Request::read(arguments)?;
+    if request.links_program {
+        version_scripts::keep_runtime_visible(&mut request.arguments)?;
+    }
     let clang = toolchain.clang(language)?;
     let arguments = command::for_clang(request, &settings, &toolchain.unpack()?);
     let error = Command::new(&clang)

@@ -32,7 +32,7 @@ const OWN_SANITIZERS: &[&str] =
     &["address", "leak", "pointer-compare", "pointer-subtract", "fuzzer", "fuzzer-no-link"];
 /// These own the heap or the address space, as the runtime does.
 const RIVAL_SANITIZERS: &[&str] =
-    &["memory", "thread", "hwaddress", "kernel-address", "dataflow", "scudo"];
+    &["memory", "thread", "hwaddress", "kernel-address", "dataflow", "scudo", "safe-stack"];
 /// Flags that start so tune ASan or libFuzzer, neither of which is there.
 const NEEDLESS: &[&str] = &[
     "-fsanitize-address-",
@@ -40,6 +40,7 @@ const NEEDLESS: &[&str] = &[
     "-fsanitize-coverage",
     "-fno-sanitize-coverage",
     "-shared-libasan",
+    "-shared-libsan",
     "-static-libasan",
     "-lasan",
 ];
@@ -56,6 +57,7 @@ pub struct Request {
     pub links_program: bool,
     pub links_harness: bool,
     pub omits_default_libraries: bool,
+    pub saves_temporaries: bool,
     /// `-fno-sanitize=address` came last.
     pub declines_checks: bool,
 }
@@ -92,6 +94,8 @@ impl Request {
         while let Some(argument) = arguments.next() {
             let flag = argument.to_string_lossy().into_owned();
             let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
+            // Clang must report the missing value, not take an added argument for it.
+            is_program &= value.is_some() || !TAKE_A_VALUE.contains(&flag.as_str());
             let text = value
                 .as_ref()
                 .map(|value| value.to_string_lossy().into_owned())
@@ -115,6 +119,9 @@ impl Request {
                     request.ignore_lists.push(path.to_owned());
                     continue;
                 }
+                ("-fno-sanitize-ignorelist" | "-fno-sanitize-blacklist", _) => {
+                    request.ignore_lists.clear()
+                }
                 _ if NEEDLESS.iter().any(|start| flag.starts_with(start)) => continue,
                 ("-x" | "--language", name) => name.clone_into(&mut language),
                 (name, _) if name.starts_with("-x") => name[2..].clone_into(&mut language),
@@ -123,6 +130,7 @@ impl Request {
                     unsupported(target)
                 ),
                 ("-m32" | "-mx32" | "-m16", _) => bail!(unsupported(&flag)),
+                ("-save-temps" | "--save-temps", _) => request.saves_temporaries = true,
                 ("-shared" | "--shared" | "-r", _) => is_program = false,
                 ("-static" | "--static" | "-static-pie", _) => static_flag = Some(flag.clone()),
                 ("-nostdlib" | "-nodefaultlibs" | "-nolibc", _) => {
@@ -160,6 +168,7 @@ impl Request {
         for name in list.split(',') {
             match name {
                 "address" => self.declines_checks = !is_on,
+                "all" if !is_on => (self.declines_checks, self.links_harness) = (true, false),
                 "fuzzer" => self.links_harness = is_on,
                 _ => ensure!(
                     !is_on || !RIVAL_SANITIZERS.contains(&name),
@@ -213,6 +222,7 @@ mod tests {
             "-Wl,-r a.o",
             "-Xlinker -r a.o",
             "-MM a.c",
+            "a.c -o",
         ];
         for line in others {
             assert!(!read(line).unwrap().links_program, "{line}");

@@ -1,10 +1,8 @@
 //! `@file` arguments.
 
+use crate::memory_file;
 use anyhow::{Context, Result};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
-use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 /// Past this depth a file must include itself, which clang will report.
@@ -51,7 +49,7 @@ fn split(text: &[u8]) -> Vec<OsString> {
         .collect()
 }
 
-/// Puts a very long command line back into a file, which lives in memory and ends with clang.
+/// Puts a very long command line back into a file.
 pub fn shorten(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     if arguments.iter().map(|argument| argument.len() + 9).sum::<usize>() <= LONGEST_COMMAND {
         return Ok(arguments);
@@ -64,12 +62,9 @@ pub fn shorten(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
             .chain([b'\n'])
             .collect::<Vec<_>>()
     };
-    let mut file = std::fs::File::from(
-        memfd_create("arguments", MFdFlags::empty()).context("cannot make a response file")?,
-    );
-    file.write_all(&arguments.iter().flat_map(escaped).collect::<Vec<_>>())
-        .context("cannot write a response file")?;
-    Ok(vec![format!("@/proc/self/fd/{}", file.into_raw_fd()).into()])
+    let text: Vec<_> = arguments.iter().flat_map(escaped).collect();
+    let path = memory_file::with(&text).context("cannot write a response file")?;
+    Ok(vec![format!("@{path}").into()])
 }
 
 #[cfg(test)]

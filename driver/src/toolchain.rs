@@ -14,6 +14,12 @@ pub enum Language {
 }
 
 impl Language {
+    /// As for clang, the name may have a prefix or a version.
+    pub(crate) fn of_command(command: &Path) -> Self {
+        let name = command.file_name().unwrap_or_default().to_string_lossy();
+        if name.contains("++") { Self::Cxx } else { Self::C }
+    }
+
     pub(crate) fn command_name(self) -> &'static str {
         ["memrezz-cc", "memrezz-c++"][self as usize]
     }
@@ -43,14 +49,9 @@ impl Toolchain {
     pub(crate) fn clang(&self, language: Language) -> Result<PathBuf> {
         let (name, major, variable) = (language.clang_name(), self.llvm_major, language.variable());
         let chosen = env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let on_path = |name: &str| {
-            env::split_paths(&env::var_os("PATH")?)
-                .map(|folder| folder.join(name))
-                .find(|path| path.is_file())
-        };
         let as_built = Some(Path::new(self.llvm_programs).join(name)).filter(|path| path.is_file());
         if let (None, Some(clang)) =
-            (&chosen, as_built.or_else(|| on_path(&format!("{name}-{major}"))))
+            (&chosen, as_built.or_else(|| on_path(format!("{name}-{major}"))))
         {
             return Ok(clang);
         }
@@ -59,6 +60,12 @@ impl Toolchain {
                 "cannot find {name} {major}; install it (on Debian: apt install clang-{major}), or name it in {variable}"
             );
         };
+        // Asking it would start it over, without end.
+        ensure!(
+            !is_this_program(&clang),
+            "{} is MemRezz's own compiler; set {variable} to {name} {major} itself",
+            clang.display()
+        );
         let answer = Command::new(&clang)
             .arg("-dumpversion")
             .output()
@@ -113,4 +120,17 @@ impl Toolchain {
         }
         Ok(folder)
     }
+}
+
+fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(&name))
+        .find(|path| path.is_file())
+}
+
+fn is_this_program(command: &Path) -> bool {
+    let is_bare_name = command.components().count() == 1;
+    let path = if is_bare_name { on_path(command) } else { Some(command.to_owned()) };
+    path.and_then(|path| path.canonicalize().ok())
+        .is_some_and(|path| env::current_exe().is_ok_and(|own| own == path))
 }

@@ -1,0 +1,13 @@
+//! The compiler, as builds use it. Each way of building must still give a program that finds bugs.
+
+mod build_systems;
+mod checks;
+mod compiling;
+mod harnesses;
+mod libraries;
+mod linking;
+mod probes;
+mod project;
+#[path = "../support/mod.rs"]
+mod support;
+mod toolchain;
