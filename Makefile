@@ -1,0 +1,44 @@
+# Debian 12's names. Each target installs those that it lacks.
+BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev binutils
+# The libraries are for their headers, which the harnesses include.
+LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
+	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
+TEST_PACKAGES := lld-19 afl++ meson ninja-build ccache cmake
+BENCH_PACKAGES := afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils
+SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
+
+PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
+INSTALL := scripts/install-packages
+
+.PHONY: build packages all-packages demo lint test bench
+# Cargo uses every core, and apt cannot run twice at once.
+.NOTPARALLEL:
+
+build: packages
+	cargo build --release --locked
+
+packages:
+	@$(INSTALL) $(BUILD_PACKAGES)
+
+all-packages:
+	@$(INSTALL) $(sort $(BUILD_PACKAGES) $(LINT_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES) $(SUBJECT_TEST_PACKAGES))
+
+demo: build
+	@scripts/demo $(PROGRAMS)
+
+# With --release, clippy and the tests share their build scripts and macros.
+lint:
+	@$(INSTALL) $(BUILD_PACKAGES) $(LINT_PACKAGES)
+	cargo fmt --all --check
+	scripts/lint
+	cargo clippy --release --locked --workspace --all-targets -- -D warnings
+
+test:
+	@$(INSTALL) $(BUILD_PACKAGES) $(LINT_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) --no-print-directory lint
+	cargo test --release --locked --workspace
+
+bench: build
+	@$(INSTALL) $(BENCH_PACKAGES)
+	$(PROGRAMS)/memrezz experiment run results/speed.toml
+	$(PROGRAMS)/memrezz experiment report results/speed.toml
