@@ -1,0 +1,47 @@
+//! The machine code of an access that finds no tag.
+
+use crate::fixture;
+use crate::support::{build, llvm_tool, stdout, succeed};
+use std::process::Command;
+
+/// A function's instructions at -O2, up to its first return.
+fn fast_path(function: &str, flags: &[&str]) -> Vec<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let object = build(folder.path(), &fixture("accesses.c"), &[&["-O2", "-c"], flags].concat());
+    let listing = stdout(&succeed(
+        Command::new(llvm_tool("llvm-objdump"))
+            .args(["--no-show-raw-insn", "--no-leading-addr", "--x86-asm-syntax=intel"])
+            .arg(format!("--disassemble-symbols={function}"))
+            .arg(object),
+    ));
+    let lines = listing.lines().skip_while(|line| !line.ends_with(">:")).skip(1);
+    let mut path: Vec<_> =
+        lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    path.truncate(path.iter().position(|line| line == "ret").expect(&listing));
+    path
+}
+
+fn tag_tests(path: &[String]) -> usize {
+    // The disassembler shows the tag 0xf7 as a signed byte.
+    path.iter().filter(|line| line.starts_with("cmp byte ptr") && line.ends_with(", -0x9")).count()
+}
+
+#[test]
+fn a_load_or_store_is_one_inline_compare_and_no_call() {
+    for function in ["load", "store"] {
+        let path = fast_path(function, &[]);
+        assert_eq!(tag_tests(&path), 1, "{path:#?}");
+        let leaves = |line: &String| line.starts_with("call") || line.starts_with("jmp");
+        assert!(!path.iter().any(leaves), "{path:#?}");
+    }
+}
+
+#[test]
+fn an_access_that_is_in_bounds_has_no_compare() {
+    assert_eq!(tag_tests(&fast_path("look_up", &[])), 0);
+}
+
+#[test]
+fn a_build_without_a_sanitizer_has_no_compare() {
+    assert_eq!(tag_tests(&fast_path("load", &["--memrezz-sanitizer=none"])), 0);
+}

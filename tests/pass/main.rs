@@ -1,0 +1,26 @@
+//! What the LLVM pass makes of programs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod edges;
+mod fast_path;
+mod semantics;
+mod statistics;
+
+use memrezz_fuzzer::client::{Client, Executor, Settings, Shared, Target};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+fn fixture(name: &str) -> PathBuf {
+    support::source("tests/pass/fixtures").join(name)
+}
+
+fn start(program: &Path, output: Option<File>) -> Client {
+    let target = Target::new(&[program.to_str().unwrap()]).unwrap();
+    let settings = Settings { output, ..Settings::new(Executor::Fork) };
+    Client::start(&target, settings, &Shared::zeroed().unwrap()).unwrap()
+}
