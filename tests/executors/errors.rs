@@ -1,0 +1,73 @@
+//! A process that has served many runs finds errors as a new one does, and no others.
+
+use crate::session::{STATES, Session, TIMEOUT};
+use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
+use memrezz_fuzzer::client::{Failure, Run};
+use std::collections::HashSet;
+use std::time::Duration;
+
+const ERRORS: [(&str, &str); 8] = [
+    ("heap_overflow", "heap-buffer-overflow"),
+    ("startup_object_overflow", "heap-buffer-overflow"),
+    ("use_after_free", "heap-use-after-free"),
+    ("double_free", "double-free"),
+    ("stack_overflow", "stack-buffer-overflow"),
+    ("global_overflow", "global-buffer-overflow"),
+    ("null_store", "SEGV"),
+    ("overflow_after_escape", "heap-buffer-overflow"),
+];
+
+#[test]
+fn later_runs_report_the_same_errors_as_forked_ones() {
+    let [mut fork, mut snapshot] = [Fork, Snapshot].map(|it| Session::start(&STATES, &["@@"], it));
+    let mut keys = HashSet::new();
+    for (function, kind) in ERRORS {
+        for earlier in ["heap_addresses", "freed_startup_object", "deep_stack", "huge_object"] {
+            snapshot.expect_clean(earlier);
+        }
+        let (failure, report) = (snapshot.run(function).failure, snapshot.take_output());
+        assert!(report.contains(kind), "{function}: {failure:?}\n{report}");
+        assert_eq!(failure, fork.run(function).failure, "{function}");
+        let Some(Failure::Crash { key, .. }) = failure else { panic!("{function}: {failure:?}") };
+        assert!(key != 0 && keys.insert(key), "{function} has the key {key}");
+    }
+}
+
+#[test]
+fn abort_is_a_crash() {
+    for executor in [Fork, Snapshot] {
+        let mut session = Session::start(&STATES, &["@@"], executor);
+        let failure = session.run("abort_call").failure;
+        assert!(matches!(failure, Some(Failure::Crash { signal: 6, .. })), "{failure:?}");
+        session.expect_clean("initialized_data");
+    }
+}
+
+#[test]
+fn a_hang_is_ended_and_leaves_nothing() {
+    for executor in [Fork, Snapshot] {
+        let mut session = Session::start(&STATES, &["@@"], executor);
+        session.expect_clean("initialized_data");
+        let patience = Duration::from_millis(50);
+        let outcome = session.client.inspect(b"hang", 0, patience, &mut Run::default()).unwrap();
+        assert_eq!(outcome.failure, Some(Failure::Timeout));
+        session.expect_clean("initialized_data");
+    }
+}
+
+#[test]
+fn a_batch_stops_at_its_crash_and_goes_on_after_it() {
+    for executor in [Fork, Snapshot] {
+        let Session { client, run, .. } = &mut Session::start(&STATES, &["@@"], executor);
+        for function in ["large_bss", "running_thread", "large_bss", "heap_overflow", "large_bss"] {
+            assert!(client.push(function.as_bytes()));
+        }
+        let failed = client.screen(0..5, 0, TIMEOUT, run).unwrap();
+        assert!(matches!(failed, Some((3, Failure::Crash { .. }))), "{failed:?}");
+        assert_eq!(client.screen(4..5, 0, TIMEOUT, run).unwrap(), None);
+        assert_eq!(
+            [0, 1, 2, 4].map(|slot| client.slot(slot).exit_code),
+            [crate::session::CLEAN; 4]
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! Harnesses and AFL++'s macros. Their fixtures print the count of runs that the process has seen.
+
+use crate::session::{AFL_LOOP, EXECUTORS, HARNESS, PARSER, Session, TIMEOUT, build};
+use crate::support::{output, stderr, stdout, succeed};
+use memrezz_abi::channel::flags;
+use memrezz_fuzzer::client::Executor::{Fork, Persistent, Snapshot};
+use memrezz_fuzzer::client::Failure;
+use std::fs::{self, File};
+use std::process::Command;
+
+#[test]
+fn a_harness_is_initialized_once_and_keeps_state_only_when_persistent() {
+    for (executor, second) in [(Fork, 1), (Snapshot, 1), (Persistent, 2)] {
+        let mut session = Session::start(&HARNESS, &["-flag"], executor);
+        assert_eq!(session.take_output(), "initialized with 2 arguments\n");
+        assert_eq!(session.print("first"), "1 first\n");
+        assert_eq!(session.print(""), format!("{second} \n"));
+        assert_eq!(session.client.escapes(), 0);
+    }
+}
+
+#[test]
+fn only_programs_that_loop_can_persist() {
+    for (program, can_persist) in [(&HARNESS, 1), (&AFL_LOOP, 1), (&PARSER, 0)] {
+        assert_eq!(
+            Session::start(program, &[], Persistent).client.hello().can_persist,
+            can_persist
+        );
+    }
+}
+
+#[test]
+fn a_harness_gets_an_input_of_exact_size() {
+    for executor in EXECUTORS {
+        let mut session = Session::start(&HARNESS, &[], executor);
+        for length in [1, 7, 8, 9, 16, 4096, 100_000] {
+            session.print(&"a".repeat(length + 1));
+            let failure = session.run(&"!".repeat(length)).failure;
+            assert!(matches!(failure, Some(Failure::Crash { .. })), "{length}: {failure:?}");
+            assert!(session.take_output().contains("heap-buffer-overflow"));
+        }
+    }
+}
+
+#[test]
+fn a_harness_has_the_same_edges_under_every_executor() {
+    let edges = EXECUTORS.map(|executor| {
+        let mut session = Session::start(&HARNESS, &[], executor);
+        ["text", "allocate", "text"].map(|input| {
+            session.print(input);
+            session.run.hits.clone()
+        })
+    });
+    assert_ne!(edges[0][0], edges[0][1]);
+    assert_eq!(edges[0][0], edges[0][2]);
+    assert_eq!([&edges[0]; 2], [&edges[1], &edges[2]]);
+}
+
+#[test]
+fn a_harness_may_reject_an_input_or_exit() {
+    for executor in EXECUTORS {
+        let mut session = Session::start(&HARNESS, &[], executor);
+        let results = ["reject", "text", "exit", "text"].map(|input| {
+            let outcome = session.run(input);
+            assert_eq!(outcome.failure, None);
+            (outcome.slot.rejected, outcome.slot.exit_code)
+        });
+        assert_eq!(results, [(1, 0), (0, 0), (0, 3), (0, 0)], "{executor:?}");
+    }
+}
+
+#[test]
+fn a_new_worker_forgets_earlier_runs() {
+    let mut session = Session::start(&HARNESS, &[], Persistent);
+    session.print("old");
+    session.client.inspect(b"new", flags::NEW_WORKER, TIMEOUT, &mut session.run).unwrap();
+    assert_eq!(session.take_output(), "1 new\n");
+    assert_eq!(session.print("next"), "2 next\n");
+}
+
+#[test]
+fn a_harness_alone_replays_files_folders_and_stdin() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir_all(path("corpus/deeper")).unwrap();
+    for (name, text) in [("file", "a"), ("corpus/b", "b"), ("corpus/deeper/c", "c"), ("bad", "!")] {
+        fs::write(path(name), text).unwrap();
+    }
+    let harness = || Command::new(&*HARNESS);
+    let replayed = succeed(harness().arg("-runs=1").args([path("file"), path("corpus")]));
+    assert_eq!(stdout(&replayed), "initialized with 4 arguments\n1 a\n2 b\n3 c\n");
+    let piped = succeed(harness().stdin(File::open(path("file")).unwrap()));
+    assert!(stdout(&piped).ends_with("\n1 a\n"));
+    for (name, message) in [("bad", "heap-buffer-overflow"), ("missing", "cannot read the input")] {
+        let failed = output(harness().arg(path(name)));
+        assert!(!failed.status.success() && stderr(&failed).contains(message), "{failed:?}");
+    }
+}
+
+#[test]
+fn afl_loop_serves_its_count_of_runs_in_each_process() {
+    for (executor, counts) in [(Fork, [1; 5]), (Snapshot, [1; 5]), (Persistent, [1, 2, 3, 1, 2])] {
+        let mut session = Session::start(&AFL_LOOP, &[], executor);
+        assert_eq!(session.take_output(), "set up\n");
+        for (count, input) in counts.into_iter().zip(["a long input", "b", "", "dd", "e"]) {
+            assert_eq!(session.print(input), format!("{count} {input}\n"), "{executor:?}");
+        }
+        assert!(matches!(session.run("!").failure, Some(Failure::Crash { .. })));
+    }
+}
+
+#[test]
+fn afl_loop_has_the_same_edges_in_its_first_and_later_runs() {
+    let mut session = Session::start(&AFL_LOOP, &[], Persistent);
+    let [first, second] = [(); 2].map(|()| {
+        session.print("text");
+        session.run.hits.clone()
+    });
+    assert_eq!(first, second);
+}
+
+#[test]
+fn afl_loop_alone_runs_once_on_stdin() {
+    let input = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&input, "text").unwrap();
+    let alone = succeed(Command::new(&*AFL_LOOP).stdin(input.reopen().unwrap()));
+    assert_eq!(stdout(&alone), "set up\n1 text\n");
+}
+
+#[test]
+fn afl_init_keeps_set_up_out_of_the_runs() {
+    let program = build("afl_init.c", &["-O1"]);
+    for executor in EXECUTORS {
+        let mut session = Session::start(&program, &[], executor);
+        assert_eq!(session.take_output(), "set up\n");
+        for input in ["first", "next"] {
+            assert_eq!(session.print(input), format!("1 {input}\n"), "{executor:?}");
+        }
+    }
+}
