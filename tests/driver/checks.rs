@@ -4,7 +4,9 @@ use crate::project::{Project, builds_a_sanitized_program};
 
 #[test]
 fn undefined_behaviour_is_reported_beside_memory_errors() {
-    for flags in ["-fsanitize=undefined", "-O2 -fsanitize=address,undefined -shared-libsan -fuse-ld=lld"] {
+    for flags in
+        ["-fsanitize=undefined", "-O2 -fsanitize=address,undefined -shared-libsan -fuse-ld=lld"]
+    {
         let project =
             builds_a_sanitized_program(&format!("$CC {flags} main.c library.c -o program"));
         project.write("sum.c", "int main(int count, char **) { return 2147483647 + count; }");

@@ -24,7 +24,11 @@ fn preprocessed_source_is_instrumented() {
 fn assembly_is_left_as_written() {
     let project = Project::new();
     for arguments in ["answer.s", "macro.S", "-x assembler-with-cpp - <macro.S"] {
-        project.run_quietly(&format!("$CC -c {arguments} -o ours.o; $LLVM/clang -c {arguments} -o clangs.o; cmp ours.o clangs.o"));
+        project.run_quietly(&format!(
+            "$CC -c {arguments} -o ours.o
+             $LLVM/clang -c {arguments} -o clangs.o
+             cmp ours.o clangs.o"
+        ));
     }
 }
 
@@ -42,7 +46,10 @@ fn the_gnu_assembler_can_be_used() {
 #[test]
 fn dependency_files_are_clangs() {
     let project = Project::new();
-    project.run_quietly("$CC -MD -MP -MT target -MF ours.d -c main.c; $LLVM/clang -MD -MP -MT target -MF clangs.d -c main.c");
+    project.run_quietly(
+        "$CC -MD -MP -MT target -MF ours.d -c main.c
+         $LLVM/clang -MD -MP -MT target -MF clangs.d -c main.c",
+    );
     assert_eq!(project.read("ours.d"), project.read("clangs.d"));
     project.run_quietly("$CC -Wp,-MMD,kbuild.d -c main.c");
     assert_eq!(project.read("kbuild.d"), "main.o: main.c library.h\n");

@@ -35,7 +35,10 @@ fn afl_macros_work_in_both_languages() {
     let project = with_inputs();
     project.run_quietly("$CC -c library.c");
     for compiler in ["$CC", "$CXX -x c++"] {
-        project.run_quietly(&format!("{compiler} -Werror -Wall -Wextra -pedantic afl_loop.c -x none library.o; ./a.out <short"));
+        project.run_quietly(&format!(
+            "{compiler} -Werror -Wall -Wextra -pedantic afl_loop.c -x none library.o
+             ./a.out <short"
+        ));
         project.fails_with("./a.out <long", "heap-buffer-overflow");
     }
 }

@@ -2,14 +2,15 @@
 
 use crate::project::{Project, builds_a_sanitized_program};
 
-const LINK: &str = "$CC main.c ./library.so -o program";
-
 /// One test for each set of flags for the library.
 macro_rules! modes {
     ($($name:ident: $flags:literal,)*) => {$(
         #[test]
         fn $name() {
-            builds_a_sanitized_program(&format!("$CC -O2 -fPIC -shared library.c -o library.so {}; {LINK}", $flags));
+            builds_a_sanitized_program(concat!(
+                "$CC -O2 -fPIC -shared library.c -o library.so ", $flags,
+                "; $CC main.c ./library.so -o program"
+            ));
         }
     )*};
 }

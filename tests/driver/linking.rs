@@ -8,7 +8,8 @@ macro_rules! modes {
         #[test]
         fn $name() {
             builds_a_sanitized_program(concat!(
-                "$CC -Qunused-arguments -c main.c library.c ", $flags, "; $CC main.o library.o -o program ", $flags
+                "$CC -Qunused-arguments -c main.c library.c ", $flags,
+                "; $CC main.o library.o -o program ", $flags
             ));
         }
     )*};
@@ -28,14 +29,17 @@ modes! {
     library_code_at_a_fixed_address: "-O2 -fPIC -no-pie",
     fixed_address: "-O2 -fno-pie -no-pie",
     unused_sections_dropped_by_gnu_ld: "-Os -ffunction-sections -fdata-sections -Wl,--gc-sections",
-    unused_sections_dropped_by_lld: "-Os -ffunction-sections -fdata-sections -fuse-ld=lld -Wl,--gc-sections,--icf=all",
-    hardened: "-O2 -D_FORTIFY_SOURCE=3 -fstack-protector-all -fstack-clash-protection -fcf-protection -fno-plt -Wl,-z,now,-z,relro",
+    unused_sections_dropped_by_lld: "-Os -ffunction-sections -fdata-sections \
+        -fuse-ld=lld -Wl,--gc-sections,--icf=all",
+    hardened: "-O2 -D_FORTIFY_SOURCE=3 -fstack-protector-all -fstack-clash-protection \
+        -fcf-protection -fno-plt -Wl,-z,now,-z,relro",
     hidden_and_stripped: "-O2 -fvisibility=hidden -s -Wl,--as-needed,--exclude-libs,ALL",
     everything_exported: "-rdynamic -pthread",
     no_default_libraries: "-nodefaultlibs -lc",
     static_libgcc: "-static-libgcc",
     large_code_model: "-O2 -mcmodel=large",
-    flags_meant_for_asan: "-O1 -fsanitize=address -fsanitize-address-use-after-scope -fsanitize-recover=address -static-libsan",
+    flags_meant_for_asan: "-O1 -fsanitize=address -fsanitize-address-use-after-scope \
+        -fsanitize-recover=address -static-libsan",
     source_coverage: "--coverage",
 }
 
@@ -65,7 +69,9 @@ fn partial_links_get_no_runtime() {
 #[test]
 fn all_code_may_come_from_archives() {
     builds_a_sanitized_program(
-        "$CC -c main.c library.c; ar rc liball.a main.o library.o; $CC -L. -Wl,-Bstatic -lall -Wl,-Bdynamic -o program",
+        "$CC -c main.c library.c
+         ar rc liball.a main.o library.o
+         $CC -L. -Wl,-Bstatic -lall -Wl,-Bdynamic -o program",
     );
 }
 

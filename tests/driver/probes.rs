@@ -78,7 +78,11 @@ fn preprocessing_gives_clangs_text() {
 #[test]
 fn code_can_tell_that_it_is_sanitized_but_is_not_told_to_change() {
     let project = Project::new();
-    project.write("probe.c", "__has_feature(address_sanitizer) __AFL_COMPILER FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION\n");
+    project.write(
+        "probe.c",
+        "__has_feature(address_sanitizer) __AFL_COMPILER \
+         FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION\n",
+    );
     let expand = |flags| project.run_quietly(&format!("$CC -E -P {flags} probe.c"));
     assert_eq!(expand("").trim(), "1 1 FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION");
     assert!(expand("--memrezz-sanitizer=none").trim().starts_with("0 1"));

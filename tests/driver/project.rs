@@ -73,7 +73,7 @@ impl Project {
         errors
     }
 
-    /// Demands that `program` may touch the last byte of each object of `library.c`, and not the next.
+    /// Demands that `program` may touch each object's last byte, and not the next.
     #[track_caller]
     pub fn detects_bugs(&self, program: &str) {
         for region in ["heap", "stack", "global"] {

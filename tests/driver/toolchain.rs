@@ -38,7 +38,10 @@ fn a_copy_works_anywhere_and_its_name_chooses_the_language() {
 #[test]
 fn many_compilers_may_start_on_an_empty_cache() {
     let project = Project::new();
-    project.run_quietly("export XDG_CACHE_HOME=\"$PWD/a cache, empty\"; seq 12 | xargs -P 12 -I N $CC main.c library.c -o programN");
+    project.run_quietly(
+        "export XDG_CACHE_HOME=\"$PWD/a cache, empty\"
+         seq 12 | xargs -P 12 -I N $CC main.c library.c -o programN",
+    );
     (1..=12).for_each(|index| project.detects_bugs(&format!("./program{index}")));
     assert_eq!(
         project.run("ls -A a\\ cache*/memrezz/*"),
@@ -49,13 +52,17 @@ fn many_compilers_may_start_on_an_empty_cache() {
 #[test]
 fn a_truncated_file_in_the_cache_is_replaced() {
     builds_a_sanitized_program(
-        "export XDG_CACHE_HOME=$PWD/cache; $CC -c library.c; truncate -s 10 cache/memrezz/*/*; $CC main.c library.c -o program",
+        "export XDG_CACHE_HOME=$PWD/cache
+         $CC -c library.c
+         truncate -s 10 cache/memrezz/*/*
+         $CC main.c library.c -o program",
     );
 }
 
 #[test]
 fn no_home_and_no_path_are_needed() {
     builds_a_sanitized_program(
-        "env -i TMPDIR=$PWD $CC -c main.c library.c; XDG_CACHE_HOME=$PWD/main.c TMPDIR=$PWD $CC main.o library.o -o program",
+        "env -i TMPDIR=$PWD $CC -c main.c library.c
+         XDG_CACHE_HOME=$PWD/main.c TMPDIR=$PWD $CC main.o library.o -o program",
     );
 }
