@@ -6,6 +6,14 @@ use crate::sys::peek;
 use crate::{heap, leaks, report};
 use core::ffi::{c_char, c_int};
 
+fn first_forbidden(address: usize, size: usize) -> Option<usize> {
+    // A large freed object cannot be searched for tokens: its pages are inaccessible.
+    if size > 0 && heap::space::contains(address) && heap::object_at(address).is_none() {
+        return Some(address);
+    }
+    check::find_fault_in_buffer(address, size).map(|fault| fault.address)
+}
+
 export! {
     fn __asan_poison_memory_region(address: usize, size: usize) {
         poison::poison(address..address + size);
@@ -16,11 +24,11 @@ export! {
     }
 
     fn __asan_region_is_poisoned(address: usize, size: usize) -> usize {
-        check::find_fault_in_buffer(address, size).map_or(0, |fault| fault.address)
+        first_forbidden(address, size).unwrap_or(0)
     }
 
     fn __asan_address_is_poisoned(address: usize) -> c_int {
-        check::find_fault_in_buffer(address, 1).is_some().into()
+        first_forbidden(address, 1).is_some().into()
     }
 
     fn __asan_load_cxx_array_cookie(cookie: usize) -> usize {
@@ -69,7 +77,9 @@ export! {
     }
 
     fn __sanitizer_set_report_path(path: *const c_char) {
-        report::redirect(crate::sys::c_string(path));
+        if !path.is_null() {
+            report::redirect(crate::sys::c_string(path));
+        }
     }
 }
 

@@ -4,10 +4,11 @@ use crate::heap::{Family, POOL, Slot, State, space};
 use crate::maps::{self, PageMap};
 use crate::options::OPTIONS;
 use crate::report::{self, Leak};
-use crate::sys::{self, PAGE, peek};
+use crate::sys::{self, PAGE, call, peek};
 use crate::threads;
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use memrezz_abi::token::WORD;
 
 /// A live slot's link is 0 until it is marked, and then this or the next slot to scan.
@@ -84,6 +85,7 @@ fn unmarked_targets(bytes: Range<usize>) -> impl Iterator<Item = Slot> {
 fn mark_reachable(stack_pointer: usize) -> bool {
     let _pool = POOL.lock();
     let Some(page_map) = PageMap::open() else { return false };
+    let _others = Parked::other_threads();
     let mut pending = SCANNED;
     let mut mark = |slot: Slot| {
         slot.update(|record| record.link = core::mem::replace(&mut pending, space::handle(slot)));
@@ -130,6 +132,86 @@ fn mark_reachable(stack_pointer: usize) -> bool {
         .filter(|slot| slot.record().link == 0)
         .for_each(|slot| slot.update(|record| record.link = DIRECT));
     has_searched
+}
+
+/// While this lives, the other threads wait in a signal handler. So their registers lie on their
+/// stacks, and no pointer moves from where the search has yet to look to where it has been.
+struct Parked {
+    /// The program's own handling of the signal, if it is to be put back.
+    previous: Option<libc::sigaction>,
+}
+
+static IS_SEARCHING: AtomicU32 = AtomicU32::new(0);
+static PARKED: AtomicU32 = AtomicU32::new(0);
+
+impl Parked {
+    /// Programs seldom use it, and it is ignored by default, so a late one does no harm.
+    const SIGNAL: i32 = libc::SIGURG;
+    /// A thread that blocks the signal never answers, and is searched as it runs.
+    const PATIENCE_NANOSECONDS: u64 = 250_000_000;
+
+    fn other_threads() -> Self {
+        let (process, own) = (call!(SYS_getpid), call!(SYS_gettid));
+        let (mut previous, mut asked) = (None, 0);
+        PARKED.store(0, SeqCst);
+        IS_SEARCHING.store(1, SeqCst);
+        for_each_thread(|thread| {
+            if thread != own {
+                previous.get_or_insert_with(Self::take_over_signal);
+                asked += u32::from(call!(SYS_tgkill, process, thread, Self::SIGNAL) == 0);
+            }
+        });
+        let deadline = sys::monotonic_nanoseconds() + Self::PATIENCE_NANOSECONDS;
+        while PARKED.load(SeqCst) < asked && sys::monotonic_nanoseconds() < deadline {
+            call!(SYS_sched_yield);
+        }
+        Self { previous }
+    }
+
+    fn take_over_signal() -> libc::sigaction {
+        extern "C" fn wait(_: i32) {
+            PARKED.fetch_add(1, SeqCst);
+            while IS_SEARCHING.load(SeqCst) == 1 {
+                call!(SYS_futex, IS_SEARCHING.as_ptr(), libc::FUTEX_WAIT, 1, 0);
+            }
+        }
+        let (mut action, mut previous): (libc::sigaction, _) = sys::zeroed();
+        action.sa_sigaction = wait as *const () as usize;
+        action.sa_flags = libc::SA_RESTART | libc::SA_ONSTACK;
+        // SAFETY: the handler has the plain signature, and makes only system calls.
+        unsafe { libc::sigaction(Self::SIGNAL, &action, &mut previous) };
+        previous
+    }
+}
+
+impl Drop for Parked {
+    fn drop(&mut self) {
+        IS_SEARCHING.store(0, SeqCst);
+        if let Some(previous) = &self.previous {
+            call!(SYS_futex, IS_SEARCHING.as_ptr(), libc::FUTEX_WAKE, i32::MAX);
+            // SAFETY: puts back what the same function gave.
+            unsafe { libc::sigaction(Self::SIGNAL, previous, core::ptr::null_mut()) };
+        }
+    }
+}
+
+/// The heap is locked, so this cannot use `opendir`.
+fn for_each_thread(mut visit: impl FnMut(isize)) {
+    use core::mem::offset_of;
+    let Some(folder) = sys::open(c"/proc/self/task", libc::O_DIRECTORY) else { return };
+    let mut buffer = [0u64; 128];
+    let (size, start) = (size_of_val(&buffer), buffer.as_mut_ptr() as usize);
+    while let filled @ 1.. = call!(SYS_getdents64, folder, start, size) {
+        let mut entry = start;
+        while entry < start + filled as usize {
+            let name = sys::c_string((entry + offset_of!(libc::dirent64, d_name)) as *const _);
+            if let Some(thread) = name.to_str().ok().and_then(|name| name.parse().ok()) {
+                visit(thread);
+            }
+            entry += usize::from(peek::<u16>(entry + offset_of!(libc::dirent64, d_reclen)));
+        }
+    }
+    sys::close(folder);
 }
 
 /// One entry for each place that leaked: direct leaks first, then the largest.

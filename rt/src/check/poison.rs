@@ -82,9 +82,11 @@ pub fn unpoison(bytes: Range<usize>) {
     if !is_in_use() || bytes.is_empty() {
         return;
     }
+    // An object's padding is restored with its last bytes, so that an overflow is named as one.
+    let end = if is_object_end(bytes.end) { round_up(bytes.end, WORD) } else { bytes.end };
     for (number, page) in PAGES.lock().range_mut(bytes.start / PAGE..=(bytes.end - 1) / PAGE) {
         for word in words_of(&within_page(&bytes, *number)) {
-            let wanted = (bytes.end - word).min(WORD);
+            let wanted = (end - word).min(WORD);
             if page.usable(word) < wanted {
                 page.set_usable(word, wanted);
             }

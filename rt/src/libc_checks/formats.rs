@@ -12,6 +12,8 @@ use core::mem::MaybeUninit;
 
 /// A `%s` with no width is assumed to store no more than this.
 const LONGEST_FIELD: usize = 1 << 16;
+/// The most bytes that encode one character, in any locale.
+const LONGEST_CHARACTER: usize = 6;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Length {
@@ -87,6 +89,107 @@ impl<C: Char> Cursor<C> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Argument {
+    Next,
+    /// As in `%2$s`, counted from 1.
+    Numbered(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Precision {
+    Given(usize),
+    Passed(Argument),
+}
+
+/// How an argument is passed.
+#[derive(Clone, Copy)]
+enum Class {
+    Integer,
+    Double,
+    LongDouble,
+}
+
+impl Class {
+    /// Moves past the argument. Only an integer's value matters, so the others give 0.
+    fn take(self, list: &mut VaList) -> usize {
+        match self {
+            Self::Integer => return list.integer(),
+            Self::Double => list.skip_double(),
+            Self::LongDouble => list.skip_long_double(),
+        }
+        0
+    }
+}
+
+/// One conversion of `printf`.
+struct Conversion {
+    value: Argument,
+    /// `None` if it takes no value.
+    class: Option<Class>,
+    /// `None` unless the width is an argument.
+    width: Option<Argument>,
+    precision: Precision,
+    length: Length,
+    letter: u8,
+}
+
+impl<C: Char> Cursor<C> {
+    fn argument(&mut self) -> Argument {
+        let start = self.address;
+        match self.number() {
+            Some(number) if self.eat(b'$') => Argument::Numbered(number),
+            _ => {
+                self.address = start;
+                Argument::Next
+            }
+        }
+    }
+
+    /// `None` at the format's end, and at a conversion that is not standard.
+    fn conversion(&mut self) -> Option<Conversion> {
+        self.pass(b'%').then_some(())?;
+        let value = self.argument();
+        while b"-+ #0'I".contains(&self.current()) {
+            self.advance();
+        }
+        let width = self.eat(b'*').then(|| self.argument());
+        self.number();
+        let precision = if !self.eat(b'.') {
+            Precision::Given(UNLIMITED)
+        } else if self.eat(b'*') {
+            Precision::Passed(self.argument())
+        } else {
+            Precision::Given(self.number().unwrap_or(0))
+        };
+        let (length, letter) = (self.length(), self.advance());
+        let class = match letter {
+            b'%' | b'm' => None,
+            _ if b"diouxXbBcCpnsS".contains(&letter) => Some(Class::Integer),
+            _ if !is_float(letter) => return None,
+            _ if length == Length::Longest => Some(Class::LongDouble),
+            _ => Some(Class::Double),
+        };
+        Some(Conversion { value, class, width, precision, length, letter })
+    }
+}
+
+/// The argument with this number. Reaching it takes the class of each one before it, which only
+/// the conversions that use them tell.
+#[cold]
+fn numbered<C: Char>(format: usize, mut list: VaList, number: usize) -> Option<usize> {
+    let class_of = |argument: Argument| {
+        let mut cursor = Cursor::<C>::new(format);
+        core::iter::from_fn(|| cursor.conversion()).find_map(|each| {
+            if each.width == Some(argument) || each.precision == Precision::Passed(argument) {
+                return Some(Class::Integer);
+            }
+            each.class.filter(|_| each.value == argument)
+        })
+    };
+    (1..=number).try_fold(0, |_, each| Some(class_of(Argument::Numbered(each))?.take(&mut list)))
+}
+
 /// Where a conversion of `scanf` would store past its object.
 struct Hazard {
     /// How many conversions must succeed for this one to store.
@@ -99,44 +202,39 @@ struct Hazard {
 
 impl Call {
     /// Checks a `printf` format and the strings that it prints. It gives up at the first thing that
-    /// it does not know, such as a numbered argument or a conversion that the program registered.
+    /// it does not know, such as a conversion that the program registered.
     pub(super) fn formats<C: Char>(self, format: usize, list: usize) -> Self {
         if format == 0 {
             return self;
         }
         self.string::<C>(format);
-        let (mut cursor, mut list) = (Cursor::<C>::new(format), peek::<VaList>(list));
-        while cursor.pass(b'%') {
-            while b"-+ #0'I".contains(&cursor.current()) {
-                cursor.advance();
-            }
-            let mut amount = |cursor: &mut Cursor<C>| match cursor.eat(b'*') {
-                true => usize::try_from(list.integer() as i32).ok(),
-                false => cursor.number().or(Some(0)),
+        let (mut cursor, mut rest) = (Cursor::<C>::new(format), peek::<VaList>(list));
+        while let Some(conversion) = cursor.conversion() {
+            let mut take = |argument: Argument, class: Class| match argument {
+                Argument::Next => Some(class.take(&mut rest)),
+                Argument::Numbered(number) => numbered::<C>(format, peek(list), number),
             };
-            amount(&mut cursor);
-            let limit =
-                if cursor.eat(b'.') { amount(&mut cursor) } else { None }.unwrap_or(UNLIMITED);
-            match (cursor.length(), cursor.advance()) {
-                (_, b'%' | b'm') => {}
-                (_, b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'b' | b'B' | b'c' | b'C' | b'p') => {
-                    _ = list.integer()
+            conversion.width.and_then(|width| take(width, Class::Integer));
+            let limit = match conversion.precision {
+                Precision::Given(limit) => Some(limit),
+                Precision::Passed(argument) => take(argument, Class::Integer)
+                    .map(|limit| usize::try_from(limit as i32).unwrap_or(UNLIMITED)),
+            };
+            let value = conversion.class.and_then(|class| take(conversion.value, class));
+            let (Some(limit), Some(address @ 1..)) = (limit, value) else { continue };
+            _ = match (conversion.length, conversion.letter) {
+                (length, b'n') => self.writes(address, length.of_integer()),
+                (Length::Long, b's') | (_, b'S') => {
+                    // A narrow format's precision counts bytes, and a character may make several.
+                    let is_in_bytes = C::SIZE == 1 && limit != UNLIMITED;
+                    let limit = if is_in_bytes { limit.div_ceil(LONGEST_CHARACTER) } else { limit };
+                    self.reads(address, Wide::extent(address, limit))
                 }
-                (Length::Longest, letter) if is_float(letter) => list.skip_long_double(),
-                (_, letter) if is_float(letter) => list.skip_double(),
-                (length, b'n') => _ = self.writes(list.integer(), length.of_integer()),
-                (Length::Long, b's') | (_, b'S') => self.prints::<Wide>(list.integer(), limit),
-                (_, b's') => self.prints::<u8>(list.integer(), limit),
-                _ => break,
-            }
+                (_, b's') => self.reads(address, u8::extent(address, limit)),
+                _ => self,
+            };
         }
         self
-    }
-
-    fn prints<C: Char>(self, string: usize, limit: usize) {
-        if string != 0 {
-            self.reads(string, C::extent(string, limit));
-        }
     }
 
     /// For `sprintf` and `snprintf`. Formatting into a buffer of its own gives the length before

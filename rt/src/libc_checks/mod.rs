@@ -11,7 +11,7 @@ mod variadic;
 use crate::check;
 use crate::linkage::Original;
 use crate::report::{self, Access};
-use crate::sys::{peek, view};
+use crate::sys::{self, peek, view};
 use crate::tokens::SANITIZER;
 use core::ffi::CStr;
 use memrezz_abi::module::Sanitizer;
@@ -91,6 +91,20 @@ impl Call {
         if address == 0 { self } else { self.writes(address, size_of::<T>()) }
     }
 
+    /// As [`Self::stores`], for an address that the kernel may refuse with `EFAULT`.
+    fn kernel_stores<T>(self, address: usize) -> Self {
+        match check::find_fault_in_buffer(address, size_of::<T>()) {
+            Some(_) => self.stores::<T>(address),
+            None => self,
+        }
+    }
+
+    /// A fortified function aborts when `size` exceeds `room`. A report says more, so it goes first.
+    #[inline(always)]
+    fn fortified(self, buffer: usize, size: usize, room: usize) -> Self {
+        if size > room { self.writes(buffer, size) } else { self }
+    }
+
     #[inline(always)]
     fn moves(self, to: usize, from: usize, size: usize) -> Self {
         self.reads(from, size).writes(to, size)
@@ -168,6 +182,9 @@ impl Call {
     }
 
     fn vectors(self, list: usize, length: usize) -> &'static [libc::iovec] {
+        if !sys::is_readable(list) {
+            return &[];
+        }
         let length = count(length).min(libc::UIO_MAXIOV as usize);
         self.reads(list, length * size_of::<libc::iovec>());
         view(list, length)

@@ -170,10 +170,14 @@ impl Call {
 
     /// For `strtol` and its kin, which read one character past the number.
     pub(super) fn parses<C: Char, R>(mut self, string: usize, end_at: usize) -> R {
-        let mut end = string;
+        let mut end = 0;
         self.stores::<usize>(end_at);
         self.arguments[1] = &raw mut end as usize;
         let result = self.run_as();
+        // With an invalid base, nothing is read or stored.
+        if end == 0 {
+            return result;
+        }
         // Blanks and a sign are read even where no number follows them.
         self.reads(string, (end - string).max(C::bytes(number_start::<C>(string))) + C::SIZE);
         if end_at != 0 {
@@ -199,6 +203,14 @@ impl Call {
     ) -> usize {
         let written = |result| if result == 0 { 0 } else { C::extent(buffer, limit) };
         self.fills(buffer, C::bytes(limit), |size| call(size.div_ceil(C::SIZE)), written)
+    }
+
+    /// For `realpath`. `dlsym` may find its old version, which refuses a null buffer.
+    pub(super) fn resolves(self, path: usize, buffer: usize) -> usize {
+        match buffer {
+            0 => real!(canonicalize_file_name as fn(usize) -> usize)(path),
+            _ => self.receives_string::<u8>(buffer, libc::PATH_MAX as usize, |_| self.run()),
+        }
     }
 
     /// For a function that returns the length of the string that it has, or would have, written.
