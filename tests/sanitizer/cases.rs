@@ -1,0 +1,43 @@
+//! Fixtures that list their own cases, each with the report that it must or must not cause.
+
+use crate::program::Program;
+
+/// One test for each way to build a fixture.
+macro_rules! cases {
+    ($($test:ident: $build:ident($fixture:literal $(, $flag:literal)*) $(with $options:literal)?;)*) => {$(
+        #[test]
+        fn $test() {
+            Program::$build($fixture, &[$($flag),*]).check_cases(concat!($($options)?));
+        }
+    )*};
+}
+
+cases! {
+    common_errors_o0: build("errors.cpp", "-O0");
+    common_errors_o2: build("errors.cpp", "-O2");
+    correct_programs_o0: build("correct.cpp", "-O0");
+    correct_programs_o2: build("correct.cpp", "-O2");
+    objects_o0: build("objects.cpp", "-O0");
+    objects_o1: build("objects.cpp", "-O1");
+    objects_o3: build("objects.cpp", "-O3");
+    objects_os: build("objects.cpp", "-Os");
+    control_flow_o0: build_with_unchecked_library("control_flow.cpp", "-O0");
+    control_flow_o2: build_with_unchecked_library("control_flow.cpp", "-O2");
+    control_flow_token_lite: build_with_unchecked_library("control_flow.cpp", "-O2", "--memrezz-sanitizer=token-lite");
+    control_flow_token_paper: build_with_unchecked_library("control_flow.cpp", "-O2", "--memrezz-sanitizer=token-paper");
+    allocation: build_with_unchecked_library("allocation.cpp", "-O1");
+    replaced_operator_new: build("replaced_new.cpp", "-O1");
+    library_calls: build("libc_errors.cpp", "-O0");
+    library_calls_fortified: build("libc_errors.cpp", "-O2", "-D_FORTIFY_SOURCE=2");
+    leaks_o0: build("leaks.cpp", "-O0") with "detect_leaks=1";
+    leaks_o2: build("leaks.cpp", "-O2") with "detect_leaks=1";
+    manual_poisoning: build("poison.cpp", "-O1", "-fsanitize=address");
+    documented_limits: build("limits.cpp", "-O1");
+}
+
+#[test]
+fn masked_accesses() {
+    if is_x86_feature_detected!("avx2") {
+        Program::build("masked.cpp", &["-O3", "-mavx2"]).check_cases("");
+    }
+}

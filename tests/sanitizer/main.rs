@@ -1,0 +1,12 @@
+//! The sanitizer, from a program's source to its report.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bounds;
+mod cases;
+mod libc;
+mod model;
+mod options;
+mod program;
+mod reports;
