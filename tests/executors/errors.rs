@@ -1,18 +1,19 @@
 //! A process that has served many runs finds errors as a new one does, and no others.
 
-use crate::session::{STATES, Session, TIMEOUT};
+use crate::session::{CLEAN, STATES, Session, TIMEOUT, build};
 use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
 use memrezz_fuzzer::client::{Failure, Run};
 use std::collections::HashSet;
 use std::time::Duration;
 
-const ERRORS: [(&str, &str); 8] = [
+const ERRORS: [(&str, &str); 9] = [
     ("heap_overflow", "heap-buffer-overflow"),
     ("startup_object_overflow", "heap-buffer-overflow"),
     ("use_after_free", "heap-use-after-free"),
     ("double_free", "double-free"),
     ("stack_overflow", "stack-buffer-overflow"),
     ("global_overflow", "global-buffer-overflow"),
+    ("endless_recursion", "stack-overflow"),
     ("null_store", "SEGV"),
     ("overflow_after_escape", "heap-buffer-overflow"),
 ];
@@ -65,9 +66,22 @@ fn a_batch_stops_at_its_crash_and_goes_on_after_it() {
         let failed = client.screen(0..5, 0, TIMEOUT, run).unwrap();
         assert!(matches!(failed, Some((3, Failure::Crash { .. }))), "{failed:?}");
         assert_eq!(client.screen(4..5, 0, TIMEOUT, run).unwrap(), None);
-        assert_eq!(
-            [0, 1, 2, 4].map(|slot| client.slot(slot).exit_code),
-            [crate::session::CLEAN; 4]
-        );
+        assert_eq!([0, 1, 2, 4].map(|slot| client.slot(slot).exit_code), [CLEAN; 4]);
+    }
+}
+
+/// The server is a copy of the program, but must not act on the program's signals.
+#[test]
+fn what_start_up_does_with_sigchld_hides_no_status() {
+    let program = build("reaper.c", &["-O1"]);
+    for way in ["ignore", "handle"] {
+        for executor in [Fork, Snapshot] {
+            let mut session = Session::start(&program, &[way], executor);
+            for _ in 0..2 {
+                let failure = session.run("!").failure;
+                assert!(matches!(failure, Some(Failure::Crash { .. })), "{way}: {failure:?}");
+                assert_eq!(session.run("").slot.exit_code, CLEAN, "{way}, {executor:?}");
+            }
+        }
     }
 }

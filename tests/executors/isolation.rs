@@ -59,11 +59,13 @@ states! {
     RESTORED, |function| is_restored_in_place(function, &["@@"]),
     initialized_data large_bss thread_local_data written_by_the_kernel
     written_startup_object freed_startup_object resized_startup_object heap_addresses huge_object
+    freed_huge_startup_object recycled_startup_object uninitialized_heap uninitialized_stack
     huge_startup_object deep_stack new_mapping protected_mapping moved_mapping written_startup_mapping
     stdout_buffer unflushed_stream error_number environment program_arguments locale random_numbers
     exit_handlers destructor exit_call immediate_exit plain_library instrumented_library
     leaked_descriptors closed_standard_descriptors replaced_stdout closed_startup_descriptor
     startup_descriptor_offset descriptor_flags removed_input rewritten_input replaced_input
+    input_made_a_link
     signal_handler replaced_startup_handler one_shot_handler signal_mask exit_from_handler
     jump_from_handler interval_timers
     working_directory file_creation_mask floating_point_mode
@@ -73,14 +75,16 @@ states! {
     REDONE, is_redone_in_a_fork,
     running_thread child_process shell_command resource_limit posix_timer alternate_stack
     protected_startup_mapping unmapped_startup_mapping closed_descriptor_range process_name
-    removed_input_then_escape
+    removed_input_then_escape program_break call_with_every_signal_blocked
 }
 
 states! { RETIRED, gets_a_new_worker, pending_signal pending_signal_from_a_handler }
 
 #[test]
 fn standard_input_is_rewound_and_reopened() {
-    for function in ["initialized_data", "closed_standard_descriptors", "reopened_stdin"] {
+    for function in
+        ["initialized_data", "closed_standard_descriptors", "reopened_stdin", "appending_stdin"]
+    {
         is_restored_in_place(function, &[]);
     }
 }

@@ -138,3 +138,23 @@ fn afl_init_keeps_set_up_out_of_the_runs() {
         }
     }
 }
+
+#[test]
+fn afl_loop_may_read_a_file_or_stdin() {
+    let program = build("afl_loop_file.c", &["-O1"]);
+    for arguments in [&[][..], &["@@"]] {
+        let mut session = Session::start(&program, arguments, Persistent);
+        assert_eq!(session.print("first"), "1 first\n");
+        assert_eq!(session.print("next"), "2 next\n", "{arguments:?}");
+    }
+}
+
+#[test]
+fn a_harness_may_close_the_pipes_to_the_fuzzer() {
+    for executor in EXECUTORS {
+        let mut session = Session::start(&HARNESS, &[], executor);
+        for input in ["close", "text", "close", "close", "text"] {
+            assert!(session.print(input).ends_with(&format!(" {input}\n")), "{executor:?}");
+        }
+    }
+}
