@@ -24,7 +24,7 @@ pub const LAYOUT_MAGIC: u64 = u64::from_le_bytes(*b"MRZframe");
 #[repr(C)]
 pub struct Header {
     /// The address of a [`Layout`], or, for an `alloca` or a variable-length array, twice its size
-    /// plus one.
+    /// plus one. It is XORed with the header's own address, so that a copy of a frame is no frame.
     pub layout: usize,
     /// Ties the frame to one call, which tells it from a frame that `longjmp` or `throw` left.
     pub return_address: usize,

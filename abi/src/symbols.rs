@@ -35,6 +35,8 @@ pub const BEGIN_SCOPE: &str = "__memrezz_begin_scope";
 pub const GUARD_ALLOCA: &str = "__memrezz_guard_alloca";
 /// `void (void *low, void *high)`: removes the tokens from stack that is being given back.
 pub const RELEASE_STACK: &str = "__memrezz_release_stack";
+/// `void (void)`: follows a `catch`, or a `setjmp` that has returned again.
+pub const LANDED: &str = "__memrezz_landed";
 /// `void (Header *)`: tells a logging run where stack objects are.
 pub const ENTER_FRAME: &str = "__memrezz_enter_frame";
 

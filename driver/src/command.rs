@@ -7,12 +7,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 /// AFL++'s macros for deferred and persistent runs. The labels keep C++ from mangling the names.
+/// A second call of the loop's test would give a process's later runs an edge that its first lacks.
 const AFL_MACROS: [&str; 7] = [
     "-D__AFL_HAVE_MANUAL_CONTROL=1",
     "-D__AFL_COMPILER=1",
     "-D__AFL_FUZZ_INIT()=extern int memrezz_needs_no_declarations",
     "-D__AFL_INIT()=__extension__({ extern void memrezz_afl_init(void) __asm__(\"__memrezz_afl_init\"); memrezz_afl_init(); })",
-    "-D__AFL_LOOP(runs)=__extension__({ extern int memrezz_afl_loop(unsigned) __asm__(\"__memrezz_afl_loop\"); memrezz_afl_loop(runs); })",
+    "-D__AFL_LOOP(runs)=__extension__({ extern int memrezz_afl_loop(unsigned) __asm__(\"__memrezz_afl_loop\") __attribute__((__noduplicate__)); memrezz_afl_loop(runs); })",
     "-D__AFL_FUZZ_TESTCASE_BUF=__extension__({ extern unsigned char *memrezz_afl_buffer __asm__(\"__memrezz_afl_buffer\"); memrezz_afl_buffer; })",
     "-D__AFL_FUZZ_TESTCASE_LEN=__extension__({ extern unsigned memrezz_afl_length(void) __asm__(\"__memrezz_afl_length\"); memrezz_afl_length(); })",
 ];

@@ -2,6 +2,7 @@
 
 use crate::emit::{Built, Emitter};
 use crate::{copies, shim};
+use inkwell::IntPredicate;
 use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
 use inkwell::types::VectorType;
 use inkwell::values::{BasicValue, FunctionValue, IntValue, PointerValue};
@@ -91,6 +92,24 @@ pub fn guard<'ctx>(
     }
     if !dynamic.is_empty() {
         guard_dynamic(emitter, function, &dynamic, &exits);
+    }
+}
+
+/// After a `throw` or a `longjmp`, the runtime removes the tokens of the frames that were left.
+pub fn clean_up_after_landings<'ctx>(emitter: &Emitter<'_, 'ctx>, function: FunctionValue<'ctx>) {
+    for instruction in ir::instructions(function).collect::<Vec<_>>() {
+        let Some(next) = instruction.next() else { continue };
+        let clean_up = || _ = emitter.call(symbols::LANDED, &[]);
+        if instruction.callee_name() == b"__cxa_begin_catch" {
+            emitter.before(instruction);
+            clean_up();
+        } else if instruction.callee_name().ends_with(b"setjmp")
+            && instruction.ty().bits().is_some()
+        {
+            let has_jumped =
+                |_| emitter.compare(IntPredicate::NE, instruction.basic().into_int_value(), 0);
+            emitter.rarely(next, 1, has_jumped, clean_up);
+        }
     }
 }
 
@@ -191,7 +210,8 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
     fn enter(&self, function: FunctionValue<'ctx>, logs: bool) {
         let emitter = self.emitter;
         emitter.before(self.end);
-        self.store(0, emitter.constant(&self.describe(function), WORD as u32));
+        let layout = emitter.address(emitter.constant(&self.describe(function), WORD as u32));
+        self.store(0, emitter.builder.build_xor(layout, emitter.address(self.memory), "").built());
         self.store(WORD, self.start.basic());
         let mut words = Words::new();
         fill(&mut words, HEADER..self.objects[0].bytes.start, Word::Token(0));

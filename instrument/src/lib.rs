@@ -165,6 +165,7 @@ impl<'ctx> Pass<'_, 'ctx> {
     ) {
         if is_checked {
             frames::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
+            frames::clean_up_after_landings(self.emitter, function);
         }
     }
 }

@@ -62,8 +62,7 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
         report::depot::enable();
     }
     report::handle_signals(is_fuzzed);
-    // SAFETY: the handlers are plain functions that stay mapped.
-    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+    __register_atfork(before_fork, after_fork, after_fork, 0);
     if is_fuzzed {
         server::end_snapshot_runs_at_exit();
     }
@@ -84,6 +83,16 @@ fn read_options() {
             report::fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
         }
     }));
+}
+
+unsafe extern "C" {
+    /// `pthread_atfork` itself needs the start files, which a program may leave out.
+    safe fn __register_atfork(
+        before: extern "C" fn(),
+        in_parent: extern "C" fn(),
+        in_child: extern "C" fn(),
+        module: usize,
+    ) -> c_int;
 }
 
 extern "C" fn before_fork() {

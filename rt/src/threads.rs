@@ -17,6 +17,7 @@ static STARTED: AtomicU32 = AtomicU32::new(0);
 
 struct Thread {
     number: u32,
+    stack: Range<usize>,
     signal_stack: Option<usize>,
     routine: extern "C" fn(usize) -> usize,
     argument: usize,
@@ -45,16 +46,22 @@ pub fn is_main_stack(address: usize) -> bool {
     MAIN_STACK.contains(&address)
 }
 
-/// The C library keeps a thread's descriptor just above its stack. That of the main thread, and
-/// the stack of a coroutine, are elsewhere; so this is only a hint, and 0 if it is plainly wrong.
-pub fn stack_top_of_this_thread() -> usize {
-    const LARGEST_THREAD_STACK: usize = 64 << 20;
-    let descriptor = descriptor();
-    if descriptor.wrapping_sub(sys::stack_pointer()) < LARGEST_THREAD_STACK && number() != 0 {
-        descriptor
-    } else {
-        0
+/// This thread's stack, unless it is running on another: a coroutine's, or that for signals.
+pub fn current_stack() -> Option<Range<usize>> {
+    let stack = this_thread().map_or_else(main_stack, |thread| thread.stack.clone());
+    stack.contains(&sys::stack_pointer()).then_some(stack)
+}
+
+fn ask_for_stack() -> Range<usize> {
+    let (mut attributes, mut start, mut size) = (sys::zeroed(), core::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only once they have been filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
     }
+    start as usize..start as usize + size
 }
 
 pub fn descriptor() -> usize {
@@ -64,13 +71,15 @@ pub fn descriptor() -> usize {
 
 /// 0 for the main thread, then in order of creation.
 pub fn number() -> u32 {
+    this_thread().map_or(0, |thread| thread.number)
+}
+
+fn this_thread() -> Option<&'static Thread> {
     if STARTED.load(Relaxed) == 0 {
-        return 0;
+        return None;
     }
     // SAFETY: the key's value is null or this thread's `Thread`.
-    let thread =
-        KEY.and_then(|key| unsafe { libc::pthread_getspecific(key).cast::<Thread>().as_ref() });
-    thread.map_or(0, |thread| thread.number)
+    KEY.and_then(|key| unsafe { libc::pthread_getspecific(key).cast::<Thread>().as_ref() })
 }
 
 /// Without one, an exhausted stack would leave no room to report it.
@@ -85,6 +94,7 @@ fn install_signal_stack() -> Option<usize> {
 extern "C" fn start(thread: &'static mut Thread) -> usize {
     if let Some(key) = *KEY {
         thread.signal_stack = install_signal_stack();
+        thread.stack = ask_for_stack();
         // SAFETY: the key exists, and `finish` takes the value back.
         unsafe { libc::pthread_setspecific(key, (&raw mut *thread).cast()) };
     }
@@ -105,7 +115,7 @@ extern "C" fn finish(thread: *mut c_void) {
 export! {
     fn pthread_create(id: usize, attributes: usize, routine: extern "C" fn(usize) -> usize, argument: usize) -> c_int {
         let number = STARTED.fetch_add(1, Relaxed) + 1;
-        let thread = Box::into_raw(Box::new(Thread { number, signal_stack: None, routine, argument }));
+        let thread = Box::into_raw(Box::new(Thread { number, stack: 0..0, signal_stack: None, routine, argument }));
         let create = real!(pthread_create as fn(usize, usize, usize, *mut Thread) -> c_int);
         let error = create(id, attributes, start as *const () as usize, thread);
         if error != 0 {

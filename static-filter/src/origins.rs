@@ -65,9 +65,9 @@ fn search<'ctx>(root: Value<'ctx>, layout: &TargetData) -> Option<Places<'ctx>> 
         let address = Address::of(pointer, layout);
         let (root, offset) = (address.base.root, offset + address.offset);
         found.are_constant &= address.base.indexes.is_empty();
-        let choices = match root.opcode() {
-            Some(Opcode::LLVMPHI) => root.operands().skip(0),
-            Some(Opcode::LLVMSelect) => root.operands().skip(1),
+        let conditions = match root.opcode() {
+            Some(Opcode::LLVMPHI) => 0,
+            Some(Opcode::LLVMSelect) => 1,
             _ if root.global_variable().is_some()
                 || root.allocated_type().is_some()
                 || root.by_value_type().is_some() =>
@@ -82,7 +82,7 @@ fn search<'ctx>(root: Value<'ctx>, layout: &TargetData) -> Option<Places<'ctx>> 
             Some(&earlier) => found.are_constant &= earlier == offset,
             None => {
                 merges.insert(root, offset);
-                pending.extend(choices.map(|choice| (choice, offset)));
+                pending.extend(root.operands().skip(conditions).map(|choice| (choice, offset)));
             }
         }
         (merges.len() + found.places.len() + pending.len() <= LONGEST_SEARCH).then_some(())?;

@@ -1,7 +1,7 @@
 //! Finding the guarded frame around a stack address, and telling whether it is still live.
 //!
 //! Tokens outlive their frames after `longjmp`, `throw` and thread exit, and get copied when a
-//! register is spilled. Nothing hunts for them. A token counts only if it lies in a redzone of a
+//! register is spilled. So a token counts only if it lies in a redzone of a
 //! frame whose call is still in progress.
 
 use crate::report::unwind;
@@ -51,7 +51,8 @@ pub struct Frame {
 impl Frame {
     /// For a header that was written a moment ago.
     pub fn new(start: usize) -> Self {
-        Self { start, header: peek(start) }
+        let header: Header = peek(start);
+        Self { start, header: Header { layout: header.layout ^ start, ..header } }
     }
 
     /// The frame whose first redzone has its mark at `mark`, if its header and its end are whole.
@@ -60,7 +61,7 @@ impl Frame {
         let start = redzone - size_of::<Header>();
         let can_read = |address: usize| {
             round_down(address, PAGE) == round_down(mark, PAGE)
-                || is_live_main_stack(address)
+                || is_in_use_here(address)
                 || sys::is_readable(address)
         };
         if !can_read(start) || !can_read(redzone + MIN_REDZONE - 1) {
@@ -147,23 +148,22 @@ impl Frame {
     }
 }
 
-fn is_live_main_stack(address: usize) -> bool {
-    let stack_pointer = sys::stack_pointer();
-    threads::is_main_stack(stack_pointer)
-        && (stack_pointer..threads::main_stack().end).contains(&address)
+/// Whether `address` is in a frame of one of this thread's calls.
+fn is_in_use_here(address: usize) -> bool {
+    address >= sys::stack_pointer()
+        && threads::current_stack().is_some_and(|stack| address < stack.end)
 }
 
 /// The whole frames that cover `address`, innermost first, with headers no lower than `floor`.
 fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
+    // No live frame spans the stack pointer, whichever stack the address is on.
     let stack_pointer = sys::stack_pointer();
-    let is_own_stack = threads::is_main_stack(address) && threads::is_main_stack(stack_pointer)
-        || (stack_pointer..threads::stack_top_of_this_thread()).contains(&address);
-    let floor = floor.max(if is_own_stack {
-        stack_pointer
-    } else {
-        address.saturating_sub(LONGEST_SEARCH)
-    });
-    let is_known_readable = is_live_main_stack(address);
+    let is_known_readable = is_in_use_here(address);
+    let is_dead = address < stack_pointer
+        && threads::current_stack().is_some_and(|stack| stack.contains(&address));
+    let floor = floor
+        .max(if address >= stack_pointer || is_dead { stack_pointer } else { 0 })
+        .max(if is_known_readable { 0 } else { address.saturating_sub(LONGEST_SEARCH) });
     let can_read = move |word: usize| is_known_readable || sys::is_readable(word);
     // The mark is above the address when that is the first word of the frame's first redzone.
     let first = round_down(address, WORD) + MARK_OFFSET;
@@ -180,16 +180,32 @@ fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
 /// The stack object that an access at `address` violates.
 pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
     // Unwinding is slow, so first see whether any frame objects at all.
-    frames_over(address, floor).find_map(|frame| frame.fault_at(address))?;
-    // Live frames never overlap: one inside another's object is what an earlier call left there.
-    frames_over(address, floor).filter(|frame| !frame.is_stale()).last()?.fault_at(address)
+    let fault =
+        frames_over(address, floor).find_map(|frame| frame.fault_at(address)).and_then(|_| {
+            // Live frames never overlap: one inside another's object is what an earlier call left.
+            frames_over(address, floor).filter(|frame| !frame.is_stale()).last()?.fault_at(address)
+        });
+    let is_on_this_stack =
+        is_in_use_here(address) || floor != 0 && (floor..address).contains(&sys::stack_pointer());
+    if fault.is_none() && is_on_this_stack {
+        spoil(round_down(address, WORD));
+    }
+    fault
+}
+
+/// Spares an acquitted token the next search. It lies in bytes that the program has not set, unless
+/// unchecked code has written some at an end of the word; so only a middle byte changes.
+fn spoil(word: usize) {
+    if token::matches(peek(word), *TOKEN) {
+        sys::poke(word + WORD / 2, !peek::<u8>(word + WORD / 2));
+    }
 }
 
 /// The object in scope at `address`, if its frame's header is close by. Frames keep their large
 /// objects last, so it usually is.
 pub fn object_near_header(address: usize) -> Option<Range<usize>> {
     const CLOSE_BY: usize = 1024;
-    if !is_live_main_stack(address) {
+    if !is_in_use_here(address) {
         return None;
     }
     let frame = frames_over(address, address - CLOSE_BY).next()?;

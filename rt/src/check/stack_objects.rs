@@ -1,6 +1,7 @@
 //! The work on stack objects that is too long, or too variable, to emit inline.
 
 use crate::sys::{self, peek, poke, round_up};
+use crate::threads;
 use crate::tokens::{self, TOKEN};
 use memrezz_abi::frame::{FIRST_OBJECT, Header, MARK_FRAME_START, MARK_OFFSET, MARK_OUT_OF_SCOPE};
 use memrezz_abi::token::{MIN_REDZONE, WORD};
@@ -26,7 +27,7 @@ extern "C" fn __memrezz_begin_scope(object: usize, size: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_guard_alloca(object: usize, size: usize, return_address: usize) {
     let (header, end) = (object - FIRST_OBJECT, object + round_up(size, WORD));
-    poke(header, Header { layout: size << 1 | 1, return_address });
+    poke(header, Header { layout: (size << 1 | 1) ^ header, return_address });
     tokens::fill(object - MIN_REDZONE..object);
     poke(object - MIN_REDZONE + MARK_OFFSET, *TOKEN | MARK_FRAME_START);
     tokens::fill(end..end + MIN_REDZONE);
@@ -37,4 +38,22 @@ extern "C" fn __memrezz_guard_alloca(object: usize, size: usize, return_address:
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_release_stack(low: usize, high: usize) {
     tokens::erase(low..high);
+}
+
+/// How deep the abandoned frames went is not known, so this stops where the tokens do. Any that it
+/// misses are acquitted when they are met.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_landed() {
+    const LONGEST_GAP: usize = 16 << 10;
+    const OWN_FRAMES: usize = 256;
+    let Some(stack) = threads::current_stack() else { return };
+    let mut address = sys::round_down(sys::stack_pointer() - OWN_FRAMES, MIN_REDZONE);
+    let mut last_token = address;
+    while address >= stack.start + 2 * MIN_REDZONE && last_token - address < LONGEST_GAP {
+        address -= MIN_REDZONE;
+        if tokens::is_token_at(address) {
+            tokens::erase(address - MIN_REDZONE..address + MIN_REDZONE);
+            last_token = address;
+        }
+    }
 }

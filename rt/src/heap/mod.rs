@@ -100,12 +100,13 @@ pub fn free(address: usize, family: Family, size: Option<usize>) {
 
 /// Always moves the object, so that every stale pointer is caught.
 pub fn reallocate(address: usize, size: usize) -> Option<usize> {
-    let vetted = space::find(address)
+    let slot = space::find(address).inspect(|slot| poison::forget(|| slot.object()));
+    let vetted = slot
         .ok_or(FreeError::NotAllocated)
         .and_then(|slot| vet(slot, address, Family::Malloc, None).map(|()| slot.object()));
     let old = vetted.unwrap_or_else(|error| report::bad_free(address, Family::Malloc, error));
     let new = allocate(size, MIN_ALIGNMENT, Family::Malloc)?;
-    poison::forget(|| old.clone());
+
     sys::copy(new, address, old.len().min(size));
     free(address, Family::Malloc, None);
     Some(new)

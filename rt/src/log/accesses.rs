@@ -56,7 +56,8 @@ fn object_at(address: usize) -> Option<Range<usize>> {
 fn log(address: usize, size: usize, site: u32, is_store: bool, object: Option<Range<usize>>) {
     if let Some(logger) = wanting(flag(is_store)) {
         let scratch = logger.scratch();
-        let digest = scratch.epoch ^ (address ^ size.rotate_right(17) ^ (site as usize) << 35) as u64;
+        let digest =
+            scratch.epoch ^ (address ^ size.rotate_right(17) ^ (site as usize) << 35) as u64;
         let last = &mut scratch.last_accesses[site as usize % (1 << 11)];
         if core::mem::replace(last, digest) != digest {
             logger.log(address, size, site, is_store, object.unwrap_or(0..0));
@@ -73,7 +74,8 @@ impl Logger {
             return self.consider(feature(Kind::Address, address as u64));
         }
         let end = address.wrapping_add(size);
-        let holds_access = |object: &Range<usize>| object.start <= address && address < end && end <= object.end;
+        let holds_access =
+            |object: &Range<usize>| object.start <= address && address < end && end <= object.end;
         let object = if object.is_empty() { object_at(address) } else { Some(object) };
         let Some(object) = object.filter(holds_access) else { return };
         self.consider(feature(Kind::NearEnd, closeness(object.end - end).into()));

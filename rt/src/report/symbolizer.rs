@@ -132,6 +132,11 @@ impl Drop for Process {
     }
 }
 
+/// Thin LTO renames static functions, differently in each build.
+fn without_link_suffix(function: &str) -> &str {
+    function.split_once(".llvm.").map_or(function, |(name, _)| name.trim_end_matches(" ("))
+}
+
 pub struct Symbolizer(Option<Process>);
 
 impl Symbolizer {
@@ -165,7 +170,10 @@ impl Symbolizer {
                     !answer.is_empty() && !answer.starts_with("??") && !answer.starts_with(':')
                 };
                 let source = source.trim_end_matches(":0");
-                visit(Some(function.as_str()).filter(known), Some(source).filter(known));
+                // Thin LTO adds a suffix that differs from build to build.
+                let function =
+                    function.split(".llvm.").next().map(|name| name.trim_end_matches(" ("));
+                visit(function.filter(known), Some(source).filter(known));
                 has_visited = true;
             }
         }

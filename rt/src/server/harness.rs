@@ -60,6 +60,7 @@ fn next_run(is_last: bool) -> bool {
     }
     // A bug that needs two inputs cannot be replayed, so memory may be reused while it is cached.
     POOL.lock().shrink_quarantine(0);
+    server.peer.input_file_is_stale = true;
     server.peer.begin_next_run_of_worker();
     true
 }

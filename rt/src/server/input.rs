@@ -40,16 +40,18 @@ impl InputFile {
         Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(path.into()), offsets })
     }
 
-    /// For when the program may have removed or replaced the file.
+    /// For when the program may have removed, replaced or altered the file.
     pub fn reopen(&self) {
         let Some(path) = &self.path else {
+            // Flags such as `O_APPEND` are shared with the program's descriptor.
+            call!(SYS_fcntl, self.descriptor, libc::F_SETFL, 0);
             return;
         };
         let anew = || {
             call!(SYS_unlink, path.as_ptr());
             sys::open(path, FLAGS)
         };
-        if let Some(fresh) = sys::open(path, FLAGS).or_else(anew) {
+        if let Some(fresh) = sys::open(path, FLAGS | libc::O_NOFOLLOW).or_else(anew) {
             call!(SYS_dup3, fresh, self.descriptor, libc::O_CLOEXEC);
             sys::close(fresh);
         }

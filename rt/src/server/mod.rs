@@ -28,6 +28,8 @@ use peer::{Peer, Phase};
 use snapshot::Snapshot;
 
 const STACK_BYTES: usize = (256 << 10) + sys::PAGE * 3 / 4;
+/// The kernel's `struct sigaction` for `SIG_DFL`.
+const DEFAULT_ACTION: [usize; 4] = [0; 4];
 const EARLY_VARIABLE: &CStr = c"__MEMREZZ_FORK_EARLY";
 /// After this many escapes in a row, snapshots are tried only once in `1 << MOST_BACKOFF` runs.
 const MOST_BACKOFF: u32 = 10;
@@ -45,6 +47,8 @@ struct Server {
     worker: u32,
     escapes_in_a_row: u32,
     forks_before_next_snapshot: u32,
+    /// What the program does about `SIGCHLD`, which in the server would hide a worker's status.
+    child_action: [usize; 4],
     peer: Peer,
     snapshot: Option<Snapshot>,
 }
@@ -115,6 +119,7 @@ fn start() {
         snapshot: None,
         escapes_in_a_row: 0,
         forks_before_next_snapshot: 0,
+        child_action: DEFAULT_ACTION,
     };
     let address = (stack + STACK_BYTES) as *mut Server;
     SERVER.set(address);
@@ -145,6 +150,14 @@ extern "C" fn serve(_: usize) -> ! {
     if server.executor == executor::SNAPSHOT {
         server.take_snapshot();
     }
+    let default = DEFAULT_ACTION;
+    call!(
+        SYS_rt_sigaction,
+        libc::SIGCHLD,
+        &raw const default,
+        &raw mut server.child_action,
+        size_of::<u64>()
+    );
     loop {
         server.peer.await_request();
         let worker = server.choose_worker();
@@ -195,6 +208,15 @@ impl Server {
 
     fn become_worker(&mut self, worker: u32) -> ! {
         call!(SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        if self.child_action != DEFAULT_ACTION {
+            call!(
+                SYS_rt_sigaction,
+                libc::SIGCHLD,
+                &raw const self.child_action,
+                0,
+                size_of::<u64>()
+            );
+        }
         if worker == executor::FORK {
             POOL.lock().expect_cold_pages();
         } else {

@@ -17,7 +17,7 @@ const TRAP_SIGNAL: u64 = 1 << (SIGSYS - 1);
 
 pub enum Outcome {
     Done(isize),
-    /// Done, and the input file may no longer be at its path.
+    /// Done, and the input file may need opening again.
     ChangedFiles(isize),
     Exit(u8),
     CannotUndo,
@@ -146,7 +146,11 @@ impl Process {
             }
             SYS_fcntl
                 if matches!(second as c_int, F_GETFD | F_GETFL | F_DUPFD | F_DUPFD_CLOEXEC) => {}
-            SYS_close | SYS_fcntl => self.disturb(first),
+            SYS_fcntl => {
+                self.disturb(first);
+                return Outcome::ChangedFiles(run());
+            }
+            SYS_close => self.disturb(first),
             SYS_dup2 | SYS_dup3 => self.disturb(second),
             SYS_mmap if fourth as c_int & MAP_FIXED == 0 => return self.add_mapping(run(), second),
             SYS_mmap | SYS_mprotect | SYS_madvise if self.has_mapped(pages(first, second)) => {}
