@@ -132,11 +132,6 @@ impl Drop for Process {
     }
 }
 
-/// Thin LTO renames static functions, differently in each build.
-fn without_link_suffix(function: &str) -> &str {
-    function.split_once(".llvm.").map_or(function, |(name, _)| name.trim_end_matches(" ("))
-}
-
 pub struct Symbolizer(Option<Process>);
 
 impl Symbolizer {
