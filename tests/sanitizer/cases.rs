@@ -25,6 +25,7 @@ cases! {
     control_flow_o2: build_with_unchecked_library("control_flow.cpp", "-O2");
     control_flow_token_lite: build_with_unchecked_library("control_flow.cpp", "-O2", "--memrezz-sanitizer=token-lite");
     control_flow_token_paper: build_with_unchecked_library("control_flow.cpp", "-O2", "--memrezz-sanitizer=token-paper");
+    shared_stacks: build_with_unchecked_library("shared_stacks.cpp", "-O2");
     allocation: build_with_unchecked_library("allocation.cpp", "-O1");
     replaced_operator_new: build("replaced_new.cpp", "-O1");
     library_calls: build("libc_errors.cpp", "-O0");
