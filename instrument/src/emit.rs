@@ -130,13 +130,11 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     }
 
     pub fn offset(&self, pointer: PointerValue<'ctx>, bytes: i64) -> PointerValue<'ctx> {
-        // SAFETY: any one index is valid for `i8`.
         if bytes == 0 {
-            pointer
-        } else {
-            unsafe { self.builder.build_gep(self.i8, pointer, &[self.int(bytes as u64)], "") }
-                .built()
+            return pointer;
         }
+        // SAFETY: any one index is valid for `i8`.
+        unsafe { self.builder.build_gep(self.i8, pointer, &[self.int(bytes as u64)], "") }.built()
     }
 
     pub fn compare(

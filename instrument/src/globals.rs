@@ -10,51 +10,20 @@ use inkwell::module::Linkage;
 use inkwell::values::{BasicValueEnum, GlobalValue, StructValue};
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, STATIC_TOKEN, TAG, WORD};
-use memrezz_static_filter::ir::{Opcode, Value};
-use memrezz_static_filter::{Check, Plan};
-use rustc_hash::FxHashSet;
+use memrezz_static_filter::SafeUses;
+use memrezz_static_filter::ir::Value;
 
 /// Tokens in the file take a zeroed global out of `.bss`, which a long one is not worth.
 const LONGEST_ZEROES_IN_FILE: usize = 1 << 20;
-
-/// Which accesses are known to stay inside their objects.
-#[derive(Default)]
-pub struct Exposure<'ctx>(FxHashSet<(Value<'ctx>, Value<'ctx>)>);
-
-impl<'ctx> Exposure<'ctx> {
-    pub fn add(&mut self, plan: &Plan<'ctx>) {
-        let in_bounds = plan
-            .verdicts
-            .iter()
-            .filter(|verdict| verdict.check == Check::InBounds)
-            .map(|verdict| verdict.access);
-        // Memory intrinsics may be replaced later; plain loads and stores stay.
-        self.0.extend(
-            in_bounds
-                .filter(|access| access.ty().is_some())
-                .map(|access| (access.instruction, access.pointer)),
-        );
-    }
-
-    fn is_exposed(&self, pointer: Value<'ctx>) -> bool {
-        pointer.users().any(|user| match user.opcode() {
-            Some(Opcode::LLVMGetElementPtr) => self.is_exposed(user),
-            _ => {
-                !self.0.contains(&(user, pointer))
-                    || user.operands().filter(|&operand| operand == pointer).count() > 1
-            }
-        })
-    }
-}
 
 /// Returns a `memrezz_abi::module::Global` for each variable that it guards.
 pub fn guard<'ctx>(
     emitter: &Emitter<'_, 'ctx>,
     variables: &[GlobalValue<'ctx>],
-    exposure: &Exposure<'ctx>,
+    uses: &SafeUses<'ctx>,
 ) -> Vec<StructValue<'ctx>> {
     let is_wanted = |global: &GlobalValue<'ctx>| {
-        can_grow(*global) && (!is_local(*global) || exposure.is_exposed(Value::of(*global)))
+        can_grow(*global) && (!is_local(*global) || uses.is_exposed(Value::of(*global)))
     };
     let wanted: Vec<_> = variables
         .iter()

@@ -9,12 +9,13 @@ mod comparisons;
 mod copies;
 mod edges;
 mod emit;
-mod frames;
+mod frame;
 mod globals;
 mod logging;
 mod registration;
 mod settings;
 mod shim;
+mod stack;
 mod statistics;
 
 use emit::Emitter;
@@ -25,7 +26,7 @@ use inkwell::values::FunctionValue;
 use logging::Logger;
 use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_static_filter::ir::Value;
-use memrezz_static_filter::{Log, Options, Plan, plan};
+use memrezz_static_filter::{Log, Options, Plan, SafeUses, plan};
 use settings::Settings;
 use statistics::Statistics;
 use std::mem::ManuallyDrop;
@@ -68,10 +69,10 @@ fn instrument(module: &Module, settings: Settings) {
         logger: Logger::new(&emitter, settings.feedback),
         edges: 0,
         statistics: Statistics::default(),
-        globals: globals::Exposure::default(),
+        safe_uses: SafeUses::default(),
     };
     functions.iter().for_each(|&function| pass.instrument(function));
-    let guarded = globals::guard(&emitter, &variables, &pass.globals);
+    let guarded = globals::guard(&emitter, &variables, &pass.safe_uses);
     pass.statistics.guarded_globals = guarded.len();
     let summary = registration::Summary {
         edges: pass.edges,
@@ -101,7 +102,8 @@ struct Pass<'a, 'ctx> {
     logger: Logger<'a, 'ctx>,
     edges: u32,
     statistics: Statistics,
-    globals: globals::Exposure<'ctx>,
+    /// For telling which globals need no redzone.
+    safe_uses: SafeUses<'ctx>,
 }
 
 impl<'ctx> Pass<'_, 'ctx> {
@@ -120,13 +122,13 @@ impl<'ctx> Pass<'_, 'ctx> {
         edges::count(emitter, function, &mut self.edges);
         let own_plan = plan(function, &emitter.layout, self.options);
         self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
-        self.globals.add(&own_plan);
+        self.note_safe_uses(&own_plan);
         let has_logs = self.has_logs(function, &own_plan, is_checked);
         let copy =
             (has_logs && copies::is_possible(function)).then(|| copies::make(emitter, function));
         if let Some(copy) = copy {
             let plan = plan(copy, &emitter.layout, self.options);
-            self.globals.add(&plan);
+            self.note_safe_uses(&plan);
             self.logger.instrument_copy(copy, &plan, is_checked);
             checks::leave_to_library(emitter, copy, &plan, is_checked, true);
             self.guard_stack(copy, &plan, is_checked, true);
@@ -149,6 +151,11 @@ impl<'ctx> Pass<'_, 'ctx> {
         }
     }
 
+    /// Memory intrinsics may be replaced later; plain loads and stores stay.
+    fn note_safe_uses(&mut self, plan: &Plan<'ctx>) {
+        self.safe_uses.add(plan.verdicts.iter().filter(|verdict| verdict.access.ty().is_some()));
+    }
+
     fn has_logs(&self, function: FunctionValue<'ctx>, plan: &Plan<'ctx>, is_checked: bool) -> bool {
         let has_sites = plan.verdicts.iter().any(|verdict| matches!(verdict.log, Log::Needed(_)));
         let has_frame = is_checked && !plan.exposed.is_empty();
@@ -164,8 +171,8 @@ impl<'ctx> Pass<'_, 'ctx> {
         may_log: bool,
     ) {
         if is_checked {
-            frames::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
-            frames::clean_up_after_landings(self.emitter, function);
+            stack::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
+            stack::clean_up_after_landings(self.emitter, function);
         }
     }
 }

@@ -78,9 +78,7 @@ export! {
 
     fn __sanitizer_set_report_path(path: *const c_char) {
         if !path.is_null() {
-            if !path.is_null() {
             report::redirect(crate::sys::c_string(path));
-        }
         }
     }
 }

@@ -158,12 +158,11 @@ pub fn poke<T>(address: usize, value: T) {
 
 /// As [`peek`], for a run of values.
 pub fn view<'a, T>(address: usize, count: usize) -> &'a [T] {
-    // SAFETY: as for `peek`. A null address comes only with a count of 0.
     if count == 0 {
-        &[]
-    } else {
-        unsafe { core::slice::from_raw_parts(address as *const T, count) }
+        return &[];
     }
+    // SAFETY: as for `peek`. A null address comes only with a count of 0.
+    unsafe { core::slice::from_raw_parts(address as *const T, count) }
 }
 
 /// As [`peek`], for a C string.

@@ -7,6 +7,7 @@
 mod access;
 mod address;
 mod bounds;
+mod exposure;
 pub mod flow;
 mod groups;
 pub mod ir;
@@ -14,13 +15,14 @@ mod lifetimes;
 mod origins;
 
 pub use access::{Access, Size, Transfer};
+pub use exposure::SafeUses;
 pub use groups::{Group, Member};
 pub use lifetimes::Marker;
 
 use flow::Flow;
 use inkwell::targets::TargetData;
 use inkwell::values::FunctionValue;
-use ir::{Opcode, Value};
+use ir::Value;
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy)]
@@ -120,37 +122,8 @@ pub fn plan<'ctx>(
         })
         .collect();
     let groups = groups::form(&flow, &mut verdicts, layout, options.merges_checks);
-    let exposed = exposed_slots(function, &verdicts);
+    let exposed = SafeUses::of(&verdicts).exposed_slots(function);
     Plan { verdicts, groups, exposed, has_clear_scopes: scopes.are_clear, markers: scopes.markers }
-}
-
-fn exposed_slots<'ctx>(
-    function: FunctionValue<'ctx>,
-    verdicts: &[Verdict<'ctx>],
-) -> Vec<Value<'ctx>> {
-    let in_bounds = verdicts.iter().filter(|verdict| verdict.check == Check::InBounds);
-    let safe_uses: FxHashSet<_> =
-        in_bounds.map(|verdict| (verdict.access.instruction, verdict.access.pointer)).collect();
-    let by_value = ir::parameters(function).filter(|parameter| parameter.by_value_type().is_some());
-    let slots = ir::instructions(function)
-        .filter(|instruction| instruction.opcode() == Some(Opcode::LLVMAlloca));
-    by_value.chain(slots).filter(|&slot| is_exposed(slot, &safe_uses)).collect()
-}
-
-fn is_exposed<'ctx>(
-    pointer: Value<'ctx>,
-    safe_uses: &FxHashSet<(Value<'ctx>, Value<'ctx>)>,
-) -> bool {
-    pointer.users().any(|user| match user.opcode() {
-        Some(Opcode::LLVMGetElementPtr) => is_exposed(user, safe_uses),
-        Some(Opcode::LLVMICmp) => false,
-        Some(Opcode::LLVMCall) if user.callee_name().starts_with(b"llvm.lifetime.") => false,
-        // Storing the pointer itself lets it escape, even into its own object.
-        _ => {
-            !safe_uses.contains(&(user, pointer))
-                || user.operands().filter(|&operand| operand == pointer).count() > 1
-        }
-    })
 }
 
 #[cfg(test)]

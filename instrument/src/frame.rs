@@ -1,25 +1,23 @@
-//! Redzones for stack objects, in the layout of `memrezz_abi::frame`.
+//! The frame that holds a function's fixed stack objects, in the layout of `memrezz_abi::frame`.
 
 use crate::emit::{Built, Emitter};
 use crate::{copies, shim};
-use inkwell::IntPredicate;
-use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
 use inkwell::types::VectorType;
 use inkwell::values::{BasicValue, FunctionValue, IntValue, PointerValue};
 use memrezz_abi::frame::{
     FIRST_OBJECT, Header, LAYOUT_MAGIC, MARK_FRAME_START, MARK_OFFSET, MARK_OUT_OF_SCOPE,
 };
 use memrezz_abi::symbols;
-use memrezz_abi::token::{self, MIN_REDZONE};
+use memrezz_abi::token;
 use memrezz_static_filter::Plan;
-use memrezz_static_filter::ir::{self, Opcode, Value};
+use memrezz_static_filter::ir::Value;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-const WORD: u64 = token::WORD as u64;
+pub const WORD: u64 = token::WORD as u64;
 const HEADER: u64 = size_of::<Header>() as u64;
 /// The unit of token stores.
-const VECTOR: u64 = 16;
+pub const VECTOR: u64 = 16;
 /// Longer objects leave and enter their scope through the runtime.
 const LONGEST_INLINE_SCOPE: u64 = 64;
 /// Every call writes and clears the redzones, so they grow less than the heap's.
@@ -59,85 +57,15 @@ fn fill(words: &mut Words, bytes: Range<u64>, word: Word) {
     words.extend(bytes.step_by(WORD as usize).map(|offset| (offset, word)));
 }
 
-pub fn guard<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
-    function: FunctionValue<'ctx>,
-    plan: &Plan<'ctx>,
-    logs: bool,
-) {
-    if plan.exposed.is_empty() {
-        return;
-    }
-    let (fixed, dynamic): (Vec<_>, Vec<_>) =
-        plan.exposed.iter().partition(|slot| slot.object_size(&emitter.layout).is_some());
-    let exits = exits(function);
-    let frame = (!fixed.is_empty()).then(|| Frame::lay_out(emitter, function, plan, &fixed));
-    if let Some(frame) = &frame {
-        frame.enter(function, logs);
-        if plan.has_clear_scopes {
-            frame.follow_scopes(plan);
-        }
-        exits.iter().for_each(|&exit| frame.leave(exit));
-    }
-    // A marker would now speak of the whole frame.
-    for marker in plan
-        .markers
-        .iter()
-        .filter(|marker| !plan.has_clear_scopes || plan.exposed.contains(&marker.slot))
-    {
-        erase(marker.call);
-    }
-    if let Some(frame) = frame {
-        frame.move_objects_in();
-    }
-    if !dynamic.is_empty() {
-        guard_dynamic(emitter, function, &dynamic, &exits);
-    }
-}
-
-/// After a `throw` or a `longjmp`, the runtime removes the tokens of the frames that were left.
-pub fn clean_up_after_landings<'ctx>(emitter: &Emitter<'_, 'ctx>, function: FunctionValue<'ctx>) {
-    for instruction in ir::instructions(function).collect::<Vec<_>>() {
-        let Some(next) = instruction.next() else { continue };
-        let clean_up = || _ = emitter.call(symbols::LANDED, &[]);
-        if instruction.callee_name() == b"__cxa_begin_catch" {
-            emitter.before(instruction);
-            clean_up();
-        } else if instruction.callee_name().ends_with(b"setjmp")
-            && instruction.ty().bits().is_some()
-        {
-            let has_jumped =
-                |_| emitter.compare(IntPredicate::NE, instruction.basic().into_int_value(), 0);
-            emitter.rarely(next, 1, has_jumped, clean_up);
-        }
-    }
-}
-
-fn erase(instruction: Value) {
+pub fn erase(instruction: Value) {
     instruction.instruction().expect("an instruction").erase_from_basic_block();
 }
 
-/// Where the frame is given up. Nothing may stand between a forced tail call and its return.
-fn exits(function: FunctionValue) -> Vec<Value> {
-    let ends = function.get_basic_block_iter().filter_map(|block| block.get_terminator());
-    ends.filter(|&end| {
-        matches!(Value::of(end).opcode(), Some(Opcode::LLVMRet | Opcode::LLVMResume))
-    })
-    .map(|end| {
-        Value::of(
-            end.get_previous_instruction()
-                .filter(|call| call.get_tail_call_kind() == Ok(LLVMTailCallKindMustTail))
-                .unwrap_or(end),
-        )
-    })
-    .collect()
-}
-
-fn return_address<'ctx>(emitter: &Emitter<'_, 'ctx>) -> PointerValue<'ctx> {
+pub fn return_address<'ctx>(emitter: &Emitter<'_, 'ctx>) -> PointerValue<'ctx> {
     emitter.intrinsic("llvm.returnaddress", &[emitter.int32(0).into()])
 }
 
-struct Frame<'a, 'ctx> {
+pub struct Frame<'a, 'ctx> {
     emitter: &'a Emitter<'a, 'ctx>,
     memory: PointerValue<'ctx>,
     objects: Vec<Object<'ctx>>,
@@ -148,7 +76,7 @@ struct Frame<'a, 'ctx> {
 }
 
 impl<'a, 'ctx> Frame<'a, 'ctx> {
-    fn lay_out(
+    pub fn lay_out(
         emitter: &'a Emitter<'a, 'ctx>,
         function: FunctionValue<'ctx>,
         plan: &Plan<'ctx>,
@@ -207,7 +135,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         self.emitter.offset(self.memory, offset as i64)
     }
 
-    fn enter(&self, function: FunctionValue<'ctx>, logs: bool) {
+    pub fn enter(&self, function: FunctionValue<'ctx>, logs: bool) {
         let emitter = self.emitter;
         emitter.before(self.end);
         let layout = emitter.address(emitter.constant(&self.describe(function), WORD as u32));
@@ -234,7 +162,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         words.insert(object.redzone(), Word::Token(sanitizer.boundary(size)));
     }
 
-    fn follow_scopes(&self, plan: &Plan<'ctx>) {
+    pub fn follow_scopes(&self, plan: &Plan<'ctx>) {
         for marker in plan.markers.iter().filter(|marker| !marker.is_final) {
             let Some(object) =
                 self.objects.iter().find(|object| object.slot == marker.slot && object.is_scoped)
@@ -275,7 +203,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
     }
 
     /// Tokens that stayed behind would do no harm, but each would cost a later access a search.
-    fn leave(&self, exit: Value<'ctx>) {
+    pub fn leave(&self, exit: Value<'ctx>) {
         self.emitter.before(exit);
         let mut words = Words::new();
         fill(&mut words, HEADER..self.objects[0].bytes.start, Word::Plain(0));
@@ -355,7 +283,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         words.into_iter().flat_map(u64::to_le_bytes).chain(strings).chain([0]).collect()
     }
 
-    fn move_objects_in(self) {
+    pub fn move_objects_in(self) {
         let emitter = self.emitter;
         for object in &self.objects {
             emitter.before(self.start);
@@ -373,53 +301,5 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
             }
         }
         erase(self.end);
-    }
-}
-
-/// Each `alloca` and variable-length array is a frame of its own, which the runtime sets up.
-fn guard_dynamic<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
-    function: FunctionValue<'ctx>,
-    slots: &[Value<'ctx>],
-    exits: &[Value<'ctx>],
-) {
-    let (builder, stack_pointer) =
-        (&emitter.builder, || emitter.intrinsic("llvm.stacksave.p0", &[]));
-    emitter.before(emitter.entry(function));
-    let top = stack_pointer();
-    let restores = ir::instructions(function)
-        .filter(|call| call.callee_name().starts_with(b"llvm.stackrestore"));
-    let releases: Vec<_> = restores
-        .map(|call| (call, call.operand(0).basic()))
-        .chain(exits.iter().map(|&exit| (exit, top.into())))
-        .collect();
-    for (place, high) in releases {
-        emitter.before(place);
-        emitter.call(symbols::RELEASE_STACK, &[stack_pointer().into(), high]);
-    }
-    for &slot in slots {
-        emitter.before(slot);
-        let (count, element) = (
-            emitter.widen(slot.operand(0).basic().into_int_value()),
-            slot.allocated_type().map_or(0, |ty| ty.size(&emitter.layout)),
-        );
-        let size = builder.build_int_mul(count, emitter.int(element), "").built();
-        let alignment = slot.alignment().max(VECTOR);
-        let lead = (FIRST_OBJECT as u64).next_multiple_of(alignment);
-        let total =
-            builder.build_int_add(size, emitter.int(lead + WORD + MIN_REDZONE as u64), "").built();
-        let memory = builder.build_array_alloca(emitter.i8, total, "").built();
-        memory
-            .as_instruction()
-            .expect("a slot")
-            .set_alignment(alignment as u32)
-            .expect("a power of two");
-        let object = emitter.offset(memory, lead as i64);
-        emitter.call(
-            symbols::GUARD_ALLOCA,
-            &[object.into(), size.into(), return_address(emitter).into()],
-        );
-        shim::replace_uses(slot, Value::of(object));
-        erase(slot);
     }
 }
