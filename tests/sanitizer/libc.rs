@@ -5,8 +5,8 @@ use crate::support::{stderr, stdout};
 
 #[track_caller]
 fn compare_with_plain_clang(flags: &[&str]) {
-    let [plain, checked] =
-        [Program::build_plain, Program::build].map(|build| build("libc_results.c", flags).run(&[], ""));
+    let [plain, checked] = [Program::build_plain, Program::build]
+        .map(|build| build("libc_results.c", flags).run(&[], ""));
     assert!(plain.status.success(), "{}", stderr(&plain));
     assert!(checked.status.success(), "{}", stderr(&checked));
     let (expected, actual) = (stdout(&plain), stdout(&checked));

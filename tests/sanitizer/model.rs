@@ -6,7 +6,8 @@ use crate::program::{Program, assert_no_mistakes};
 fn check(level: &str, seeds: std::ops::Range<u32>) {
     let program = Program::build("model.c", &[level]);
     // A small quarantine makes the allocator reuse its memory many times.
-    let run = |seed: u32| program.mistake(&[&seed.to_string(), "5000"], "quarantine_size_mb=4", &[]);
+    let run =
+        |seed: u32| program.mistake(&[&seed.to_string(), "5000"], "quarantine_size_mb=4", &[]);
     assert_no_mistakes(seeds.map(run));
 }
 

@@ -67,7 +67,8 @@ impl Program {
             _ => run.status.code() == Some(1) && phrases.iter().all(|text| report.contains(text)),
         };
         let start = report.lines().take(4).collect::<Vec<_>>().join("\n    ");
-        (!is_right).then(|| format!("{arguments:?} expects {phrases:?}: {}\n    {start}", run.status))
+        (!is_right)
+            .then(|| format!("{arguments:?} expects {phrases:?}: {}\n    {start}", run.status))
     }
 
     /// Runs every case of a fixture that is built on `cases.h`.
@@ -87,5 +88,10 @@ pub fn assert_no_mistakes(verdicts: impl Iterator<Item = Option<String>>) {
     let mistakes: Vec<_> = verdicts.iter().flatten().map(String::as_str).collect();
     assert!(!verdicts.is_empty(), "nothing ran");
     let shown = mistakes[..mistakes.len().min(20)].join("\n");
-    assert!(mistakes.is_empty(), "{} of {} runs are wrong:\n{shown}", mistakes.len(), verdicts.len());
+    assert!(
+        mistakes.is_empty(),
+        "{} of {} runs are wrong:\n{shown}",
+        mistakes.len(),
+        verdicts.len()
+    );
 }

@@ -47,7 +47,10 @@ fn a_use_after_free_shows_three_stacks() {
         ("freed", &freed),
         ("freed-strlen", &["READ of size", " in strlen", " in measure ", " in main ", "freed by"]),
         ("freed-in-thread", &["thread T1", " in use_in_thread ", "freed by thread T0"]),
-        ("double-free", &["attempting double-free", " in drop_object ", "freed by", "allocated by"]),
+        (
+            "double-free",
+            &["attempting double-free", " in drop_object ", "freed by", "allocated by"],
+        ),
     ]);
 }
 
