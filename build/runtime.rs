@@ -21,9 +21,8 @@ const SCRIPT: &str = "SECTIONS {
     memrezz_text 0 : { *(.text .text.*) }
     .rodata 0 : { *(.rodata .rodata.*) }
     .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
-    .data 0 : { *(.data .data.*) }
     .bss.memrezz_sink 0 : { *(.bss.__memrezz_edge_sink) }
-    .bss 0 : { *(.bss .bss.*) }
+    .data 0 : { *(.bss .bss.* .data .data.*) }
     /DISCARD/ : { *(.llvmbc .llvmcmd .llvm_addrsig .debug_*) }
 }";
 

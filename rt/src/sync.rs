@@ -17,6 +17,7 @@ const HELD: u32 = 1;
 const CONTENDED: u32 = 2;
 
 /// A mutex that costs one test until the program starts a thread.
+#[repr(C)]
 pub struct Lock<T> {
     state: AtomicU32,
     value: UnsafeCell<T>,

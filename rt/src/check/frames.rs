@@ -185,9 +185,10 @@ pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
             // Live frames never overlap: one inside another's object is what an earlier call left.
             frames_over(address, floor).filter(|frame| !frame.is_stale()).last()?.fault_at(address)
         });
-    let is_on_this_stack =
-        is_in_use_here(address) || floor != 0 && (floor..address).contains(&sys::stack_pointer());
-    if fault.is_none() && is_on_this_stack {
+    let is_on_a_stack = is_in_use_here(address)
+        || threads::is_main_stack(address)
+        || floor != 0 && (floor..address).contains(&sys::stack_pointer());
+    if fault.is_none() && is_on_a_stack {
         spoil(round_down(address, WORD));
     }
     fault

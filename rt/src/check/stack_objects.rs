@@ -52,7 +52,8 @@ extern "C" fn __memrezz_landed() {
     while address >= stack.start + 2 * MIN_REDZONE && last_token - address < LONGEST_GAP {
         address -= MIN_REDZONE;
         if tokens::is_token_at(address) {
-            tokens::erase(address - MIN_REDZONE..address + MIN_REDZONE);
+            // The next word to be sampled must stay as it is.
+            tokens::erase(address - MIN_REDZONE + WORD..address + MIN_REDZONE);
             last_token = address;
         }
     }

@@ -28,6 +28,8 @@ struct Bin {
 
 const EMPTY_BINS: [Bin; classes::COUNT] = sys::zeroed();
 
+/// The bins come last, so that what every run writes lies on one page.
+#[repr(C)]
 pub struct Pool {
     quarantine_oldest: u32,
     quarantine_newest: Option<Slot>,

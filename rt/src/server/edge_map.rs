@@ -120,3 +120,11 @@ pub fn counters() -> &'static mut [u8] {
         core::slice::from_raw_parts_mut(map.address as *mut u8, map.capacity.min(needed()))
     })
 }
+
+/// For a new process. A write faults in one page of the map, and a read the 64 KiB around it.
+pub fn fault_in() {
+    for counter in counters().iter().step_by(64 << 10) {
+        // SAFETY: a reference can be read. Volatile keeps the read, whose value is not needed.
+        unsafe { core::ptr::read_volatile(counter) };
+    }
+}

@@ -219,6 +219,7 @@ impl Server {
         }
         if worker == executor::FORK {
             POOL.lock().expect_cold_pages();
+            edge_map::fault_in();
         } else {
             self.worker = worker;
             if let Some(snapshot) = &mut self.snapshot
