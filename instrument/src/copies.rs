@@ -10,6 +10,11 @@ use memrezz_static_filter::ir::{self, Opcode, Value};
 
 pub const SUFFIX: &str = ".memrezz.logging";
 
+/// Under thin LTO, a coroutine may be cut into its parts only when it is linked.
+pub fn is_unsplit_coroutine(function: FunctionValue) -> bool {
+    Value::of(function).has_attribute("presplitcoroutine")
+}
+
 /// Variable arguments cannot be passed on, tables of labels point into the original, and assembly
 /// may define symbols. A function that loops over inputs stays in one copy for many runs.
 pub fn is_possible(function: FunctionValue) -> bool {
@@ -23,6 +28,7 @@ pub fn is_possible(function: FunctionValue) -> bool {
         has_symbols || spans_runs || instruction.opcode() == Some(Opcode::LLVMCallBr)
     };
     !function.get_type().is_var_arg()
+        && !is_unsplit_coroutine(function)
         && !shim::has_block_addresses(function)
         && !ir::instructions(function).any(is_unique)
 }
@@ -59,8 +65,12 @@ pub fn divert<'ctx>(
                 ir::parameters(function).map(|parameter| parameter.basic().into()).collect();
             let call = emitter.builder.build_call(copy, &arguments, "").built();
             shim::call_like(call, copy);
-            // The back end mishandles by-value arguments in a forced tail call.
-            if ir::parameters(function).all(|parameter| parameter.by_value_type().is_none()) {
+            // The back end cannot force a tail call that passes its values through memory.
+            let result_bits =
+                function.get_type().get_return_type().map(|ty| emitter.layout.get_bit_size(&ty));
+            if result_bits <= Some(128)
+                && ir::parameters(function).all(|parameter| parameter.by_value_type().is_none())
+            {
                 call.set_tail_call_kind(LLVMTailCallKindMustTail);
             }
             let result = call.try_as_basic_value().basic();

@@ -272,25 +272,25 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         self.build_call(self.runtime_function(name, ty), ty, arguments)
     }
 
+    fn call_for_pointer(
+        &self,
+        name: &str,
+        arguments: &[BasicValueEnum<'ctx>],
+    ) -> CallSiteValue<'ctx> {
+        let ty = self.pointer.fn_type(&Self::parameters(arguments), false);
+        let declare = || self.module.add_function(name, ty, None);
+        self.build_call(self.module.get_function(name).unwrap_or_else(declare), ty, arguments)
+    }
+
     /// Calls a function of the C library, as a call that stays one.
     pub fn call_library(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) {
-        let ty = self.pointer.fn_type(&Self::parameters(arguments), false);
-        let function = self
-            .module
-            .get_function(name)
-            .unwrap_or_else(|| self.module.add_function(name, ty, None));
-        self.build_call(function, ty, arguments)
+        self.call_for_pointer(name, arguments)
             .add_attribute(AttributeLoc::Function, self.attribute("nobuiltin"));
     }
 
     /// Calls an intrinsic that returns a pointer.
     pub fn intrinsic(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> PointerValue<'ctx> {
-        let ty = self.pointer.fn_type(&Self::parameters(arguments), false);
-        let function = self
-            .module
-            .get_function(name)
-            .unwrap_or_else(|| self.module.add_function(name, ty, None));
-        self.build_call(function, ty, arguments)
+        self.call_for_pointer(name, arguments)
             .try_as_basic_value()
             .unwrap_basic()
             .into_pointer_value()

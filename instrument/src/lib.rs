@@ -170,7 +170,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         is_checked: bool,
         may_log: bool,
     ) {
-        if is_checked {
+        if is_checked && !copies::is_unsplit_coroutine(function) {
             stack::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
             stack::clean_up_after_landings(self.emitter, function);
         }

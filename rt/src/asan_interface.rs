@@ -2,7 +2,8 @@
 //! that they are built with a sanitizer.
 
 use crate::check::{self, poison};
-use crate::sys::peek;
+use crate::report::Access;
+use crate::sys::{peek, poke};
 use crate::{heap, leaks, report};
 use core::ffi::{c_char, c_int};
 
@@ -83,6 +84,27 @@ export! {
     }
 }
 
+/// Abseil and Protocol Buffers make their unaligned accesses through these.
+macro_rules! unaligned {
+    ($($type:ty: $load:ident, $store:ident;)*) => { export! {$(
+        fn $load(address: usize) -> $type {
+            check::range(Access { function: None, address, size: size_of::<$type>(), is_store: false });
+            peek(address)
+        }
+
+        fn $store(address: usize, value: $type) {
+            check::range(Access { function: None, address, size: size_of::<$type>(), is_store: true });
+            poke(address, value);
+        }
+    )*} };
+}
+
+unaligned! {
+    u16: __sanitizer_unaligned_load16, __sanitizer_unaligned_store16;
+    u32: __sanitizer_unaligned_load32, __sanitizer_unaligned_store32;
+    u64: __sanitizer_unaligned_load64, __sanitizer_unaligned_store64;
+}
+
 /// Calls that tell ASan what this runtime finds out for itself, or has no use for.
 macro_rules! needless {
     ($($name:ident = $result:literal,)*) => { export! { $(fn $name() -> usize { $result })* } };
@@ -97,6 +119,8 @@ needless! {
     __lsan_unregister_root_region = 0,
     __sanitizer_annotate_contiguous_container = 0,
     __sanitizer_annotate_double_ended_contiguous_container = 0,
+    __sanitizer_contiguous_container_find_bad_address = 0,
+    __sanitizer_copy_contiguous_container_annotations = 0,
     __sanitizer_finish_switch_fiber = 0,
     __sanitizer_purge_allocator = 0,
     __sanitizer_start_switch_fiber = 0,

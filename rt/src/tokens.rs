@@ -1,7 +1,7 @@
 //! This process's token, and writing and finding it in memory.
 
 use crate::sync::Setting;
-use crate::sys::{PAGE, call, peek, poke, round_down, round_up};
+use crate::sys::{PAGE, call, is_readable, peek, poke, round_down, round_up};
 use core::arch::x86_64::{__m256i, _mm256_set1_epi64x};
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
@@ -46,14 +46,15 @@ pub fn is_token_at(address: usize) -> bool {
     is_token(peek(round_down(address, WORD)))
 }
 
-/// Whether the byte at `address` may be padding. A next word on another page is not looked at.
+/// Whether the byte at `address` looks like padding.
 #[inline(always)]
 pub fn may_be_padding(address: usize) -> bool {
     let looks_padded = peek::<u8>(address) == TAG || *SANITIZER == Sanitizer::TokenPaper;
     let next = round_down(address, WORD) + WORD;
     looks_padded
-        && (next.is_multiple_of(PAGE)
-            || is_token(peek(next)) && token::is_padding(address, peek(next)))
+        && (!next.is_multiple_of(PAGE) || is_readable(next))
+        && is_token(peek(next))
+        && token::is_padding(address, peek(next))
 }
 
 /// Fills whole words with tokens.

@@ -101,15 +101,23 @@ fn hull(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
     a.start.min(b.start)..a.end.max(b.end)
 }
 
+/// LLVM calls even `fclose` `nofree`, so the call must also write nothing, or be known not to
+/// reach a lock, as the allocator does.
+fn is_harmless_call(call: Value) -> bool {
+    /// The attribute has two bits for each kind of memory, and the upper one means writing.
+    const WRITES: u64 = 0xAAAA_AAAA;
+    let only_reads =
+        call.attribute("memory").is_some_and(|effects| effects.get_enum_value() & WRITES == 0);
+    call.has_attribute("nofree") && (only_reads || call.has_attribute("nosync"))
+}
+
 fn may_free(instruction: Value) -> bool {
     let name = instruction.callee_name();
     let ends_scope =
         name.starts_with(b"llvm.lifetime.end") || name.starts_with(b"llvm.stackrestore");
     ends_scope
         || instruction.synchronizes()
-        || instruction.is_call()
-            && !instruction.calls_intrinsic()
-            && !instruction.has_attribute("nofree")
+        || instruction.is_call() && !instruction.calls_intrinsic() && !is_harmless_call(instruction)
 }
 
 /// Whether a later access must not be checked before this instruction: it may not be reached, or

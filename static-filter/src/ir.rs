@@ -10,7 +10,7 @@ use core::marker::PhantomData;
 use inkwell::attributes::Attribute;
 use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::core::*;
-use inkwell::llvm_sys::prelude::{LLVMTypeRef, LLVMUseRef, LLVMValueRef};
+use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMTypeRef, LLVMUseRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement, LLVMStoreSizeOfType};
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex};
 pub use inkwell::llvm_sys::{LLVMOpcode as Opcode, LLVMTypeKind as TypeKind};
@@ -278,19 +278,21 @@ impl<'ctx> Value<'ctx> {
             .then(|| Type(unsafe { LLVMGetTypeAttributeValue(attribute) }, PhantomData))
     }
 
-    /// Whether this function, or this call or its callee, has a function attribute.
-    pub fn has_attribute(self, name: &str) -> bool {
+    /// A function attribute of this function, or of this call or its callee.
+    pub fn attribute(self, name: &str) -> Option<Attribute> {
         let (kind, index) = (Attribute::get_named_enum_kind_id(name), LLVMAttributeFunctionIndex);
-        match self.callee() {
-            Some(callee) => {
-                !unsafe { LLVMGetCallSiteEnumAttribute(self.0, index, kind) }.is_null()
-                    || callee.is(LLVMIsAFunction) && callee.has_attribute(name)
-            }
-            None => {
-                self.is(LLVMIsAFunction)
-                    && !unsafe { LLVMGetEnumAttributeAtIndex(self.0, index, kind) }.is_null()
-            }
-        }
+        let present =
+            |raw: LLVMAttributeRef| (!raw.is_null()).then(|| unsafe { Attribute::new(raw) });
+        let function = Some(self.callee().unwrap_or(self)).filter(|each| each.is(LLVMIsAFunction));
+        let of_call =
+            self.is_call().then(|| unsafe { LLVMGetCallSiteEnumAttribute(self.0, index, kind) });
+        of_call
+            .and_then(present)
+            .or_else(|| present(unsafe { LLVMGetEnumAttributeAtIndex(function?.0, index, kind) }))
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        self.attribute(name).is_some()
     }
 
     /// The text of the inline assembly that this calls.

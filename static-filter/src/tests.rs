@@ -19,7 +19,7 @@ const DECLARATIONS: &str = "
     @words = global [16 x i32] zeroinitializer
     @elsewhere = external global [256 x i8]
     declare void @unknown(ptr)
-    declare void @frees_nothing() nofree
+    declare void @frees_nothing() nofree nosync
     declare void @llvm.lifetime.start.p0(i64, ptr)
     declare void @llvm.lifetime.end.p0(i64, ptr)
     declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)";

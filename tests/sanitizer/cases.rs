@@ -27,6 +27,8 @@ cases! {
     control_flow_token_paper: build_with_unchecked_library("control_flow.cpp", "-O2", "--memrezz-sanitizer=token-paper");
     shared_stacks: build_with_unchecked_library("shared_stacks.cpp", "-O2");
     allocation: build_with_unchecked_library("allocation.cpp", "-O1");
+    corners: build_with_unchecked_library("corners.cpp", "-O2", "-std=c++20") with "quarantine_size_mb=1";
+    corners_thin_lto: build_with_unchecked_library("corners.cpp", "-O2", "-std=c++20", "-flto=thin", "-fuse-ld=lld");
     replaced_operator_new: build("replaced_new.cpp", "-O1");
     library_calls: build("libc_errors.cpp", "-O0");
     library_calls_fortified: build("libc_errors.cpp", "-O2", "-D_FORTIFY_SOURCE=2");

@@ -134,14 +134,17 @@ impl Frame {
     /// Whether this thread's calls show that the frame has been left. They say nothing about the
     /// stack of another thread or coroutine.
     fn is_stale(&self) -> bool {
-        let (mut callee_start, mut is_stale) = (usize::MAX, false);
+        let (mut callee_start, mut callee, mut is_stale) = (usize::MAX, 0, false);
         unwind::walk(|call| {
             if !(callee_start..call.stack_pointer).contains(&self.start) {
-                callee_start = call.stack_pointer;
+                (callee_start, callee) = (call.stack_pointer, call.address);
                 return ControlFlow::Continue(());
             }
-            is_stale =
-                call.address != self.header.return_address || self.end() > call.stack_pointer;
+            // One indirect call may reach several functions, so the module must fit too.
+            is_stale = call.address != self.header.return_address
+                || self.end() > call.stack_pointer
+                || self.layout().is_some()
+                    && !unwind::are_in_one_module(callee, self.header.layout);
             ControlFlow::Break(())
         });
         is_stale

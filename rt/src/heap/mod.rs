@@ -101,9 +101,11 @@ pub fn free(address: usize, family: Family, size: Option<usize>) {
 /// Always moves the object, so that every stale pointer is caught.
 pub fn reallocate(address: usize, size: usize) -> Option<usize> {
     let slot = space::find(address).inspect(|slot| poison::forget(|| slot.object()));
-    let vetted = slot
-        .ok_or(FreeError::NotAllocated)
-        .and_then(|slot| vet(slot, address, Family::Malloc, None).map(|()| slot.object()));
+    let vetted = slot.ok_or(FreeError::NotAllocated).and_then(|slot| {
+        // Allocating the slot before this one disturbs the redzone between them for a moment.
+        let _pool = POOL.lock();
+        vet(slot, address, Family::Malloc, None).map(|()| slot.object())
+    });
     let old = vetted.unwrap_or_else(|error| report::bad_free(address, Family::Malloc, error));
     let new = allocate(size, MIN_ALIGNMENT, Family::Malloc)?;
 

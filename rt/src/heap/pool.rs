@@ -46,7 +46,8 @@ pub struct Pool {
     is_cold: bool,
     populated_end: usize,
     protected: usize,
-    /// Each zone's top when the fork server started. Older objects are never protected or reused.
+    /// Each zone's top when the fork server started. Older objects are never reused, and a
+    /// snapshot could not undo protecting them.
     sealed: [usize; 2],
     bins: [Bin; classes::COUNT],
 }
@@ -152,7 +153,8 @@ impl Pool {
             State::Protected
         } else {
             if slot.class().is_small() || *SANITIZER != Sanitizer::None {
-                tokens::fill(words);
+                // Only a huge object that cannot be protected is longer, and its pages may be untouched.
+                tokens::fill(words.start..words.end.min(words.start + classes::HUGE_SPAN));
             }
             State::Freed
         };
@@ -180,7 +182,7 @@ impl Pool {
     #[inline(never)]
     fn protect(&mut self, slot: Slot, words: &Range<usize>) -> bool {
         let pages = inner_pages(slot);
-        if self.is_sealed(slot)
+        if self.is_sealed(slot) && !self.is_cold
             || self.protected >= MOST_PROTECTED
             || !sys::protect(pages.clone(), libc::PROT_NONE)
         {

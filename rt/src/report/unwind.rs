@@ -53,6 +53,12 @@ pub fn walk(mut visit: impl FnMut(Call) -> ControlFlow<()>) {
     unsafe { _Unwind_Backtrace(step, &mut (&mut visit as Visitor)) };
 }
 
+pub fn are_in_one_module(a: usize, b: usize) -> bool {
+    let [a, b] =
+        [a, b].map(|address| Location::of(address).map(|location| address - location.offset));
+    a == b
+}
+
 #[inline(always)]
 pub fn frame_pointer() -> usize {
     let address;

@@ -1,6 +1,6 @@
 //! Gives each module its own range of the fuzzer's edge map, and its own site numbers.
 
-use super::peer;
+use super::connection;
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use memrezz_abi::edges::BLOCK;
@@ -61,12 +61,12 @@ impl Ledger {
 }
 
 fn map() -> Option<Map> {
-    if MAP.is_none() && peer::is_offered() {
-        let (address, capacity) = match peer::channel() {
+    if MAP.is_none() && connection::is_offered() {
+        let (address, capacity) = match connection::channel() {
             Some(channel) => (channel.counters.as_mut_ptr() as usize, channel.counters.len()),
-            None => attach(peer::AFL_MAP_VARIABLE)?,
+            None => attach(connection::AFL_MAP_VARIABLE)?,
         };
-        MAP.set(Some(Map { address, capacity, ledger: peer::shared_memory() }));
+        MAP.set(Some(Map { address, capacity, ledger: connection::shared_memory() }));
     }
     *MAP
 }
@@ -98,7 +98,7 @@ pub fn adopt(module: &mut Module) {
     if let Some(last_fit) = map.capacity.checked_sub(module.edges as usize) {
         module.counters = (map.address + placement.first_edge as usize % (last_fit + 1)) as *mut u8;
     }
-    if let Some(channel) = peer::channel() {
+    if let Some(channel) = connection::channel() {
         (channel.hello.edges, channel.hello.sites) = (counters().len() as u32, ledger.sites as u32);
     }
 }

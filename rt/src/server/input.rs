@@ -23,21 +23,17 @@ pub struct InputFile {
     pub descriptor: c_int,
     /// `None` for standard input.
     path: Option<CString>,
-    /// Files that start-up left open share their offsets with every worker.
-    offsets: Vec<(c_int, isize)>,
 }
 
 const FLAGS: c_int = libc::O_RDWR | libc::O_CREAT;
 
 impl InputFile {
     pub fn new(setup: &Setup) -> Option<Self> {
-        let offset = |descriptor| (descriptor, call!(SYS_lseek, descriptor, 0, libc::SEEK_CUR));
-        let offsets = (3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).collect();
         if setup.delivery == delivery::STDIN {
-            return Some(Self { descriptor: set_aside(libc::STDIN_FILENO)?, path: None, offsets });
+            return Some(Self { descriptor: set_aside(libc::STDIN_FILENO)?, path: None });
         }
         let path = CStr::from_bytes_until_nul(&setup.input_path).ok()?;
-        Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(path.into()), offsets })
+        Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(path.into()) })
     }
 
     /// For when the program may have removed, replaced or altered the file.
@@ -66,7 +62,21 @@ impl InputFile {
         if self.path.is_none() {
             call!(SYS_lseek, self.descriptor, 0, libc::SEEK_SET);
         }
-        for &(descriptor, offset) in &self.offsets {
+    }
+}
+
+/// Files that start-up left open share their offsets with every worker.
+#[derive(Default)]
+pub struct Offsets(Vec<(c_int, isize)>);
+
+impl Offsets {
+    pub fn record() -> Self {
+        let offset = |descriptor| (descriptor, call!(SYS_lseek, descriptor, 0, libc::SEEK_CUR));
+        Self((3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).collect())
+    }
+
+    pub fn rewind(&self) {
+        for &(descriptor, offset) in &self.0 {
             call!(SYS_lseek, descriptor, offset, libc::SEEK_SET);
         }
     }

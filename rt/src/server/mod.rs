@@ -4,6 +4,7 @@
 //! forks workers that resume the program. A worker serves one run, or many if it can restore itself
 //! (snapshot) or the program loops (persistent); then it talks to the fuzzer directly.
 
+mod connection;
 mod context;
 mod custom_mutator;
 mod edge_map;
@@ -49,6 +50,8 @@ struct Server {
     forks_before_next_snapshot: u32,
     /// What the program does about `SIGCHLD`, which in the server would hide a worker's status.
     child_action: [usize; 4],
+    /// A library has started threads, and needs its `atfork` handlers to survive without them.
+    is_threaded: bool,
     peer: Peer,
     snapshot: Option<Snapshot>,
 }
@@ -60,7 +63,7 @@ fn server() -> Option<&'static mut Server> {
 
 /// Whether a fuzzer started this process.
 pub fn is_wanted() -> bool {
-    peer::is_offered()
+    connection::is_offered()
 }
 
 pub fn is_serving() -> bool {
@@ -72,14 +75,14 @@ pub fn is_debugged() -> bool {
 }
 
 pub fn note_crash(key: u64) {
-    if let Some(channel) = peer::channel() {
+    if let Some(channel) = connection::channel() {
         channel.progress.crash_key.store(key, Relaxed);
     }
 }
 
 #[cold]
 pub fn out_of_memory() -> ! {
-    if let Some(channel) = peer::channel() {
+    if let Some(channel) = connection::channel() {
         channel.progress.out_of_memory.store(1, Relaxed);
     }
     call!(SYS_kill, call!(SYS_getpid), libc::SIGKILL);
@@ -103,7 +106,7 @@ fn start() {
     if is_serving() || !is_wanted() {
         return;
     }
-    restart_early_if_threaded();
+    let is_threaded = restart_early_if_threaded();
     let Some(peer) = Peer::greet() else { return };
     modules::index_globals();
     POOL.lock().seal();
@@ -120,6 +123,7 @@ fn start() {
         escapes_in_a_row: 0,
         forks_before_next_snapshot: 0,
         child_action: DEFAULT_ACTION,
+        is_threaded,
     };
     let address = (stack + STACK_BYTES) as *mut Server;
     SERVER.set(address);
@@ -131,23 +135,28 @@ fn start() {
 }
 
 /// `fork` keeps one thread only. If start-up has made more, the program begins again, and is
-/// suspended before its constructors.
-fn restart_early_if_threaded() {
+/// suspended before its constructors. Returns whether there are more even then.
+fn restart_early_if_threaded() -> bool {
     const LINKS_OF_ONE_THREAD: u64 = 3;
     let mut tasks: libc::stat = sys::zeroed();
     call!(SYS_stat, c"/proc/self/task".as_ptr(), &raw mut tasks);
-    if tasks.st_nlink > LINKS_OF_ONE_THREAD && variable(EARLY_VARIABLE).is_none() {
+    if tasks.st_nlink <= LINKS_OF_ONE_THREAD {
+        return false;
+    }
+    if variable(EARLY_VARIABLE).is_none() {
         // SAFETY: the strings and the list are terminated.
         unsafe {
             libc::setenv(EARLY_VARIABLE.as_ptr(), c"1".as_ptr(), 1);
             libc::execv(c"/proc/self/exe".as_ptr(), *startup::ARGUMENTS);
         }
     }
+    report::warn(format_args!("a library has started threads, which runs will lack"));
+    true
 }
 
 extern "C" fn serve(_: usize) -> ! {
     let Some(server) = server() else { unreachable!("set before the program is suspended") };
-    if server.executor == executor::SNAPSHOT {
+    if server.executor == executor::SNAPSHOT && !server.is_threaded {
         server.take_snapshot();
     }
     let default = DEFAULT_ACTION;
@@ -194,8 +203,10 @@ impl Server {
         unsafe extern "C" {
             /// Runs no `atfork` handlers: to the program, a worker is still the first process.
             safe fn _Fork() -> c_int;
+            safe fn fork() -> c_int;
         }
-        let (id, mut status, mut usage) = (_Fork(), 0, sys::zeroed::<libc::rusage>());
+        let id = if self.is_threaded { fork() } else { _Fork() };
+        let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
         match id {
             0 => self.become_worker(worker),
             ..0 => report::fatal(format_args!("the fork server cannot fork")),

@@ -3,34 +3,20 @@
 //! The server and its worker take turns to speak. What the next speaker must know lies in memory
 //! that they share, so the server can go on wherever a worker dies.
 
-use super::input::InputFile;
+use super::connection::{self, channel, send};
+use super::input::{InputFile, Offsets};
 use super::{edge_map, harness};
 use crate::heap::POOL;
 use crate::log::{Logger, Scratch};
-use crate::startup::variable;
-use crate::sync::Setting;
 use crate::sys::{self, call, peek, view};
-use crate::tokens::SANITIZER;
-use crate::{modules, report};
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
-use memrezz_abi::knowledge::Knowledge;
-use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
-
-pub const AFL_MAP_VARIABLE: &CStr = c"__AFL_SHM_ID";
-const AFL_INPUT_VARIABLE: &CStr = c"__AFL_SHM_FUZZ_ID";
-const AFL_HAS_OPTIONS: u32 = 0x8000_0001;
-const AFL_HAS_MAP_SIZE: u32 = 0x4000_0000;
-const AFL_WANTS_SHARED_INPUT: u32 = 0x0100_0000;
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
-
-static IS_OFFERED: Setting<Option<bool>> = Setting::new(None);
-static CHANNEL: Setting<*mut Channel> = Setting::new(core::ptr::null_mut());
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
@@ -57,42 +43,6 @@ struct Shared {
     scratch: Scratch,
 }
 
-/// Zeroed memory that stays shared across `fork`.
-pub fn shared_memory<T>() -> *mut T {
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
-    let address = sys::map(size_of::<T>(), libc::PROT_READ | libc::PROT_WRITE, flags, -1);
-    address.unwrap_or_else(|| report::fatal(format_args!("the fork server is out of memory")))
-        as *mut T
-}
-
-pub fn is_offered() -> bool {
-    IS_OFFERED.unwrap_or_else(|| {
-        // A program that the target starts inherits the variable, but not the descriptor.
-        if variable(CHANNEL_VARIABLE).is_some() && call!(SYS_fcntl, STATUS_FD, libc::F_GETFD) >= 0 {
-            let address = sys::map(
-                size_of::<Channel>(),
-                libc::PROT_READ | libc::PROT_WRITE,
-                libc::MAP_SHARED,
-                CHANNEL_FD,
-            );
-            CHANNEL.set(address.unwrap_or(0) as *mut Channel);
-        }
-        let is_offered = !CHANNEL.is_null() || variable(AFL_MAP_VARIABLE).is_some();
-        IS_OFFERED.set(Some(is_offered));
-        is_offered
-    })
-}
-
-/// `None` unless the fuzzer is `memrezz-fuzz`.
-pub fn channel() -> Option<&'static mut Channel> {
-    // SAFETY: the mapping lasts for ever, and the fuzzer writes it only between requests.
-    unsafe { CHANNEL.as_mut() }
-}
-
-fn send(word: u32) -> bool {
-    sys::write_all(STATUS_FD, &word.to_ne_bytes())
-}
-
 pub struct Peer {
     shared: *mut Shared,
     /// `None` under AFL++.
@@ -101,6 +51,7 @@ pub struct Peer {
     file: Option<InputFile>,
     /// AFL++'s input, after its length.
     afl_input: Option<usize>,
+    offsets: Offsets,
     scanner: Scanner,
     runs_of_worker: u32,
     pub input_file_is_stale: bool,
@@ -109,90 +60,31 @@ pub struct Peer {
 impl Peer {
     /// `None` if nobody listens, as under an AFL++ tool that only wants the edges of one run.
     pub fn greet() -> Option<Self> {
-        let shared = shared_memory::<Shared>();
+        let shared = connection::shared_memory::<Shared>();
         let mut peer = Self {
             shared,
             logger: None,
             file: None,
             afl_input: None,
+            offsets: Offsets::default(),
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
             input_file_is_stale: true,
         };
         peer.shared().request = NO_REQUEST;
         match channel() {
-            Some(channel) => peer.greet_memrezz(channel),
-            None => peer.greet_afl()?,
+            Some(channel) => {
+                let (logger, file) =
+                    connection::greet_memrezz(channel, &raw mut peer.shared().scratch);
+                (peer.logger, peer.file) = (Some(logger), file);
+            }
+            None => peer.afl_input = connection::greet_afl()?,
         }
         for descriptor in [CONTROL_FD, STATUS_FD] {
             call!(SYS_fcntl, descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         }
+        peer.offsets = Offsets::record();
         Some(peer)
-    }
-
-    fn greet_memrezz(&mut self, channel: &'static mut Channel) {
-        channel.hello.version = memrezz_abi::VERSION;
-        if channel.setup.version != memrezz_abi::VERSION {
-            report::fatal(format_args!(
-                "another version of MemRezz built this program; rebuild it"
-            ));
-        }
-        let Some(knowledge) =
-            sys::map(size_of::<Knowledge>(), libc::PROT_READ, libc::MAP_SHARED, KNOWLEDGE_FD)
-        else {
-            report::fatal(format_args!("cannot map the campaign's filters"));
-        };
-        [CHANNEL_FD, KNOWLEDGE_FD].into_iter().for_each(sys::close);
-        if !harness::takes_input_from_memory() {
-            self.file = InputFile::new(&channel.setup)
-                .or_else(|| report::fatal(format_args!("cannot open the input file")));
-        }
-        let (hello, feedback) = (&mut channel.hello, modules::feedback());
-        (hello.sanitizer, hello.feedback) = (*SANITIZER as u32, feedback as u32);
-        hello.edges = edge_map::counters().len() as u32;
-        harness::describe(hello);
-        modules::for_each(|module| {
-            if module.dictionary_bytes <= hello.dictionary.room() {
-                view(module.dictionary as usize, module.dictionary_bytes)
-                    .iter()
-                    .for_each(|&byte| hello.dictionary.push(byte));
-            }
-        });
-        let (knowledge, scratch) =
-            (&view::<Knowledge>(knowledge, 1)[0], &raw mut self.shared().scratch);
-        self.logger = Some(Logger {
-            channel,
-            knowledge,
-            scratch,
-            logs_addresses: feedback == Feedback::Address,
-            flags: 0,
-        });
-        if !super::is_debugged()
-            && let Some(nowhere) = sys::open(c"/dev/null", libc::O_WRONLY)
-        {
-            call!(SYS_dup2, nowhere, libc::STDOUT_FILENO);
-            call!(SYS_dup2, nowhere, libc::STDERR_FILENO);
-            sys::close(nowhere);
-        }
-        send(0);
-    }
-
-    /// The older handshake, which every AFL++ still accepts.
-    fn greet_afl(&mut self) -> Option<()> {
-        edge_map::freeze();
-        let input = harness::takes_input_from_memory()
-            .then(|| edge_map::attach(AFL_INPUT_VARIABLE))
-            .flatten();
-        let size = (edge_map::needed() as u32 - 1) << 1;
-        send(
-            AFL_HAS_OPTIONS | AFL_HAS_MAP_SIZE | size | input.map_or(0, |_| AFL_WANTS_SHARED_INPUT),
-        )
-        .then_some(())?;
-        if let Some((address, _)) = input {
-            sys::read(CONTROL_FD, &mut [0; 4]);
-            self.afl_input = Some(address);
-        }
-        Some(())
     }
 
     fn shared(&self) -> &'static mut Shared {
@@ -307,6 +199,9 @@ impl Peer {
                 POOL.lock().limit_growth(channel.setup.memory_limit as usize);
             }
             self.restart_logging();
+        }
+        if self.runs_of_worker == 0 || self.executor() != executor::PERSISTENT {
+            self.offsets.rewind();
         }
         self.shared().phase = Phase::Running;
     }
