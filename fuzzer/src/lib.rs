@@ -25,6 +25,7 @@ mod session;
 mod stats;
 mod stop;
 pub mod throughput;
+pub mod tools;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use memrezz_experiment::{ExperimentCommand, SubjectCommand};
-use memrezz_fuzzer::{agreement, throughput};
+use memrezz_fuzzer::{agreement, throughput, tools};
 use std::process::ExitCode;
 
 const COULD_NOT_RUN: u8 = 2;
@@ -11,6 +11,10 @@ const COULD_NOT_RUN: u8 = 2;
 #[derive(Parser)]
 #[command(name = "memrezz", version)]
 enum Command {
+    #[command(flatten)]
+    Tool(tools::Command),
+    #[command(flatten)]
+    Insight(memrezz_insight::Command),
     /// Build, test and reproduce the real programs that MemRezz has recipes for
     #[command(subcommand)]
     Subject(SubjectCommand),
@@ -26,6 +30,8 @@ enum Command {
 fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match Command::parse() {
+        Command::Tool(command) => command.run(),
+        Command::Insight(command) => command.run(),
         Command::Subject(command) => command.run().map(succeeded),
         Command::Experiment(command) => command.run().map(succeeded),
         Command::Throughput(arguments) => throughput::run(arguments).map(succeeded),
