@@ -1,6 +1,7 @@
 //! Stopping, resuming, and working with other instances.
 
 use crate::workspace::{Workspace, wait_until};
+use std::collections::HashSet;
 use std::path::Path;
 
 #[test]
@@ -46,7 +47,11 @@ fn a_resume_keeps_bugs_and_survives_damaged_state() {
     let crashes = work.names("out/default/crashes");
     work.write("out/default/state.json", "{\"version\": 1, \"tot");
     work.fuzz("-i - -o out -x words -E 2000 -- ./target @@").expect(1, "damaged");
-    assert_eq!(work.names("out/default/crashes"), crashes);
+    // The bug may be met again in the copy of its function that logs, which has another key.
+    let resumed = work.names("out/default/crashes");
+    assert_eq!(resumed[..crashes.len()], crashes);
+    let keys: HashSet<_> = resumed.iter().map(|name| name.split_once("key:").unwrap().1).collect();
+    assert_eq!(keys.len(), resumed.len());
     work.write("out/default/state.json", "{\"version\": 999}");
     work.fuzz("-i - -o out -E 1 -- ./target @@").expect(2, "another version");
 }
