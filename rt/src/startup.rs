@@ -100,6 +100,7 @@ extern "C" fn before_fork() {
     check::poison::PAGES.acquire();
     report::depot::DEPOT.acquire();
     POOL.acquire();
+    heap::recycled::make_private();
 }
 
 extern "C" fn after_fork() {

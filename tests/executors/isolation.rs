@@ -76,6 +76,7 @@ states! {
     running_thread child_process shell_command resource_limit posix_timer alternate_stack
     protected_startup_mapping unmapped_startup_mapping closed_descriptor_range process_name
     removed_input_then_escape program_break call_with_every_signal_blocked
+    heap_after_fork heap_after_bare_fork heap_after_system_call heap_after_clone
 }
 
 states! { RETIRED, gets_a_new_worker, pending_signal pending_signal_from_a_handler }

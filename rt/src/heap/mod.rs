@@ -8,6 +8,7 @@ mod classes;
 pub mod malloc;
 mod new;
 mod pool;
+pub mod recycled;
 mod slot;
 pub mod space;
 

@@ -2,7 +2,7 @@
 
 use super::classes::{self, CLASSES};
 use super::slot::{Slot, State};
-use super::space;
+use super::{recycled, space};
 use crate::sync::Lock;
 use crate::sys::{self, PAGE, call, round_down, round_up};
 use crate::tokens::{self, SANITIZER};
@@ -122,8 +122,13 @@ impl Pool {
         // Ending on a page boundary, the frontier costs no page that would not be touched anyway.
         let tokens_end = round_up(unused.start + self.frontier, PAGE).min(unused.end);
         let first_token = if class.is_small() { unused.start - class.span } else { unused.start };
-        if self.is_cold && class.span <= PROTECT_WHEN_COLD && tokens_end > self.populated_end {
-            self.populate(unused.start - class.span..tokens_end);
+        if self.is_cold && tokens_end > self.populated_end {
+            let start = unused.start - class.span;
+            if start < recycled::end() {
+                self.populated_end = recycled::map_in(start.max(self.populated_end)..tokens_end);
+            } else if class.span <= PROTECT_WHEN_COLD {
+                self.populate(start..tokens_end);
+            }
         }
         tokens::fill(first_token.max(self.tokens_end).min(tokens_end)..tokens_end);
         (self.tokens_end, self.dirty_end) = (tokens_end, dirty_end.max(tokens_end));
@@ -148,7 +153,8 @@ impl Pool {
         let object = slot.object();
         self.live_bytes -= object.len();
         let words = object.start..round_up(object.end, WORD);
-        let longest_filled = if self.is_cold { PROTECT_WHEN_COLD } else { classes::HUGE_SPAN };
+        let is_cold = self.is_cold && !(self.sealed[0]..recycled::end()).contains(&slot.start);
+        let longest_filled = if is_cold { PROTECT_WHEN_COLD } else { classes::HUGE_SPAN };
         let state = if slot.class().span > longest_filled && self.protect(slot, &words) {
             State::Protected
         } else {
@@ -252,6 +258,7 @@ impl Pool {
     /// For a process that serves one run.
     pub fn expect_cold_pages(&mut self) {
         self.is_cold = true;
+        self.dirty_end = self.dirty_end.max(recycled::end());
     }
 
     pub fn usage(&self) -> Usage {

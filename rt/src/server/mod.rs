@@ -16,7 +16,7 @@ mod snapshot;
 
 pub use edge_map::adopt;
 
-use crate::heap::POOL;
+use crate::heap::{POOL, recycled, space};
 use crate::options::OPTIONS;
 use crate::startup::{self, variable};
 use crate::sync::Setting;
@@ -158,6 +158,8 @@ extern "C" fn serve(_: usize) -> ! {
     let Some(server) = server() else { unreachable!("set before the program is suspended") };
     if server.executor == executor::SNAPSHOT && !server.is_threaded {
         server.take_snapshot();
+    } else if server.executor == executor::FORK && !server.is_threaded {
+        recycled::start(space::unused(0));
     }
     let default = DEFAULT_ACTION;
     call!(
@@ -175,6 +177,7 @@ extern "C" fn serve(_: usize) -> ! {
         }
         let status = server.run_worker(worker);
         server.after_worker(worker, status);
+        recycled::stop_if_taken();
     }
 }
 
@@ -201,11 +204,10 @@ impl Server {
     /// Returns the worker's wait status.
     fn run_worker(&mut self, worker: u32) -> c_int {
         unsafe extern "C" {
-            /// Runs no `atfork` handlers: to the program, a worker is still the first process.
-            safe fn _Fork() -> c_int;
             safe fn fork() -> c_int;
         }
-        let id = if self.is_threaded { fork() } else { _Fork() };
+        // `_Fork` runs no `atfork` handlers: to the program, a worker is still the first process.
+        let id = if self.is_threaded { fork() } else { real!(_Fork as fn() -> c_int)() };
         let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
         match id {
             0 => self.become_worker(worker),
