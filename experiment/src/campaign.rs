@@ -1,6 +1,7 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
 use crate::fuzzer::{Launch, Progress, Setup};
+use crate::overhead::Overhead;
 use crate::recipe::Bug;
 use crate::target::Target;
 use crate::workspace::{GRACE, Workspace};
@@ -31,6 +32,7 @@ pub struct Outcome {
     pub workspace: Workspace,
     pub peak_memory_mib: Option<f64>,
     pub seconds_to_bug: Option<f64>,
+    pub overhead: Overhead,
     start: SystemTime,
     runs: f64,
     running_seconds: f64,
@@ -45,6 +47,7 @@ impl Campaign<'_> {
             workspace,
             peak_memory_mib: None,
             seconds_to_bug: None,
+            overhead: Overhead::default(),
             start: SystemTime::now(),
             runs: 0.0,
             running_seconds: 0.0,
@@ -84,7 +87,9 @@ impl Campaign<'_> {
             }
             let limit = Duration::from_secs(launch.seconds) + GRACE;
             ensure!(launched.time.elapsed()? < limit, "the fuzzer did not stop at its time limit");
-            first = first.or_else(|| fuzzer.progress(&outcome.workspace));
+            let progress = fuzzer.progress(&outcome.workspace);
+            first = first.or(progress);
+            progress.inspect(|progress| outcome.overhead.sample(running.id(), progress.runs));
             let sample = memory::peak_mib(&setup.target.path, outcome.workspace.root());
             outcome.peak_memory_mib =
                 sample.into_iter().chain(outcome.peak_memory_mib).reduce(f64::max);

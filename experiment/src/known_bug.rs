@@ -57,7 +57,7 @@ allocated by thread T0 here:
 ";
 
     fn described(kind: &str, function: &str) -> bool {
-        describes(REPORT, &Bug { kind: kind.into(), function: function.into(), input: "".into() })
+        describes(REPORT, &Bug { kind: kind.into(), function: function.into(), input: None })
     }
 
     #[test]

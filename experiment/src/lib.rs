@@ -17,6 +17,7 @@ mod machine;
 mod measure;
 mod memory;
 mod names;
+mod overhead;
 mod packages;
 mod plan;
 mod pool;

@@ -17,10 +17,12 @@ pub enum Measure {
     CorpusInputs,
     /// Absent from a trial that missed the bug.
     SecondsToBug,
+    FuzzerMicrosecondsPerRun,
+    FuzzerKibPerInput,
 }
 
 impl Measure {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::RunsPerSecond,
         Self::ReplayRunsPerSecond,
         Self::LoggedPercent,
@@ -29,6 +31,8 @@ impl Measure {
         Self::Edges,
         Self::CorpusInputs,
         Self::SecondsToBug,
+        Self::FuzzerMicrosecondsPerRun,
+        Self::FuzzerKibPerInput,
     ];
 
     /// The name in experiment files and in the CSV.
@@ -47,10 +51,19 @@ impl Measure {
             Self::Edges => "Edges on the neutral build",
             Self::CorpusInputs => "Inputs in the final corpus",
             Self::SecondsToBug => "Seconds to the known bug",
+            Self::FuzzerMicrosecondsPerRun => "The fuzzer's own CPU time per run, µs",
+            Self::FuzzerKibPerInput => "The fuzzer's own memory per input of the corpus, KiB",
         }
     }
 
     pub fn less_is_better(self) -> bool {
-        matches!(self, Self::PeakMemoryMib | Self::BuildCpuSeconds | Self::SecondsToBug)
+        matches!(
+            self,
+            Self::PeakMemoryMib
+                | Self::BuildCpuSeconds
+                | Self::SecondsToBug
+                | Self::FuzzerMicrosecondsPerRun
+                | Self::FuzzerKibPerInput
+        )
     }
 }

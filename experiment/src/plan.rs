@@ -1,12 +1,13 @@
 //! The experiment file, checked in full before anything runs.
 
 use crate::measure::Measure;
-use crate::recipe::Recipe;
+use crate::recipe::{Bug, Recipe};
 use crate::toolchain::{Catalog, ToolchainSpec};
 use crate::{files, names};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 
@@ -31,6 +32,9 @@ pub struct Settings {
     pub until_bug: bool,
     #[serde(default)]
     pub count_edges: bool,
+    /// Measure the time and memory of the fuzzer's own process.
+    #[serde(default)]
+    pub measure_fuzzer: bool,
     pub replay: Option<Replay>,
     #[serde(default, rename = "toolchain")]
     toolchains: BTreeMap<String, ToolchainSpec>,
@@ -63,6 +67,8 @@ pub struct Contestant {
     pub args: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Fewer than the experiment's, for a baseline whose every trial takes the whole budget.
+    trials: Option<NonZeroU32>,
     #[serde(default)]
     programs: Programs,
 }
@@ -136,6 +142,10 @@ impl Contestant {
 }
 
 impl Entry {
+    pub fn bug(&self) -> Option<&Bug> {
+        self.recipe.bug_of(&self.program)
+    }
+
     pub fn name(&self) -> String {
         format!("{}:{}", self.recipe.name, self.program)
     }
@@ -206,6 +216,10 @@ impl Plan {
         })
     }
 
+    pub fn trials_of(&self, contestant: &Contestant) -> u32 {
+        contestant.trials.map_or(u32::MAX, NonZeroU32::get).min(self.settings.trials)
+    }
+
     fn check_settings(&self) -> Result<()> {
         let settings = &self.settings;
         ensure!(settings.trials > 0, "`trials` must be at least 1");
@@ -222,7 +236,7 @@ impl Plan {
                 "`subjects` names {name} twice"
             );
             ensure!(
-                !settings.until_bug || entry.recipe.bug.is_some(),
+                !settings.until_bug || entry.bug().is_some(),
                 "`until_bug` needs a known bug, and {name} has none"
             );
         }

@@ -102,6 +102,10 @@ impl Running {
         running
     }
 
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.child.id().cast_signed())
+    }
+
     /// The exit status, or `None` if the process still runs after `limit`.
     pub fn wait_for(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
         let start = Instant::now();
@@ -119,7 +123,7 @@ impl Running {
     /// Asks the process to end, so that a fuzzer can stop its target, and then insists.
     pub fn stop(&mut self) -> Result<ExitStatus> {
         if self.child.try_wait()?.is_none() {
-            kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGINT)?;
+            kill(self.id(), Signal::SIGINT)?;
             if self.wait_for(Duration::from_secs(5))?.is_none() {
                 self.child.kill()?;
             }

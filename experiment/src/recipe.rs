@@ -36,7 +36,7 @@ pub struct Recipe {
     seeds: Option<String>,
     #[serde(rename = "program")]
     pub programs: BTreeMap<String, Program>,
-    pub bug: Option<Bug>,
+    bug: Option<Bug>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +49,10 @@ pub struct Program {
     pub args: Vec<String>,
     #[serde(default)]
     pub harness: bool,
+    /// In place of the recipe's.
+    seeds: Option<String>,
+    /// In place of the recipe's.
+    bug: Option<Bug>,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +61,7 @@ pub struct Bug {
     pub kind: String,
     pub function: String,
     /// A file in the recipe's folder that shows the bug.
-    pub input: PathBuf,
+    pub input: Option<PathBuf>,
 }
 
 impl Recipe {
@@ -90,11 +94,18 @@ impl Recipe {
         for program in recipe.programs.keys() {
             names::check_plain("program", program)?;
         }
-        if let Some(bug) = &recipe.bug {
-            let input = bug.input.display();
-            ensure!(recipe.files.contains_key(&bug.input), "the bug's input {input} is missing");
+        for input in recipe.programs.keys().filter_map(|name| recipe.bug_of(name)?.input.as_ref()) {
+            ensure!(
+                recipe.files.contains_key(input),
+                "the bug's input {} is missing",
+                input.display()
+            );
         }
         Ok(recipe)
+    }
+
+    pub fn bug_of(&self, program: &str) -> Option<&Bug> {
+        self.programs.get(program)?.bug.as_ref().or(self.bug.as_ref())
     }
 
     pub fn write_files(&self, folder: &Path) -> Result<()> {
@@ -114,14 +125,17 @@ impl Recipe {
         }
     }
 
-    /// The seed files. They are made once, so every contestant starts from the same bytes.
-    pub fn seeds(&self, cache: &Cache) -> Result<Vec<PathBuf>> {
-        let key = digest::key(&(&self.source, &self.seeds, &self.files));
+    /// The seed files of `program`, or those that all programs share. They are made once, so every
+    /// contestant starts from the same bytes.
+    pub fn seeds(&self, cache: &Cache, program: Option<&str>) -> Result<Vec<PathBuf>> {
+        let own = program.and_then(|name| self.programs.get(name)?.seeds.as_ref());
+        let script = own.or(self.seeds.as_ref());
+        let key = digest::key(&(&self.source, script, &self.files));
         let folder = cache.path(format!("seeds/{}-{key}", self.name));
         let seeds = folder.join("seeds");
         cache::fill_once(&folder, || {
             self.write_files(&folder)?;
-            let Some(script) = &self.seeds else { return Ok(()) };
+            let Some(script) = script else { return Ok(()) };
             let tree = tempfile::tempdir()?;
             self.unpack(cache, tree.path())?;
             files::create_folder(&seeds)?;
@@ -165,6 +179,13 @@ mod tests {
         }
         let zlib = Recipe::load("zlib", Path::new(".")).unwrap();
         assert_eq!(zlib.programs["minigzip"].args, ["-d"]);
+    }
+
+    #[test]
+    fn a_program_may_have_a_bug_of_its_own() {
+        let load = |name| Recipe::load(name, Path::new(".")).unwrap();
+        assert_eq!(load("puzzles").bug_of("walked_pointer").unwrap().function, "record");
+        assert_eq!(load("cjson").bug_of("parse").unwrap().function, "parse_string");
     }
 
     #[test]

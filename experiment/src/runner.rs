@@ -92,7 +92,9 @@ impl<'a> Runner<'a> {
         // Round by round, so that a change in the machine's speed touches all contestants alike.
         let (mut pending, mut failed_before) = (Vec::new(), 0);
         for trial in 1..=self.plan.settings.trials {
-            for cell in &cells {
+            for cell in
+                cells.iter().filter(|cell| trial <= self.plan.trials_of(cell.setup.contestant))
+            {
                 match cell.series.load(trial)?.map(|record| record.failure.is_some()) {
                     Some(false) => {}
                     Some(true) if !retry_failed => failed_before += 1,
@@ -117,7 +119,7 @@ impl<'a> Runner<'a> {
             seeds: if settings.from_nothing {
                 Vec::new()
             } else {
-                entry.recipe.seeds(self.cache)?
+                entry.recipe.seeds(self.cache, Some(&entry.program))?
             },
             fixed_corpus: None,
             neutral: build_if(settings.count_edges, NEUTRAL_TOOLCHAIN)?,

@@ -94,7 +94,7 @@ fn list() -> Result<()> {
     for name in Recipe::built_in_names() {
         let recipe = Recipe::load(&name, Path::new("."))?;
         let programs: Vec<_> = recipe.programs.keys().map(String::as_str).collect();
-        println!("{name:<10} {:<17} {}", programs.join(", "), recipe.description);
+        println!("{name:<10} {}\n{:<10} programs: {}", recipe.description, "", programs.join(", "));
     }
     Ok(())
 }
@@ -105,18 +105,21 @@ fn build(cache: &Cache, recipe: &Recipe, builder: &Builder) -> Result<()> {
         let line = format!("{name}: {} {}", target.path.display(), target.args.join(" "));
         println!("{}", line.trim_end());
     }
-    if let Some(folder) = recipe.seeds(cache)?.first().and_then(|seed| seed.parent()) {
+    if let Some(folder) = recipe.seeds(cache, None)?.first().and_then(|seed| seed.parent()) {
         println!("seeds: {}", folder.display());
     }
     Ok(())
 }
 
 fn reproduce(recipe: &Recipe, builder: &Builder) -> Result<()> {
-    let bug = recipe.bug.as_ref().with_context(|| format!("{} has no known bug", recipe.name))?;
     let scratch = files::scratch()?;
     let input = scratch.path().join("input");
-    files::write(&input, &recipe.files[&bug.input])?;
     for name in recipe.programs.keys() {
+        let (bug, file) = recipe
+            .bug_of(name)
+            .and_then(|bug| Some((bug, bug.input.as_ref()?)))
+            .with_context(|| format!("{}:{name} has no input for a known bug", recipe.name))?;
+        files::write(&input, &recipe.files[file])?;
         let verdict = known_bug::check(bug, &builder.program(name)?, &input)?;
         let (program, finding) =
             (format!("{}:{name}", recipe.name), format!("{} in {}", bug.kind, bug.function));

@@ -3,6 +3,7 @@
 use crate::campaign::Campaign;
 use crate::fuzzer::Setup;
 use crate::measure::Measure;
+use crate::overhead::Overhead;
 use crate::plan::{Entry, Settings};
 use crate::store::Record;
 use crate::target::Target;
@@ -42,10 +43,7 @@ impl Arena<'_> {
             settings.replay.as_ref().map(|replay| replay.seconds),
             self.fixed_corpus.as_deref().map(digest::of_folder).transpose()?,
             [&self.neutral, &self.judge].map(|build| build.as_ref().map(|build| &build.identity)),
-            self.judge
-                .as_ref()
-                .and(self.entry.recipe.bug.as_ref())
-                .map(|bug| (&bug.kind, &bug.function)),
+            self.judge.as_ref().and(self.entry.bug()).map(|bug| (&bug.kind, &bug.function)),
         )))
     }
 
@@ -56,7 +54,7 @@ impl Arena<'_> {
             seconds: self.settings.seconds,
             max_input_bytes: self.settings.max_input_bytes,
             random_seed,
-            goal: self.entry.recipe.bug.as_ref().zip(self.judge.as_ref()),
+            goal: self.entry.bug().zip(self.judge.as_ref()),
             core,
         }
     }
@@ -93,6 +91,8 @@ impl Arena<'_> {
         let replay = replay.transpose().context("cannot replay the fixed corpus")?;
         let builds = setup.cmplog.iter().chain([&setup.target]);
 
+        let overhead = Some(&outcome.overhead).filter(|_| self.settings.measure_fuzzer);
+
         let values = [
             (Measure::RunsPerSecond, outcome.runs_per_second()),
             (Measure::ReplayRunsPerSecond, replay),
@@ -102,6 +102,11 @@ impl Arena<'_> {
             (Measure::Edges, edges.map(|edges| edges as f64)),
             (Measure::CorpusInputs, Some(corpus.len() as f64)),
             (Measure::SecondsToBug, outcome.seconds_to_bug),
+            (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
+            (
+                Measure::FuzzerKibPerInput,
+                overhead.and_then(|own| Some(own.private_kib? / corpus.len().max(1) as f64)),
+            ),
         ];
         record.executor = details.executor;
         record.measurements =

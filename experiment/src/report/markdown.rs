@@ -25,7 +25,8 @@ pub fn page(results: &Results) -> String {
 
 fn introduction(results: &Results) -> String {
     let (settings, name) = (&results.plan.settings, results.plan.name());
-    let planned = results.plan.pairs().count() * settings.trials as usize;
+    let planned =
+        results.plan.pairs().map(|(_, contestant)| results.plan.trials_of(contestant)).sum::<u32>();
     let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
     let mut text = format!(
         "Written by `memrezz experiment report` from [{name}.toml]({name}.toml); every trial is in \

@@ -28,7 +28,7 @@ struct Results<'a> {
 pub fn write(plan: &Plan, store: &Store) -> Result<()> {
     let mut rows = Vec::new();
     for (entry, contestant) in plan.pairs() {
-        for record in store.records(entry, contestant, plan.settings.trials)? {
+        for record in store.records(entry, contestant, plan.trials_of(contestant))? {
             rows.push(Row { program: entry.name(), contestant: contestant.name().into(), record });
         }
     }
