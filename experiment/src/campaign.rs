@@ -1,11 +1,12 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
+use crate::footprint::Footprint;
 use crate::fuzzer::{Launch, Progress, Setup};
 use crate::overhead::Overhead;
 use crate::recipe::Bug;
 use crate::target::Target;
 use crate::workspace::{GRACE, Workspace};
-use crate::{files, known_bug, memory, process};
+use crate::{files, known_bug, process};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -33,7 +34,9 @@ pub struct Outcome {
     pub peak_memory_mib: Option<f64>,
     pub seconds_to_bug: Option<f64>,
     pub overhead: Overhead,
-    start: SystemTime,
+    pub start: SystemTime,
+    /// And the runs that made them, start-up included.
+    page_faults: Option<(f64, f64)>,
     runs: f64,
     running_seconds: f64,
     judged: BTreeSet<PathBuf>,
@@ -49,6 +52,7 @@ impl Campaign<'_> {
             seconds_to_bug: None,
             overhead: Overhead::default(),
             start: SystemTime::now(),
+            page_faults: None,
             runs: 0.0,
             running_seconds: 0.0,
             judged: BTreeSet::new(),
@@ -78,7 +82,7 @@ impl Campaign<'_> {
         let mut command = fuzzer.command(setup, &outcome.workspace, launch)?;
         let launched = Progress { runs: 0.0, time: SystemTime::now() };
         let mut running = outcome.workspace.start(self.core, &mut command)?;
-        let mut first = None;
+        let (mut first, mut footprint) = (None, None);
         let status = loop {
             let status = running.wait_for(Duration::ZERO)?;
             self.judge_new_crashes(outcome)?;
@@ -90,9 +94,8 @@ impl Campaign<'_> {
             let progress = fuzzer.progress(&outcome.workspace);
             first = first.or(progress);
             progress.inspect(|progress| outcome.overhead.sample(running.id(), progress.runs));
-            let sample = memory::peak_mib(&setup.target.path, outcome.workspace.root());
-            outcome.peak_memory_mib =
-                sample.into_iter().chain(outcome.peak_memory_mib).reduce(f64::max);
+            let sample = Footprint::sample(&setup.target.path, outcome.workspace.root());
+            footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
             thread::sleep(POLL);
         };
 
@@ -104,11 +107,14 @@ impl Campaign<'_> {
             process::log_tail(&outcome.workspace.log())
         );
         // Otherwise a contestant with ASan and CmpLog could be measured without ASan, unnoticed.
-        let unseen = first.is_some() && outcome.peak_memory_mib.is_none();
+        let unseen = first.is_some() && footprint.is_none();
         ensure!(
             setup.cmplog.is_none() || !unseen,
             "AFL++ ran the CmpLog binary in place of the target; use another release of it"
         );
+        if let Some(footprint) = footprint {
+            outcome.add_footprint(footprint, last.map_or(0.0, |last| last.runs));
+        }
         if let Some(last) = last {
             let (runs, seconds) = window(launched, first, last);
             outcome.runs += runs;
@@ -137,6 +143,16 @@ impl Campaign<'_> {
 }
 
 impl Outcome {
+    fn add_footprint(&mut self, footprint: Footprint, runs: f64) {
+        self.peak_memory_mib = Some(footprint.peak_mib.max(self.peak_memory_mib.unwrap_or(0.0)));
+        let totals = self.page_faults.get_or_insert_default();
+        *totals = (totals.0 + footprint.page_faults, totals.1 + runs);
+    }
+
+    pub fn page_faults_per_run(&self) -> Option<f64> {
+        self.page_faults.filter(|&(_, runs)| runs > 0.0).map(|(faults, runs)| faults / runs)
+    }
+
     pub fn runs_per_second(&self) -> Option<f64> {
         (self.running_seconds > 0.0).then(|| self.runs / self.running_seconds)
     }

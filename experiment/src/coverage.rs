@@ -6,18 +6,33 @@ use crate::workspace::Workspace;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 const INPUT_TIME_LIMIT: Duration = Duration::from_secs(2);
 const SANCOV_MAGIC: u64 = 0xC0BF_FFFF_FFFF_FF64;
 
-/// Each input gets a new process, so one that crashes or hangs loses only its own edges.
-pub fn count_edges(neutral: &Target, corpus: &[PathBuf], core: usize) -> Result<usize> {
+const STEPS: usize = 60;
+
+/// The edges that the corpus had reached at its campaign's `start`, and after each of [`STEPS`]
+/// equal parts of its `seconds`. Each input gets a new process, so one that crashes or hangs loses
+/// only its own edges.
+pub fn growth(
+    neutral: &Target,
+    corpus: &[PathBuf],
+    start: SystemTime,
+    seconds: u64,
+    core: usize,
+) -> Result<Vec<usize>> {
     let workspace = Workspace::new()?;
     let options = format!("coverage=1:symbolize=0:coverage_dir={}", workspace.output().display());
-    let mut edges = HashSet::new();
-    for input in corpus {
+    let step_of = |input| {
+        ((found_after(input, start) * STEPS as f64 / seconds as f64).ceil() as usize).min(STEPS)
+    };
+    let mut inputs: Vec<_> = corpus.iter().map(|input| (step_of(input), input)).collect();
+    inputs.sort();
+    let (mut edges, mut growth) = (HashSet::new(), vec![0; STEPS + 1]);
+    for (step, input) in inputs {
         let mut command = neutral.command(input)?;
         let mut running = workspace.start(core, command.env("UBSAN_OPTIONS", &options))?;
         running.wait_for(INPUT_TIME_LIMIT)?;
@@ -28,9 +43,18 @@ pub fn count_edges(neutral: &Target, corpus: &[PathBuf], core: usize) -> Result<
             edges.extend(offsets(&bytes));
             fs::remove_file(dump)?;
         }
+        growth[step..].fill(edges.len());
     }
     ensure!(!edges.is_empty(), "{} recorded no edge", neutral.path.display());
-    Ok(edges.len())
+    Ok(growth)
+}
+
+/// In seconds. A name as AFL++ gives it knows better than the file, which trimming rewrites.
+pub fn found_after(input: &Path, start: SystemTime) -> f64 {
+    let name = input.file_name().unwrap_or_default().to_string_lossy();
+    let named = name.split(',').find_map(|field| field.strip_prefix("time:")?.parse().ok());
+    let written = || input.metadata().ok()?.modified().ok()?.duration_since(start).ok();
+    named.map(Duration::from_millis).or_else(written).unwrap_or_default().as_secs_f64()
 }
 
 /// A `.sancov` file is a magic word, and then the offset of each edge that ran.
@@ -42,6 +66,19 @@ fn offsets(dump: &[u8]) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_input_is_dated_by_its_name_or_else_by_its_file() {
+        let start = SystemTime::UNIX_EPOCH + Duration::from_secs(100);
+        assert_eq!(found_after(Path::new("id:000007,src:000001,time:2500,op:havoc"), start), 2.5);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (written, expected) in [(103, 3.0), (99, 0.0)] {
+            file.as_file()
+                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(written))
+                .unwrap();
+            assert_eq!(found_after(file.path(), start), expected);
+        }
+    }
 
     #[test]
     fn reads_the_offsets_after_the_magic_word() {

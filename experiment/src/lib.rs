@@ -11,11 +11,12 @@ mod coverage;
 mod digest;
 mod experiment_command;
 mod files;
+mod footprint;
 mod fuzzer;
 mod known_bug;
 mod machine;
 mod measure;
-mod memory;
+
 mod names;
 mod overhead;
 mod packages;

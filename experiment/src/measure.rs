@@ -12,6 +12,7 @@ pub enum Measure {
     ReplayRunsPerSecond,
     LoggedPercent,
     PeakMemoryMib,
+    PageFaultsPerRun,
     BuildCpuSeconds,
     Edges,
     CorpusInputs,
@@ -22,11 +23,12 @@ pub enum Measure {
 }
 
 impl Measure {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::RunsPerSecond,
         Self::ReplayRunsPerSecond,
         Self::LoggedPercent,
         Self::PeakMemoryMib,
+        Self::PageFaultsPerRun,
         Self::BuildCpuSeconds,
         Self::Edges,
         Self::CorpusInputs,
@@ -47,6 +49,7 @@ impl Measure {
             Self::ReplayRunsPerSecond => "Runs per second on the fixed corpus",
             Self::LoggedPercent => "Runs that logged memory accesses, %",
             Self::PeakMemoryMib => "Peak memory of the target, MiB",
+            Self::PageFaultsPerRun => "Page faults of the target per run",
             Self::BuildCpuSeconds => "Build time, CPU seconds",
             Self::Edges => "Edges on the neutral build",
             Self::CorpusInputs => "Inputs in the final corpus",
@@ -60,6 +63,7 @@ impl Measure {
         matches!(
             self,
             Self::PeakMemoryMib
+                | Self::PageFaultsPerRun
                 | Self::BuildCpuSeconds
                 | Self::SecondsToBug
                 | Self::FuzzerMicrosecondsPerRun

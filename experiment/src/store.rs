@@ -26,6 +26,9 @@ pub struct Record {
     /// Why the trial failed. A failed trial has no measurements.
     pub failure: Option<String>,
     pub measurements: Measurements,
+    /// The edges on the neutral build, at equal steps from the start to the end of the budget.
+    #[serde(default)]
+    pub edge_growth: Vec<usize>,
 }
 
 pub struct Store {

@@ -82,9 +82,10 @@ impl Arena<'_> {
         let details = fuzzer.details(&outcome.workspace);
         let corpus = fuzzer.corpus(&outcome.workspace)?;
 
-        let edges =
-            self.neutral.as_ref().map(|neutral| coverage::count_edges(neutral, &corpus, core));
-        let edges = edges.transpose().context("cannot count the edges")?;
+        let growth = self.neutral.as_ref().map(|neutral| {
+            coverage::growth(neutral, &corpus, outcome.start, self.settings.seconds, core)
+        });
+        let growth = growth.transpose().context("cannot count the edges")?.unwrap_or_default();
         let replay = self.fixed_corpus.as_ref().zip(self.settings.replay.as_ref());
         let replay =
             replay.map(|(corpus, replay)| fuzzer.replay(setup, corpus, replay.seconds, core));
@@ -98,8 +99,9 @@ impl Arena<'_> {
             (Measure::ReplayRunsPerSecond, replay),
             (Measure::LoggedPercent, details.logged_percent),
             (Measure::PeakMemoryMib, outcome.peak_memory_mib),
+            (Measure::PageFaultsPerRun, outcome.page_faults_per_run()),
             (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),
-            (Measure::Edges, edges.map(|edges| edges as f64)),
+            (Measure::Edges, growth.last().map(|&edges| edges as f64)),
             (Measure::CorpusInputs, Some(corpus.len() as f64)),
             (Measure::SecondsToBug, outcome.seconds_to_bug),
             (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
@@ -108,7 +110,7 @@ impl Arena<'_> {
                 overhead.and_then(|own| Some(own.private_kib? / corpus.len().max(1) as f64)),
             ),
         ];
-        record.executor = details.executor;
+        (record.executor, record.edge_growth) = (details.executor, growth);
         record.measurements =
             values.into_iter().filter_map(|(measure, value)| Some((measure, value?))).collect();
         Ok(())
