@@ -2,6 +2,7 @@
 
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -31,6 +32,19 @@ struct MemRezzPass : PassInfoMixin<MemRezzPass> {
 
 // Before any constructor of the program's own, and after any of its destructors.
 constexpr int ModulePriority = 1;
+
+// As `Text` in shim.rs.
+struct Text {
+  const char *start;
+  size_t length;
+};
+
+Text text(StringRef string) { return {string.empty() ? "" : string.data(), string.size()}; }
+
+bool isInSystemHeader(const DILocation *location) {
+  const StringRef file = location->getFilename();
+  return file.starts_with("/usr/include/") || file.contains("/include/c++/");
+}
 
 } // namespace
 
@@ -127,6 +141,22 @@ void memrezz_run_at_load(LLVMModuleRef module, LLVMValueRef function) {
 
 void memrezz_run_at_unload(LLVMModuleRef module, LLVMValueRef function) {
   appendToGlobalDtors(*unwrap(module), unwrap<Function>(function), ModulePriority);
+}
+
+unsigned memrezz_source_location(LLVMValueRef value, Text *folder, Text *file, Text *function) {
+  const auto *instruction = unwrap<Instruction>(value);
+  const DILocation *location = instruction->getDebugLoc().get();
+  while (location != nullptr && location->getInlinedAt() != nullptr && isInSystemHeader(location))
+    location = location->getInlinedAt();
+  const DISubprogram *owner = location != nullptr ? location->getScope()->getSubprogram()
+                                                  : instruction->getFunction()->getSubprogram();
+  const DIScope *scope = location != nullptr ? location->getScope() : owner;
+  const bool isNamed = owner != nullptr && !owner->getName().empty();
+  *folder = text(scope != nullptr ? scope->getDirectory() : "");
+  *file = text(scope != nullptr ? scope->getFilename()
+                                : StringRef(instruction->getModule()->getSourceFileName()));
+  *function = text(isNamed ? owner->getName() : instruction->getFunction()->getName());
+  return location != nullptr ? location->getLine() : 0;
 }
 
 size_t memrezz_demangle(const char *name, size_t length, char *buffer, size_t capacity) {

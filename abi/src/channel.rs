@@ -19,6 +19,7 @@
 //! Every field is valid with any bits, because a faulty target can write anything here.
 
 use crate::feature::Feature;
+use crate::sites::SiteRange;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const CONTROL_FD: i32 = 198;
@@ -37,6 +38,7 @@ pub const MAX_FEATURES: usize = 1 << 16;
 pub const MAX_COMPARISONS: usize = 1 << 13;
 pub const MAX_OPERAND_BYTES: usize = 32;
 pub const MAX_DICTIONARY_BYTES: usize = 1 << 16;
+pub const MAX_MODULES: usize = 1 << 14;
 pub const MAX_PATH_BYTES: usize = 4096;
 
 /// Pages that are never touched cost nothing, so the limits are generous.
@@ -104,6 +106,8 @@ pub struct Hello {
     pub sites: u32,
     /// As [`crate::module::Module::dictionary`], for all modules.
     pub dictionary: List<u8, MAX_DICTIONARY_BYTES>,
+    /// One for each module.
+    pub site_ranges: List<SiteRange, MAX_MODULES>,
 }
 
 /// Bits of [`Request::flags`].

@@ -2,6 +2,7 @@
 //!
 //! - Pass and runtime: [`token`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
+//! - Pass and fuzzer: [`sites`].
 
 #![cfg_attr(not(test), no_std)]
 
@@ -14,8 +15,9 @@ pub mod frame;
 pub mod knowledge;
 pub mod module;
 pub mod signal;
+pub mod sites;
 pub mod symbols;
 pub mod token;
 
 /// Changes whenever a layout or protocol in this crate does.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;

@@ -56,6 +56,12 @@ pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsS
                 .map(OsString::from),
         );
     }
+    if settings.counts_lines {
+        // Unless it is given a path, a program would leave a profile wherever the build runs it.
+        line.extend(
+            ["-fprofile-instr-generate=/dev/null", "-fcoverage-mapping"].map(OsString::from),
+        );
+    }
     if request.saves_temporaries {
         // Clang's assembler warns about the DWARF 5 of preprocessed source.
         line.push("-fdebug-default-version=4".into());

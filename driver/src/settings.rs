@@ -5,11 +5,12 @@ use memrezz_abi::module::{Feedback, Sanitizer};
 use std::ffi::OsString;
 
 const FLAG_PREFIX: &str = "--memrezz-";
-const NAMES: [(&str, &str); 4] = [
+const NAMES: [(&str, &str); 5] = [
     ("MEMREZZ_SANITIZER", "sanitizer"),
     ("MEMREZZ_FEEDBACK", "feedback"),
     ("MEMREZZ_STATIC_FILTER", "static-filter"),
     ("MEMREZZ_STATS", "stats"),
+    ("MEMREZZ_COVERAGE", "coverage"),
 ];
 
 #[derive(Debug, PartialEq)]
@@ -18,6 +19,8 @@ pub struct Settings {
     feedback: Feedback,
     filters_logs: bool,
     prints_statistics: bool,
+    /// The build is for `memrezz coverage`.
+    pub counts_lines: bool,
 }
 
 /// A value, and the variable or flag that gave it.
@@ -48,13 +51,16 @@ impl Settings {
             };
             given[index] = Some((value.to_owned(), name.to_owned()));
         }
-        let [sanitizer, feedback, filter, statistics] = given;
+        let [sanitizer, feedback, filter, statistics, coverage] = given;
         let switch = |on| if on { "1" } else { "0" };
+        let counts_lines = choose(coverage, &[false, true], switch)?.unwrap_or(false);
+        let usual_feedback = if counts_lines { Feedback::None } else { Feedback::default() };
         Ok(Self {
             sanitizer: choose(sanitizer, Sanitizer::ALL, Sanitizer::name)?.unwrap_or_default(),
-            feedback: choose(feedback, Feedback::ALL, Feedback::name)?.unwrap_or_default(),
+            feedback: choose(feedback, Feedback::ALL, Feedback::name)?.unwrap_or(usual_feedback),
             filters_logs: choose(filter, &[false, true], switch)?.unwrap_or(true),
             prints_statistics: choose(statistics, &[false, true], switch)?.unwrap_or(false),
+            counts_lines,
         })
     }
 
@@ -109,6 +115,7 @@ mod tests {
             feedback: Feedback::Tuned,
             filters_logs: true,
             prints_statistics: true,
+            counts_lines: false,
         };
         assert_eq!((settings, rest), (expected, vec!["-c".into(), "a.c".into()]));
     }

@@ -5,7 +5,9 @@
 //! run again, judged by the feedback, and kept. Crashes go to triage on another thread.
 
 pub mod agreement;
+pub mod approaches;
 mod campaign;
+mod checks;
 mod choice;
 pub mod client;
 mod confirmer;
@@ -14,7 +16,9 @@ mod cost;
 mod display;
 mod events;
 mod executor;
-mod inputs;
+pub mod history;
+pub mod inputs;
+pub mod loaded;
 mod logging;
 mod mutate;
 mod options;
@@ -22,6 +26,7 @@ mod output;
 mod peers;
 mod schedule;
 mod session;
+mod site_table;
 mod stats;
 mod stop;
 pub mod throughput;

@@ -94,6 +94,10 @@ impl InstanceFolder {
         self.path.join(shelf.name()).join(name)
     }
 
+    pub fn root(&self) -> &Path {
+        &self.path
+    }
+
     pub fn files(&self, shelf: Shelf) -> Vec<(u32, String)> {
         numbered_files(&self.path.join(shelf.name()))
     }

@@ -15,6 +15,7 @@ mod logging;
 mod registration;
 mod settings;
 mod shim;
+mod site_table;
 mod stack;
 mod statistics;
 
@@ -129,7 +130,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         if let Some(copy) = copy {
             let plan = plan(copy, &emitter.layout, self.options);
             self.note_safe_uses(&plan);
-            self.logger.instrument_copy(copy, &plan, is_checked);
+            self.logger.instrument_copy(copy, &plan, &own_plan, is_checked);
             checks::leave_to_library(emitter, copy, &plan, is_checked, true);
             self.guard_stack(copy, &plan, is_checked, true);
         } else if has_logs {

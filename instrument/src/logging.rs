@@ -1,22 +1,23 @@
 //! The calls that log loads, stores and comparisons.
 
 use crate::emit::{Built, Emitter};
+use crate::site_table::SiteTable;
 use crate::{checks, comparisons};
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 use memrezz_abi::module::{Feedback, Module};
 use memrezz_abi::symbols;
+use memrezz_static_filter::ir::Value;
 use memrezz_static_filter::{Check, Log, Plan, Size, Verdict};
 
 pub struct Logger<'a, 'ctx> {
     emitter: &'a Emitter<'a, 'ctx>,
     feedback: Feedback,
-    /// How many accesses the module logs so far.
-    pub sites: u32,
+    pub sites: SiteTable,
 }
 
 impl<'a, 'ctx> Logger<'a, 'ctx> {
     pub fn new(emitter: &'a Emitter<'a, 'ctx>, feedback: Feedback) -> Self {
-        Self { emitter, feedback, sites: 0 }
+        Self { emitter, feedback, sites: SiteTable::default() }
     }
 
     pub fn logs_accesses(&self) -> bool {
@@ -34,6 +35,7 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
         &mut self,
         copy: FunctionValue<'ctx>,
         plan: &Plan<'ctx>,
+        original_plan: &Plan<'ctx>,
         is_checked: bool,
     ) {
         let emitter = self.emitter;
@@ -41,7 +43,15 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
             emitter.before(comparison);
             comparisons::log(emitter, comparison);
         }
-        for verdict @ Verdict { access, check, log } in &plan.verdicts {
+        assert_eq!(
+            plan.verdicts.len(),
+            original_plan.verdicts.len(),
+            "a copy has the same accesses"
+        );
+        let originals = original_plan.verdicts.iter().map(|verdict| verdict.access.instruction);
+        for (verdict @ Verdict { access, check, log }, original) in
+            plan.verdicts.iter().zip(originals)
+        {
             if is_checked && *check == Check::Call {
                 checks::check_by_call(emitter, access);
             }
@@ -50,13 +60,16 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
                 let (pointer, shape) =
                     (access.pointer.basic(), checks::shape(emitter, access).into());
                 if self.is_logged(verdict) && *log == Log::Needed(None) {
-                    emitter.call(symbols::CHECK_AND_LOG, &[pointer, shape, self.new_site().into()]);
+                    emitter.call(
+                        symbols::CHECK_AND_LOG,
+                        &[pointer, shape, self.new_site(original).into()],
+                    );
                     continue;
                 }
                 emitter.call(symbols::CHECK, &[pointer, shape]);
             }
             if self.is_logged(verdict) {
-                self.log(verdict);
+                self.log(verdict, original);
             }
         }
     }
@@ -78,30 +91,29 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
                     verdict.access.instruction,
                     1,
                     |_| emitter.is_logging(),
-                    || self.log(verdict),
+                    || self.log(verdict, verdict.access.instruction),
                 );
             }
         }
     }
 
-    fn new_site(&mut self) -> IntValue<'ctx> {
+    fn new_site(&mut self, original: Value) -> IntValue<'ctx> {
         let emitter = self.emitter;
         let field = emitter.offset(
             emitter.descriptor.as_pointer_value(),
             std::mem::offset_of!(Module, first_site) as i64,
         );
-        self.sites += 1;
         emitter
             .builder
             .build_int_add(
                 emitter.load(emitter.i32, field).into_int_value(),
-                emitter.int32(self.sites - 1),
+                emitter.int32(self.sites.add(original)),
                 "",
             )
             .built()
     }
 
-    fn log(&mut self, Verdict { access, log, .. }: &Verdict<'ctx>) {
+    fn log(&mut self, Verdict { access, log, .. }: &Verdict<'ctx>, original: Value) {
         let emitter = self.emitter;
         let size = match access.size {
             Size::Variable(size) => emitter.widen(size.basic().into_int_value()),
@@ -110,7 +122,7 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
         let mut arguments: Vec<BasicValueEnum> = vec![
             access.pointer.basic(),
             size.into(),
-            self.new_site().into(),
+            self.new_site(original).into(),
             emitter.int32(access.is_store.into()).into(),
         ];
         if let Log::Needed(Some((object, size))) = *log {

@@ -3,6 +3,7 @@
 use crate::emit::{Built, Emitter};
 use crate::settings::Settings;
 use crate::shim;
+use crate::site_table::SiteTable;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::types::BasicTypeEnum;
@@ -18,7 +19,7 @@ const NO_RUNTIME: &str = "MemRezz: this program uses instrumented code but lacks
 
 pub struct Summary<'ctx> {
     pub edges: u32,
-    pub sites: u32,
+    pub sites: SiteTable,
     pub globals: Vec<StructValue<'ctx>>,
     pub dictionary: Vec<u8>,
 }
@@ -56,6 +57,7 @@ pub fn add<'ctx>(
     let identity = names
         .chain([source])
         .fold(summary.edges.into(), |hash, name| xxh3_64_with_seed(name, hash));
+    summary.sites.write(module, identity);
     let null = emitter.pointer.const_null();
     let globals = summary.globals.first().map_or(null, |first| {
         emitter.private_constant(first.get_type().const_array(&summary.globals)).as_pointer_value()
@@ -69,7 +71,7 @@ pub fn add<'ctx>(
         emitter.int32(settings.sanitizer as u32).into(),
         emitter.int32(settings.feedback as u32).into(),
         emitter.int32(summary.edges.min(MAX_MODULE_EDGES as u32)).into(),
-        emitter.int32(summary.sites).into(),
+        emitter.int32(summary.sites.count).into(),
         emitter.int(identity).into(),
         emitter.c_string(source).into(),
         globals.into(),

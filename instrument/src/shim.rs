@@ -28,6 +28,46 @@ unsafe extern "C" {
     fn memrezz_run_at_load(module: LLVMModuleRef, function: LLVMValueRef);
     fn memrezz_run_at_unload(module: LLVMModuleRef, function: LLVMValueRef);
     fn memrezz_demangle(name: *const u8, length: usize, buffer: *mut u8, capacity: usize) -> usize;
+    fn memrezz_source_location(
+        instruction: LLVMValueRef,
+        folder: &mut Text,
+        file: &mut Text,
+        function: &mut Text,
+    ) -> u32;
+}
+
+/// A string that LLVM owns.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Text {
+    start: *const u8,
+    length: usize,
+}
+
+#[derive(Default)]
+pub struct SourceLocation {
+    pub file: Vec<u8>,
+    pub function: Vec<u8>,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+/// Code that was inlined from a system header counts as its caller's.
+pub fn source_location(instruction: Value) -> SourceLocation {
+    assert!(instruction.instruction().is_some());
+    let mut texts = [Text::default(); 3];
+    let [folder, file, function] = &mut texts;
+    let line =
+        unsafe { memrezz_source_location(instruction.as_value_ref(), folder, file, function) };
+    let [folder, file, function] =
+        texts.map(|text| unsafe { std::slice::from_raw_parts(text.start, text.length) });
+    let is_whole = folder.is_empty() || file.starts_with(b"/");
+    let file = if is_whole { file.to_vec() } else { [folder, b"/", file].concat() };
+    SourceLocation { file, function: function.to_vec(), line }
+}
+
+pub fn append_assembly(module: &Module, text: &str) {
+    unsafe { LLVMAppendModuleInlineAsm(module.as_mut_ptr(), text.as_ptr().cast(), text.len()) }
 }
 
 /// Moves `instruction` and what follows it into a new block. The old one is left with no end.

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bugs;
+mod checks;
 mod engine;
 mod executors;
 mod feedback;

@@ -5,6 +5,7 @@
 
 mod bugs;
 mod confirm;
+mod libtool;
 mod report;
 mod script;
 mod signature;

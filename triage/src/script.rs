@@ -14,15 +14,16 @@ pub fn replay_script(target: &Target, directory: &Path) -> Vec<u8> {
         .to_vec();
     let mut line = |parts: &[&[u8]]| script.extend(parts.concat().into_iter().chain(*b"\n"));
     line(&[b"cd ", &quote(directory), b" 2>/dev/null || true"]);
-    if let Some(libraries) = std::env::var_os("LD_LIBRARY_PATH") {
-        line(&[b"export LD_LIBRARY_PATH=", &quote(libraries)]);
-    }
     let users = format!("\"${{{OPTIONS_VARIABLE}:+:${OPTIONS_VARIABLE}}}\"");
     let options = quote(runtime_options(&[]));
     line(&[b"export ", OPTIONS_VARIABLE.as_bytes(), b"=", &options, users.as_bytes()]);
     if let Some(file) = &target.input_file {
         line(&[b"cp ", INPUT, b" ", &quote(file)]);
         line(&[b"input=", &quote(file)]);
+    }
+    // Only now, because `cp` could not use an instrumented library.
+    if let Some(libraries) = &target.library_path {
+        line(&[b"export LD_LIBRARY_PATH=", &quote(libraries)]);
     }
     let mut words = vec![quote(&target.program)];
     for arg in &target.args {

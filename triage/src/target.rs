@@ -1,7 +1,8 @@
 //! The program under test, and how to start it.
 
+use crate::libtool;
 use anyhow::{Context, Result, bail};
-use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::{prctl, signal::Signal};
 use nix::unistd::{AccessFlags, access};
 use std::ffi::{OsStr, OsString};
@@ -12,6 +13,7 @@ use std::process::Command;
 
 pub const OPTIONS_VARIABLE: &str = "MEMREZZ_OPTIONS";
 
+const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
 const PLACEHOLDER: &[u8] = b"@@";
 
 #[derive(Clone, Debug)]
@@ -22,15 +24,24 @@ pub struct Target {
     pub args: Vec<OsString>,
     /// The file that the target reads, if the user chose it. Absolute.
     pub input_file: Option<PathBuf>,
+    /// Its `LD_LIBRARY_PATH`.
+    pub library_path: Option<OsString>,
 }
 
 impl Target {
-    /// Finds the program of `command_line` as a shell would.
+    /// Finds the program of `command_line` as a shell would, or the one that libtool wraps.
     pub fn new(command_line: &[impl AsRef<OsStr>]) -> Result<Self> {
         let (name, args) = command_line.split_first().context("name a target after `--`")?;
         let args = args.iter().map(|arg| arg.as_ref().to_owned()).collect();
         let program = std::path::absolute(find_program(Path::new(name))?)?;
-        Ok(Self { program, args, input_file: None })
+        let (program, own_libraries) = match libtool::unwrap(&program)? {
+            Some(wrapped) => (wrapped.program, wrapped.library_folders),
+            None => (program, None),
+        };
+        let inherited = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty());
+        let folders: Vec<_> = own_libraries.into_iter().chain(inherited).collect();
+        let library_path = (!folders.is_empty()).then(|| folders.join(OsStr::new(":")));
+        Ok(Self { program, args, input_file: None, library_path })
     }
 
     pub fn has_placeholder(&self) -> bool {
@@ -54,10 +65,13 @@ impl Target {
             let filled = around_placeholders(arg).join(input.as_os_str().as_bytes());
             command.arg(OsString::from_vec(filled));
         }
+        command.envs(self.library_path.iter().map(|path| (LIBRARY_VARIABLE, path)));
         command.process_group(0);
         let confine = || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
-            Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
+            // One byte is too little for a core file. Unlike 0, it stops a piped `core_pattern` too.
+            let limit = getrlimit(Resource::RLIMIT_CORE)?.1.min(1);
+            Ok(setrlimit(Resource::RLIMIT_CORE, limit, limit)?)
         };
         // SAFETY: the closure only makes system calls, which is safe between fork and exec.
         unsafe { command.pre_exec(confine) };

@@ -152,7 +152,7 @@ impl Campaign<'_> {
             _ => 1,
         };
         self.totals.max_depth = self.totals.max_depth.max(depth);
-        self.reports.note_entry_cost(cost);
+        self.reports.note_entry(id, cost, &finds.features);
 
         finds.features.sort_by_key(|feature| !is_record(feature));
         finds.features.truncate(MAX_REMEMBERED_FEATURES);

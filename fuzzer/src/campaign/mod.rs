@@ -26,7 +26,7 @@ use crate::output::{InstanceFolder, SavedState};
 use crate::peers::Peers;
 use crate::schedule::Schedule;
 use crate::stats::Totals;
-use crate::{choice, cores, stop};
+use crate::{checks, choice, cores, stop};
 use anyhow::{Result, ensure};
 use entry::Entry;
 use failures::Failures;
@@ -140,6 +140,7 @@ impl<'a> Campaign<'a> {
         let clock = Clock::new(options.is_repeatable());
         let seed = options.seed.map(|seed| seed.wrapping_add(events.instance as u64));
         let rand = seed.map_or_else(StdRand::new, StdRand::with_seed);
+        let reports = Reports::new(core, &client);
         let mut feedback = NoveltyFeedback::new(Novelty::new(knowledge, strategy.clone()));
         Ok(Self {
             options,
@@ -164,7 +165,7 @@ impl<'a> Campaign<'a> {
             rechecks: Rechecks::default(),
             peers: Peers::new(options, options.instance_name(events.instance), saved.peers),
             next_import: Instant::now(),
-            reports: Reports::new(core),
+            reports,
             totals: saved.totals,
         })
     }
@@ -215,6 +216,11 @@ fn start_target(assignment: &Assignment, knowledge: &Shared<Knowledge>) -> Resul
         )?,
     };
     events.note(format!("using the {} executor: {reason}", client.executor().name()));
+    if events.instance == 0 {
+        for warning in checks::warnings(&mut client, &survivors, options.timeout.limit)? {
+            events.note(format!("warning: {warning}"));
+        }
+    }
     Ok(client)
 }
 

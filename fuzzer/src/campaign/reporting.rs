@@ -1,11 +1,16 @@
 //! Gathers the campaign's statistics, for the display and for its folder.
 
 use super::Campaign;
+use crate::approaches::{self, Tracker};
+use crate::client::Client;
 use crate::events::Event;
+use crate::history::{self, Sample};
+use crate::site_table::SiteTable;
 use crate::stats::{Stats, Totals, time_of_day};
 use anyhow::Result;
 use libafl::corpus::{Corpus, CorpusId};
 use libafl::state::HasCorpus;
+use memrezz_abi::feature::Feature;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -29,10 +34,12 @@ pub struct Reports {
     turns_in_cycle: usize,
     finds_before_cycle: u64,
     has_warned: bool,
+    next_sample: Instant,
+    approaches: Tracker,
 }
 
 impl Reports {
-    pub fn new(core: Option<usize>) -> Self {
+    pub fn new(core: Option<usize>, client: &Client) -> Self {
         let started = Instant::now();
         Self {
             started,
@@ -46,10 +53,13 @@ impl Reports {
             turns_in_cycle: 0,
             finds_before_cycle: 0,
             has_warned: false,
+            next_sample: started,
+            approaches: Tracker::new(SiteTable::read(client)),
         }
     }
 
-    pub fn note_entry_cost(&mut self, cost: u64) {
+    pub fn note_entry(&mut self, id: CorpusId, cost: u64, new_features: &[Feature]) {
+        self.approaches.note(id.0, new_features);
         self.slowest_entry = self.slowest_entry.max(cost);
     }
 
@@ -98,23 +108,39 @@ impl Campaign<'_> {
         self.report(
             count.is_multiple_of(DISPLAYS_PER_SAVE),
             count.is_multiple_of(DISPLAYS_PER_PLOT),
+            now >= self.reports.next_sample,
         )
     }
 
     pub(super) fn report_finally(&mut self) -> Result<()> {
-        self.report(true, true)
+        self.report(true, true, true)
     }
 
-    fn report(&mut self, saves: bool, plots: bool) -> Result<()> {
+    fn report(&mut self, saves: bool, plots: bool, samples: bool) -> Result<()> {
         let stats = self.stats();
         if saves {
             self.folder.save(&stats, &self.peers.cursors)?;
         }
         if plots {
             self.folder.plot(&stats)?;
+            self.save_approaches()?;
+        }
+        if samples {
+            history::append(self.folder.root(), &Sample::of(&stats))?;
+            self.reports.next_sample =
+                Instant::now() + history::interval(stats.totals.milliseconds);
         }
         self.events.send(Event::Stats(Box::new(stats)));
         Ok(())
+    }
+
+    fn save_approaches(&mut self) -> Result<()> {
+        let name_of = |entry: usize| self.entries[entry].name.clone();
+        let Some(closest) = self.reports.approaches.closest_if_changed(name_of) else {
+            return Ok(());
+        };
+        let path = self.folder.root().join(approaches::FILE_NAME);
+        self.folder.write(&path, &serde_json::to_vec_pretty(&closest)?)
     }
 
     fn stats(&mut self) -> Stats {

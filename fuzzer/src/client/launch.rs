@@ -25,7 +25,7 @@ const REBUILD: &str = "rebuild it with CC=memrezz-cc and CXX=memrezz-c++";
 pub struct Launcher {
     pub target: Target,
     pub settings: Settings,
-    input_file: InputFile,
+    pub input_file: InputFile,
     knowledge: File,
 }
 
@@ -43,6 +43,7 @@ impl Launcher {
     pub fn launch(&self, channel: &mut Shared<Channel>) -> Result<Server> {
         channel.hello.version = 0;
         channel.hello.dictionary.clear();
+        channel.hello.site_ranges.clear();
         channel.setup.version = memrezz_abi::VERSION;
         channel.setup.executor = self.settings.executor as u32;
         channel.setup.memory_limit = self.settings.memory_limit;

@@ -182,6 +182,19 @@ impl Client {
         &self.launcher.target
     }
 
+    /// The folder in `/proc` of the target's first process.
+    pub fn process_folder(&self) -> std::path::PathBuf {
+        format!("/proc/{}", self.server.pid()).into()
+    }
+
+    /// The file through which the target gets its inputs.
+    pub fn input_path(&self) -> std::path::PathBuf {
+        match self.target().reads_stdin() {
+            true => self.process_folder().join("fd/0"),
+            false => self.launcher.input_file.path().to_owned(),
+        }
+    }
+
     pub fn executor(&self) -> Executor {
         self.launcher.settings.executor
     }

@@ -92,7 +92,7 @@ impl Server {
         self.child.wait().ok()
     }
 
-    fn pid(&self) -> Pid {
+    pub fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
     }
 }

@@ -265,6 +265,10 @@ pub fn die() -> ! {
         DEATH_CALLBACK.set(None);
         callback();
     }
+    if server::is_wanted() {
+        // A piped `core_pattern` ignores a core limit of 0, and its handler can take seconds.
+        call!(SYS_prctl, libc::PR_SET_DUMPABLE, 0);
+    }
     // A fuzzer counts only signals as crashes.
     if OPTIONS.abort_on_error || server::is_wanted() {
         raise(libc::SIGABRT);

@@ -100,6 +100,9 @@ impl Process {
                 sys::open(c"/dev/null", libc::O_WRONLY).unwrap_or(-1),
                 libc::STDERR_FILENO
             );
+            // The symbolizer needs libraries such as libxml2, and cannot use the target's builds.
+            // SAFETY: the name is terminated, and this process has one thread.
+            unsafe { libc::unsetenv(c"LD_LIBRARY_PATH".as_ptr()) };
             for program in [OPTIONS.external_symbolizer_path].into_iter().chain(PROGRAMS) {
                 let program = text(format_args!("{program}\0"));
                 let arguments =

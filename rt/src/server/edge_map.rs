@@ -5,6 +5,7 @@ use crate::sync::Setting;
 use crate::sys::{self, call};
 use memrezz_abi::edges::BLOCK;
 use memrezz_abi::module::Module;
+use memrezz_abi::sites::SiteRange;
 
 /// AFL++ keeps the first counter for itself.
 const FIRST_EDGE: usize = 1;
@@ -40,6 +41,10 @@ impl Ledger {
             first_edge: (FIRST_EDGE + self.edges) as u32,
             first_site: self.sites as u32,
         };
+        if let Some(channel) = connection::channel() {
+            let (identity, first) = (module.identity, placement.first_site);
+            channel.hello.site_ranges.push(SiteRange { identity, first, count: module.sites });
+        }
         self.edges += module.edges as usize;
         self.sites += module.sites as usize;
         placement

@@ -1,0 +1,25 @@
+//! Where each site is in the source.
+//!
+//! The pass writes a module's table into a section that is never loaded, and the linker joins the
+//! tables. A table is a series of entries, each a tag byte, a text and a zero byte.
+
+/// The number is the format's version.
+pub const SECTION: &str = ".memrezz.sites.1";
+
+/// Starts a table. The text is the [`crate::module::Module::identity`], in decimal.
+pub const MODULE: u8 = b'm';
+/// The path of the sites that follow.
+pub const FILE: u8 = b'p';
+/// The function of the sites that follow.
+pub const FUNCTION: u8 = b'f';
+/// The module's next site. The text is its line, or 0 if that is unknown.
+pub const SITE: u8 = b'l';
+
+/// Where a module's sites begin among those of the process.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct SiteRange {
+    pub identity: u64,
+    pub first: u32,
+    pub count: u32,
+}
