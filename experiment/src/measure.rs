@@ -59,6 +59,16 @@ impl Measure {
         }
     }
 
+    /// Orders values from the best to the worst.
+    pub fn badness(self, value: f64) -> f64 {
+        if self.less_is_better() { value } else { -value }
+    }
+
+    /// Whether one value can be called better than another.
+    pub fn is_ranked(self) -> bool {
+        !matches!(self, Self::LoggedPercent | Self::CorpusInputs)
+    }
+
     pub fn less_is_better(self) -> bool {
         matches!(
             self,

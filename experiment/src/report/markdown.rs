@@ -1,13 +1,10 @@
 //! The page: comparisons first, then a table for each measure, then what was measured and where.
 
 use super::summary::Summary;
-use super::{Results, Row, comparison};
+use super::{Results, Row, comparison, significance, statistics};
 use crate::measure::Measure;
 use crate::plan::{Comparison, Contestant, Entry, Programs};
 use std::collections::BTreeSet;
-
-/// With fewer trials than this, no rank test can tell two contestants apart at the 5% level.
-const FEWEST_CONCLUSIVE_TRIALS: u32 = 4;
 
 pub fn page(results: &Results) -> String {
     let settings = &results.plan.settings;
@@ -18,7 +15,7 @@ pub fn page(results: &Results) -> String {
         comparisons(results),
     ];
     blocks.extend(Measure::ALL.map(|measure| measure_table(results, measure)));
-    blocks.extend([contestants(results), failures(results)]);
+    blocks.extend([tests(results), contestants(results), failures(results)]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
 }
@@ -28,23 +25,20 @@ fn introduction(results: &Results) -> String {
     let planned =
         results.plan.pairs().map(|(_, contestant)| results.plan.trials_of(contestant)).sum::<u32>();
     let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
-    let mut text = format!(
+    format!(
         "Written by `memrezz experiment report` from [{name}.toml]({name}.toml); every trial is in \
          [{name}.csv]({name}.csv).\n\n\
          - Budget: {} trials of {} seconds, each on one core, with inputs of at most {} bytes.\n\
          - Trials: {} of {planned} finished, {failed} failed.\n\
          - Machine: {}.\n\
-         - Cells show the median, and in brackets the least and the most.",
+         - Cells show the median, and in brackets its 95% confidence interval; with fewer than six \
+           trials, the least and the most.",
         settings.trials,
         settings.seconds,
         settings.max_input_bytes,
         results.rows.len() - failed,
         distinct(results.rows.iter().map(|row| row.record.machine.as_str())),
-    );
-    if settings.trials < FEWEST_CONCLUSIVE_TRIALS {
-        text += " With so few trials, only differences well beyond that spread mean anything.";
-    }
-    text
+    )
 }
 
 fn comparisons(results: &Results) -> String {
@@ -97,6 +91,47 @@ fn comparisons(results: &Results) -> String {
     section(title, &header, rows.collect())
 }
 
+fn tests(results: &Results) -> String {
+    let (mut rows, mut too_few) = (Vec::new(), false);
+    for comparison in &results.plan.settings.comparisons {
+        let tests = significance::tests(results, comparison);
+        too_few |= tests.iter().any(|test| !test.can_conclude);
+        rows.extend(tests.into_iter().map(|test| {
+            vec![
+                comparison.measure.title().to_owned(),
+                format!("`{}`", comparison.contestant),
+                format!("`{}`", test.rival),
+                test.program.clone(),
+                times(test.ratio),
+                format!("{:.2}", test.a12),
+                format!("{:.4}", test.p),
+                format!("{:.4}", test.corrected_p),
+                test.verdict().to_owned(),
+            ]
+        }));
+    }
+    let mut title = "Tests\n\nA12 is the chance that a trial of the contestant beats one of its \
+        rival. The p-values are from the two-sided Mann-Whitney U test, with Holm's correction \
+        over the programs of each comparison."
+        .to_owned();
+    if too_few {
+        title += "\n\n**Too few trials to conclude.** Where the verdict says so, no outcome could \
+            have been significant at 5%; trust only differences well beyond the spread.";
+    }
+    let header = [
+        "Measure",
+        "Contestant",
+        "Rival",
+        "Program",
+        "Ratio",
+        "A12",
+        "p",
+        "Corrected p",
+        "Verdict",
+    ];
+    section(&title, &header, rows)
+}
+
 fn goal(comparison: &Comparison) -> String {
     let parts = [
         comparison.at_least.map(|bound| format!("≥ {bound}×")),
@@ -123,7 +158,23 @@ fn measure_table(results: &Results, measure: Measure) -> String {
     });
     let names = columns.iter().map(|contestant| contestant.name());
     let header: Vec<_> = std::iter::once("Program").chain(names).collect();
-    section(measure.title(), &header, rows.collect())
+    section(measure.title(), &header, rows.chain(mean_ranks(results, &columns, measure)).collect())
+}
+
+/// A table's last row. `None` unless there is a contest, and every contestant ran every program.
+fn mean_ranks(results: &Results, columns: &[&Contestant], measure: Measure) -> Option<Vec<String>> {
+    let entries = &results.plan.entries;
+    let mut sums = vec![0.0; columns.len()];
+    for entry in entries {
+        let badness = |contestant: &&Contestant| {
+            Some(measure.badness(results.summary(entry, contestant.name(), measure)?.median))
+        };
+        let ranks = statistics::ranks(&columns.iter().map(badness).collect::<Option<Vec<_>>>()?);
+        sums.iter_mut().zip(ranks).for_each(|(sum, rank)| *sum += rank);
+    }
+    let means = sums.iter().map(|sum| format!("{:.2}", sum / entries.len() as f64));
+    (measure.is_ranked() && columns.len() > 1)
+        .then(|| std::iter::once("Mean rank, 1 is best".to_owned()).chain(means).collect())
 }
 
 fn cell(results: &Results, entry: &Entry, contestant: &Contestant, measure: Measure) -> String {
@@ -146,10 +197,10 @@ fn cell(results: &Results, entry: &Entry, contestant: &Contestant, measure: Meas
 fn spread(summary: &Summary, budget: u64) -> String {
     let show =
         |value: f64| if value.is_finite() { number(value) } else { format!("over {budget}") };
-    if summary.least == summary.most {
+    if summary.low == summary.high {
         show(summary.median)
     } else {
-        format!("{} ({}–{})", show(summary.median), show(summary.least), show(summary.most))
+        format!("{} ({}–{})", show(summary.median), show(summary.low), show(summary.high))
     }
 }
 

@@ -3,6 +3,8 @@
 mod comparison;
 mod markdown;
 mod raw;
+mod significance;
+mod statistics;
 mod summary;
 
 pub use markdown::number;
@@ -59,14 +61,18 @@ impl Results<'_> {
     }
 
     /// Failed trials are left out. One that missed the bug counts as infinitely slow.
-    fn summary(&self, entry: &Entry, contestant: &str, measure: Measure) -> Option<Summary> {
+    fn values(&self, entry: &Entry, contestant: &str, measure: Measure) -> Vec<f64> {
         let missed = measure == Measure::SecondsToBug && self.plan.settings.until_bug;
         let records = self.records(entry, contestant);
         let values =
             records.iter().filter(|record| record.failure.is_none()).filter_map(|record| {
                 record.measurements.get(&measure).copied().or(missed.then_some(f64::INFINITY))
             });
-        Summary::of(values.collect())
+        values.collect()
+    }
+
+    fn summary(&self, entry: &Entry, contestant: &str, measure: Measure) -> Option<Summary> {
+        Summary::of(self.values(entry, contestant, measure))
     }
 }
 

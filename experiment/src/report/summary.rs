@@ -1,10 +1,13 @@
 //! The statistics of a handful of trials.
 
+use super::statistics::outside_median_interval;
+
 #[derive(Debug, PartialEq)]
 pub struct Summary {
     pub median: f64,
-    pub least: f64,
-    pub most: f64,
+    /// A 95% confidence interval of the median or, if the values are too few, their range.
+    pub low: f64,
+    pub high: f64,
     pub count: usize,
     pub finite_count: usize,
 }
@@ -12,10 +15,12 @@ pub struct Summary {
 impl Summary {
     pub fn of(mut values: Vec<f64>) -> Option<Self> {
         values.sort_by(f64::total_cmp);
-        let (&least, &most, count) = (values.first()?, values.last()?, values.len());
+        let count = values.len();
+        let outside = outside_median_interval(count).unwrap_or(0);
+        let (low, high) = (*values.get(outside)?, values[count - 1 - outside]);
         let median = f64::midpoint(values[(count - 1) / 2], values[count / 2]);
         let finite_count = values.iter().filter(|value| value.is_finite()).count();
-        Some(Self { median, least, most, count, finite_count })
+        Some(Self { median, low, high, count, finite_count })
     }
 }
 

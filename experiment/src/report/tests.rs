@@ -73,3 +73,24 @@ fn a_missed_bug_counts_as_slower_than_the_budget() {
     assert_shows(&page, "| 2.50 (1.50–over 5); found in 2 of 3 | over 5; found in 0 of 1 |");
     assert_shows(&page, "| **0.50×** |");
 }
+
+#[test]
+fn a_clear_difference_is_significant_only_with_enough_trials() {
+    let plan = plan(&EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["zlib"]"#));
+    let page = |trials: u32| {
+        let trial = |number| {
+            [("ours", 900), ("afl", 100)]
+                .map(|(who, speed)| ("zlib:minigzip", who, f64::from(speed + number)))
+        };
+        let rows = speeds(&(0..trials).flat_map(trial).collect::<Vec<_>>());
+        markdown::page(&Results { plan: &plan, rows })
+    };
+    assert_shows(&page(3), "**Too few trials to conclude.**");
+    assert_shows(&page(3), "| 1.00 | 0.1000 | 0.1000 | too few trials |");
+    assert_shows(&page(5), "| 1.00 | 0.0079 | 0.0079 | better |");
+    assert!(!page(5).contains("Too few"));
+    assert_shows(
+        &page(11),
+        "| zlib:minigzip | 905 (901–909) | 105 (101–109) |\n| Mean rank, 1 is best | 1.00 | 2.00 |",
+    );
+}

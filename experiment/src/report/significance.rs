@@ -1,0 +1,54 @@
+//! Whether the differences that an experiment asks about could be chance.
+
+use super::statistics::{self, Difference, SIGNIFICANCE};
+use super::{Results, comparison};
+use crate::plan::Comparison;
+
+/// One comparison on one program.
+pub struct Test {
+    pub program: String,
+    pub rival: String,
+    pub ratio: f64,
+    /// The chance that a trial of the contestant is better than one of its rival.
+    pub a12: f64,
+    pub p: f64,
+    pub corrected_p: f64,
+    /// Whether any outcome of so few trials could have been significant.
+    pub can_conclude: bool,
+}
+
+/// The programs of one comparison are one family of tests.
+pub fn tests(results: &Results, comparison: &Comparison) -> Vec<Test> {
+    let measure = comparison.measure;
+    let matches: Vec<_> = comparison::matches(results, comparison).flatten().collect();
+    let test = |each: &comparison::Match| {
+        let [own, theirs] = [comparison.contestant.get_ref().as_str(), each.rival]
+            .map(|name| results.values(each.entry, name, measure));
+        let Difference { a12, p } = Difference::between(&own, &theirs);
+        let least_p = Difference::least_p(own.len(), theirs.len()).min(p);
+        Test {
+            program: each.entry.name(),
+            rival: each.rival.to_owned(),
+            ratio: each.ratio,
+            a12: if measure.less_is_better() { 1.0 - a12 } else { a12 },
+            p,
+            corrected_p: p,
+            can_conclude: least_p * matches.len() as f64 <= SIGNIFICANCE,
+        }
+    };
+    let mut tests: Vec<_> = matches.iter().map(test).collect();
+    let corrected = statistics::corrected(&tests.iter().map(|test| test.p).collect::<Vec<_>>());
+    tests.iter_mut().zip(corrected).for_each(|(test, p)| test.corrected_p = p);
+    tests
+}
+
+impl Test {
+    pub fn verdict(&self) -> &'static str {
+        match self.corrected_p <= SIGNIFICANCE {
+            true if self.a12 > 0.5 => "better",
+            true => "worse",
+            false if self.can_conclude => "not significant",
+            false => "too few trials",
+        }
+    }
+}
