@@ -1,79 +1,106 @@
 //! Hands saved crashes to triage on another thread, and labels their files with the verdict.
 
 use crate::events::{Event, Events};
+use crate::minimizing::{Backlog, Minimizing};
 use crate::options::Options;
 use crate::output::field;
 use crate::stop;
 use anyhow::{Context, Result};
-use memrezz_triage::{Bugs, Target, confirm};
+use memrezz_triage::{Bugs, Report, Runner, Stopped, Target, deciding_frames};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// A crash that depends on chance gets this many runs to show itself.
-const ATTEMPTS: usize = 3;
-/// On top of the time-out: symbolizing a large program is slow.
-const REPORT_PATIENCE: Duration = Duration::from_secs(20);
-/// When a campaign ends, crashes that would wait longer than this are left for a resume.
+/// When a campaign ends, crashes that would wait longer than this are left for a resume. One
+/// that is being confirmed gets as long again.
 const FINAL_PATIENCE: Duration = Duration::from_secs(5);
+/// After Ctrl-C, even a run that is under way gets only this long.
+const INTERRUPTED_PATIENCE: Duration = Duration::from_secs(1);
+/// The runtime's key covers this many frames outside the C library.
+const KEY_FRAMES: usize = 3;
 const UNCONFIRMED: &str = "unconfirmed";
+const VAGUE: &str = "vague";
 
-/// Whether a crash's file says that it has been confirmed. `None` if it has had no verdict.
-pub fn verdict_in_name(name: &str) -> Option<bool> {
-    field(name, "bug").map(|_| true).or(name.ends_with(UNCONFIRMED).then_some(false))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Unconfirmed,
+    Confirmed,
+    /// Confirmed, but so deep in a library that its key does not reach the target's own code.
+    /// Every uncaught exception has the same key, for one.
+    VagueKey,
 }
 
-pub struct Verdict {
-    pub key: u64,
-    pub is_confirmed: bool,
+impl Verdict {
+    /// What a crash's file says. `None` if it has had no verdict.
+    pub fn in_name(name: &str) -> Option<Self> {
+        let has = |label| name.split(',').any(|part| part == label);
+        match field(name, "bug") {
+            Some(_) => Some(if has(VAGUE) { Self::VagueKey } else { Self::Confirmed }),
+            None => has(UNCONFIRMED).then_some(Self::Unconfirmed),
+        }
+    }
+
+    fn of(report: &Report) -> Self {
+        let above_own = &report.frames[..deciding_frames(report).map_or(0, |count| count - 1)];
+        let in_key = above_own.iter().filter(|frame| !frame.is_in_c_library());
+        if in_key.count() < KEY_FRAMES { Self::Confirmed } else { Self::VagueKey }
+    }
 }
 
 pub struct Confirmer {
     crashes: Sender<(u64, PathBuf)>,
-    verdicts: Receiver<Result<Verdict>>,
-    deadline: Arc<OnceLock<Instant>>,
+    verdicts: Receiver<Result<(u64, Verdict)>>,
+    ended: Arc<OnceLock<Instant>>,
     thread: JoinHandle<()>,
+    bugs: Bugs,
+    minimizing: Minimizing,
 }
 
 impl Confirmer {
-    /// The thread may use the cores that the caller may use now.
+    /// The threads may use the cores that the caller may use now.
     pub fn start(options: &Options, target: &Target, events: &Events) -> Self {
+        let (bugs, ended) = (Bugs::within(&options.output), Arc::new(OnceLock::new()));
+        let minimizing = Minimizing::start(options, target, events);
         let judge = Judge {
             target: target.clone(),
-            bugs: Bugs::within(&options.output),
-            patience: options.timeout.limit + REPORT_PATIENCE,
+            bugs: bugs.clone(),
+            timeout: options.timeout.limit,
             stops_at_bug: options.until_bug,
             events: events.clone(),
+            to_minimize: minimizing.backlog(),
+            ended: Arc::clone(&ended),
+            interrupted: OnceLock::new(),
         };
         let (crashes, inbox) = mpsc::channel::<(u64, PathBuf)>();
         let (outbox, verdicts) = mpsc::channel();
-        let deadline = Arc::new(OnceLock::new());
-        let shared_deadline = Arc::clone(&deadline);
-        let thread = std::thread::spawn(move || {
-            let has_time = |_: &_| shared_deadline.get().is_none_or(|end| Instant::now() < *end);
-            for (key, path) in inbox.into_iter().take_while(has_time) {
-                let _ = outbox
-                    .send(judge.judge(&path).map(|is_confirmed| Verdict { key, is_confirmed }));
-            }
-        });
-        Self { crashes, verdicts, deadline, thread }
+        let thread = std::thread::spawn(move || judge.serve(&inbox, &outbox));
+        Self { crashes, verdicts, ended, thread, bugs, minimizing }
     }
 
     pub fn submit(&self, key: u64, crash: PathBuf) {
-        // If the thread has panicked, the crash stays saved for a resume.
+        // If the thread has ended, the crash stays saved for a resume.
         let _ = self.crashes.send((key, crash));
     }
 
-    pub fn next_verdict(&self, waits: bool) -> Result<Option<Verdict>> {
+    /// Takes up the bugs that an earlier campaign had no time for.
+    pub fn resume_minimizing(&self) {
+        let backlog = self.minimizing.backlog();
+        self.bugs.unminimized().into_iter().for_each(|id| backlog.add(id));
+    }
+
+    /// With the key of its crash.
+    pub fn next_verdict(&self, waits: bool) -> Result<Option<(u64, Verdict)>> {
         if waits { self.verdicts.recv().ok() } else { self.verdicts.try_recv().ok() }.transpose()
     }
 
+    /// The campaign's own target must have ended.
     pub fn finish(self) -> Result<()> {
-        self.deadline.get_or_init(|| Instant::now() + FINAL_PATIENCE);
+        self.ended.get_or_init(Instant::now);
         drop(self.crashes);
         self.thread.join().ok().context("triage failed; please report this")?;
+        self.minimizing.finish()?;
         self.verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
     }
 }
@@ -81,32 +108,59 @@ impl Confirmer {
 struct Judge {
     target: Target,
     bugs: Bugs,
-    patience: Duration,
+    timeout: Duration,
     stops_at_bug: bool,
     events: Events,
+    to_minimize: Backlog,
+    ended: Arc<OnceLock<Instant>>,
+    interrupted: OnceLock<Instant>,
 }
 
 impl Judge {
-    fn judge(&self, crash: &Path) -> Result<bool> {
+    fn serve(&self, inbox: &Receiver<(u64, PathBuf)>, outbox: &Sender<Result<(u64, Verdict)>>) {
+        for (key, crash) in inbox {
+            let is_late = self.has_ended_for(FINAL_PATIENCE);
+            let verdict = if is_late { Err(Stopped.into()) } else { self.judge(&crash) };
+            if verdict.as_ref().is_err_and(|error| error.is::<Stopped>()) {
+                return self.events.note("some crashes have had no verdict; resume with `-i -`");
+            }
+            let _ = outbox.send(verdict.map(|verdict| (key, verdict)));
+        }
+    }
+
+    fn must_stop(&self) -> bool {
+        self.has_ended_for(2 * FINAL_PATIENCE)
+            || stop::is_interrupted()
+                && self.interrupted.get_or_init(Instant::now).elapsed() > INTERRUPTED_PATIENCE
+    }
+
+    fn has_ended_for(&self, time: Duration) -> bool {
+        self.ended.get().is_some_and(|end| end.elapsed() > time)
+    }
+
+    fn judge(&self, crash: &Path) -> Result<Verdict> {
         let input =
             std::fs::read(crash).with_context(|| format!("cannot read {}", crash.display()))?;
-        let started = Instant::now();
-        let attempts = (0..ATTEMPTS).take_while(|_| started.elapsed() < self.patience);
-        let mut reports =
-            attempts.filter_map(|_| confirm(&self.target, &input, self.patience).transpose());
-        let Some(report) = reports.next().transpose()? else {
+        let runner =
+            Runner { target: &self.target, timeout: self.timeout, must_stop: &|| self.must_stop() };
+        let Some(report) = runner.confirm(&input)? else {
             let labelled = label(crash, UNCONFIRMED)?;
             self.events
                 .note(format!("a crash did not recur in a new process: {}", labelled.display()));
-            return Ok(false);
+            return Ok(Verdict::Unconfirmed);
         };
+        let verdict = Verdict::of(&report);
         let bug = self.bugs.record(&self.target, &input, report)?;
-        label(crash, &format!("bug:{}", bug.id))?;
+        let remark = if verdict == Verdict::VagueKey { format!("{VAGUE},") } else { String::new() };
+        label(crash, &format!("{remark}bug:{}", bug.id))?;
+        if bug.is_new {
+            self.to_minimize.add(bug.id.clone());
+        }
         self.events.send(Event::Bug(Box::new(bug)));
         if self.stops_at_bug {
             stop::request();
         }
-        Ok(true)
+        Ok(verdict)
     }
 }
 

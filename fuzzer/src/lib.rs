@@ -20,6 +20,7 @@ pub mod history;
 pub mod inputs;
 pub mod loaded;
 mod logging;
+mod minimizing;
 mod mutate;
 mod options;
 mod output;

@@ -14,7 +14,10 @@ fn a_bug_is_reported_and_replays_however_the_input_arrives() {
         let [id] = &work.names(&format!("out{index}/bugs"))[..] else { panic!("one bug") };
         assert!(id.starts_with("heap-buffer-overflow-overflow-"), "{id}");
         let folder = format!("out{index}/bugs/{id}");
-        assert_eq!(work.names(&folder), ["input", "replay.sh", "report.json", "report.txt"]);
+        assert_eq!(
+            work.names(&folder),
+            ["input", "original", "replay.sh", "report.json", "report.txt"]
+        );
         assert!(work.read(&format!("{folder}/input"))[8..].starts_with(b"sesame"));
 
         let _ = std::fs::remove_file(work.path("in.dat"));
@@ -34,6 +37,40 @@ fn one_bug_on_two_paths_is_one_folder_and_another_bug_is_another() {
     let bugs = work.names("out/bugs");
     assert!(bugs[0].starts_with("ABRT-main-") && bugs[1].starts_with("heap-buffer-overflow-"));
     assert!(work.names("out/default/crashes").iter().all(|name| name.contains(",bug:")));
+}
+
+#[test]
+fn a_bug_is_minimised_even_if_the_target_reads_one_fixed_file() {
+    let work = Workspace::with("moods", "");
+    let crash = format!("spills{}", " and more".repeat(100));
+    work.write("seed", &crash);
+    for (output, delivery) in [("own", "-- ./target @@"), ("fixed", "-f in -- ./target in")] {
+        work.fuzz(&format!("-i seed -o {output} -s 1 -E 100 {delivery}")).expect(1, "1 bugs");
+        let folder = format!("{output}/bugs/{}", work.names(&format!("{output}/bugs"))[0]);
+        assert_eq!(work.read(&format!("{folder}/input")), b"spills");
+        assert_eq!(work.read(&format!("{folder}/original")), crash.as_bytes());
+    }
+}
+
+#[test]
+fn a_resume_minimises_what_had_no_time() {
+    let work = Workspace::with("moods", "");
+    work.write("crash", "spills and more");
+    work.fuzz("-o out -E 100 -- ./target @@").expect(0, "0 bugs");
+    work.memrezz("triage -i crash -o out --minimize-for 0 -- ./target @@").expect(1, "1 bug");
+    let input = format!("out/bugs/{}/input", work.names("out/bugs")[0]);
+    assert_eq!(work.read(&input), b"spills and more");
+    work.fuzz("-i - -o out -s 1 -E 100 -- ./target @@").expect(1, "1 bugs");
+    assert_eq!(work.read(&input), b"spills");
+}
+
+#[test]
+fn two_uncaught_exceptions_are_two_bugs() {
+    let work = Workspace::with_source("tests/campaign/fixtures/throws.cpp", "--driver-mode=g++");
+    work.write("words", "\"first\"\n\"other\"\n");
+    work.fuzz("-o out -x words -s 1 -E 2000 -- ./target").expect(1, "2 bugs");
+    let bugs = work.names("out/bugs");
+    assert!(bugs[0].starts_with("ABRT-first-") && bugs[1].starts_with("ABRT-other-"), "{bugs:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `bugs` folder of a campaign: one folder for each distinct bug.
 
+use crate::minimize::Minimizer;
 use crate::report::{Report, printable};
 use crate::script::replay_script;
 use crate::signature::Signature;
@@ -9,8 +10,14 @@ use serde::Serialize;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use tempfile::TempDir;
 
 const JSON_VERSION: u32 = 1;
+const INPUT: &str = "input";
+const ORIGINAL: &str = "original";
+const TEXT: &str = "report.txt";
+const JSON: &str = "report.json";
+const SCRIPT: &str = "replay.sh";
 
 #[derive(Clone, Debug)]
 pub struct Bugs {
@@ -37,6 +44,8 @@ struct Json<'a> {
     report: &'a Report,
     command: Vec<String>,
     input_bytes: usize,
+    original_bytes: usize,
+    minimized: bool,
 }
 
 impl Bugs {
@@ -46,9 +55,30 @@ impl Bugs {
         Self { folder: output.join(Self::FOLDER_NAME) }
     }
 
+    /// The input of the bug whose folder holds `file`, if there is one.
+    pub fn input_beside(file: &Path) -> Option<PathBuf> {
+        let is_bug = [SCRIPT, JSON].iter().all(|name| file.with_file_name(name).is_file());
+        is_bug.then(|| file.with_file_name(INPUT))
+    }
+
     pub fn count(&self) -> usize {
+        self.ids().len()
+    }
+
+    /// The bugs whose minimising never began, or was cut short.
+    pub fn unminimized(&self) -> Vec<String> {
+        let is_unminimized = |id: &String| {
+            let json = fs::read(self.folder.join(id).join(JSON)).unwrap_or_default();
+            serde_json::from_slice::<serde_json::Value>(&json)
+                .is_ok_and(|json| json["minimized"] == false)
+        };
+        self.ids().into_iter().filter(is_unminimized).collect()
+    }
+
+    fn ids(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        entries.filter(|entry| entry.path().join("report.json").is_file()).count()
+        let bugs = entries.filter(|entry| entry.path().join(JSON).is_file());
+        bugs.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
     /// Gives a confirmed crash a folder, unless its bug has one.
@@ -56,41 +86,110 @@ impl Bugs {
         let signature = Signature::of(&report);
         let id = signature.id();
         let folder = self.folder.join(&id);
-        let report_path = folder.join("report.txt");
-        let mut bug = Bug { id, signature, report, report_path, is_new: false };
+        let mut bug = Bug { id, signature, report, report_path: folder.join(TEXT), is_new: false };
         if !folder.exists() {
-            bug.is_new = self.write(&bug, target, input, &folder).with_context(|| {
-                format!("cannot write {}; check its disk and permissions", folder.display())
-            })?;
+            let case = Case {
+                target,
+                input,
+                report: &bug.report,
+                original_bytes: input.len(),
+                is_minimized: false,
+            };
+            bug.is_new = self.create(&case, &folder).with_context(|| cannot_write(&folder))?;
         }
         Ok(bug)
     }
 
-    /// The folder appears whole or not at all. Returns false if another instance was quicker.
-    fn write(&self, bug: &Bug, target: &Target, input: &[u8], folder: &Path) -> Result<bool> {
-        fs::create_dir_all(&self.folder)?;
-        let draft = tempfile::Builder::new().prefix(".bug-").tempdir_in(self.folder.join(".."))?;
-        let command = std::iter::once(target.program.as_os_str())
-            .chain(target.args.iter().map(|arg| arg.as_os_str()));
-        let json = Json {
-            version: JSON_VERSION,
-            id: &bug.id,
-            summary: bug.signature.to_string(),
-            report: &bug.report,
-            command: command.map(|word| word.to_string_lossy().into_owned()).collect(),
-            input_bytes: input.len(),
+    /// Replaces a bug's input with a smaller one, and its reports with that input's. A bug that is
+    /// gone, or that the target no longer has, is left alone.
+    pub fn minimize(&self, id: &str, minimizer: &Minimizer) -> Result<()> {
+        let folder = self.folder.join(id);
+        let (Ok(input), Ok(original)) =
+            (fs::read(folder.join(INPUT)), fs::metadata(folder.join(ORIGINAL)))
+        else {
+            return Ok(());
         };
-        let file = |name| draft.path().join(name);
-        fs::write(file("input"), input)?;
-        fs::write(file("report.txt"), printable(&bug.report.text))?;
-        fs::write(file("report.json"), serde_json::to_string_pretty(&json)? + "\n")?;
-        fs::write(file("replay.sh"), replay_script(target, &std::env::current_dir()?))?;
-        fs::set_permissions(file("replay.sh"), Permissions::from_mode(0o755))?;
+        let minimized = minimizer.minimize(&input)?.filter(|found| found.signature.id() == id);
+        let Some(minimized) = minimized else { return Ok(()) };
+        let report = minimizer.runner.confirm(&minimized.input)?;
+        let Some(report) = report.filter(|report| Signature::of(report) == minimized.signature)
+        else {
+            return Ok(());
+        };
+        let case = Case {
+            target: minimizer.runner.target,
+            input: &minimized.input,
+            report: &report,
+            original_bytes: original.len() as usize,
+            is_minimized: minimized.is_complete,
+        };
+        self.update(&case, &folder).with_context(|| cannot_write(&folder))
+    }
+
+    /// The folder appears whole or not at all. Returns false if another instance was quicker.
+    fn create(&self, case: &Case, folder: &Path) -> Result<bool> {
+        let draft = self.draft(case)?;
+        fs::write(draft.path().join(ORIGINAL), case.input)?;
         match fs::rename(&draft, folder) {
             Err(_) if folder.exists() => Ok(false),
             renamed => Ok(renamed.map(|()| true)?),
         }
     }
+
+    /// File by file, which spares what the user has added. The script shows the bug at every step.
+    fn update(&self, case: &Case, folder: &Path) -> Result<()> {
+        let draft = self.draft(case)?;
+        for name in [INPUT, TEXT, JSON] {
+            fs::rename(draft.path().join(name), folder.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// Outside the `bugs` folder, where scripts expect nothing but bugs.
+    fn draft(&self, case: &Case) -> Result<TempDir> {
+        fs::create_dir_all(&self.folder)?;
+        let draft = tempfile::Builder::new().prefix(".bug-").tempdir_in(self.folder.join(".."))?;
+        let file = |name| draft.path().join(name);
+        fs::write(file(INPUT), case.input)?;
+        fs::write(file(TEXT), printable(&case.report.text))?;
+        fs::write(file(JSON), case.json()?)?;
+        fs::write(file(SCRIPT), replay_script(case.target, &std::env::current_dir()?))?;
+        fs::set_permissions(file(SCRIPT), Permissions::from_mode(0o755))?;
+        Ok(draft)
+    }
+}
+
+/// What a bug's folder says.
+struct Case<'a> {
+    target: &'a Target,
+    input: &'a [u8],
+    report: &'a Report,
+    original_bytes: usize,
+    is_minimized: bool,
+}
+
+impl Case<'_> {
+    fn json(&self) -> Result<String> {
+        let signature = Signature::of(self.report);
+        let command = std::iter::once(self.target.program.as_os_str())
+            .chain(self.target.args.iter().map(|arg| arg.as_os_str()));
+        let json = Json {
+            version: JSON_VERSION,
+            id: &signature.id(),
+            summary: signature.to_string(),
+            report: self.report,
+            command: command.map(|word| word.to_string_lossy().into_owned()).collect(),
+            input_bytes: self.input.len(),
+            original_bytes: self.original_bytes,
+            minimized: self.is_minimized,
+        };
+        // JSON escapes only some of the characters that a terminal obeys.
+        Ok(printable(&serde_json::to_string_pretty(&json)?) + "\n")
+    }
+}
+
+fn cannot_write(folder: &Path) -> String {
+    format!("cannot write {}; check its disk and permissions", folder.display())
 }
 
 #[cfg(test)]

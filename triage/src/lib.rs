@@ -1,18 +1,24 @@
 //! From crashes to bugs.
 //!
-//! [`confirm`] runs an input in a new process of the [`Target`] and parses its [`Report`]. The
-//! report's [`Signature`] tells bugs apart, and [`Bugs`] keeps one folder for each.
+//! A [`Runner`] runs an input in a new process of the [`Target`] and parses its [`Report`]. The
+//! report's [`Signature`] tells bugs apart, and a [`Classifier`] finds it quickly for many inputs.
+//! [`Bugs`] keeps one folder for each bug, whose input a [`Minimizer`] then shrinks.
 
 mod bugs;
-mod confirm;
+mod classifier;
 mod libtool;
+mod minimize;
 mod report;
+mod runner;
 mod script;
+mod shrink;
 mod signature;
 mod target;
 
 pub use bugs::{Bug, Bugs};
-pub use confirm::confirm;
+pub use classifier::{Classifier, Example};
+pub use minimize::{Minimized, Minimizer};
 pub use report::{Access, Frame, Report, printable};
-pub use signature::Signature;
+pub use runner::{ATTEMPTS, Ending, Runner, Stopped};
+pub use signature::{Signature, deciding_frames};
 pub use target::{OPTIONS_VARIABLE, Target, runtime_options};

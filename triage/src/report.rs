@@ -21,7 +21,7 @@ pub struct Access {
     pub size: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
@@ -42,9 +42,11 @@ impl Report {
         // The summary words some kinds better: `bad-free` for `attempting free on address`.
         let summary = rest.iter().find_map(|line| after_tool_name(line.strip_prefix("SUMMARY: ")?));
         let words = summary.unwrap_or(description).trim_start_matches("attempting ");
+        let is_leak = description.starts_with("detected memory leaks");
+        let kind = if is_leak { "memory-leak" } else { words.split([' ', ':']).next()? };
         let text = std::iter::once(&lines[first][start..]).chain(rest.iter().copied());
         Some(Self {
-            kind: words.split([' ', ':']).next()?.to_owned(),
+            kind: kind.to_owned(),
             access: rest.iter().find_map(|line| Access::parse(line)),
             frames: stack.map_while(|frame| frame).collect(),
             text: text.flat_map(|line| [line, "\n"]).collect(),
@@ -81,6 +83,12 @@ impl Access {
 }
 
 impl Frame {
+    /// With debugging symbols, Debian's libc names its sources as `./stdlib/abort.c`.
+    pub fn is_in_c_library(&self) -> bool {
+        self.module.as_ref().is_some_and(|module| module.contains("/libc.so"))
+            || self.file.as_ref().is_some_and(|file| !file.starts_with('/'))
+    }
+
     /// Parses `#0 0x1 in function file:line:column`, with `(module+0x1)` in place of an unknown
     /// file, and without `in function` when that is unknown.
     fn parse(line: &str) -> Option<Self> {
@@ -117,9 +125,10 @@ fn split_number(text: &str) -> (&str, Option<u32>) {
     split.map_or((text, None), |(rest, number)| (rest, Some(number)))
 }
 
-/// `text` without the control characters through which a target could drive a terminal.
+/// `text` without the characters through which a target could drive a terminal or reorder a line.
 pub fn printable(text: &str) -> String {
-    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
+    let is_bidi = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t' || is_bidi(c);
     text.chars().map(|c| if is_harmful(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
@@ -162,6 +171,14 @@ SUMMARY: MemRezz: heap-buffer-overflow /my src/a.cpp:12 in ns::f
         for end in 0..STDERR.len() {
             assert_eq!(Report::parse(&STDERR[..end]).is_some(), end >= headline_end);
         }
+    }
+
+    #[test]
+    fn a_leak_is_one_kind_whatever_its_size() {
+        let stderr = "==1==ERROR: LeakSanitizer: detected memory leaks\n\n    #0 0x1 in f a.c:1\n\n\
+            SUMMARY: AddressSanitizer: 12 byte(s) leaked in 1 allocation(s).\n";
+        let report = Report::parse(stderr).unwrap();
+        assert_eq!((report.kind.as_str(), report.frames.len()), ("memory-leak", 1));
     }
 
     #[test]

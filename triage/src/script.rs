@@ -1,30 +1,41 @@
 //! Writes the shell script that replays a bug.
 
-use crate::target::{OPTIONS_VARIABLE, Target, around_placeholders, runtime_options};
+use crate::target::{Target, around_placeholders, report_variables};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 const INPUT: &[u8] = b"\"$input\"";
+const PROLOGUE: &str = r#"#!/bin/sh
+# Runs the target on a copy of the input beside this script.
+# Arguments go before the target's command line, as in: replay.sh gdb --args
+set -e
+here=$(dirname -- "$(realpath -- "$0")")
+scratch=$(mktemp -d)
+trap 'rm -rf -- "$scratch"' EXIT
+trap 'exit 130' HUP INT TERM
+"#;
 
 /// A script that runs the target, in `directory`, on the file `input` beside the script.
 pub fn replay_script(target: &Target, directory: &Path) -> Vec<u8> {
-    let mut script = b"#!/bin/sh\n# Runs the target on the input beside this script.\nset -e\n\
-        input=\"$(CDPATH= cd -- \"$(dirname -- \"$0\")\" && pwd)/input\"\n"
-        .to_vec();
+    let mut script = PROLOGUE.as_bytes().to_vec();
     let mut line = |parts: &[&[u8]]| script.extend(parts.concat().into_iter().chain(*b"\n"));
+    match target.fixed_input_file() {
+        Some(file) => line(&[b"input=", &quote(file)]),
+        None => line(&[b"input=\"$scratch\"/", &quote(target.input_name())]),
+    }
+    line(&[b"cat -- \"$here/input\" >", INPUT]);
     line(&[b"cd ", &quote(directory), b" 2>/dev/null || true"]);
-    let users = format!("\"${{{OPTIONS_VARIABLE}:+:${OPTIONS_VARIABLE}}}\"");
-    let options = quote(runtime_options(&[]));
-    line(&[b"export ", OPTIONS_VARIABLE.as_bytes(), b"=", &options, users.as_bytes()]);
-    if let Some(file) = &target.input_file {
-        line(&[b"cp ", INPUT, b" ", &quote(file)]);
-        line(&[b"input=", &quote(file)]);
+    for (name, options) in report_variables(true) {
+        let users = format!("\"${{{name}:+:${name}}}\"");
+        line(&[b"export ", name.as_bytes(), b"=", &quote(options), users.as_bytes()]);
     }
-    // Only now, because `cp` could not use an instrumented library.
-    if let Some(libraries) = &target.library_path {
-        line(&[b"export LD_LIBRARY_PATH=", &quote(libraries)]);
-    }
+    // Only for the target, because `rm` could not use an instrumented library.
+    let libraries = target
+        .library_path
+        .as_ref()
+        .map(|path| [b"LD_LIBRARY_PATH=", &quote(path)[..], b" "].concat());
+    let launch = [&libraries.unwrap_or_default()[..], b"\"$@\" "].concat();
     let mut words = vec![quote(&target.program)];
     for arg in &target.args {
         let parts = around_placeholders(arg).into_iter().map(|part| match part {
@@ -33,8 +44,13 @@ pub fn replay_script(target: &Target, directory: &Path) -> Vec<u8> {
         });
         words.push(parts.collect::<Vec<_>>().join(INPUT));
     }
-    let stdin = if target.reads_stdin() { INPUT } else { b"/dev/null" };
-    line(&[b"exec ", &words.join(&b' '), b" <", stdin]);
+    if target.reads_stdin() {
+        line(&[&launch, &words.join(&b' '), b" <", INPUT]);
+    } else {
+        // A debugger needs the terminal.
+        line(&[b"[ $# -gt 0 ] || exec </dev/null"]);
+        line(&[&launch, &words.join(&b' ')]);
+    }
     script
 }
 

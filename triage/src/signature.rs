@@ -6,6 +6,7 @@ use std::ffi::CString;
 use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) const STACK_OVERFLOW: &str = "stack-overflow";
 const MAX_NAME_CHARS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,14 +22,19 @@ impl Signature {
     pub fn of(report: &Report) -> Self {
         let own: Vec<&Frame> = report.frames.iter().filter(|frame| is_own(frame)).collect();
         let kind = report.kind.clone();
-        if kind == "stack-overflow"
-            && let Some(function) = recursing_function(&own)
+        if kind == STACK_OVERFLOW
+            // The stack runs out anywhere in a cycle of calls, so the cycle goes by its least name.
+            && let Some(function) = recurring(own.iter().flat_map(|frame| &frame.function)).first()
         {
-            return Self { kind, function: Some(function.to_owned()), place: String::new() };
+            return Self { kind, function: Some(function.to_string()), place: String::new() };
         }
         let frame = own.first().copied().or(report.frames.first());
         let function = frame.and_then(|frame| frame.function.clone());
         Self { kind, function, place: frame.map(place).unwrap_or_default() }
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind
     }
 
     /// A name for the bug's folder, such as `heap-buffer-overflow-parse_string-1a2b3c4d`.
@@ -61,10 +67,16 @@ fn place(frame: &Frame) -> String {
     }
 }
 
-/// The stack runs out anywhere in a cycle of calls, so the cycle goes by its least name.
-fn recursing_function<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
-    let names = || frames.iter().filter_map(|frame| frame.function.as_deref());
-    names().filter(|name| names().filter(|other| other == name).count() > 2).min()
+/// How many of the report's frames it takes to reach the target's own code.
+pub fn deciding_frames(report: &Report) -> Option<usize> {
+    report.frames.iter().position(is_own).map(|index| index + 1)
+}
+
+/// The items that come more than twice, in order.
+pub(crate) fn recurring<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.into_iter().collect();
+    items.sort_unstable();
+    items.chunk_by(T::eq).filter(|same| same.len() > 2).map(|same| same[0]).collect()
 }
 
 fn is_own(frame: &Frame) -> bool {
@@ -72,13 +84,21 @@ fn is_own(frame: &Frame) -> bool {
     let function = frame.function.as_deref().unwrap_or_default();
     let starts_with_any = |text: &str, starts: &[&str]| starts.iter().any(|s| text.starts_with(s));
     let is_system = starts_with_any(path, &["/lib/", "/lib64/", "/usr/lib", "/usr/include/"])
-        || path.contains("/include/c++/")
-        || path.contains("sysdeps/")
-        || starts_with_any(function, &["__", "_IO_", "std::", "operator new", "operator delete"]);
-    // The runtime's wrappers are linked into the target, under libc's names and with no source.
+        || ["/include/c++/", "/lib/clang/", "sysdeps/", "compiler-rt/"]
+            .iter()
+            .any(|part| path.contains(part))
+        || starts_with_any(function, &["std::", "operator new", "operator delete"]);
+    // A sanitizer's wrappers are linked into the target, under libc's names and with no source.
     // Debian's debugging symbols for libc name their sources as `./stdlib/abort.c`.
-    let may_be_libc = frame.file.as_ref().is_none_or(|file| !file.starts_with('/'));
-    !(is_system || may_be_libc && is_in_libc(function))
+    let may_be_runtime = frame.file.as_ref().is_none_or(|file| !file.starts_with('/'));
+    let has_runtime_name = || {
+        starts_with_any(function, &["__", "_IO_", "fuzzer::"])
+            || ["asan_", "InterceptorCommon"].iter().any(|part| function.contains(part))
+            || is_in_libc(function)
+    };
+    // As after a jump to a wild address.
+    let is_nowhere = path.is_empty() && function.is_empty();
+    !(is_nowhere || is_system || may_be_runtime && has_runtime_name())
 }
 
 fn is_in_libc(function: &str) -> bool {
@@ -120,6 +140,12 @@ mod tests {
             "parse (/a/app+0x20)",
         ];
         assert_eq!(signature("ABRT", &frames).to_string(), "ABRT in parse at app+0x20");
+    }
+
+    #[test]
+    fn a_reserved_name_with_a_source_of_its_own_is_the_targets() {
+        let frames = ["__asan_memcpy (/a/app+0x10)", "__read_ahead /a/x.c:4:1", "main /a/x.c:9:1"];
+        assert_eq!(signature("SEGV", &frames).to_string(), "SEGV in __read_ahead at x.c:4");
     }
 
     #[test]

@@ -14,6 +14,7 @@ use std::process::Command;
 pub const OPTIONS_VARIABLE: &str = "MEMREZZ_OPTIONS";
 
 const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
+const ASAN_VARIABLE: &str = "ASAN_OPTIONS";
 const PLACEHOLDER: &[u8] = b"@@";
 
 #[derive(Clone, Debug)]
@@ -57,6 +58,11 @@ impl Target {
         self.input_file.as_deref().filter(|_| !self.has_placeholder())
     }
 
+    /// What to call a copy of an input. The user's name is kept: some targets go by its extension.
+    pub(crate) fn input_name(&self) -> &OsStr {
+        self.input_file.as_deref().and_then(Path::file_name).unwrap_or("input".as_ref())
+    }
+
     /// A command that reads `input`, has a process group of its own, dumps no core, and dies with
     /// the thread that starts it.
     pub fn command(&self, input: &Path) -> Command {
@@ -98,6 +104,20 @@ pub fn runtime_options(added: &[&str]) -> String {
     let kept =
         own.split([':', ',']).filter(|pair| !pair.is_empty() && !pair.starts_with("log_path="));
     kept.chain(["handle_abort=1"]).chain(added.iter().copied()).collect::<Vec<_>>().join(":")
+}
+
+/// The variables under which a target reports every crash on stderr, be it built by MemRezz or
+/// with ASan. ASan gets MemRezz's defaults, so that both find fault with the same inputs.
+pub(crate) fn report_variables(symbolizes: bool) -> [(&'static str, String); 2] {
+    let symbolize = if symbolizes { "symbolize=1" } else { "symbolize=0" };
+    let users = std::env::var(ASAN_VARIABLE).unwrap_or_default();
+    let defaults = "detect_leaks=0:allocator_may_return_null=1";
+    let needed = "handle_abort=1:handle_sigill=1:log_path=stderr:color=never";
+    let asan = [defaults, &users, needed, symbolize].into_iter().filter(|part| !part.is_empty());
+    [
+        (OPTIONS_VARIABLE, runtime_options(&[symbolize])),
+        (ASAN_VARIABLE, asan.collect::<Vec<_>>().join(":")),
+    ]
 }
 
 fn find_program(name: &Path) -> Result<PathBuf> {

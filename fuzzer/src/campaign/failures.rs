@@ -3,7 +3,7 @@
 use super::Campaign;
 use super::entry::Origin;
 use crate::client::{Failure, Run};
-use crate::confirmer::{Confirmer, verdict_in_name};
+use crate::confirmer::{Confirmer, Verdict};
 use crate::cost::{Allowance, MILLISECOND};
 use crate::output::{Shelf, field};
 use crate::stats::time_of_day;
@@ -39,13 +39,23 @@ struct KeyState {
     /// Being confirmed, or confirmed.
     is_taken: bool,
     unconfirmed: u32,
+    /// Several bugs may have this key, so only their edges tell them apart.
+    is_vague: bool,
+    edges: SeenEdges,
+}
+
+impl KeyState {
+    fn note(&mut self, verdict: Verdict) {
+        self.is_taken = verdict != Verdict::Unconfirmed;
+        self.unconfirmed += u32::from(verdict == Verdict::Unconfirmed);
+        self.is_vague |= verdict == Verdict::VagueKey;
+    }
 }
 
 pub struct Failures<'a> {
     confirmer: &'a Confirmer,
     keys: HashMap<u64, KeyState>,
     awaited_verdicts: usize,
-    keyless_crashes: SeenEdges,
     slow_runs: SeenEdges,
     ooms: SeenEdges,
     hang_allowance: Allowance,
@@ -60,7 +70,6 @@ impl<'a> Failures<'a> {
             confirmer,
             keys: HashMap::new(),
             awaited_verdicts: 0,
-            keyless_crashes: SeenEdges::default(),
             slow_runs: SeenEdges::default(),
             ooms: SeenEdges::default(),
             hang_allowance: HANG_ALLOWANCE,
@@ -89,10 +98,11 @@ impl Campaign<'_> {
 
     fn handle_crash(&mut self, input: &[u8], origin: Origin, signal: i32, key: u64) -> Result<()> {
         self.totals.crashes += 1;
-        let is_new = if key == 0 {
-            self.failures.keyless_crashes.learn(self.executor.run())
+        let state = self.failures.keys.entry(key).or_default();
+        // A seed cannot wait to learn whether its key is vague: it will not come again.
+        let is_new = if key == 0 || state.is_vague || matches!(origin, Origin::Seed { .. }) {
+            state.edges.learn(self.executor.run())
         } else {
-            let state = self.failures.keys.entry(key).or_default();
             !state.is_taken && state.unconfirmed < MAX_UNCONFIRMED_PER_KEY
         };
         if !is_new {
@@ -119,13 +129,11 @@ impl Campaign<'_> {
         let shares_file = client.target().fixed_input_file().is_some();
         let failures = &mut self.failures;
         while failures.awaited_verdicts > 0
-            && let Some(verdict) =
+            && let Some((key, verdict)) =
                 failures.confirmer.next_verdict(shares_file || self.options.is_repeatable())?
         {
             failures.awaited_verdicts -= 1;
-            let state = failures.keys.entry(verdict.key).or_default();
-            state.is_taken = verdict.is_confirmed;
-            state.unconfirmed += u32::from(!verdict.is_confirmed);
+            failures.keys.entry(key).or_default().note(verdict);
             if shares_file {
                 // The runtime may assume that only it writes the file.
                 client.restart(client.executor())?;
@@ -179,6 +187,9 @@ impl Campaign<'_> {
 
     /// Takes up the saved failures of an earlier campaign, and confirms those that it did not.
     pub(super) fn resume_failures(&mut self) -> Result<()> {
+        if self.options.resumes() && self.events.instance == 0 {
+            self.failures.confirmer.resume_minimizing();
+        }
         for (_, name) in self.folder.files(Shelf::Hangs) {
             let is_oom = name.rsplit(',').next() == Some(OUT_OF_MEMORY);
             self.failures.saved_ooms += u64::from(is_oom);
@@ -188,10 +199,8 @@ impl Campaign<'_> {
             self.failures.saved_crashes += 1;
             let key =
                 field(&name, "key").and_then(|key| u64::from_str_radix(key, 16).ok()).unwrap_or(0);
-            let state = self.failures.keys.entry(key).or_default();
-            match verdict_in_name(&name) {
-                Some(true) => state.is_taken = true,
-                Some(false) => state.unconfirmed += 1,
+            match Verdict::in_name(&name) {
+                Some(verdict) => self.failures.keys.entry(key).or_default().note(verdict),
                 None => self.submit_crash(key, &name)?,
             }
         }

@@ -1,13 +1,46 @@
 //! Commands that run a target on stored inputs.
 
-use anyhow::Result;
+mod cover;
+mod distill;
+mod finder;
+mod minimize;
+mod parallel;
+mod replay;
+mod setup;
+mod terminal;
+mod triage;
+
+use crate::{FOUND_BUG, stop};
+use anyhow::{Result, anyhow};
+use memrezz_triage::printable;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run files or folders of inputs; the status is 1 if any crashes or hangs
+    Replay(replay::Args),
+    /// Group any fuzzer's crashes into one folder for each bug; the status is 1 if there is any
+    Triage(triage::Args),
+    /// Shrink an input, keeping its bug
+    Minimize(minimize::Args),
+    /// Shrink a corpus, keeping what a strategy sees; the status is 1 if any input fails
+    Distill(distill::Args),
+}
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
-        match self {}
+        stop::request_on_signals()?;
+        let result = match self {
+            Self::Replay(args) => replay::run(&args),
+            Self::Triage(args) => triage::run(&args),
+            Self::Minimize(args) => minimize::run(&args),
+            Self::Distill(args) => distill::run(&args),
+        };
+        // Errors quote the names of files and what the target printed.
+        result.map_err(|error| anyhow!(printable(&format!("{error:#}"))))
     }
+}
+
+fn status(has_failures: bool) -> ExitCode {
+    if has_failures { ExitCode::from(FOUND_BUG) } else { ExitCode::SUCCESS }
 }

@@ -1,0 +1,91 @@
+//! `memrezz minimize`: a smaller input with the same bug.
+
+use super::finder;
+use super::setup::{Setup, TargetArgs};
+use super::terminal::{counted, say, shown, spinner, warn};
+use crate::stop;
+use anyhow::{Context, Result, ensure};
+use memrezz_triage::{Classifier, Minimizer, Stopped};
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
+
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An input that crashes
+    #[arg(short = 'i', value_name = "INPUT")]
+    input: PathBuf,
+    /// The file to create
+    #[arg(short = 'o', value_name = "FILE")]
+    output: PathBuf,
+    /// Settle for the best input so far after this many seconds
+    #[arg(short = 'V', value_name = "SECONDS", default_value_t = 300)]
+    seconds: u64,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let (from, to) = (shown(&args.input), shown(&args.output));
+    ensure!(!args.input.is_dir(), "{from} is a folder; name one input, or use `memrezz triage`");
+    let input = finder::read(&args.input)?;
+    let setup = Setup::for_any_build(&args.target, std::slice::from_ref(&args.input))?;
+    ensure!(
+        args.output.symlink_metadata().is_err() || is_empty_file(&args.output),
+        "{to} exists; remove it, or choose another name with -o"
+    );
+    let cannot_write = || format!("cannot write {to}; choose another place with -o");
+    // Made first, so that the search is not wasted on a place that cannot be written.
+    let mut draft = draft_for(&args.output).with_context(cannot_write)?;
+
+    let (bar, started) = (spinner(), Instant::now());
+    let show = |len| bar.set_message(format!("minimising: {len} of {} bytes left", input.len()));
+    show(input.len());
+    bar.enable_steady_tick(SPINNER_INTERVAL);
+    let minimizer = Minimizer {
+        runner: setup.runner(),
+        classifier: &Classifier::default(),
+        jobs: setup.jobs,
+        is_out_of_time: &|| started.elapsed().as_secs() >= args.seconds,
+        on_progress: &show,
+    };
+    let minimized = minimizer.minimize(&input)?;
+    bar.finish_and_clear();
+    let minimized = minimized
+        .with_context(|| format!("{from} does not crash the target; {}", setup.advice()))?;
+
+    draft.write_all(&minimized.input).with_context(cannot_write)?;
+    let is_reserved = is_empty_file(&args.output);
+    let saved = if is_reserved {
+        draft.persist(&args.output)
+    } else {
+        draft.persist_noclobber(&args.output)
+    };
+    saved.with_context(cannot_write)?;
+    let (size, before) = (counted(minimized.input.len(), "byte"), input.len());
+    say(&format!("{to}: {size}, from {before}; {}", minimized.signature));
+    ensure!(!stop::is_interrupted(), Stopped);
+    if !minimized.is_complete {
+        warn("the time ran out; minimise the result again, or raise -V");
+    } else if minimized.input.is_empty() {
+        warn("the target crashes even on an empty input; check its arguments");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// As `mktemp` leaves one. Nothing is lost when it is replaced.
+fn is_empty_file(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
+}
+
+fn draft_for(output: &Path) -> std::io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".memrezz-").permissions(Permissions::from_mode(0o666));
+    builder.tempfile_in(output.with_file_name("."))
+}
