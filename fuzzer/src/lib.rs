@@ -17,7 +17,7 @@ mod display;
 mod events;
 mod executor;
 pub mod history;
-pub mod inputs;
+mod inputs;
 pub mod loaded;
 mod logging;
 mod minimizing;
@@ -29,7 +29,7 @@ mod schedule;
 mod session;
 mod site_table;
 mod stats;
-mod stop;
+pub mod stop;
 pub mod throughput;
 pub mod tools;
 

@@ -27,6 +27,8 @@ pub struct Target {
     pub input_file: Option<PathBuf>,
     /// Its `LD_LIBRARY_PATH`.
     pub library_path: Option<OsString>,
+    /// Added to its environment.
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 impl Target {
@@ -42,7 +44,7 @@ impl Target {
         let inherited = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty());
         let folders: Vec<_> = own_libraries.into_iter().chain(inherited).collect();
         let library_path = (!folders.is_empty()).then(|| folders.join(OsStr::new(":")));
-        Ok(Self { program, args, input_file: None, library_path })
+        Ok(Self { program, args, input_file: None, library_path, variables: Vec::new() })
     }
 
     pub fn has_placeholder(&self) -> bool {
@@ -72,6 +74,7 @@ impl Target {
             command.arg(OsString::from_vec(filled));
         }
         command.envs(self.library_path.iter().map(|path| (LIBRARY_VARIABLE, path)));
+        command.envs(self.variables.iter().cloned());
         command.process_group(0);
         let confine = || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;

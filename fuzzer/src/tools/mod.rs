@@ -2,12 +2,12 @@
 
 mod cover;
 mod distill;
-mod finder;
+pub mod finder;
 mod minimize;
-mod parallel;
+pub mod parallel;
 mod replay;
-mod setup;
-mod terminal;
+pub mod setup;
+pub mod terminal;
 mod triage;
 
 use crate::{FOUND_BUG, stop};

@@ -1,0 +1,126 @@
+//! The HTML page. The template escapes every value; only the style and the charts go in as they are.
+
+use super::{charts, closest, source};
+use crate::bug::{Bug, file_name};
+use crate::campaign::Campaign;
+use crate::status::{INSTANCE_COLUMNS, instance_row, overview};
+use crate::text::{counted, grouped};
+use anyhow::Result;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use memrezz_fuzzer::approaches::Approach;
+use memrezz_triage::printable;
+use std::fs::{self, File};
+use std::io::Read;
+
+const STYLE: &str = include_str!("style.css");
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+const CONTEXT_LINES: u32 = 4;
+const SHOWN_INPUT_BYTES: u64 = 512;
+
+pub fn render(campaign: &Campaign) -> Result<Markup> {
+    let target = campaign.instances.first().map(|instance| instance.target.as_str());
+    let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
+    let (charts, sites) = (charts::draw(&campaign.instances)?, closest::sites(&campaign.instances));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                h1 { (title) }
+                @if let Some(target) = target {
+                    p.faint { code { (target) } }
+                    dl { @for (label, value) in overview(campaign) { div { dt { (label) } dd { (value) } } } }
+                }
+                h2 { (counted(campaign.bugs.len(), "bug")) }
+                @for bug in &campaign.bugs { (bug_section(bug)) }
+                @if !charts.is_empty() {
+                    h2 { "Progress" }
+                    div.charts { @for chart in charts { (chart) } }
+                }
+                @if !sites.is_empty() { (closest_section(&sites)) }
+                @if target.is_some() { (instances_section(campaign)) }
+            }
+        }
+    };
+    Ok(PreEscaped(printable(&page.into_string())))
+}
+
+fn bug_section(bug: &Bug) -> Markup {
+    let report = fs::read(bug.folder.join("report.txt")).unwrap_or_default();
+    let mut input = Vec::new();
+    let has_input = File::open(bug.folder.join("input"))
+        .and_then(|file| file.take(SHOWN_INPUT_BYTES).read_to_end(&mut input))
+        .is_ok();
+    html! {
+        article id=(bug.id) {
+            h3 { (bug.summary) }
+            p {
+                @if let Some(access) = &bug.access { "It is " (access) ". " }
+                "To replay it: " code { (bug.folder.join("replay.sh").display()) }
+            }
+            @if let Some((file, line)) = bug.culprit().and_then(|frame| frame.place()) {
+                p.faint { code { (file) ":" (line) } }
+                pre.source {
+                    @for (number, text) in source::excerpt(file, line, CONTEXT_LINES) {
+                        span.culprit[number == line] { i { (number) } (text) "\n" }
+                    }
+                }
+            }
+            details { summary { "Report" } pre { (String::from_utf8_lossy(&report)) } }
+            @if has_input {
+                details {
+                    summary { "Input, " (counted(bug.input_bytes as usize, "byte")) }
+                    pre.input { (input.escape_ascii()) @if bug.input_bytes > SHOWN_INPUT_BYTES { "…" } }
+                }
+            }
+        }
+    }
+}
+
+fn closest_section(sites: &[Approach]) -> Markup {
+    html! {
+        h2 { "Closest to overflowing" }
+        p.faint {
+            "The bytes that were left between an access and the end of its object, in the first "
+            "input to reach it and at the closest. Sites that inputs have moved come first. "
+            "Correct code reaches 0 too: these are bounds to review, not bugs."
+        }
+        table {
+            tr {
+                th.number { "at first" } th.number { "closest" } th { "access" }
+                th { "place" } th { "source" } th { "input" }
+            }
+            @for site in sites {
+                tr {
+                    td.number { (grouped(site.gap.bytes_left_at_first)) }
+                    td.number { b { (grouped(site.gap.bytes_left)) } }
+                    td { @if site.gap.is_store { "store" } @else { "load" } }
+                    td title=(site.file) {
+                        code { (site.function) } " "
+                        span.faint { (file_name(&site.file)) @if site.line > 0 { ":" (site.line) } }
+                    }
+                    td { @for (_, text) in source::excerpt(&site.file, site.line, 0) { code { (text.trim()) } } }
+                    td.faint title=(site.input) { (site.input.split(',').next().unwrap_or_default()) }
+                }
+            }
+        }
+    }
+}
+
+fn instances_section(campaign: &Campaign) -> Markup {
+    html! {
+        h2 { "Instances" }
+        table {
+            tr { @for column in INSTANCE_COLUMNS { th { (column) } } }
+            @for instance in &campaign.instances {
+                tr { @for cell in instance_row(instance) { td { (cell) } } }
+            }
+        }
+    }
+}

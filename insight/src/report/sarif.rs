@@ -1,0 +1,148 @@
+//! Bugs as SARIF 2.1.0, with what GitHub's code scanning asks for.
+
+use crate::bug::{Bug, Frame};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+const ROOT_ID: &str = "%SRCROOT%";
+const ESCAPED_IN_URIS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+/// `root` is canonical.
+pub fn log(bugs: &[Bug], root: &Path) -> Value {
+    let kinds: BTreeSet<&str> = bugs.iter().map(|bug| bug.kind.as_str()).collect();
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": "MemRezz",
+                "semanticVersion": env!("CARGO_PKG_VERSION"),
+                "rules": kinds.into_iter().map(rule).collect::<Vec<_>>(),
+            }},
+            "originalUriBaseIds": {ROOT_ID: {"uri": format!("file://{}", uri(&root.join("")))}},
+            "results": bugs.iter().map(|bug| result(bug, root)).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+/// What went wrong, its number in the CWE, and whether it is an access to the wrong memory.
+fn meaning(kind: &str) -> (&'static str, Option<u32>, bool) {
+    match kind {
+        "heap-buffer-overflow" => ("An access outside a heap object", Some(122), true),
+        "stack-buffer-overflow" => ("An access outside a stack object", Some(121), true),
+        _ if kind.contains("buffer-") => ("An access outside an object", Some(119), true),
+        "heap-use-after-free" => ("An access to freed memory", Some(416), true),
+        _ if kind.contains("use-after-") => ("An access to an object out of use", Some(825), true),
+        "double-free" => ("A second free of one object", Some(415), true),
+        "bad-free" => ("A free of what was not allocated", Some(590), true),
+        "negative-size-param" => ("A negative size for a library call", Some(805), true),
+        "stack-overflow" => ("An exhausted stack", Some(674), false),
+        "SEGV" | "BUS" => ("An access to an invalid address", None, false),
+        "ABRT" => ("An abort, as from a failed assertion", Some(617), false),
+        _ => ("An error that ends the program", None, false),
+    }
+}
+
+fn rule(kind: &str) -> Value {
+    let (description, weakness, is_memory_error) = meaning(kind);
+    let weakness = weakness.map(|number| format!("external/cwe/cwe-{number}"));
+    let tags: Vec<_> = ["security".to_owned()].into_iter().chain(weakness).collect();
+    json!({
+        "id": kind,
+        "shortDescription": {"text": description},
+        "fullDescription": {"text": format!("{description}, found by fuzzing and confirmed in a new process.")},
+        "help": {"text": "Run replay.sh in the bug's folder to see the full report."},
+        "defaultConfiguration": {"level": "error"},
+        "properties": {
+            "tags": tags,
+            "precision": "very-high",
+            "security-severity": if is_memory_error { "8.0" } else { "5.0" },
+        },
+    })
+}
+
+fn result(bug: &Bug, root: &Path) -> Value {
+    let access = bug.access.as_ref().map_or(String::new(), |access| format!(", {access}"));
+    let mut result = json!({
+        "ruleId": bug.kind,
+        "level": "error",
+        "message": message(&format!("{}{access}. Its folder is bugs/{}.", bug.summary, bug.id)),
+        "locations": [main_location(bug, root)],
+        "partialFingerprints": {"memrezzBug/v1": bug.id},
+    });
+    if !bug.frames.is_empty() {
+        let frames = bug.frames.iter().map(|frame| {
+            let mut entry = json!({"location": location(frame, root)});
+            if let Some(module) = &frame.module {
+                entry["module"] = json!(module);
+            }
+            entry
+        });
+        result["stacks"] = json!([{"frames": frames.collect::<Vec<_>>()}]);
+    }
+    // GitHub shows code flows, from the outermost call inwards, and not stacks.
+    let own = bug.frames.iter().rev().filter(|frame| is_within(frame, root));
+    let steps: Vec<_> = own.map(|frame| json!({"location": location(frame, root)})).collect();
+    if !steps.is_empty() {
+        result["codeFlows"] = json!([{"threadFlows": [{"locations": steps}]}]);
+    }
+    result
+}
+
+/// An alert is shown on a line of the repository, and is refused without any file. So a bug in a
+/// dependency goes to the call that led there, and one without lines to its report.
+fn main_location(bug: &Bug, root: &Path) -> Value {
+    let within = bug.culprit().into_iter().chain(&bug.frames).find(|frame| is_within(frame, root));
+    match within.or(bug.culprit()) {
+        Some(frame) => location(frame, root),
+        None => json!({"physicalLocation": {
+            "artifactLocation": artifact(&bug.folder.join("report.txt"), root),
+            "region": {"startLine": 1},
+        }}),
+    }
+}
+
+fn location(frame: &Frame, root: &Path) -> Value {
+    let function = frame.function.as_deref().unwrap_or("unknown function");
+    let mut location = json!({"message": message(function)});
+    if let Some((file, line)) = frame.place() {
+        location["physicalLocation"] = json!({
+            "artifactLocation": artifact(Path::new(file), root),
+            "region": {"startLine": line, "startColumn": frame.column.unwrap_or(1).max(1)},
+        });
+    }
+    location
+}
+
+fn artifact(file: &Path, root: &Path) -> Value {
+    let file = resolved(file, root);
+    match file.strip_prefix(root) {
+        Ok(relative) => json!({"uri": uri(relative), "uriBaseId": ROOT_ID}),
+        Err(_) if file.is_absolute() => json!({"uri": format!("file://{}", uri(&file))}),
+        Err(_) => json!({"uri": uri(&file)}),
+    }
+}
+
+fn is_within(frame: &Frame, root: &Path) -> bool {
+    frame.place().is_some_and(|(file, _)| resolved(Path::new(file), root).starts_with(root))
+}
+
+/// Compilers record paths such as `build/../src/a.c`, or relative ones when told to map a prefix.
+fn resolved(file: &Path, root: &Path) -> PathBuf {
+    root.join(file)
+        .canonicalize()
+        .or_else(|_| file.canonicalize())
+        .unwrap_or_else(|_| file.to_owned())
+}
+
+fn uri(path: &Path) -> String {
+    percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED_IN_URIS).to_string()
+}
+
+/// In a message, brackets would make a link.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")})
+}

@@ -1,0 +1,114 @@
+//! `memrezz status`.
+
+use crate::campaign::{Campaign, Instance};
+use crate::text::{clock, counted, grouped, one_line, say};
+use anyhow::Result;
+use serde_json::json;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+const JSON_VERSION: u32 = 1;
+
+pub const INSTANCE_COLUMNS: [&str; 9] =
+    ["instance", "state", "executor", "strategy", "time", "runs/s", "edges", "corpus", "stable"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The campaign's output folder
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let campaign = Campaign::read(&args.output)?;
+    say(&if args.json { to_json(&campaign) } else { to_text(&campaign) });
+    Ok(())
+}
+
+fn to_json(campaign: &Campaign) -> String {
+    let bugs = campaign.bugs.iter().map(|bug| json!({"id": bug.id, "summary": bug.summary}));
+    let status = json!({
+        "version": JSON_VERSION,
+        "running": campaign.running(),
+        "total": campaign.total(),
+        "instances": campaign.instances,
+        "bugs": bugs.collect::<Vec<_>>(),
+    });
+    format!("{status:#}")
+}
+
+fn to_text(campaign: &Campaign) -> String {
+    let mut lines = Vec::new();
+    if let Some(first) = campaign.instances.first() {
+        let rows = [("target", first.target.clone())].into_iter().chain(overview(campaign));
+        lines.extend(rows.map(|(label, value)| format!("{label:<10}{value}")));
+        lines.push(String::new());
+        lines.extend(instance_table(campaign));
+        lines.push(String::new());
+    }
+    lines.push(counted(campaign.bugs.len(), "bug"));
+    for bug in &campaign.bugs {
+        lines.push(format!("  {}", bug.summary));
+        lines.push(format!("    {}", bug.folder.join("report.txt").display()));
+    }
+    lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// The figures of all instances together, each with its label.
+pub fn overview(campaign: &Campaign) -> [(&'static str, String); 6] {
+    let (total, instances) = (campaign.total(), counted(campaign.instances.len(), "instance"));
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+    let state = match (campaign.running(), total.last_find) {
+        (0, _) => format!("stopped after {}", clock(total.seconds)),
+        (running, last_find) => {
+            let finds = match last_find {
+                0 => "no find yet".to_owned(),
+                _ => format!("last find {} ago", clock(now.saturating_sub(last_find))),
+            };
+            format!("running for {}, {running} of {instances}, {finds}", clock(total.seconds))
+        }
+    };
+    let [edge, store, load] = [total.edge_finds, total.store_finds, total.load_finds].map(grouped);
+    let [crashes, hangs] = [total.crashes, total.hangs].map(grouped);
+    [
+        ("state", state),
+        ("runs", format!("{} at {}/s", grouped(total.runs), grouped(total.runs_per_second))),
+        ("edges", format!("{} of {}", grouped(total.edges), grouped(total.total_edges))),
+        ("corpus", counted(total.corpus as usize, "input")),
+        ("finds", format!("{edge} edge, {store} store, {load} load")),
+        ("saved", format!("{crashes} crashing, {hangs} hanging")),
+    ]
+}
+
+/// One cell for each of [`INSTANCE_COLUMNS`].
+pub fn instance_row(instance: &Instance) -> [String; 9] {
+    let figures = &instance.figures;
+    [
+        instance.name.clone(),
+        if instance.is_running { "running" } else { "stopped" }.to_owned(),
+        instance.executor.clone(),
+        instance.strategy.clone(),
+        clock(figures.seconds),
+        grouped(figures.runs_per_second),
+        grouped(figures.edges),
+        grouped(figures.corpus),
+        instance.stability.clone(),
+    ]
+}
+
+fn instance_table(campaign: &Campaign) -> Vec<String> {
+    let header = INSTANCE_COLUMNS.map(String::from);
+    let rows: Vec<_> =
+        [header].into_iter().chain(campaign.instances.iter().map(instance_row)).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let line = |row: &[String; 9]| {
+        let cells =
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

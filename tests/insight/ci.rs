@@ -1,0 +1,52 @@
+//! The manual's scripts, and SARIF.
+
+use crate::project::{CAMPAIGN, Project, assert_has};
+use crate::support;
+use serde_json::json;
+
+fn documented_script(name: &str) -> String {
+    let manual = std::fs::read_to_string(support::source("docs/ci.md")).unwrap();
+    let mut blocks = manual.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    blocks.find(|block| block.contains(&format!("\n# {name}"))).unwrap().to_owned()
+}
+
+#[test]
+fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
+    let project = Project::new();
+    for name in ["build.sh", "fuzz.sh"] {
+        project.write(name, &documented_script(name));
+    }
+    project.expect(1, "chmod +x build.sh; sh fuzz.sh 120");
+    assert_has(&project.read("findings/report.html"), &["heap-buffer-overflow in parse"]);
+
+    let log = project.json("findings/bugs.sarif");
+    let (run, result) = (&log["runs"][0], &log["runs"][0]["results"][0]);
+    assert_eq!(log["version"], "2.1.0");
+    assert_eq!(result["ruleId"], "heap-buffer-overflow");
+    assert_eq!(run["tool"]["driver"]["rules"][0]["id"], result["ruleId"]);
+    let place = &result["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"], json!({"uri": "parser.c", "uriBaseId": "%SRCROOT%"}));
+    assert_eq!(place["region"]["startLine"], project.line_of("// overflows"));
+    let caller = &result["stacks"][0]["frames"][1]["location"];
+    assert_eq!(caller["physicalLocation"]["artifactLocation"]["uri"], "harness.c");
+    let id = result["partialFingerprints"]["memrezzBug/v1"].as_str().unwrap();
+    assert!(project.path("findings/bugs").join(id).is_dir());
+}
+
+#[test]
+fn a_bug_outside_the_source_root_is_placed_at_the_call_that_led_there() {
+    let project = Project::new();
+    project.expect(0, "mkdir own; mv main.c 'own/my [main].c'");
+    project.expect(1, &CAMPAIGN.replace("main.c", "own/*.c"));
+    project.expect(0, "memrezz report out --sarif bugs.sarif --source-root own");
+    assert!(!project.path("out/report.html").exists());
+    let result = &project.json("bugs.sarif")["runs"][0]["results"][0];
+    let uri = |location: &serde_json::Value| {
+        location["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap().to_owned()
+    };
+    assert_eq!(uri(&result["locations"][0]), "my%20%5Bmain%5D.c");
+    assert!(uri(&result["stacks"][0]["frames"][0]["location"]).starts_with("file:///"));
+
+    project.expect(0, "rm -r out/bugs; memrezz report out --sarif none.sarif");
+    assert_eq!(project.json("none.sarif")["runs"][0]["results"], json!([]));
+}
