@@ -71,6 +71,8 @@ fn two_uncaught_exceptions_are_two_bugs() {
     work.fuzz("-o out -x words -s 1 -E 2000 -- ./target").expect(1, "2 bugs");
     let bugs = work.names("out/bugs");
     assert!(bugs[0].starts_with("ABRT-first-") && bugs[1].starts_with("ABRT-other-"), "{bugs:?}");
+    let report = work.read(&format!("out/bugs/{}/report.txt", bugs[1]));
+    assert!(report.starts_with(b"==") && report.ends_with(b">   what():  other\n"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 /// A candidate that takes this many times as long as the input has probably begun to loop.
 const SLOWDOWN: u32 = 10;
-const LEAST_TIMEOUT: Duration = Duration::from_millis(250);
+const LEAST_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Minimizer<'a> {
     pub runner: Runner<'a>,

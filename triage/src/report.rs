@@ -3,6 +3,9 @@
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
+const LAST_LINES: usize = 3;
+const MAX_LINE_CHARS: usize = 500;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Report {
     /// Such as `heap-buffer-overflow` or `SEGV`.
@@ -10,7 +13,7 @@ pub struct Report {
     pub access: Option<Access>,
     /// The stack of the error itself, innermost first.
     pub frames: Vec<Frame>,
-    /// The report as printed.
+    /// The report as printed, and after an abort, what the target said before it.
     #[serde(skip)]
     pub text: String,
 }
@@ -45,11 +48,15 @@ impl Report {
         let is_leak = description.starts_with("detected memory leaks");
         let kind = if is_leak { "memory-leak" } else { words.split([' ', ':']).next()? };
         let text = std::iter::once(&lines[first][start..]).chain(rest.iter().copied());
+        let mut text: String = text.flat_map(|line| [line, "\n"]).collect();
+        if kind == "ABRT" {
+            text += &last_words(&lines[..first]);
+        }
         Some(Self {
             kind: kind.to_owned(),
             access: rest.iter().find_map(|line| Access::parse(line)),
             frames: stack.map_while(|frame| frame).collect(),
-            text: text.flat_map(|line| [line, "\n"]).collect(),
+            text,
         })
     }
 
@@ -59,6 +66,21 @@ impl Report {
         let text = format!("The target was ended by {name} and printed no report.\n");
         let kind = name.trim_start_matches("SIG").to_owned();
         Self { kind, access: None, frames: Vec::new(), text }
+    }
+}
+
+/// A failed assertion or an uncaught exception explains itself only there. They go after the
+/// report, whose first line other tools expect to be the headline.
+fn last_words(before_report: &[&str]) -> String {
+    let is_rule = |line: &str| line.ends_with(":DEADLYSIGNAL") || line.bytes().all(|c| c == b'=');
+    let lines: Vec<_> = before_report.iter().filter(|line| !is_rule(line)).collect();
+    let quote = |line: &&&str| format!("> {line:.MAX_LINE_CHARS$}\n");
+    let quoted: String =
+        lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(quote).collect();
+    if quoted.is_empty() {
+        quoted
+    } else {
+        format!("\nBefore it aborted, the target printed:\n{quoted}")
     }
 }
 
