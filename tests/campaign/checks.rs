@@ -36,6 +36,16 @@ fn a_libtool_wrapper_is_fuzzed_and_replayed_with_the_builds_own_library() {
     assert_quiet(campaign.expect(1, "heap-buffer-overflow in store_letter at library.c:"));
     let script = work.path("out/bugs").join(&work.names("out/bugs")[0]).join("replay.sh");
     finish(work.command(script, "").current_dir("/")).expect(1, "library.c:11");
+
+    // Where a run path wins over LD_LIBRARY_PATH, the wrapper links its program on first use.
+    let relink = r#"
+        sed -e 's/^fast_install=.*/fast_install=yes/' -e 's/^\(shlibpath_overrides_runpath\)=.*/\1=no/' \
+            "$(command -v libtool)" > relinking
+        bash relinking --tag=CC --mode=link "$CC" main.lo libz.la -o late"#;
+    shell(&work, relink).expect(0, "");
+    assert!(!work.path(".libs/lt-late").exists());
+    work.memrezz("replay seeds -- ./late @@").expect(1, "1 passed, 1 failed");
+    assert!(work.path(".libs/lt-late").exists());
 }
 
 #[test]

@@ -28,6 +28,18 @@ fn the_page_has_the_bug_the_curves_and_the_closest_site() {
 }
 
 #[test]
+fn a_resume_continues_the_curves() {
+    let project = Project::new();
+    project.expect(1, CAMPAIGN);
+    let before = project.read("out/default/history.jsonl");
+    project.expect(1, "memrezz-fuzz -i - -o out -E 3000 -- ./target @@");
+    let after = project.read("out/default/history.jsonl");
+    let edges = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["edges"].as_u64();
+    assert!(after.len() > before.len() && after.starts_with(&before));
+    assert!(after.lines().map(edges).is_sorted(), "{after}");
+}
+
+#[test]
 fn a_site_is_traced_to_its_line_however_the_target_is_linked() {
     let project = Project::new();
     project.expect(0, "mkdir seeds; printf '\\001' > seeds/near; printf '\\074' > seeds/nearer");

@@ -38,9 +38,10 @@ pub fn unwrap(path: &Path) -> Result<Option<Wrapped>> {
         return Ok(None);
     };
     if relinked.is_some() {
-        // Such a script links its program when that is out of date. This option then ends it
-        // before the program runs. A failure shows below.
-        let _ = Command::new(path).arg("--lt-dump-script").output();
+        // Such a script links its program when that is out of date. With the variables of
+        // `libtool --mode=execute` it does only that. A failure shows below.
+        let variables = [("libtool_execute_magic", "%%%MAGIC variable%%%"), ("ECHO", "echo")];
+        let _ = Command::new(path).envs(variables).env("file", path).output();
     }
     let folder = path.canonicalize()?.with_file_name(OsStr::from_bytes(folder));
     let program = folder.join(OsStr::from_bytes(name));

@@ -34,6 +34,7 @@ pub struct Reports {
     turns_in_cycle: usize,
     finds_before_cycle: u64,
     has_warned: bool,
+    has_taken_turn: bool,
     next_sample: Instant,
     approaches: Tracker,
 }
@@ -53,6 +54,7 @@ impl Reports {
             turns_in_cycle: 0,
             finds_before_cycle: 0,
             has_warned: false,
+            has_taken_turn: false,
             next_sample: started,
             approaches: Tracker::new(SiteTable::read(client)),
         }
@@ -82,6 +84,7 @@ impl Campaign<'_> {
     pub(super) fn count_turn(&mut self, id: CorpusId) {
         let (reports, totals) = (&mut self.reports, &mut self.totals);
         reports.current_entry = self.entries[id.0].number;
+        reports.has_taken_turn = true;
         reports.turns_in_cycle += 1;
         if reports.turns_in_cycle >= self.schedule.edges.len() {
             let was_barren = totals.found == reports.finds_before_cycle;
@@ -125,7 +128,9 @@ impl Campaign<'_> {
             self.folder.plot(&stats)?;
             self.save_approaches()?;
         }
-        if samples {
+        // Until a resume has run its queue, the edges would seem to have been lost.
+        let is_catching_up = self.options.resumes() && !self.reports.has_taken_turn;
+        if samples && !is_catching_up {
             history::append(self.folder.root(), &Sample::of(&stats))?;
             self.reports.next_sample =
                 Instant::now() + history::interval(stats.totals.milliseconds);
