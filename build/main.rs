@@ -1,10 +1,11 @@
-//! Builds the pass and the runtime, which `memrezz-cc` carries inside it.
+//! Builds the pass, the runtime and the plugin for AFL++, which the commands carry inside them.
 //!
-//! Both need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
+//! They need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
 //! So this script runs Cargo again.
 
 mod llvm;
 mod pass;
+mod plugin;
 mod runtime;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +14,16 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCES: [&str; 6] = ["abi", "build", "instrument", "rt", "static-filter", "Cargo.toml"];
+const SOURCES: &[&str] = &[
+    "abi",
+    "afl-plugin",
+    "build",
+    "fuzzer-feedback",
+    "instrument",
+    "rt",
+    "static-filter",
+    "Cargo.toml",
+];
 const FILES: [&str; 4] = ["pass.so", "runtime.o", "harness.o", "exports.txt"];
 
 fn main() -> Result<()> {
@@ -26,6 +36,7 @@ fn main() -> Result<()> {
     let work = profile.with_file_name(format!("embedded-llvm{}", llvm.major));
     pass::build(&llvm, &work, &out.join("pass.so"))?;
     runtime::build(&llvm, &work, &out)?;
+    plugin::build(&work, &out)?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
     for name in FILES {
@@ -60,6 +71,16 @@ fn static_library(
     work: &Path,
     configure: impl FnOnce(&mut Command) -> &mut Command,
 ) -> Result<PathBuf> {
+    Ok(library(package, "staticlib", work, configure)?.with_extension("a"))
+}
+
+/// Returns the library's path, without its extension.
+fn library(
+    package: &str,
+    crate_type: &str,
+    work: &Path,
+    configure: impl FnOnce(&mut Command) -> &mut Command,
+) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").context("run this through Cargo")?);
     cargo
         .args([
@@ -69,7 +90,7 @@ fn static_library(
             "--profile",
             "embedded",
             "--crate-type",
-            "staticlib",
+            crate_type,
             "--target-dir",
         ])
         .arg(work);
@@ -78,5 +99,5 @@ fn static_library(
         cargo.env_remove(name);
     }
     run(configure(cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-frame-pointers=yes")))?;
-    Ok(work.join("embedded").join(format!("lib{}.a", package.replace('-', "_"))))
+    Ok(work.join("embedded").join(format!("lib{}", package.replace('-', "_"))))
 }

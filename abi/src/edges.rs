@@ -37,6 +37,16 @@ impl Scanner {
             drain_portable(counters, seen)
         }
     }
+
+    /// As [`Self::drain`], but leaves the counters for AFL++ to read.
+    pub fn has_news(self, counters: &[u8], seen: &[u8]) -> bool {
+        if self.avx2 {
+            // SAFETY: as for `drain`.
+            unsafe { has_news_avx2(counters, seen) }
+        } else {
+            counters.iter().zip(seen).any(|(&count, seen)| count != 0 && bucket(count) & !seen != 0)
+        }
+    }
 }
 
 fn drain_portable(counters: &mut [u8], seen: &[u8]) -> bool {
@@ -52,29 +62,47 @@ fn drain_portable(counters: &mut [u8], seen: &[u8]) -> bool {
 
 #[target_feature(enable = "avx2")]
 fn drain_avx2(counters: &mut [u8], seen: &[u8]) -> bool {
+    let mut news = _mm256_setzero_si256();
+    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut();
+    for (block, seen) in blocks.zip(seen.as_chunks::<BLOCK>().0) {
+        if add_news(&mut news, block, seen) {
+            *block = [0; BLOCK];
+        }
+    }
+    _mm256_testz_si256(news, news) == 0
+}
+
+#[target_feature(enable = "avx2")]
+fn has_news_avx2(counters: &[u8], seen: &[u8]) -> bool {
+    let mut news = _mm256_setzero_si256();
+    for (block, seen) in counters.as_chunks::<BLOCK>().0.iter().zip(seen.as_chunks::<BLOCK>().0) {
+        add_news(&mut news, block, seen);
+    }
+    _mm256_testz_si256(news, news) == 0
+}
+
+/// Adds the buckets that `seen` lacks to `news`. Returns whether the block has any count.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_news(news: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -> bool {
     // SAFETY: both types are plain bytes of the same size.
     let vectors = |block| unsafe { core::mem::transmute::<[u8; BLOCK], [__m256i; 4]>(block) };
     // SAFETY: likewise.
     let table = |half| unsafe { core::mem::transmute::<[[u8; 16]; 2], __m256i>([half; 2]) };
+    let [a, b, c, d] = vectors(*block);
+    let any = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
+    if _mm256_testz_si256(any, any) != 0 {
+        return false;
+    }
     let (by_low, by_high) = (table(BUCKET_BY_LOW_NIBBLE), table(BUCKET_BY_HIGH_NIBBLE));
     let nibble = _mm256_set1_epi8(0xF);
-    let mut news = _mm256_setzero_si256();
-    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut();
-    for (block, seen) in blocks.zip(seen.as_chunks::<BLOCK>().0) {
-        let [a, b, c, d] = vectors(*block);
-        let any = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
-        if _mm256_testz_si256(any, any) != 0 {
-            continue;
-        }
-        for (counts, seen) in [a, b, c, d].into_iter().zip(vectors(*seen)) {
-            let low = _mm256_shuffle_epi8(by_low, _mm256_and_si256(counts, nibble));
-            let high = _mm256_and_si256(_mm256_srli_epi16::<4>(counts), nibble);
-            let buckets = _mm256_max_epu8(low, _mm256_shuffle_epi8(by_high, high));
-            news = _mm256_or_si256(news, _mm256_andnot_si256(seen, buckets));
-        }
-        *block = [0; BLOCK];
+    for (counts, seen) in [a, b, c, d].into_iter().zip(vectors(*seen)) {
+        let low = _mm256_shuffle_epi8(by_low, _mm256_and_si256(counts, nibble));
+        let high = _mm256_and_si256(_mm256_srli_epi16::<4>(counts), nibble);
+        let buckets = _mm256_max_epu8(low, _mm256_shuffle_epi8(by_high, high));
+        *news = _mm256_or_si256(*news, _mm256_andnot_si256(seen, buckets));
     }
-    _mm256_testz_si256(news, news) == 0
+    true
 }
 
 #[cfg(test)]
@@ -97,6 +125,7 @@ mod tests {
                 for (known, is_new) in [(bucket(count), false), (!bucket(count), true)] {
                     let (mut counters, mut seen) = ([0; 2 * BLOCK], [0; 2 * BLOCK]);
                     (counters[edge], seen[edge]) = (count, known);
+                    assert_eq!(scanner.has_news(&counters, &seen), is_new);
                     assert_eq!(scanner.drain(&mut counters, &seen), is_new);
                     assert_eq!(counters, [0; 2 * BLOCK]);
                 }

@@ -20,6 +20,10 @@ pub enum Kind {
     NearStart,
 }
 
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Address, Self::Offset, Self::NearEnd, Self::NearStart];
+}
+
 /// Any bit pattern is valid, since the fuzzer reads these from memory that the target can spoil.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
@@ -38,7 +42,7 @@ impl Feature {
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        [Kind::Address, Kind::Offset, Kind::NearEnd, Kind::NearStart][usize::from(self.kind % 4)]
+        Kind::ALL[usize::from(self.kind) % Kind::ALL.len()]
     }
 
     /// Always a valid index into [`crate::knowledge::Knowledge::sites`].
@@ -50,6 +54,19 @@ impl Feature {
     #[inline]
     pub fn is_store(&self) -> bool {
         self.is_store != 0
+    }
+
+    /// Whether this is `other`, or for a record, one at least as close.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.kind() == other.kind()
+            && self.is_store() == other.is_store()
+            && match other.kind() {
+                Kind::Address => self.value == other.value,
+                Kind::Offset => self == other,
+                Kind::NearEnd | Kind::NearStart => {
+                    self.site() == other.site() && self.value >= other.value
+                }
+            }
     }
 
     /// The bloom filter's key. For a record it names the site and the end, and ignores the value.

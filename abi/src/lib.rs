@@ -3,9 +3,11 @@
 //! - Pass and runtime: [`token`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
 //! - Pass and fuzzer: [`sites`].
+//! - Runtime and AFL++: [`afl`], [`plugin`].
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod afl;
 pub mod bloom;
 pub mod channel;
 pub mod cpu;
@@ -14,6 +16,7 @@ pub mod feature;
 pub mod frame;
 pub mod knowledge;
 pub mod module;
+pub mod plugin;
 pub mod signal;
 pub mod sites;
 pub mod symbols;

@@ -82,7 +82,7 @@ impl Toolchain {
     }
 
     /// Returns a folder that holds the files: in the user's cache, or else in the temporary folder.
-    pub(crate) fn unpack(&self) -> Result<PathBuf> {
+    pub fn unpack(&self) -> Result<PathBuf> {
         let absolute =
             |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let cache =

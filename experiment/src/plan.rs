@@ -63,6 +63,11 @@ pub struct Contestant {
     pub toolchain: Name,
     /// The toolchain of AFL++'s second binary, which logs comparisons.
     pub cmplog: Option<Name>,
+    /// The toolchain whose `afl-fuzz` runs the target, if that is not the one that builds it.
+    pub afl_from: Option<Name>,
+    /// Load MemRezz's plugin into AFL++.
+    #[serde(default)]
+    pub plugin: bool,
     #[serde(default)]
     pub args: Vec<String>,
     #[serde(default)]
@@ -256,7 +261,14 @@ impl Plan {
                 contestant.cmplog.is_none() || contestant.fuzzer == FuzzerKind::Afl,
                 "{line}: only AFL++ takes `cmplog`"
             );
-            for toolchain in contestant.cmplog.iter().chain([&contestant.toolchain]) {
+            ensure!(
+                contestant.afl_from.is_none() && !contestant.plugin
+                    || contestant.fuzzer == FuzzerKind::Afl,
+                "{line}: only AFL++ takes `afl_from` and `plugin`"
+            );
+            for toolchain in
+                contestant.cmplog.iter().chain(&contestant.afl_from).chain([&contestant.toolchain])
+            {
                 if !toolchains.contains_key(toolchain.get_ref()) {
                     let error = names::unknown("toolchain", toolchain.get_ref(), toolchains.keys());
                     return Err(error.context(line_of(toolchain, text)));

@@ -1,9 +1,11 @@
 //! Decides which inputs are worth keeping.
 //!
 //! [`Novelty`] compares a [`Run`] with what a campaign has seen, and a [`Strategy`] says which
-//! kinds of news count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL.
+//! kinds of news count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL,
+//! and the crate in `afl-plugin/` to AFL++.
 
 mod filter;
+#[cfg(feature = "libafl")]
 pub mod libafl_face;
 mod novelty;
 mod records;

@@ -70,17 +70,7 @@ impl Run {
 
     /// Whether the run has `feature`, or for a record, one at least as close.
     pub fn shows(&self, feature: &Feature) -> bool {
-        self.features.iter().any(|own| {
-            own.kind() == feature.kind()
-                && own.is_store() == feature.is_store()
-                && match feature.kind() {
-                    Kind::Address => own.value == feature.value,
-                    Kind::Offset => own == feature,
-                    Kind::NearEnd | Kind::NearStart => {
-                        own.site() == feature.site() && own.value >= feature.value
-                    }
-                }
-        })
+        self.features.iter().any(|own| own.covers(feature))
     }
 }
 

@@ -130,6 +130,10 @@ pub fn choose(
         client.restart(Executor::Persistent)?;
         return Ok("the target is a harness, or loops by itself".to_owned());
     }
+    if client.is_afl_build() {
+        client.restart(Executor::Fork)?;
+        return Ok("snapshots need a target built by memrezz-cc".to_owned());
+    }
     client.restart(Executor::Snapshot)?;
     let Comparison { disagrees, speedup, mostly_escapes, .. } = compare(client, inputs, timeout)?;
     let objection = if disagrees {

@@ -142,6 +142,11 @@ impl InstanceFolder {
             peers: peers.clone(),
         };
         self.write(&self.path.join(STATE_FILE), &serde_json::to_vec_pretty(&state)?)?;
+        // A recent `afl-whatsup` finds instances by this file.
+        let setup = self.path.join("fuzzer_setup");
+        if !setup.exists() {
+            self.write(&setup, b"# The command line is in fuzzer_stats.\n")?;
+        }
         self.write(&self.path.join("fuzzer_stats"), stats.to_fuzzer_stats().as_bytes())
     }
 

@@ -1,9 +1,11 @@
 //! Everything around a campaign.
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use memrezz_driver::Toolchain;
 use memrezz_experiment::{ExperimentCommand, SubjectCommand};
 use memrezz_fuzzer::{agreement, throughput, tools};
 use memrezz_insight::Llvm;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 const COULD_NOT_RUN: u8 = 2;
@@ -24,10 +26,40 @@ enum Command {
     /// Compare fuzzers and their settings
     #[command(subcommand)]
     Experiment(ExperimentCommand),
+    /// Print where a file that MemRezz carries can be found
+    Path { file: Carried },
     /// Measure how fast an executor replays a corpus
     Throughput(throughput::Args),
     /// Check that a corpus runs alike under the snapshot and fork executors
     CompareExecutors(agreement::Args),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Carried {
+    /// The plugin, for AFL_CUSTOM_MUTATOR_LIBRARY
+    AflPlugin,
+    /// The folder of the header for other custom mutators
+    AflInclude,
+}
+
+impl Carried {
+    fn unpack(self) -> anyhow::Result<PathBuf> {
+        const PLUGIN: &str = "memrezz-afl.so";
+        let folder = Toolchain {
+            llvm_major: env!("MEMREZZ_LLVM_MAJOR"),
+            llvm_programs: env!("MEMREZZ_LLVM_PROGRAMS"),
+            identity: env!("MEMREZZ_PLUGIN_IDENTITY"),
+            files: &[
+                (PLUGIN, include_bytes!(concat!(env!("OUT_DIR"), "/memrezz-afl.so"))),
+                ("memrezz-afl.h", include_bytes!(concat!(env!("OUT_DIR"), "/memrezz-afl.h"))),
+            ],
+        }
+        .unpack()?;
+        Ok(match self {
+            Self::AflPlugin => folder.join(PLUGIN),
+            Self::AflInclude => folder,
+        })
+    }
 }
 
 fn main() -> ExitCode {
@@ -37,6 +69,9 @@ fn main() -> ExitCode {
         Command::Insight(command) => command.run(&LLVM),
         Command::Subject(command) => command.run().map(succeeded),
         Command::Experiment(command) => command.run().map(succeeded),
+        Command::Path { file } => {
+            file.unpack().map(|path| println!("{}", path.display())).map(succeeded)
+        }
         Command::Throughput(arguments) => throughput::run(arguments).map(succeeded),
         Command::CompareExecutors(arguments) => agreement::run(arguments),
     };

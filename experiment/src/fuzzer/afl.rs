@@ -3,8 +3,8 @@
 use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup, stats_file};
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
-use crate::{files, replay};
-use anyhow::Result;
+use crate::{files, process, replay};
+use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -13,6 +13,14 @@ pub struct Afl;
 /// These spare the machine's settings from being changed, and leave the pinning to the runner.
 const SWITCHES: [&str; 4] =
     ["AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES", "AFL_SKIP_CPUFREQ", "AFL_NO_AFFINITY", "AFL_NO_UI"];
+
+/// The plugin of the MemRezz that `toolchain` belongs to.
+pub fn plugin(toolchain: &Toolchain) -> Result<PathBuf> {
+    let mut command = process::clean_command(toolchain.sibling("memrezz")?);
+    let output = command.args(["path", "afl-plugin"]).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?.trim_end().into())
+}
 
 impl Fuzzer for Afl {
     fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
@@ -33,6 +41,7 @@ impl Fuzzer for Afl {
         }
         let mut command = setup.command(&setup.program);
         command.envs(SWITCHES.map(|name| (name, "1"))).env("AFL_TMPDIR", workspace.root());
+        command.envs(setup.plugin.iter().map(|plugin| ("AFL_CUSTOM_MUTATOR_LIBRARY", plugin)));
         command.arg("-i").arg(workspace.seeds());
         stats_file::add_options(&mut command, workspace, launch);
         if let Some(cmplog) = &setup.cmplog {
@@ -59,7 +68,7 @@ impl Fuzzer for Afl {
     }
 
     fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
-        let showmap = setup.toolchain.sibling("afl-showmap")?;
+        let showmap = setup.program.with_file_name("afl-showmap");
         replay::rate(corpus, seconds, core, |workspace, inputs, passes| {
             let folder = workspace.seeds();
             let originals = workspace.root().join("originals");

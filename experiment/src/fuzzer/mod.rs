@@ -77,6 +77,7 @@ pub struct Setup<'a> {
     pub target: Target,
     pub cmplog: Option<Target>,
     program: PathBuf,
+    plugin: Option<PathBuf>,
     /// Changes with any binary or setting of the contestant.
     pub identity: String,
 }
@@ -99,7 +100,10 @@ impl<'a> Setup<'a> {
         let toolchain = &toolchains[contestant.toolchain.get_ref()];
         let target = build(contestant.toolchain.get_ref())?;
         let cmplog = contestant.cmplog.as_ref().map(|name| build(name.get_ref())).transpose()?;
-        let program = fuzzer.program(toolchain)?.unwrap_or_else(|| target.path.clone());
+        let home =
+            contestant.afl_from.as_ref().map_or(toolchain, |name| &toolchains[name.get_ref()]);
+        let program = fuzzer.program(home)?.unwrap_or_else(|| target.path.clone());
+        let plugin = contestant.plugin.then(|| afl::plugin(toolchain)).transpose()?;
         let identity = digest::key(&(
             contestant.fuzzer,
             digest::of_file(&program)?,
@@ -108,7 +112,11 @@ impl<'a> Setup<'a> {
             &contestant.args,
             &contestant.env,
         ));
-        Ok(Self { fuzzer, contestant, toolchain, target, cmplog, program, identity })
+        let identity = match &plugin {
+            Some(plugin) => digest::key(&(identity, digest::of_file(plugin)?)),
+            None => identity,
+        };
+        Ok(Self { fuzzer, contestant, toolchain, target, cmplog, program, plugin, identity })
     }
 
     fn command(&self, program: &Path) -> Command {

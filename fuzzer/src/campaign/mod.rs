@@ -101,7 +101,7 @@ struct Campaign<'a> {
 pub fn run(assignment: Assignment) -> Result<()> {
     let Assignment { options, target, events, .. } = &assignment;
     // Triage starts first, so that it is not bound to the campaign's core.
-    let confirmer = Confirmer::start(options, target, events);
+    let confirmer = Confirmer::start(options, &crate::client::standalone(target), events);
     let core = cores::bind_to_free_core();
     if core.is_none() {
         events.note("no core is free, so this instance is not bound to one and will be slower");
@@ -227,8 +227,12 @@ fn start_target(assignment: &Assignment, knowledge: &Shared<Knowledge>) -> Resul
 fn feedback_of(client: &Client, strategy: &Strategy, events: &Events) -> Result<Feedback> {
     let build = Feedback::from_number(client.hello().feedback).unwrap_or(Feedback::None);
     if build == Feedback::None && (strategy.uses(Signals::LOAD) || strategy.uses(Signals::STORE)) {
-        let cause =
-            format!("{} was built with MEMREZZ_FEEDBACK=none", client.target().program.display());
+        let how = if client.is_afl_build() {
+            "by AFL++'s compiler"
+        } else {
+            "with MEMREZZ_FEEDBACK=none"
+        };
+        let cause = format!("{} was built {how}", client.target().program.display());
         ensure!(
             strategy.accepts(Signals::EDGE),
             "{cause}, so the strategy {strategy} can never hold; rebuild it, or use --strategy e"

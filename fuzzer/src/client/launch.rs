@@ -1,10 +1,11 @@
 //! Starts a target, and explains why when that fails.
 
+use super::afl_build::AflBuild;
 use super::input_file::InputFile;
 use super::server::{Reply, Server};
 use super::{Settings, Shared};
 use crate::stop;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
 use memrezz_triage::{OPTIONS_VARIABLE, Target, printable, runtime_options};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -26,21 +27,29 @@ pub struct Launcher {
     pub target: Target,
     pub settings: Settings,
     pub input_file: InputFile,
+    /// `None` for a target with MemRezz's runtime.
+    pub afl_build: Option<AflBuild>,
     knowledge: File,
 }
 
 impl Launcher {
     pub fn new(target: &Target, settings: Settings, knowledge: File) -> Result<Self> {
-        ensure!(
-            !is_uninstrumented(target),
-            "the target {} is not instrumented; {REBUILD}",
-            target.program.display()
-        );
+        // Only a binary can be judged unseen: a script may start an instrumented program.
+        let foreign = std::fs::read(&target.program).ok().filter(|file| {
+            file.starts_with(b"\x7fELF")
+                && memchr::memmem::find(file, CHANNEL_VARIABLE.to_bytes()).is_none()
+        });
+        let shown = target.program.display();
+        let recognize = |file: Vec<u8>| {
+            AflBuild::recognize(&file, &knowledge)?
+                .with_context(|| format!("the target {shown} is not instrumented; {REBUILD}"))
+        };
+        let afl_build = foreign.map(recognize).transpose()?;
         let input_file = InputFile::for_target(target)?;
-        Ok(Self { target: target.clone(), settings, input_file, knowledge })
+        Ok(Self { target: target.clone(), settings, input_file, afl_build, knowledge })
     }
 
-    pub fn launch(&self, channel: &mut Shared<Channel>) -> Result<Server> {
+    pub fn launch(&mut self, channel: &mut Shared<Channel>) -> Result<Server> {
         channel.hello.version = 0;
         channel.hello.dictionary.clear();
         channel.hello.site_ranges.clear();
@@ -50,14 +59,20 @@ impl Launcher {
         let stdin = self.input_file.prepare(&mut channel.setup)?;
         let stderr = File::from(memfd_create(c"memrezz-stderr", MFdFlags::MFD_CLOEXEC)?);
 
+        let mut command = self.command(&stdin, &stderr)?;
+        if let Some(build) = &mut self.afl_build {
+            build.prepare(&mut command, &self.settings, &stdin)?;
+        }
         let program = self.target.program.display();
         let mut server =
-            Server::spawn(self.command(stdin, &stderr)?, channel.file(), &self.knowledge)
-                .with_context(|| {
-                    format!("cannot start the target {program}; check that it runs by hand")
-                })?;
+            Server::spawn(command, channel.file(), &self.knowledge).with_context(|| {
+                format!("cannot start the target {program}; check that it runs by hand")
+            })?;
         let patience = start_patience();
         match await_hello(&mut server, patience) {
+            Reply::Word(word) if let Some(build) = &mut self.afl_build => {
+                build.greet(word, &mut server, channel).and(Ok(server))
+            }
             Reply::Word(_) if channel.hello.version == memrezz_abi::VERSION => Ok(server),
             Reply::Word(_) => {
                 bail!("the target {program} was not built by this version of MemRezz; {REBUILD}")
@@ -78,30 +93,25 @@ impl Launcher {
         }
     }
 
-    fn command(&self, stdin: File, stderr: &File) -> Result<Command> {
+    fn command(&self, stdin: &File, stderr: &File) -> Result<Command> {
         let mut command = self.target.command(self.input_file.path());
         command.env(OsStr::from_bytes(CHANNEL_VARIABLE.to_bytes()), "1");
         // Otherwise every new worker would resolve the same symbols again.
         command.env("LD_BIND_NOW", "1");
-        command.env(OPTIONS_VARIABLE, runtime_options(&["symbolize=0"])).stdin(stdin);
+        command.env(OPTIONS_VARIABLE, runtime_options(&["symbolize=0"])).stdin(stdin.try_clone()?);
         if let Some(output) = &self.settings.output {
             command
                 .env(DEBUG_VARIABLE, "1")
                 .stdout(output.try_clone()?)
                 .stderr(output.try_clone()?);
         } else if std::env::var_os(DEBUG_VARIABLE).is_none() {
-            command.stdout(Stdio::null()).stderr(stderr.try_clone()?);
+            // Only MemRezz's runtime stops using stderr once it has started.
+            let stderr =
+                if self.afl_build.is_some() { Stdio::null() } else { stderr.try_clone()?.into() };
+            command.stdout(Stdio::null()).stderr(stderr);
         }
         Ok(command)
     }
-}
-
-/// Only a binary can be judged unseen: a script may start an instrumented program.
-fn is_uninstrumented(target: &Target) -> bool {
-    std::fs::read(&target.program).is_ok_and(|file| {
-        file.starts_with(b"\x7fELF")
-            && memchr::memmem::find(&file, CHANNEL_VARIABLE.to_bytes()).is_none()
-    })
 }
 
 fn start_patience() -> Duration {

@@ -11,12 +11,15 @@
 //! # Ok(()) }
 //! ```
 
+mod afl_build;
 mod batch;
 mod input_file;
 mod launch;
+mod segment;
 mod server;
 mod shared;
 
+pub use afl_build::standalone;
 pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
 pub use memrezz_fuzzer_feedback::Run;
 pub use memrezz_triage::Target;
@@ -118,7 +121,7 @@ impl Client {
         settings: Settings,
         knowledge: &Shared<Knowledge>,
     ) -> Result<Self> {
-        let launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
+        let mut launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
         let mut channel = Shared::zeroed()?;
         let server = launcher.launch(&mut channel)?;
         let batch = Vec::new();
@@ -195,6 +198,11 @@ impl Client {
         }
     }
 
+    /// Whether AFL++'s compiler built the target, which then shows edges and nothing else.
+    pub fn is_afl_build(&self) -> bool {
+        self.launcher.afl_build.is_some()
+    }
+
     pub fn executor(&self) -> Executor {
         self.launcher.settings.executor
     }
@@ -234,11 +242,14 @@ impl Client {
         progress.crash_key.store(0, Relaxed);
         progress.out_of_memory.store(0, Relaxed);
 
-        let reply = if self.server.request() {
-            self.await_batch(slots.len(), timeout)
-        } else {
-            Reply::Gone
-        };
+        if let Launcher { afl_build: Some(build), input_file, .. } = &mut self.launcher {
+            let served = build.serve(&mut self.server, &mut self.channel, input_file, timeout)?;
+            let Some(failure) = served else { return self.replace_server(Failure::Lost) };
+            self.losses_in_a_row = 0;
+            return Ok(failure);
+        }
+        let reply =
+            if self.server.send(0) { self.await_batch(slots.len(), timeout) } else { Reply::Gone };
         let is_overdue = matches!(reply, Reply::NotYet);
         let reply = if is_overdue { self.end_run() } else { reply };
         let if_killed =
@@ -247,6 +258,10 @@ impl Client {
             self.losses_in_a_row = 0;
             return Ok((status != 0).then(|| self.cause_of_death(status).unwrap_or(if_killed)));
         }
+        self.replace_server(if_killed)
+    }
+
+    fn replace_server(&mut self, failure: Failure) -> Result<Option<Failure>> {
         self.losses_in_a_row += 1;
         ensure!(
             self.losses_in_a_row < MAX_LOSSES_IN_A_ROW,
@@ -254,7 +269,7 @@ impl Client {
             self.target().program.display()
         );
         self.restart(self.executor())?;
-        Ok(Some(if_killed))
+        Ok(Some(failure))
     }
 
     /// `NotYet` means that a run is overdue, or that the campaign is stopping.

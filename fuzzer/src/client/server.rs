@@ -53,8 +53,15 @@ impl Server {
     }
 
     /// Returns false if the server is gone.
-    pub fn request(&mut self) -> bool {
-        self.control.as_ref().is_some_and(|mut pipe| pipe.write_all(&[0; 4]).is_ok())
+    pub fn send(&mut self, word: u32) -> bool {
+        self.control.as_ref().is_some_and(|mut pipe| pipe.write_all(&word.to_ne_bytes()).is_ok())
+    }
+
+    /// For bytes that the server has announced.
+    pub fn receive(&mut self, len: u64) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let received = (&self.status).take(len).read_to_end(&mut bytes).ok()?;
+        (received as u64 == len).then_some(bytes)
     }
 
     /// A signal can end the wait early.

@@ -68,7 +68,7 @@ impl<T: Shareable> Deref for Shared<T> {
 
 impl<T: Shareable> DerefMut for Shared<T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: as for `deref`, and this process has no other mapping of the file.
+        // SAFETY: as for `deref`, and a `View` is read only during runs.
         unsafe { self.memory.as_mut() }
     }
 }
@@ -77,5 +77,34 @@ impl<T> Drop for Shared<T> {
     fn drop(&mut self) {
         // SAFETY: no reference into the mapping outlives `self`.
         let _ = unsafe { munmap(self.memory.cast(), size_of::<T>()) };
+    }
+}
+
+/// A second, read-only mapping of a [`Shared`], as a target has.
+pub struct View<T>(NonNull<T>);
+
+impl<T: Shareable> View<T> {
+    pub(super) fn of(file: &File) -> Result<Self> {
+        let len = NonZeroUsize::try_from(size_of::<T>())?;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let memory =
+            unsafe { mmap(None, len, ProtFlags::PROT_READ, MapFlags::MAP_SHARED, file, 0) };
+        Ok(Self(memory?.cast()))
+    }
+}
+
+impl<T: Shareable> Deref for View<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the mapping lives as long as `self`, and its owner writes only between runs.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Drop for View<T> {
+    fn drop(&mut self) {
+        // SAFETY: no reference into the mapping outlives `self`.
+        let _ = unsafe { munmap(self.0.cast(), size_of::<T>()) };
     }
 }

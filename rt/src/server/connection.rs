@@ -8,16 +8,10 @@ use crate::sync::Setting;
 use crate::sys::{self, call, view};
 use crate::tokens::SANITIZER;
 use crate::{modules, report};
-use core::ffi::CStr;
+use memrezz_abi::afl;
 use memrezz_abi::channel::*;
 use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::Feedback;
-
-pub const AFL_MAP_VARIABLE: &CStr = c"__AFL_SHM_ID";
-const AFL_INPUT_VARIABLE: &CStr = c"__AFL_SHM_FUZZ_ID";
-const AFL_HAS_OPTIONS: u32 = 0x8000_0001;
-const AFL_HAS_MAP_SIZE: u32 = 0x4000_0000;
-const AFL_WANTS_SHARED_INPUT: u32 = 0x0100_0000;
 
 static IS_OFFERED: Setting<Option<bool>> = Setting::new(None);
 static CHANNEL: Setting<*mut Channel> = Setting::new(core::ptr::null_mut());
@@ -42,7 +36,7 @@ pub fn is_offered() -> bool {
             );
             CHANNEL.set(address.unwrap_or(0) as *mut Channel);
         }
-        let is_offered = !CHANNEL.is_null() || variable(AFL_MAP_VARIABLE).is_some();
+        let is_offered = !CHANNEL.is_null() || variable(afl::MAP_VARIABLE).is_some();
         IS_OFFERED.set(Some(is_offered));
         is_offered
     })
@@ -97,18 +91,4 @@ pub fn greet_memrezz(
     send(0);
     let (knowledge, logs_addresses) = (&view(knowledge, 1)[0], feedback == Feedback::Address);
     (Logger { channel, knowledge, scratch, logs_addresses, flags: 0 }, file)
-}
-
-/// The older handshake, which every AFL++ still accepts. If AFL++ listens, returns where it will
-/// put inputs that stay in memory.
-pub fn greet_afl() -> Option<Option<usize>> {
-    edge_map::freeze();
-    let input =
-        harness::takes_input_from_memory().then(|| edge_map::attach(AFL_INPUT_VARIABLE)).flatten();
-    let map_size = AFL_HAS_MAP_SIZE | (edge_map::needed() as u32 - 1) << 1;
-    send(AFL_HAS_OPTIONS | map_size | input.map_or(0, |_| AFL_WANTS_SHARED_INPUT)).then_some(())?;
-    if input.is_some() {
-        sys::read(CONTROL_FD, &mut [0; 4]);
-    }
-    Some(input.map(|(address, _)| address))
 }

@@ -69,7 +69,7 @@ fn map() -> Option<Map> {
     if MAP.is_none() && connection::is_offered() {
         let (address, capacity) = match connection::channel() {
             Some(channel) => (channel.counters.as_mut_ptr() as usize, channel.counters.len()),
-            None => attach(connection::AFL_MAP_VARIABLE)?,
+            None => attach(memrezz_abi::afl::MAP_VARIABLE)?,
         };
         MAP.set(Some(Map { address, capacity, ledger: connection::shared_memory() }));
     }
@@ -124,6 +124,13 @@ pub fn counters() -> &'static mut [u8] {
     map().map_or(&mut [], |map| unsafe {
         core::slice::from_raw_parts_mut(map.address as *mut u8, map.capacity.min(needed()))
     })
+}
+
+/// Up to `len` bytes of the map that follow the counters. Call before [`freeze`].
+pub fn after_counters(len: usize) -> *mut [u8] {
+    let (address, room) =
+        map().map_or((1, 0), |map| (map.address + needed(), map.capacity.saturating_sub(needed())));
+    core::ptr::slice_from_raw_parts_mut(address as *mut u8, len.min(room))
 }
 
 /// For a new process. A write faults in one page of the map, and a read the 64 KiB around it.

@@ -160,6 +160,8 @@ fn test_one_input(input: &[u8]) {
     heap::malloc::free(copy);
     if let Some((slot, _)) = server().and_then(|server| server.peer.slot()) {
         slot.rejected = is_rejected.into();
+    } else if let Some(afl) = server().and_then(|server| server.peer.afl()) {
+        afl.is_rejected = is_rejected;
     }
     if OPTIONS.detect_leaks && super::is_serving() && POOL.lock().live_bytes() > live_bytes {
         leaks::check_and_die();

@@ -4,6 +4,7 @@
 //! forks workers that resume the program. A worker serves one run, or many if it can restore itself
 //! (snapshot) or the program loops (persistent); then it talks to the fuzzer directly.
 
+mod afl;
 mod connection;
 mod context;
 mod custom_mutator;
@@ -22,10 +23,11 @@ use crate::startup::{self, variable};
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use crate::{modules, report};
+use afl::Verdict;
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
-use peer::{Peer, Phase};
+use peer::{AUDIT, Peer, Phase};
 use snapshot::Snapshot;
 
 const STACK_BYTES: usize = (256 << 10) + sys::PAGE * 3 / 4;
@@ -171,6 +173,9 @@ extern "C" fn serve(_: usize) -> ! {
     );
     loop {
         server.peer.await_request();
+        if let Some(afl) = server.peer.afl() {
+            afl.prepare_for_worker();
+        }
         let worker = server.choose_worker();
         if worker == executor::FORK {
             server.peer.begin_run();
@@ -214,7 +219,10 @@ impl Server {
             ..0 => report::fatal(format_args!("the fork server cannot fork")),
             _ => self.peer.worker_started(id, worker == executor::FORK),
         }
-        sys::retry(|| call!(SYS_wait4, id, &raw mut status, 0, &raw mut usage));
+        match self.peer.afl().and_then(|afl| afl.await_worker(id)) {
+            Some(seen) => status = seen,
+            None => _ = sys::retry(|| call!(SYS_wait4, id, &raw mut status, 0, &raw mut usage)),
+        }
         self.peer.worker_ended(usage.ru_maxrss);
         status
     }
@@ -249,16 +257,37 @@ impl Server {
         let was_trapped = worker == executor::SNAPSHOT
             && libc::WIFSIGNALED(status)
             && libc::WTERMSIG(status) == libc::SIGSYS;
+        let was_timed_out =
+            status == libc::SIGKILL && self.peer.afl().is_some_and(|afl| afl.is_announced);
         match self.peer.phase() {
+            Phase::Pending | Phase::Escaped { .. } if was_timed_out => self.peer.answer(status),
+            Phase::Escaped { reason: AUDIT, .. } => self.audit_in_fork(),
             Phase::Escaped { reason, runs } => self.redo_in_fork(reason, runs),
             Phase::Running if was_trapped => self.redo_in_fork(libc::SYS_rt_sigprocmask as u32, 0),
             Phase::Running if libc::WIFEXITED(status) => {
-                self.peer.finish_run(libc::WEXITSTATUS(status) as u8)
+                self.after_exit(libc::WEXITSTATUS(status) as u8)
             }
             Phase::Running => self.peer.answer(status),
             Phase::Unanswered => self.peer.answer(0),
             Phase::Idle | Phase::Pending => {}
         }
+    }
+
+    fn after_exit(&mut self, exit_code: u8) {
+        match self.peer.afl().map(|afl| afl.audit.after_forked_run(exit_code)) {
+            Some(Verdict::ForkAgain) => return self.audit_in_fork(),
+            Some(Verdict::GiveUpSnapshots) => {
+                report::warn(format_args!("snapshot runs differ from forked ones; forking"));
+                self.snapshot = None;
+            }
+            Some(Verdict::Finish) | None => {}
+        }
+        self.peer.finish_run(exit_code);
+    }
+
+    fn audit_in_fork(&mut self) {
+        self.forks_before_next_snapshot = 1;
+        self.peer.retry(AUDIT);
     }
 
     /// A target that keeps escaping would pay for two processes each run, so snapshots back off.
@@ -278,6 +307,7 @@ impl Server {
 
     /// In a snapshot worker, on the server's stack.
     fn restore_and_run_again(&mut self, exit_code: u8) -> ! {
+        self.peer.escape_if_audited(exit_code);
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
         self.peer.finish_run(exit_code);
         if !can_go_on {

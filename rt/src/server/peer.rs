@@ -3,12 +3,13 @@
 //! The server and its worker take turns to speak. What the next speaker must know lies in memory
 //! that they share, so the server can go on wherever a worker dies.
 
+use super::afl::Afl;
 use super::connection::{self, channel, send};
 use super::input::{InputFile, Offsets};
 use super::{edge_map, harness};
 use crate::heap::POOL;
 use crate::log::{Logger, Scratch};
-use crate::sys::{self, call, peek, view};
+use crate::sys::{self, call};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
@@ -17,6 +18,8 @@ use memrezz_abi::signal::Signals;
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
+/// The reason for an escape whose run is to be compared with a forked one.
+pub const AUDIT: u32 = NO_SNAPSHOTS - 1;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
@@ -45,12 +48,12 @@ struct Shared {
 
 pub struct Peer {
     shared: *mut Shared,
-    /// `None` under AFL++.
+    /// `None` if the fuzzer never asks for a log.
     logger: Option<Logger>,
     /// `None` if the input stays in memory, or AFL++ writes the file.
     file: Option<InputFile>,
-    /// AFL++'s input, after its length.
-    afl_input: Option<usize>,
+    /// Null under `memrezz-fuzz`.
+    afl: *mut Afl,
     offsets: Offsets,
     scanner: Scanner,
     runs_of_worker: u32,
@@ -65,7 +68,7 @@ impl Peer {
             shared,
             logger: None,
             file: None,
-            afl_input: None,
+            afl: core::ptr::null_mut(),
             offsets: Offsets::default(),
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
@@ -78,7 +81,7 @@ impl Peer {
                     connection::greet_memrezz(channel, &raw mut peer.shared().scratch);
                 (peer.logger, peer.file) = (Some(logger), file);
             }
-            None => peer.afl_input = connection::greet_afl()?,
+            None => (peer.afl, peer.logger) = Afl::greet(&raw mut peer.shared().scratch)?,
         }
         for descriptor in [CONTROL_FD, STATUS_FD] {
             call!(SYS_fcntl, descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
@@ -92,8 +95,16 @@ impl Peer {
         unsafe { &mut *self.shared }
     }
 
+    pub fn afl(&self) -> Option<&'static mut Afl> {
+        // SAFETY: as for `shared`, but for the stand-in, which only the server changes.
+        unsafe { self.afl.as_mut() }
+    }
+
     pub fn executor(&self) -> u32 {
-        match channel().map_or(executor::PERSISTENT, |channel| channel.setup.executor) {
+        if let Some(afl) = self.afl() {
+            return afl.executor;
+        }
+        match channel().map_or(executor::FORK, |channel| channel.setup.executor) {
             executor::PERSISTENT if harness::can_persist() => executor::PERSISTENT,
             executor::SNAPSHOT => executor::SNAPSHOT,
             _ => executor::FORK,
@@ -123,16 +134,18 @@ impl Peer {
         if let Some(channel) = channel() {
             shared.next_slot = channel.request.first;
             edge_map::counters().fill(0);
+        } else if let Some(afl) = self.afl() {
+            afl.take_request(shared.request);
         }
         (shared.phase, shared.request) = (Phase::Pending, NO_REQUEST);
         true
     }
 
     pub fn worker_started(&self, id: c_int, is_for_one_run: bool) {
-        match channel() {
-            Some(channel) => channel.progress.worker.store(id as u32, Relaxed),
-            None if is_for_one_run => _ = send(id as u32),
-            None => {}
+        if let Some(channel) = channel() {
+            channel.progress.worker.store(id as u32, Relaxed);
+        } else if is_for_one_run && let Some(afl) = self.afl() {
+            afl.announce(|| id);
         }
     }
 
@@ -145,8 +158,8 @@ impl Peer {
     }
 
     pub fn begin_first_run_of_worker(&mut self) {
-        if channel().is_none() {
-            send(call!(SYS_getpid) as u32);
+        if let Some(afl) = self.afl() {
+            afl.announce(|| call!(SYS_getpid) as c_int);
         }
         self.begin_run();
     }
@@ -160,7 +173,10 @@ impl Peer {
     }
 
     pub fn request_flags(&self) -> u32 {
-        channel().map_or(0, |channel| channel.request.flags)
+        match channel() {
+            Some(channel) => channel.request.flags,
+            None => self.afl().map_or(0, |afl| afl.flags()),
+        }
     }
 
     /// The current run's slot, and all the bytes from its input's start on.
@@ -175,9 +191,7 @@ impl Peer {
     pub fn input(&self) -> Option<&'static [u8]> {
         match self.slot() {
             Some((slot, bytes)) => Some(&bytes[..bytes.len().min(slot.len as usize)]),
-            None => self
-                .afl_input
-                .map(|address| view(address + size_of::<u32>(), peek::<u32>(address) as usize)),
+            None => self.afl()?.input(),
         }
     }
 
@@ -198,8 +212,10 @@ impl Peer {
             if channel.setup.memory_limit != 0 {
                 POOL.lock().limit_growth(channel.setup.memory_limit as usize);
             }
-            self.restart_logging();
+        } else {
+            self.input_file_is_stale = false;
         }
+        self.restart_logging();
         if self.runs_of_worker == 0 || self.executor() != executor::PERSISTENT {
             self.offsets.rewind();
         }
@@ -215,6 +231,9 @@ impl Peer {
     pub fn finish_run(&mut self, exit_code: u8) {
         let (Some(channel), Some(logger), Some((slot, _))) = (channel(), self.logger, self.slot())
         else {
+            if let Some(afl) = self.afl() {
+                afl.finish_run(self.logger.map_or(Signals::NONE, |logger| logger.news()));
+            }
             return self.answer(c_int::from(exit_code) << 8);
         };
         let mut news = logger.news();
@@ -244,8 +263,22 @@ impl Peer {
         }
     }
 
+    /// After a snapshot run. A worker's first run shows nothing about restoring.
+    pub fn escape_if_audited(&self, exit_code: u8) {
+        if let Some(afl) = self.afl()
+            && self.runs_of_worker > 0
+            && !self.input_file_is_stale
+            && afl.audit.begins(exit_code)
+        {
+            self.escape(AUDIT);
+        }
+    }
+
     /// Gives up this worker, and leaves its run to the server.
     pub fn escape(&self, reason: u32) -> ! {
+        // Only AFL++ could write its input file again, so such a program is safer forked.
+        let may_lack_input = self.afl().is_some() && self.input_file_is_stale;
+        let reason = if may_lack_input { NO_SNAPSHOTS } else { reason };
         self.shared().phase = Phase::Escaped { reason, runs: self.runs_of_worker };
         sys::exit(0)
     }
@@ -256,6 +289,8 @@ impl Peer {
         edge_map::counters().fill(0);
         if let Some(channel) = channel() {
             channel.progress.escape_reason.store(reason, Relaxed);
+        } else {
+            call!(SYS_lseek, libc::STDIN_FILENO, 0, libc::SEEK_SET);
         }
     }
 

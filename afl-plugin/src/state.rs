@@ -1,0 +1,118 @@
+//! The ledger on disk, for a resume.
+//!
+//! AFL++ 4.40c resumes without running its queue again, so the ledger cannot be relearnt.
+
+use crate::ledger::{Entry, Ledger};
+use anyhow::{Context, Result, ensure};
+use memrezz_abi::channel::MAX_EDGES;
+use memrezz_abi::feature::{Feature, Kind};
+use memrezz_fuzzer_feedback::{Hit, Run};
+use serde::{Deserialize, Serialize};
+use std::fs;
+use std::path::Path;
+
+pub const FILE_NAME: &str = "memrezz_state";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    identity: u64,
+    used_marks: u32,
+    entries: Vec<SavedEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedEntry {
+    input_hash: u64,
+    mark: Option<u32>,
+    hits: Vec<(u32, u8)>,
+    features: Vec<SavedFeature>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedFeature {
+    kind: u8,
+    site: u32,
+    is_store: bool,
+    value: u64,
+}
+
+impl SavedEntry {
+    fn of(entry: &Entry) -> Self {
+        let feature = |feature: &Feature| SavedFeature {
+            kind: feature.kind() as u8,
+            site: feature.site() as u32,
+            is_store: feature.is_store(),
+            value: feature.value,
+        };
+        Self {
+            input_hash: entry.input_hash,
+            mark: entry.mark,
+            hits: entry.finds.hits.iter().map(|hit| (hit.edge, hit.count)).collect(),
+            features: entry.finds.features.iter().map(feature).collect(),
+        }
+    }
+
+    fn run(&self) -> Run {
+        let hit = |&(edge, count)| Hit { edge: edge % MAX_EDGES as u32, count };
+        let feature = |saved: &SavedFeature| {
+            let kind = Kind::ALL[usize::from(saved.kind) % Kind::ALL.len()];
+            Feature::new(kind, saved.site, saved.is_store, saved.value)
+        };
+        Run {
+            hits: self.hits.iter().map(hit).collect(),
+            features: self.features.iter().map(feature).collect(),
+        }
+    }
+}
+
+/// `identity` stands for the target and the settings.
+pub fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Result<()> {
+    let entries = ledger.entries.iter().map(SavedEntry::of).collect();
+    let bytes = postcard::to_allocvec(&(FORMAT, State { identity, used_marks, entries }))?;
+    let draft = path.with_extension("new");
+    fs::write(&draft, bytes)?;
+    Ok(fs::rename(draft, path)?)
+}
+
+/// Fills an empty ledger, and returns how many marks are used.
+pub fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
+    let bytes = fs::read(path)?;
+    let (format, rest) = postcard::take_from_bytes::<u32>(&bytes).context("it is damaged")?;
+    ensure!(format == FORMAT, "another version of MemRezz wrote it");
+    let state: State = postcard::from_bytes(rest).context("it is damaged")?;
+    ensure!(state.identity == identity, "it is for another build, strategy or number of slots");
+    for entry in state.entries {
+        ledger.admit(entry.input_hash, entry.mark, &entry.run());
+    }
+    Ok(state.used_marks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ledger() -> Ledger {
+        // SAFETY: zeroed knowledge is valid, and empty.
+        let knowledge = Box::leak(unsafe { Box::new_zeroed().assume_init() });
+        Ledger::new(knowledge, "hybrid".parse().unwrap())
+    }
+
+    #[test]
+    fn a_loaded_ledger_has_its_marks_and_records_and_suits_one_identity() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut saved) = (folder.path().join(FILE_NAME), ledger());
+        for closeness in 1..3 {
+            let features = vec![Feature::new(Kind::NearEnd, 7, true, closeness)];
+            saved.admit(closeness, Some(closeness as u32), &Run { features, hits: Vec::new() });
+        }
+        save(&path, 1, &saved, 3).unwrap();
+
+        let mut loaded = ledger();
+        assert!(load(&path, 2, &mut loaded).is_err());
+        assert_eq!(load(&path, 1, &mut loaded).unwrap(), 3);
+        let entries = loaded.entries.iter().map(|entry| (entry.mark, entry.is_replaced));
+        assert!(entries.eq([(Some(1), true), (Some(2), false)]));
+        assert_eq!(loaded.find(2), Some(1));
+    }
+}

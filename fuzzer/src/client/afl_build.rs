@@ -1,0 +1,278 @@
+//! Runs a target that `afl-clang-fast` built, by doing in the fuzzer what MemRezz's runtime would
+//! do in the target: it takes batches from the channel and screens their edges.
+
+use super::input_file::InputFile;
+use super::segment::Segment;
+use super::server::{Reply, Server};
+use super::shared::View;
+use super::{Executor, Failure, Settings, Target};
+use crate::stop;
+use anyhow::{Context, Result, ensure};
+use memchr::memmem;
+use memrezz_abi::afl::{self, new_handshake, old_handshake};
+use memrezz_abi::channel::{Channel, MAX_EDGES, flags};
+use memrezz_abi::edges::{BLOCK, Scanner};
+use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_abi::signal::Signals;
+use nix::libc;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Seek;
+use std::os::unix::{ffi::OsStrExt, fs::FileExt};
+use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// For a runtime that does not tell its map's size.
+const CLASSIC_MAP_BYTES: usize = 1 << 16;
+const SERVER_PATIENCE: Duration = Duration::from_secs(2);
+/// Errors must raise a signal, and need no report until triage replays them.
+const SANITIZER_OPTIONS: &str = "abort_on_error=1:halt_on_error=1:symbolize=0:detect_leaks=0:\
+    malloc_context_size=0:allocator_may_return_null=1:detect_odr_violation=0:handle_segv=0:\
+    detect_stack_use_after_return=0";
+
+pub struct AflBuild {
+    can_persist: bool,
+    keeps_workers: bool,
+    is_deferred: bool,
+    map: Segment,
+    edges: usize,
+    shared_input: Segment,
+    takes_shared_input: bool,
+    /// The target's standard input, which shares its offset.
+    stdin: Option<File>,
+    knowledge: View<Knowledge>,
+    scanner: Scanner,
+    /// A persistent worker that has stopped itself until the next run.
+    paused_worker: Option<u32>,
+    has_killed_worker: bool,
+}
+
+impl AflBuild {
+    /// `None` unless `program`, a file's bytes, holds AFL++'s runtime.
+    pub fn recognize(program: &[u8], knowledge: &File) -> Result<Option<Self>> {
+        let has = |text: &[u8]| memmem::find(program, text).is_some();
+        if !has(afl::MAP_VARIABLE.to_bytes()) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            can_persist: has(b"##SIG_AFL_PERSISTENT##"),
+            keeps_workers: false,
+            is_deferred: has(b"##SIG_AFL_DEFER_FORKSRV##"),
+            map: Segment::new(MAX_EDGES)?,
+            edges: CLASSIC_MAP_BYTES,
+            shared_input: Segment::new(size_of::<u32>() + afl::MAX_INPUT_BYTES)?,
+            takes_shared_input: false,
+            stdin: None,
+            knowledge: View::of(knowledge)?,
+            scanner: Scanner::fastest(),
+            paused_worker: None,
+            has_killed_worker: false,
+        }))
+    }
+
+    pub fn prepare(
+        &mut self,
+        command: &mut Command,
+        settings: &Settings,
+        stdin: &File,
+    ) -> Result<()> {
+        ensure!(
+            settings.executor != Executor::Snapshot && settings.memory_limit == 0,
+            "the target was built by AFL++'s compiler, and snapshots and -m need MemRezz's \
+             runtime; rebuild it with memrezz-cc, or do without them"
+        );
+        self.stdin = Some(stdin.try_clone()?);
+        let segments = [(afl::MAP_VARIABLE, &self.map), (afl::INPUT_VARIABLE, &self.shared_input)];
+        for (variable, segment) in segments {
+            command.env(OsStr::from_bytes(variable.to_bytes()), segment.id.to_string());
+        }
+        command.env("AFL_MAP_SIZE", MAX_EDGES.to_string());
+        // A loop stops itself after each run even unasked, and only a persistent server notices.
+        self.keeps_workers = settings.executor == Executor::Persistent;
+        if self.can_persist {
+            command.env("__AFL_PERSISTENT", "1");
+        }
+        if self.is_deferred {
+            command.env("__AFL_DEFER_FORKSRV", "1");
+        }
+        for variable in ["ASAN_OPTIONS", "UBSAN_OPTIONS", "MSAN_OPTIONS"] {
+            let own = std::env::var(variable).unwrap_or_default();
+            command.env(variable, format!("{SANITIZER_OPTIONS}:{own}"));
+        }
+        Ok(())
+    }
+
+    /// Finishes the handshake that began with `word`, and describes the target in `channel`.
+    pub fn greet(&mut self, word: u32, server: &mut Server, channel: &mut Channel) -> Result<()> {
+        let dictionary = if word == new_handshake::GREETING {
+            self.greet_in_new_way(server)
+        } else {
+            self.greet_in_old_way(word, server)
+        };
+        let dictionary = dictionary.filter(|_| self.edges <= MAX_EDGES).context(
+            "the target's AFL++ runtime broke off its handshake; check that afl-showmap runs it",
+        )?;
+        dictionary.into_iter().for_each(|byte| channel.hello.dictionary.push(byte));
+        self.edges = self.edges.next_multiple_of(BLOCK);
+        self.map.bytes()[..self.edges].fill(0);
+        (self.paused_worker, self.has_killed_worker) = (None, false);
+        let hello = &mut channel.hello;
+        (hello.sanitizer, hello.feedback) = (Sanitizer::None as u32, Feedback::None as u32);
+        (hello.edges, hello.can_persist) = (self.edges as u32, self.can_persist.into());
+        Ok(())
+    }
+
+    /// Returns the dictionary.
+    fn greet_in_new_way(&mut self, server: &mut Server) -> Option<Vec<u8>> {
+        use new_handshake::*;
+        server.send(!GREETING);
+        let options = word(server)?;
+        if options & MAP_SIZE != 0 {
+            self.edges = word(server)? as usize;
+        }
+        self.takes_shared_input = options & SHARED_INPUT != 0;
+        let dictionary = if options & DICTIONARY != 0 { dictionary(server)? } else { Vec::new() };
+        word(server).and(Some(dictionary))
+    }
+
+    fn greet_in_old_way(&mut self, word: u32, server: &mut Server) -> Option<Vec<u8>> {
+        use old_handshake::*;
+        (word & ERROR != ERROR).then_some(())?;
+        let options = if word & OPTIONS == OPTIONS { word } else { 0 };
+        if options & MAP_SIZE != 0 {
+            self.edges = unpack_map_size(options);
+        }
+        self.takes_shared_input = options & SHARED_INPUT != 0;
+        if options & (SHARED_INPUT | DICTIONARY) != 0 {
+            server.send(OPTIONS | options & (SHARED_INPUT | DICTIONARY));
+        }
+        if options & DICTIONARY != 0 { dictionary(server) } else { Some(Vec::new()) }
+    }
+
+    /// Serves the channel's request. Returns `None` if the server is gone.
+    pub fn serve(
+        &mut self,
+        server: &mut Server,
+        channel: &mut Channel,
+        input_file: &InputFile,
+        timeout: Duration,
+    ) -> Result<Option<Option<Failure>>> {
+        let request = channel.request;
+        if request.flags & flags::NEW_WORKER != 0
+            && let Some(worker) = self.paused_worker.take()
+        {
+            self.kill(server, worker);
+        }
+        for index in request.first..request.end {
+            channel.progress.current.store(index, Relaxed);
+            let (slot, started) = (&mut channel.slots[index as usize], Instant::now());
+            let input = slot.offset as usize..(slot.offset + slot.len) as usize;
+            self.deliver(&channel.inputs[input], input_file).context("cannot write the input")?;
+            let Some(ending) = self.run(server, timeout) else { return Ok(None) };
+            (slot.exit_code, slot.news) = (ending.unwrap_or(0), Signals::NONE.bits());
+            slot.nanoseconds = started.elapsed().as_nanos() as u64;
+            let counters = &mut self.map.bytes()[..self.edges];
+            if ending.is_err() || request.flags & flags::INSPECT != 0 {
+                channel.counters[..counters.len()].copy_from_slice(counters);
+            }
+            if self.scanner.drain(counters, &self.knowledge.edges) {
+                slot.news = Signals::EDGE.bits();
+            }
+            if let Err(failure) = ending {
+                return Ok(Some(Some(failure)));
+            }
+        }
+        Ok(Some(None))
+    }
+
+    fn deliver(&mut self, input: &[u8], input_file: &InputFile) -> std::io::Result<()> {
+        if self.takes_shared_input {
+            let input = &input[..input.len().min(afl::MAX_INPUT_BYTES)];
+            let (len, bytes) = self.shared_input.bytes().split_at_mut(size_of::<u32>());
+            len.copy_from_slice(&(input.len() as u32).to_ne_bytes());
+            bytes[..input.len()].copy_from_slice(input);
+            return Ok(());
+        }
+        match (input_file, &mut self.stdin) {
+            (InputFile::Stdin, Some(stdin)) => {
+                stdin.write_all_at(input, 0)?;
+                stdin.set_len(input.len() as u64)?;
+                stdin.rewind()
+            }
+            _ => std::fs::write(input_file.path(), input),
+        }
+    }
+
+    /// Returns the exit code or the failure, or `None` if the server is gone.
+    fn run(&mut self, server: &mut Server, timeout: Duration) -> Option<Result<u8, Failure>> {
+        server.send(std::mem::take(&mut self.has_killed_worker).into()).then_some(())?;
+        self.paused_worker = None;
+        let worker = word(server)?;
+        let deadline = Instant::now() + timeout;
+        let status = loop {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            match server.reply(patience.min(stop::LATENCY)) {
+                Reply::Word(status) => break status as i32,
+                Reply::Gone => return None,
+                Reply::NotYet if !patience.is_zero() && !stop::is_requested() => {}
+                Reply::NotYet => {
+                    self.kill(server, worker);
+                    word(server)?;
+                    return Some(Err(if patience.is_zero() {
+                        Failure::Timeout
+                    } else {
+                        Failure::Lost
+                    }));
+                }
+            }
+        };
+        Some(match libc::WTERMSIG(status) {
+            _ if libc::WIFSTOPPED(status) => {
+                if self.keeps_workers {
+                    self.paused_worker = Some(worker);
+                } else {
+                    self.kill(server, worker);
+                }
+                Ok(0)
+            }
+            0 => Ok(libc::WEXITSTATUS(status) as u8),
+            libc::SIGKILL => Err(Failure::Lost),
+            signal => Err(Failure::Crash { signal, key: 0 }),
+        })
+    }
+
+    fn kill(&mut self, server: &Server, worker: u32) {
+        server.kill_worker(worker);
+        self.has_killed_worker = true;
+    }
+}
+
+/// The command line that runs one input with no fuzzer. AFL++'s driver for harnesses reads no
+/// input by itself unless it is given a file, and with a file it is not persistent.
+pub fn standalone(target: &Target) -> Target {
+    const DRIVER_USAGE: &[u8] = b"To run the target function on individual input";
+    let has_driver = |file: Vec<u8>| memmem::find(&file, DRIVER_USAGE).is_some();
+    let mut target = target.clone();
+    if target.args.is_empty() && std::fs::read(&target.program).is_ok_and(has_driver) {
+        target.args.push("@@".into());
+    }
+    target
+}
+
+fn word(server: &mut Server) -> Option<u32> {
+    let deadline = Instant::now() + SERVER_PATIENCE;
+    loop {
+        match server.reply(SERVER_PATIENCE) {
+            Reply::Word(word) => return Some(word),
+            Reply::NotYet if Instant::now() < deadline => {}
+            _ => return None,
+        }
+    }
+}
+
+fn dictionary(server: &mut Server) -> Option<Vec<u8>> {
+    let len = word(server)?;
+    server.receive(len.into())
+}

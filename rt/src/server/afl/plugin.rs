@@ -1,0 +1,100 @@
+//! The target's end of [`memrezz_abi::plugin`].
+
+use crate::log::{Logger, Scratch};
+use crate::server::edge_map;
+use crate::startup::variable;
+use crate::sys::{self, call};
+use crate::{modules, report};
+use core::mem::offset_of;
+use memrezz_abi::channel::STATUS_FD;
+use memrezz_abi::edges::{Scanner, bucket};
+use memrezz_abi::module::Feedback;
+use memrezz_abi::plugin::{LINK_VARIABLE, Link, Report};
+use memrezz_abi::signal::Signals;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub struct Plugin {
+    link: *mut Link,
+    /// The part of AFL++'s map after the edges.
+    slots: *mut [u8],
+    scanner: Scanner,
+}
+
+impl Plugin {
+    /// `None` also if the versions differ, which the plugin will report.
+    pub fn attach() -> Option<Self> {
+        // A program that the target starts inherits the variable, but not the descriptors.
+        (call!(SYS_fcntl, STATUS_FD, libc::F_GETFD) >= 0).then_some(())?;
+        let descriptor = str::from_utf8(variable(LINK_VARIABLE)?).ok()?.parse().ok()?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let Some(address) = sys::map(size_of::<Link>(), access, libc::MAP_SHARED, descriptor)
+        else {
+            report::fatal(format_args!("cannot map the memory of the plugin for AFL++"));
+        };
+        sys::close(descriptor);
+        let knowledge = address + offset_of!(Link, knowledge)..address + size_of::<Link>();
+        sys::protect(knowledge, libc::PROT_READ);
+
+        let mut plugin =
+            Self { link: address as *mut Link, slots: &mut [], scanner: Scanner::fastest() };
+        let link = plugin.link();
+        link.runtime_version = memrezz_abi::VERSION;
+        (link.plugin_version == memrezz_abi::VERSION).then_some(())?;
+        plugin.slots = edge_map::after_counters(link.slots as usize);
+        link.channel.hello.feedback = modules::feedback() as u32;
+        link.channel.hello.edges = edge_map::counters().len() as u32;
+        link.target_identity = 0;
+        modules::for_each(|module| {
+            let shape = [module.edges, module.sites, module.feedback].map(u32::to_le_bytes);
+            let seed = link.target_identity ^ module.identity;
+            link.target_identity = xxh3_64_with_seed(shape.as_flattened(), seed);
+        });
+        Some(plugin)
+    }
+
+    fn link(&self) -> &'static mut Link {
+        // SAFETY: the mapping lasts for ever, and the plugin writes it only between runs.
+        unsafe { &mut *self.link }
+    }
+
+    pub fn logger(&self, scratch: *mut Scratch) -> Logger {
+        let Link { channel, knowledge, .. } = self.link();
+        let logs_addresses = modules::feedback() == Feedback::Address;
+        Logger { channel, knowledge, scratch, logs_addresses, flags: 0 }
+    }
+
+    pub fn slots(&self) -> usize {
+        self.link().slots as usize
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.link().order.flags
+    }
+
+    pub fn finish_run(&self, mut news: Signals) {
+        let Link { order, report, channel, knowledge, .. } = self.link();
+        let counters = edge_map::counters();
+        if self.scanner.has_news(counters, &knowledge.edges) {
+            news |= Signals::EDGE;
+        }
+        if news != Signals::NONE {
+            channel.counters[..counters.len()].copy_from_slice(counters);
+        }
+        let is_marked = order.condition.holds(news)
+            && order.required_edges.as_slice().iter().all(|required| {
+                counters.get(required.edge as usize).copied().map(bucket) == Some(required.bucket)
+            })
+            && order.required_features.as_slice().iter().all(|required| {
+                channel.features.as_slice().iter().any(|shown| shown.covers(required))
+            });
+        if order.hides_edges != 0 {
+            super::hide_edges();
+        }
+        // SAFETY: AFL++'s map stays attached, and AFL++ is waiting for this run.
+        let slot = unsafe { &mut *self.slots }.get_mut(order.mark.slot as usize);
+        if is_marked && let Some(slot) = slot {
+            *slot = order.mark.count;
+        }
+        *report = Report { is_finished: 1, news: news.bits(), is_marked: is_marked.into() };
+    }
+}

@@ -1,0 +1,60 @@
+//! An idle process for AFL++ to kill.
+//!
+//! AFL++ ends a slow run by killing the one process that it was told of, but a run that escapes
+//! from a snapshot goes on in another. So it is told of a stand-in, whose death ends any worker.
+
+use crate::report;
+use crate::sys::{self, call};
+use core::ffi::c_int;
+
+#[derive(Default)]
+pub struct StandIn(Option<c_int>);
+
+impl StandIn {
+    pub fn id(&self) -> Option<c_int> {
+        self.0
+    }
+
+    /// Makes sure that there is a live one.
+    pub fn provide(&mut self, may_be_dead: bool) {
+        if let Some(id) = self.0.take_if(|_| may_be_dead) {
+            call!(SYS_kill, id, libc::SIGKILL);
+            sys::retry(|| call!(SYS_wait4, id, 0, 0, 0));
+        }
+        if self.0.is_none() {
+            let server = call!(SYS_getpid);
+            match call!(SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) {
+                0 => await_any_signal(server),
+                ..0 => report::fatal(format_args!("the fork server cannot fork")),
+                id => self.0 = Some(id as c_int),
+            }
+        }
+    }
+
+    /// Returns the worker's wait status, or `None` at once if there is no stand-in.
+    pub fn await_worker(&mut self, worker: c_int) -> Option<c_int> {
+        let stand_in = self.0?;
+        loop {
+            let mut status = 0;
+            let ended = sys::retry(|| call!(SYS_wait4, -1isize, &raw mut status, 0, 0)) as c_int;
+            if ended == stand_in {
+                self.0 = None;
+                call!(SYS_kill, worker, libc::SIGKILL);
+            } else if ended == worker || ended < 0 {
+                return Some(if self.0.is_some() { status } else { libc::SIGKILL });
+            }
+        }
+    }
+}
+
+/// `AFL_KILL_SIGNAL` may name any signal, and the program's handlers must not run here.
+fn await_any_signal(server: isize) -> ! {
+    let all = u64::MAX;
+    call!(SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const all, 0, size_of::<u64>());
+    call!(SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+    let fatal = all & !(1 << (libc::SIGCONT - 1));
+    if call!(SYS_getppid) == server {
+        sys::retry(|| call!(SYS_rt_sigtimedwait, &raw const fatal, 0, 0, size_of::<u64>()));
+    }
+    sys::exit(0)
+}
