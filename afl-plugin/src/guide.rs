@@ -6,52 +6,26 @@ use crate::news::News;
 use crate::ration::Ration;
 use crate::rota::Rota;
 use crate::settings::Settings;
+use crate::state::StateFile;
+use crate::trial::{Purpose, Trial};
 use crate::turn::Turn;
-use crate::{link, say, state};
+use crate::{link, say};
 use anyhow::Result;
 use memrezz_abi::channel::{Channel, MAX_EDGES, flags};
 use memrezz_abi::feature::Feature;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::plugin::{Condition, Link, MAX_REQUIRED, Order, Report, RequiredEdge};
 use memrezz_abi::signal::Signals;
-use memrezz_fuzzer_feedback::Run;
 use rustc_hash::FxHashMap;
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// AFL++ calibrates what it keeps at once, with at least three runs. Chance rarely makes two.
-const REPEATS_OF_A_KEPT_INPUT: u32 = 2;
 /// AFL++ may have disabled every entry that deserves a turn.
 const MOST_PICKS_PER_FILE: usize = 500;
-const LEAST_SAVE_INTERVAL: Duration = Duration::from_secs(5);
-/// The next save waits this many times as long as the last one took.
-const REST_FACTOR: u32 = 500;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Purpose {
-    #[default]
-    Mutant,
-    Trimming,
-    /// AFL++ is resuming, and runs an entry that the ledger has.
-    Known,
-}
-
-/// The runs in a row of one input.
-#[derive(Default)]
-struct Trial {
-    input_hash: u64,
-    purpose: Purpose,
-    repeats: u32,
-    mark: Option<u32>,
-    was_logged: bool,
-    is_kept: bool,
-    path: Option<PathBuf>,
-    run: Run,
-}
 
 struct QueueFile {
     path: Rc<Path>,
@@ -82,9 +56,7 @@ pub struct Guide {
     picks_without_run: usize,
     last_news: (Signals, bool),
     last_features: Vec<Feature>,
-    state_path: Option<PathBuf>,
-    identity: u64,
-    next_save: Instant,
+    state: Option<StateFile>,
 }
 
 impl Guide {
@@ -105,18 +77,9 @@ impl Guide {
 
         let (mut ledger, mut marks) =
             (Ledger::new(knowledge, strategy.clone()), Marks { slots, used: 0 });
-        let state_path = folder.map(|folder| folder.join(state::FILE_NAME));
-        if resumes && let Some(path) = &state_path {
-            match state::load(path, identity, &mut ledger) {
-                Ok(used) => {
-                    say(format_args!("resuming with {} inputs", ledger.entries.len()));
-                    marks.used = used;
-                }
-                Err(error) => say(format_args!(
-                    "cannot use {}: {error}; memory features will be learnt again",
-                    path.display()
-                )),
-            }
+        let state = folder.map(|folder| StateFile::new(&folder, identity));
+        if resumes && let Some(state) = &state {
+            marks.used = state.resume(&mut ledger);
         }
         let mut guide = Self {
             order,
@@ -137,9 +100,7 @@ impl Guide {
             picks_without_run: 0,
             last_news: (Signals::NONE, false),
             last_features: Vec::new(),
-            state_path,
-            identity,
-            next_save: Instant::now(),
+            state,
         };
         guide.fall_back_if_out_of_marks();
         guide.save();
@@ -180,7 +141,9 @@ impl Guide {
     /// waiting for it, at the cost of its other favourites.
     pub fn allows_turn(&mut self, path: &Path) -> bool {
         self.end_turn();
-        if self.picks_without_run == 0 && self.ledger.is_unsaved && Instant::now() >= self.next_save
+        if self.picks_without_run == 0
+            && self.ledger.is_unsaved
+            && self.state.as_ref().is_some_and(StateFile::is_due)
         {
             self.save();
         }
@@ -247,9 +210,7 @@ impl Guide {
     fn order_repeat(&mut self) {
         let affordable = self.affordable_log_flags();
         let Some(trial) = &mut self.trial else { return };
-        trial.repeats += 1;
-        trial.is_kept |=
-            trial.purpose == Purpose::Mutant && trial.repeats >= REPEATS_OF_A_KEPT_INPUT;
+        trial.repeat();
         // Otherwise a mutant of this input would be kept for the features that it inherits.
         let flags = if trial.is_kept && !trial.was_logged { affordable } else { 0 };
         let mark = trial.mark;
@@ -386,11 +347,8 @@ impl Guide {
     }
 
     fn save(&mut self) {
-        let (Some(path), started) = (&self.state_path, Instant::now()) else { return };
-        match state::save(path, self.identity, &self.ledger, self.marks.used) {
-            Ok(()) => self.ledger.is_unsaved = false,
-            Err(error) => say(format_args!("cannot write {}: {error}", path.display())),
+        if let Some(state) = &mut self.state {
+            state.keep(&mut self.ledger, self.marks.used);
         }
-        self.next_save = started + LEAST_SAVE_INTERVAL.max(started.elapsed() * REST_FACTOR);
     }
 }

@@ -15,6 +15,7 @@ mod ration;
 mod rota;
 mod settings;
 mod state;
+mod trial;
 mod turn;
 
 fn say(message: impl std::fmt::Display) {

@@ -3,16 +3,61 @@
 //! AFL++ 4.40c resumes without running its queue again, so the ledger cannot be relearnt.
 
 use crate::ledger::{Entry, Ledger};
+use crate::say;
 use anyhow::{Context, Result, ensure};
 use memrezz_abi::channel::MAX_EDGES;
 use memrezz_abi::feature::{Feature, Kind};
 use memrezz_fuzzer_feedback::{Hit, Run};
 use serde::{Deserialize, Serialize};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-pub const FILE_NAME: &str = "memrezz_state";
+const FILE_NAME: &str = "memrezz_state";
 const FORMAT: u32 = 1;
+const LEAST_INTERVAL: Duration = Duration::from_secs(5);
+/// The next save waits this many times as long as the last one took.
+const REST_FACTOR: u32 = 500;
+
+/// Trouble with it is reported, but never ends a campaign.
+pub struct StateFile {
+    path: PathBuf,
+    identity: u64,
+    next_save: Instant,
+}
+
+impl StateFile {
+    /// `identity` stands for the target and the settings.
+    pub fn new(folder: &Path, identity: u64) -> Self {
+        Self { path: folder.join(FILE_NAME), identity, next_save: Instant::now() }
+    }
+
+    /// Fills an empty ledger, and returns how many marks are used.
+    pub fn resume(&self, ledger: &mut Ledger) -> u32 {
+        let used_marks = load(&self.path, self.identity, ledger);
+        match &used_marks {
+            Ok(_) => say(format_args!("resuming with {} inputs", ledger.entries.len())),
+            Err(error) => say(format_args!(
+                "cannot use {}: {error}; memory features will be learnt again",
+                self.path.display()
+            )),
+        }
+        used_marks.unwrap_or(0)
+    }
+
+    pub fn is_due(&self) -> bool {
+        Instant::now() >= self.next_save
+    }
+
+    pub fn keep(&mut self, ledger: &mut Ledger, used_marks: u32) {
+        let started = Instant::now();
+        match save(&self.path, self.identity, ledger, used_marks) {
+            Ok(()) => ledger.is_unsaved = false,
+            Err(error) => say(format_args!("cannot write {}: {error}", self.path.display())),
+        }
+        self.next_save = started + LEAST_INTERVAL.max(started.elapsed() * REST_FACTOR);
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -66,8 +111,7 @@ impl SavedEntry {
     }
 }
 
-/// `identity` stands for the target and the settings.
-pub fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Result<()> {
+fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Result<()> {
     let entries = ledger.entries.iter().map(SavedEntry::of).collect();
     let bytes = postcard::to_allocvec(&(FORMAT, State { identity, used_marks, entries }))?;
     let draft = path.with_extension("new");
@@ -75,8 +119,7 @@ pub fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Res
     Ok(fs::rename(draft, path)?)
 }
 
-/// Fills an empty ledger, and returns how many marks are used.
-pub fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
+fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
     let bytes = fs::read(path)?;
     let (format, rest) = postcard::take_from_bytes::<u32>(&bytes).context("it is damaged")?;
     ensure!(format == FORMAT, "another version of MemRezz wrote it");

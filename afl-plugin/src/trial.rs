@@ -1,0 +1,36 @@
+//! What is known of the input that AFL++ is running.
+
+use memrezz_fuzzer_feedback::Run;
+use std::path::PathBuf;
+
+/// AFL++ calibrates what it keeps at once, with at least three runs. Chance rarely makes two.
+const REPEATS_OF_A_KEPT_INPUT: u32 = 2;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Mutant,
+    Trimming,
+    /// AFL++ is resuming, and runs an entry that the ledger has.
+    Known,
+}
+
+/// The runs in a row of one input.
+#[derive(Default)]
+pub struct Trial {
+    pub input_hash: u64,
+    pub purpose: Purpose,
+    pub repeats: u32,
+    pub mark: Option<u32>,
+    pub was_logged: bool,
+    pub is_kept: bool,
+    pub path: Option<PathBuf>,
+    pub run: Run,
+}
+
+impl Trial {
+    pub fn repeat(&mut self) {
+        self.repeats += 1;
+        self.is_kept |= self.purpose == Purpose::Mutant && self.repeats >= REPEATS_OF_A_KEPT_INPUT;
+    }
+}
