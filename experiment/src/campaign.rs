@@ -1,14 +1,15 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
+use crate::findings::{Crash, Findings};
 use crate::footprint::Footprint;
 use crate::fuzzer::{Launch, Progress, Setup};
 use crate::overhead::Overhead;
 use crate::recipe::Bug;
 use crate::target::Target;
 use crate::workspace::{GRACE, Workspace};
-use crate::{files, known_bug, process};
+use crate::{files, process};
 use anyhow::{Result, ensure};
-use std::collections::BTreeSet;
+
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -22,24 +23,27 @@ pub struct Campaign<'a> {
     pub setup: &'a Setup<'a>,
     pub seeds: &'a [PathBuf],
     pub seconds: u64,
+    pub runs: Option<u64>,
     pub max_input_bytes: usize,
     pub random_seed: u32,
-    /// The bug that ends the campaign, and the build that recognizes it.
-    pub goal: Option<(&'a Bug, &'a Target)>,
+    /// The build that tells which bug a crash shows.
+    pub judge: Option<&'a Target>,
+    /// The bug that ends the campaign.
+    pub goal: Option<&'a Bug>,
     pub core: usize,
 }
 
 pub struct Outcome {
     pub workspace: Workspace,
     pub peak_memory_mib: Option<f64>,
-    pub seconds_to_bug: Option<f64>,
+    pub findings: Findings,
     pub overhead: Overhead,
     pub start: SystemTime,
-    /// And the runs that made them, start-up included.
-    page_faults: Option<(f64, f64)>,
+    page_faults: Option<f64>,
+    /// With those of start-up, which `runs` leaves out.
+    all_runs: f64,
     runs: f64,
     running_seconds: f64,
-    judged: BTreeSet<PathBuf>,
 }
 
 impl Campaign<'_> {
@@ -49,21 +53,26 @@ impl Campaign<'_> {
         let mut outcome = Outcome {
             workspace,
             peak_memory_mib: None,
-            seconds_to_bug: None,
+            findings: Findings::default(),
             overhead: Overhead::default(),
             start: SystemTime::now(),
             page_faults: None,
+            all_runs: 0.0,
             runs: 0.0,
             running_seconds: 0.0,
-            judged: BTreeSet::new(),
         };
         for restarts in 0.. {
             let seconds = self.seconds.saturating_sub(outcome.start.elapsed()?.as_secs());
-            if seconds < SHORTEST_LAUNCH_SECONDS || outcome.seconds_to_bug.is_some() {
+            let runs = self.runs.map(|runs| runs.saturating_sub(outcome.all_runs as u64));
+            if seconds < SHORTEST_LAUNCH_SECONDS
+                || runs == Some(0)
+                || outcome.findings.seconds_to_goal.is_some()
+            {
                 break;
             }
             let launch = Launch {
                 seconds,
+                runs,
                 max_input_bytes: self.max_input_bytes,
                 // The same seed would lead straight back to the same crash.
                 random_seed: self.random_seed + (restarts << 16),
@@ -74,6 +83,7 @@ impl Campaign<'_> {
                 break;
             }
         }
+        self.judge_new_crashes(&mut outcome)?;
         Ok(outcome)
     }
 
@@ -85,8 +95,10 @@ impl Campaign<'_> {
         let (mut first, mut footprint) = (None, None);
         let status = loop {
             let status = running.wait_for(Duration::ZERO)?;
-            self.judge_new_crashes(outcome)?;
-            if status.is_some() || outcome.seconds_to_bug.is_some() {
+            if self.goal.is_some() {
+                self.judge_new_crashes(outcome)?;
+            }
+            if status.is_some() || outcome.findings.seconds_to_goal.is_some() {
                 break running.stop()?;
             }
             let limit = Duration::from_secs(launch.seconds) + GRACE;
@@ -101,8 +113,8 @@ impl Campaign<'_> {
 
         let last = fuzzer.progress(&outcome.workspace);
         ensure!(
-            outcome.seconds_to_bug.is_some()
-                || (last.is_some() && fuzzer.ended_well(status, &outcome.workspace)),
+            outcome.findings.seconds_to_goal.is_some()
+                || fuzzer.ended_well(status, &outcome.workspace),
             "the fuzzer ended with {status}:\n{}",
             process::log_tail(&outcome.workspace.log())
         );
@@ -113,44 +125,35 @@ impl Campaign<'_> {
             "AFL++ ran the CmpLog binary in place of the target; use another release of it"
         );
         if let Some(footprint) = footprint {
-            outcome.add_footprint(footprint, last.map_or(0.0, |last| last.runs));
+            outcome.add_footprint(footprint);
         }
         if let Some(last) = last {
             let (runs, seconds) = window(launched, first, last);
+            outcome.all_runs += last.runs;
             outcome.runs += runs;
             outcome.running_seconds += seconds;
         }
         Ok(())
     }
 
-    /// A subject can have other bugs, so a crash counts only if the judge's report matches.
     fn judge_new_crashes(&self, outcome: &mut Outcome) -> Result<()> {
-        let Some((bug, judge)) = self.goal else { return Ok(()) };
-        for crash in self.setup.fuzzer.crashes(&outcome.workspace)? {
-            let metadata = crash.metadata()?;
-            // An empty file may still be being written.
-            if metadata.len() == 0 || !outcome.judged.insert(crash.clone()) {
-                continue;
-            }
-            let seconds = seconds_between(outcome.start, metadata.modified()?);
-            if seconds <= self.seconds as f64 && known_bug::check(bug, judge, &crash)?.shows_bug {
-                outcome.seconds_to_bug = Some(seconds);
-                break;
-            }
-        }
-        Ok(())
+        let Some(judge) = self.judge else { return Ok(()) };
+        let paths = self.setup.fuzzer.crashes(&outcome.workspace)?;
+        let crashes = paths.iter().filter_map(|path| Crash::read(path, outcome.start));
+        crashes
+            .filter(|crash| crash.seconds <= self.seconds as f64)
+            .try_for_each(|crash| outcome.findings.judge(crash, judge, self.goal))
     }
 }
 
 impl Outcome {
-    fn add_footprint(&mut self, footprint: Footprint, runs: f64) {
+    fn add_footprint(&mut self, footprint: Footprint) {
         self.peak_memory_mib = Some(footprint.peak_mib.max(self.peak_memory_mib.unwrap_or(0.0)));
-        let totals = self.page_faults.get_or_insert_default();
-        *totals = (totals.0 + footprint.page_faults, totals.1 + runs);
+        *self.page_faults.get_or_insert_default() += footprint.page_faults;
     }
 
     pub fn page_faults_per_run(&self) -> Option<f64> {
-        self.page_faults.filter(|&(_, runs)| runs > 0.0).map(|(faults, runs)| faults / runs)
+        Some(self.page_faults.filter(|_| self.all_runs > 0.0)? / self.all_runs)
     }
 
     pub fn runs_per_second(&self) -> Option<f64> {

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 pub enum ExperimentCommand {
     /// Build what an experiment needs, and run the trials that it still lacks
     Run(RunOptions),
-    /// Write the finished trials as CSV and Markdown, next to the experiment file
+    /// Write the finished trials as CSV, Markdown and HTML, next to the experiment file
     Report(Location),
 }
 

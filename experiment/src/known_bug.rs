@@ -14,20 +14,28 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 const FRAMES_SEARCHED: usize = 4;
 
 pub struct Verdict {
-    pub shows_bug: bool,
+    pub has_failed: bool,
     pub output: String,
 }
 
-pub fn check(bug: &Bug, target: &Target, input: &Path) -> Result<Verdict> {
+impl Verdict {
+    pub fn shows(&self, bug: &Bug) -> bool {
+        self.has_failed && describes(&self.output, bug)
+    }
+}
+
+pub fn check(target: &Target, input: &Path) -> Result<Verdict> {
     let scratch = files::scratch()?;
     let log = scratch.path().join("log");
     let mut command = target.command(input)?;
-    command.current_dir(&scratch).env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1");
+    command
+        .current_dir(&scratch)
+        .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1:handle_abort=1");
     process::log_to(&mut command, &log)?;
     let status = Running::start(&mut command)?.wait_for(TIME_LIMIT)?;
     let output = files::read_text(&log)?;
-    let failed = status.is_some_and(|status| !status.success());
-    Ok(Verdict { shows_bug: failed && describes(&output, bug), output })
+    let has_failed = status.is_some_and(|status| !status.success());
+    Ok(Verdict { has_failed, output })
 }
 
 /// Only the first stack counts: the later ones say where the object was allocated or freed.

@@ -11,6 +11,7 @@ mod coverage;
 mod digest;
 mod experiment_command;
 mod files;
+mod findings;
 mod footprint;
 mod fuzzer;
 mod known_bug;

@@ -18,12 +18,13 @@ pub enum Measure {
     CorpusInputs,
     /// Absent from a trial that missed the bug.
     SecondsToBug,
+    DistinctBugs,
     FuzzerMicrosecondsPerRun,
     FuzzerKibPerInput,
 }
 
 impl Measure {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::RunsPerSecond,
         Self::ReplayRunsPerSecond,
         Self::LoggedPercent,
@@ -33,6 +34,7 @@ impl Measure {
         Self::Edges,
         Self::CorpusInputs,
         Self::SecondsToBug,
+        Self::DistinctBugs,
         Self::FuzzerMicrosecondsPerRun,
         Self::FuzzerKibPerInput,
     ];
@@ -54,6 +56,7 @@ impl Measure {
             Self::Edges => "Edges on the neutral build",
             Self::CorpusInputs => "Inputs in the final corpus",
             Self::SecondsToBug => "Seconds to the known bug",
+            Self::DistinctBugs => "Distinct bugs",
             Self::FuzzerMicrosecondsPerRun => "The fuzzer's own CPU time per run, µs",
             Self::FuzzerKibPerInput => "The fuzzer's own memory per input of the corpus, KiB",
         }

@@ -4,13 +4,27 @@ use anyhow::{Error, anyhow};
 
 pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    match known.iter().min_by_key(|candidate| strsim::damerau_levenshtein(name, candidate)) {
+    match nearest(name, known.iter().map(String::as_str)) {
         Some(nearest) => anyhow!(
             "unknown {kind} `{name}`; did you mean `{nearest}`? The choices are: {}",
             known.join(", ")
         ),
         None => anyhow!("unknown {kind} `{name}`; none is defined"),
     }
+}
+
+/// For an unknown key or value, serde quotes it and then the valid ones.
+pub fn with_suggestion(error: toml::de::Error) -> Error {
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    let unknown = quoted.next().filter(|_| error.message().starts_with("unknown "));
+    match unknown.and_then(|name| nearest(name, quoted)) {
+        Some(nearest) => anyhow!("{error}did you mean `{nearest}`?"),
+        None => error.into(),
+    }
+}
+
+fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    known.min_by_key(|candidate| strsim::damerau_levenshtein(name, candidate))
 }
 
 /// Names become folder names, so they may not lead out of the cache.

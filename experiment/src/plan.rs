@@ -7,7 +7,7 @@ use crate::{files, names};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 
@@ -23,6 +23,8 @@ pub struct Settings {
     subjects: Vec<Name>,
     pub trials: u32,
     pub seconds: u64,
+    /// Ends a trial before its `seconds`.
+    pub runs: Option<NonZeroU64>,
     pub max_input_bytes: usize,
     /// Start from no seeds.
     #[serde(default)]
@@ -32,6 +34,8 @@ pub struct Settings {
     pub until_bug: bool,
     #[serde(default)]
     pub count_edges: bool,
+    #[serde(default)]
+    pub count_bugs: bool,
     /// Measure the time and memory of the fuzzer's own process.
     #[serde(default)]
     pub measure_fuzzer: bool,
@@ -84,6 +88,8 @@ pub enum FuzzerKind {
     Memrezz,
     Afl,
     Libfuzzer,
+    /// The command line in `args`.
+    Command,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -123,6 +129,12 @@ pub struct Plan {
     pub settings: Settings,
     pub entries: Vec<Entry>,
     pub catalog: Catalog,
+}
+
+impl Settings {
+    pub fn needs_judge(&self) -> bool {
+        self.until_bug || self.count_bugs
+    }
 }
 
 impl Programs {
@@ -182,7 +194,7 @@ impl Plan {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let settings: Settings = toml::from_str(text)?;
+        let settings: Settings = toml::from_str(text).map_err(names::with_suggestion)?;
         let mut catalog = Catalog::built_in();
         catalog.toolchains.extend(settings.toolchains.clone());
         let mut entries = Vec::new();
@@ -261,6 +273,16 @@ impl Plan {
                 contestant.cmplog.is_none() || contestant.fuzzer == FuzzerKind::Afl,
                 "{line}: only AFL++ takes `cmplog`"
             );
+            if contestant.fuzzer == FuzzerKind::Command {
+                ensure!(
+                    contestant.args.iter().skip(1).any(|arg| arg == "$TARGET"),
+                    "{line}: `args` must hold a command, with \"$TARGET\" as one of its arguments"
+                );
+                ensure!(
+                    self.settings.replay.is_none(),
+                    "{line}: a command cannot take part in a `replay`"
+                );
+            }
             ensure!(
                 contestant.afl_from.is_none() && !contestant.plugin
                     || contestant.fuzzer == FuzzerKind::Afl,
@@ -351,7 +373,10 @@ comparison = [{ contestant = "ours", against = ["afl"], measure = "runs_per_seco
             ("[\"afl\"]", "[\"libfuzzer\"]", "line 11: `libfuzzer` does not run zlib:minigzip"),
             ("toolchain = \"afl\"", "toolchain = \"af\"", "line 8: unknown toolchain `af`"),
             ("name = \"afl\"", "name = \"ours\"", "line 8: a second contestant is named `ours`"),
-            ("trials", "trails", "unknown field `trails`"),
+            ("trials", "trails", "line 3"),
+            ("trials", "trails", "did you mean `trials`?"),
+            ("\"runs_per_second\"", "\"runs_per_sec\"", "did you mean `runs_per_second`?"),
+            ("fuzzer = \"afl\"", "fuzzer = \"command\"", "line 8: `args` must hold a command"),
             ("trials = 3", "trials = 3\nuntil_bug = true", "zlib:minigzip has none"),
         ] {
             let message = refusal(from, to);

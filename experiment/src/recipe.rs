@@ -89,7 +89,8 @@ impl Recipe {
     fn parse(folder: &str, mut files: BTreeMap<PathBuf, Vec<u8>>) -> Result<Self> {
         let text = files.remove(Path::new(RECIPE_FILE)).context("there is no such file")?;
         let name = Path::new(folder).file_name().unwrap_or_default().display().to_string();
-        let recipe = Self { name, files, ..toml::from_slice(&text)? };
+        let recipe =
+            Self { name, files, ..toml::from_slice(&text).map_err(names::with_suggestion)? };
         names::check_plain("subject", &recipe.name)?;
         for program in recipe.programs.keys() {
             names::check_plain("program", program)?;

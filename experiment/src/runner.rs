@@ -123,7 +123,7 @@ impl<'a> Runner<'a> {
             },
             fixed_corpus: None,
             neutral: build_if(settings.count_edges, NEUTRAL_TOOLCHAIN)?,
-            judge: build_if(settings.until_bug, JUDGE_TOOLCHAIN)?,
+            judge: build_if(settings.needs_judge(), JUDGE_TOOLCHAIN)?,
         };
         if let Some(replay) = &settings.replay {
             let corpus = self.fixed_corpus(store, &arena, replay, core);
@@ -150,7 +150,8 @@ impl<'a> Runner<'a> {
             let setup = Setup::build(self.cache, &self.toolchains, arena.entry, grower)?;
             let campaign = arena.campaign(&setup, FIXED_CORPUS_RANDOM_SEED, core);
             let outcome =
-                Campaign { seconds: replay.corpus_seconds, goal: None, ..campaign }.run()?;
+                Campaign { seconds: replay.corpus_seconds, runs: None, judge: None, ..campaign }
+                    .run()?;
             files::copy_into(&setup.fuzzer.corpus(&outcome.workspace)?, &folder)
         })?;
         Ok(folder)
@@ -167,7 +168,7 @@ fn toolchains_for<'a>(plan: &'a Plan, contestant: &'a Contestant) -> Result<Vec<
         .flat_map(|each| each.cmplog.iter().chain(&each.afl_from).chain([&each.toolchain]));
     let mut names: Vec<_> = own.map(|name| name.get_ref().as_str()).collect();
     names.extend(settings.count_edges.then_some(NEUTRAL_TOOLCHAIN));
-    names.extend(settings.until_bug.then_some(JUDGE_TOOLCHAIN));
+    names.extend(settings.needs_judge().then_some(JUDGE_TOOLCHAIN));
     Ok(names)
 }
 

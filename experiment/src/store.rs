@@ -5,10 +5,11 @@
 
 use crate::cache::Cache;
 use crate::files;
-use crate::measure::Measurements;
+use crate::measure::{Measure, Measurements};
 use crate::plan::{Contestant, Entry, Plan};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,16 @@ pub struct Record {
     /// The edges on the neutral build, at equal steps from the start to the end of the budget.
     #[serde(default)]
     pub edge_growth: Vec<usize>,
+    /// Each distinct bug, with the seconds to its first crash.
+    #[serde(default)]
+    pub bugs: BTreeMap<String, f64>,
+}
+
+impl Record {
+    /// When the trial ended, if that was early because it had found the known bug.
+    pub fn ended_at_bug(&self) -> Option<f64> {
+        self.measurements.get(&Measure::SecondsToBug).copied()
+    }
 }
 
 pub struct Store {

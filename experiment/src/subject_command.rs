@@ -120,11 +120,11 @@ fn reproduce(recipe: &Recipe, builder: &Builder) -> Result<()> {
             .and_then(|bug| Some((bug, bug.input.as_ref()?)))
             .with_context(|| format!("{}:{name} has no input for a known bug", recipe.name))?;
         files::write(&input, &recipe.files[file])?;
-        let verdict = known_bug::check(bug, &builder.program(name)?, &input)?;
+        let verdict = known_bug::check(&builder.program(name)?, &input)?;
         let (program, finding) =
             (format!("{}:{name}", recipe.name), format!("{} in {}", bug.kind, bug.function));
         ensure!(
-            verdict.shows_bug,
+            verdict.shows(bug),
             "{program} reported no {finding}. Its output:\n{}",
             verdict.output
         );

@@ -5,6 +5,7 @@ use crate::fuzzer::Setup;
 use crate::measure::Measure;
 use crate::overhead::Overhead;
 use crate::plan::{Entry, Settings};
+use crate::recipe::Bug;
 use crate::store::Record;
 use crate::target::Target;
 use crate::{coverage, digest, machine};
@@ -39,12 +40,17 @@ impl Arena<'_> {
             machine::describe(),
             &setup.identity,
             self.seeds_key()?,
-            (settings.seconds, settings.max_input_bytes),
+            (settings.seconds, settings.runs, settings.max_input_bytes),
             settings.replay.as_ref().map(|replay| replay.seconds),
             self.fixed_corpus.as_deref().map(digest::of_folder).transpose()?,
             [&self.neutral, &self.judge].map(|build| build.as_ref().map(|build| &build.identity)),
-            self.judge.as_ref().and(self.entry.bug()).map(|bug| (&bug.kind, &bug.function)),
+            self.goal().map(|bug| (&bug.kind, &bug.function)),
+            (settings.count_bugs, settings.measure_fuzzer),
         )))
+    }
+
+    fn goal(&self) -> Option<&Bug> {
+        self.entry.bug().filter(|_| self.settings.until_bug)
     }
 
     pub fn campaign<'a>(&'a self, setup: &'a Setup, random_seed: u32, core: usize) -> Campaign<'a> {
@@ -54,7 +60,9 @@ impl Arena<'_> {
             seconds: self.settings.seconds,
             max_input_bytes: self.settings.max_input_bytes,
             random_seed,
-            goal: self.entry.bug().zip(self.judge.as_ref()),
+            runs: self.settings.runs.map(Into::into),
+            judge: self.judge.as_ref(),
+            goal: self.goal(),
             core,
         }
     }
@@ -103,7 +111,11 @@ impl Arena<'_> {
             (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),
             (Measure::Edges, growth.last().map(|&edges| edges as f64)),
             (Measure::CorpusInputs, Some(corpus.len() as f64)),
-            (Measure::SecondsToBug, outcome.seconds_to_bug),
+            (Measure::SecondsToBug, outcome.findings.seconds_to_goal),
+            (
+                Measure::DistinctBugs,
+                self.settings.count_bugs.then_some(outcome.findings.bugs.len() as f64),
+            ),
             (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
             (
                 Measure::FuzzerKibPerInput,
@@ -111,6 +123,7 @@ impl Arena<'_> {
             ),
         ];
         (record.executor, record.edge_growth) = (details.executor, growth);
+        record.bugs = outcome.findings.bugs;
         record.measurements =
             values.into_iter().filter_map(|(measure, value)| Some((measure, value?))).collect();
         Ok(())

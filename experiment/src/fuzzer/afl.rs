@@ -1,6 +1,7 @@
 //! AFL++.
 
 use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup, stats_file};
+use crate::plan::Contestant;
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
 use crate::{files, process, replay};
@@ -23,7 +24,7 @@ pub fn plugin(toolchain: &Toolchain) -> Result<PathBuf> {
 }
 
 impl Fuzzer for Afl {
-    fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+    fn program(&self, _: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
         toolchain.sibling("afl-fuzz").map(Some)
     }
 
@@ -55,8 +56,8 @@ impl Fuzzer for Afl {
         stats_file::progress(workspace)
     }
 
-    fn ended_well(&self, status: ExitStatus, _workspace: &Workspace) -> bool {
-        status.success()
+    fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool {
+        status.success() && self.progress(workspace).is_some()
     }
 
     fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {

@@ -1,6 +1,7 @@
 //! libFuzzer, which is linked into the target.
 
 use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup};
+use crate::plan::Contestant;
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
 use crate::{files, replay};
@@ -13,7 +14,7 @@ pub struct Libfuzzer;
 const FINAL_COUNT: &str = "stat::number_of_executed_units:";
 
 impl Fuzzer for Libfuzzer {
-    fn program(&self, _toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+    fn program(&self, _: &Contestant, _toolchain: &Toolchain) -> Result<Option<PathBuf>> {
         Ok(None)
     }
 
@@ -25,6 +26,7 @@ impl Fuzzer for Libfuzzer {
         let mut command = base_command(setup);
         // It stops once its whole seconds exceed the limit, which is one second late.
         command.arg(format!("-max_total_time={}", launch.seconds - 1));
+        command.args(launch.runs.map(|runs| format!("-runs={runs}")));
         command.arg(format!("-max_len={}", launch.max_input_bytes));
         command.arg(format!("-seed={}", launch.random_seed));
         command.arg(format!("-artifact_prefix={}/", workspace.output().display()));

@@ -1,6 +1,7 @@
 //! MemRezz.
 
 use super::{Details, Fuzzer, Launch, Progress, Setup, stats_file};
+use crate::plan::Contestant;
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
 use crate::{files, machine};
@@ -19,7 +20,7 @@ struct Throughput {
 }
 
 impl Fuzzer for Memrezz {
-    fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+    fn program(&self, _: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
         toolchain.sibling("memrezz-fuzz").map(Some)
     }
 
@@ -42,8 +43,8 @@ impl Fuzzer for Memrezz {
     }
 
     /// Status 1 says that the campaign found a bug.
-    fn ended_well(&self, status: ExitStatus, _workspace: &Workspace) -> bool {
-        matches!(status.code(), Some(0 | 1))
+    fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool {
+        matches!(status.code(), Some(0 | 1)) && self.progress(workspace).is_some()
     }
 
     fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {

@@ -3,6 +3,7 @@
 mod afl;
 mod libfuzzer;
 mod memrezz;
+mod own_command;
 mod stats_file;
 
 use crate::builder::Builder;
@@ -12,7 +13,7 @@ use crate::target::Target;
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
 use crate::{digest, process};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -27,6 +28,7 @@ const ASAN_OPTIONS: &str = "detect_odr_violation=0:abort_on_error=1:symbolize=0:
 /// One start of a fuzzer.
 pub struct Launch {
     pub seconds: u64,
+    pub runs: Option<u64>,
     pub max_input_bytes: usize,
     pub random_seed: u32,
     pub has_seeds: bool,
@@ -48,7 +50,7 @@ pub struct Details {
 
 pub trait Fuzzer: Sync {
     /// The program that runs campaigns, unless the target is that program.
-    fn program(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>>;
+    fn program(&self, contestant: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>>;
     fn version(&self, setup: &Setup) -> String;
     fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command>;
     /// The latest progress published since start-up ended.
@@ -57,7 +59,9 @@ pub trait Fuzzer: Sync {
     fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
     fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
     /// Runs per second when the executor alone runs the folder `corpus` for about `seconds`.
-    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64>;
+    fn replay(&self, _setup: &Setup, _corpus: &Path, _seconds: u64, _core: usize) -> Result<f64> {
+        bail!("this fuzzer has no replay")
+    }
 
     fn details(&self, _workspace: &Workspace) -> Details {
         Details::default()
@@ -93,6 +97,7 @@ impl<'a> Setup<'a> {
             FuzzerKind::Memrezz => &memrezz::Memrezz,
             FuzzerKind::Afl => &afl::Afl,
             FuzzerKind::Libfuzzer => &libfuzzer::Libfuzzer,
+            FuzzerKind::Command => &own_command::OwnCommand,
         };
         let build = |name: &String| {
             Builder::new(cache, &entry.recipe, &toolchains[name], 1).program(&entry.program)
@@ -102,7 +107,7 @@ impl<'a> Setup<'a> {
         let cmplog = contestant.cmplog.as_ref().map(|name| build(name.get_ref())).transpose()?;
         let home =
             contestant.afl_from.as_ref().map_or(toolchain, |name| &toolchains[name.get_ref()]);
-        let program = fuzzer.program(home)?.unwrap_or_else(|| target.path.clone());
+        let program = fuzzer.program(contestant, home)?.unwrap_or_else(|| target.path.clone());
         let plugin = contestant.plugin.then(|| afl::plugin(toolchain)).transpose()?;
         let identity = digest::key(&(
             contestant.fuzzer,

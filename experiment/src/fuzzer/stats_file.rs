@@ -12,6 +12,9 @@ use std::process::Command;
 pub fn add_options(command: &mut Command, workspace: &Workspace, launch: &Launch) {
     command.arg("-o").arg(workspace.output());
     command.args(["-V", &launch.seconds.to_string()]);
+    if let Some(runs) = launch.runs {
+        command.args(["-E", &runs.to_string()]);
+    }
     command.args(["-G", &launch.max_input_bytes.to_string()]);
     command.args(["-s", &launch.random_seed.to_string()]);
 }
@@ -28,9 +31,13 @@ pub fn progress(workspace: &Workspace) -> Option<Progress> {
     (runs > 0.0).then_some(Progress { runs, time })
 }
 
+pub fn folder(workspace: &Workspace, name: &str) -> PathBuf {
+    workspace.output().join("default").join(name)
+}
+
 /// The inputs in `queue` or `crashes`.
-pub fn inputs(workspace: &Workspace, folder: &str) -> Result<Vec<PathBuf>> {
-    let mut inputs = files::list(&workspace.output().join("default").join(folder))?;
+pub fn inputs(workspace: &Workspace, name: &str) -> Result<Vec<PathBuf>> {
+    let mut inputs = files::list(&folder(workspace, name))?;
     inputs.retain(|path| !path.ends_with("README.txt"));
     Ok(inputs)
 }

@@ -15,7 +15,7 @@ pub fn page(results: &Results) -> String {
         comparisons(results),
     ];
     blocks.extend(Measure::ALL.map(|measure| measure_table(results, measure)));
-    blocks.extend([tests(results), contestants(results), failures(results)]);
+    blocks.extend([bug_table(results), tests(results), contestants(results), failures(results)]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
 }
@@ -28,12 +28,13 @@ fn introduction(results: &Results) -> String {
     format!(
         "Written by `memrezz experiment report` from [{name}.toml]({name}.toml); every trial is in \
          [{name}.csv]({name}.csv).\n\n\
-         - Budget: {} trials of {} seconds, each on one core, with inputs of at most {} bytes.\n\
+         - Budget: {} trials of {}{} seconds, each on one core, with inputs of at most {} bytes.\n\
          - Trials: {} of {planned} finished, {failed} failed.\n\
          - Machine: {}.\n\
          - Cells show the median, and in brackets its 95% confidence interval; with fewer than six \
            trials, the least and the most.",
         settings.trials,
+        settings.runs.map(|runs| format!("{runs} runs or at most ")).unwrap_or_default(),
         settings.seconds,
         settings.max_input_bytes,
         results.rows.len() - failed,
@@ -184,14 +185,39 @@ fn cell(results: &Results, entry: &Entry, contestant: &Contestant, measure: Meas
     let records = results.records(entry, contestant.name());
     let failed = records.iter().filter(|record| record.failure.is_some()).count();
     let summary = results.summary(entry, contestant.name(), measure);
-    let found = summary.as_ref().filter(|_| measure == Measure::SecondsToBug);
+
     let parts = [
-        summary.as_ref().map(|summary| spread(summary, results.plan.settings.seconds)),
-        found.map(|summary| format!("found in {} of {}", summary.finite_count, summary.count)),
+        summary.as_ref().map(|summary| match measure {
+            Measure::SecondsToBug => time_to_find(summary, results),
+            _ => spread(summary, results.plan.settings.seconds),
+        }),
         (failed > 0).then(|| format!("{failed} failed")),
         (summary.is_none() && failed == 0).then(|| "not measured".to_owned()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn bug_table(results: &Results) -> String {
+    let settings = &results.plan.settings;
+    let bugs = if settings.count_bugs { results.bugs() } else { Vec::new() };
+    let rows = bugs.into_iter().map(|(entry, bug)| {
+        let cells = settings.contestants.iter().map(|contestant| {
+            let trials = results.finished(entry, contestant.name()).into_iter();
+            let times = trials.map(|trial| trial.bugs.get(bug).copied().unwrap_or(f64::INFINITY));
+            Summary::of(times.collect())
+                .map(|times| time_to_find(&times, results))
+                .unwrap_or_default()
+        });
+        [entry.name(), format!("`{}`", bug.replace('`', "'"))].into_iter().chain(cells).collect()
+    });
+    let names = settings.contestants.iter().map(Contestant::name);
+    let header: Vec<_> = ["Program", "Bug"].into_iter().chain(names).collect();
+    section("Seconds to each bug", &header, rows.collect())
+}
+
+fn time_to_find(times: &Summary, results: &Results) -> String {
+    let spread = spread(times, results.plan.settings.seconds);
+    format!("{spread}; found in {} of {}", times.finite_count, times.count)
 }
 
 fn spread(summary: &Summary, budget: u64) -> String {

@@ -7,7 +7,16 @@ use anyhow::Result;
 pub fn csv(results: &Results) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let before = ["program", "contestant", "trial", "status", "budget_seconds"].map(String::from);
-    let after = ["executor", "started_unix_time", "fingerprint", "fuzzer", "compiler", "machine"];
+    let after = [
+        "edge_growth",
+        "bugs",
+        "executor",
+        "started_unix_time",
+        "fingerprint",
+        "fuzzer",
+        "compiler",
+        "machine",
+    ];
     let measures = Measure::ALL.map(Measure::key);
     writer.write_record(before.into_iter().chain(measures).chain(after.map(String::from)))?;
 
@@ -25,6 +34,13 @@ pub fn csv(results: &Results) -> Result<String> {
             value.map(|value| ((value * 1000.0).round() / 1000.0).to_string()).unwrap_or_default()
         });
         let after = [
+            record.edge_growth.iter().map(usize::to_string).collect::<Vec<_>>().join(" "),
+            record
+                .bugs
+                .iter()
+                .map(|(bug, seconds)| format!("{seconds:.3} {bug}"))
+                .collect::<Vec<_>>()
+                .join("; "),
             record.executor.clone().unwrap_or_default(),
             record.started_unix_time.to_string(),
             record.fingerprint.clone(),

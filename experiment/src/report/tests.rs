@@ -94,3 +94,21 @@ fn a_clear_difference_is_significant_only_with_enough_trials() {
         "| zlib:minigzip | 905 (901–909) | 105 (101–109) |\n| Mean rank, 1 is best | 1.00 | 2.00 |",
     );
 }
+
+#[test]
+fn the_html_page_shows_who_found_which_bug_and_keeps_their_names_text() {
+    let plan = plan(&EXAMPLE.replace(r#"["zlib", "libxml2"]"#, "[\"zlib\"]\ncount_bugs = true"));
+    let mut rows = speeds(&[("zlib:minigzip", "ours", 9.0), ("zlib:minigzip", "afl", 1.0)]);
+    rows[0].record.bugs = [("shared".into(), 1.5), ("in <script>".into(), 2.5)].into();
+    rows[1].record.bugs = [("shared".into(), 4.5)].into();
+    rows[1].record.edge_growth = vec![1, 2];
+    rows.push(row("zlib:minigzip", "afl", &[]));
+    rows[2].record.failure = Some("it printed <script>".into());
+    let results = Results { plan: &plan, rows };
+    let markdown = markdown::page(&results);
+    assert_shows(&markdown, "| `in <script>` | 2.50; found in 1 of 1 | over 5; found in 0 of 1 |");
+    let page = html::page(&results, &markdown).unwrap();
+    assert!(!page.contains("<script>"), "{page}");
+    assert_eq!(page.matches("<svg").count(), 3);
+    assert_shows(&page, "<td>2</td><td>1</td><td>0</td><td>found in all</td>");
+}

@@ -1,17 +1,14 @@
-//! A campaign's curves, as SVG.
+//! A campaign's curves.
 
 use crate::campaign::Instance;
 use anyhow::Result;
-use maud::{Markup, PreEscaped, html};
+use maud::Markup;
 use memrezz_fuzzer::history::{self, Sample};
-use poloto::build::{markers, plot};
+use memrezz_page::{Curve, Floor, chart};
 
 const MAX_POINTS: usize = 200;
-const SIZE: [f64; 2] = [780.0, 440.0];
-/// Leaves out the margins for a title and for the axes' names, which the caption replaces.
-const VIEW_BOX: &str = "85 70 650 310";
 
-type Curve = Vec<(f64, f64)>;
+type Points = Vec<(f64, f64)>;
 type Figure = fn(&Sample) -> u64;
 
 /// There are none until an instance has two samples.
@@ -36,7 +33,12 @@ pub fn draw(instances: &[Instance]) -> Result<Vec<Markup>> {
         ("Memory features", features),
         ("Runs a second", vec![("", slopes(&histories.sum(|of| of.runs)))]),
     ];
-    charts.into_iter().map(|(title, curves)| figure(title, &curves)).collect()
+    let curve =
+        |(name, points): (&str, Points)| Curve { name: name.into(), points, band: Vec::new() };
+    let draw = |(title, curves): (_, Vec<_>)| {
+        chart(title, &curves.into_iter().map(curve).collect::<Vec<_>>(), Floor::Zero)
+    };
+    charts.into_iter().map(draw).collect()
 }
 
 struct Histories(Vec<Vec<Sample>>);
@@ -54,15 +56,15 @@ impl Histories {
         times
     }
 
-    fn sum(&self, figure: Figure) -> Curve {
+    fn sum(&self, figure: Figure) -> Points {
         self.combine(figure, |a, b| a + b)
     }
 
-    fn most(&self, figure: Figure) -> Curve {
+    fn most(&self, figure: Figure) -> Points {
         self.combine(figure, f64::max)
     }
 
-    fn combine(&self, figure: Figure, join: fn(f64, f64) -> f64) -> Curve {
+    fn combine(&self, figure: Figure, join: fn(f64, f64) -> f64) -> Points {
         let at =
             |time| self.0.iter().map(|samples| value_at(samples, time, figure)).fold(0.0, join);
         self.times().into_iter().map(|time| (time as f64 / 1000.0, at(time))).collect()
@@ -81,38 +83,10 @@ fn value_at(samples: &[Sample], time: u64, figure: Figure) -> f64 {
     figure(last) as f64 + rise
 }
 
-fn slopes(curve: &Curve) -> Curve {
+fn slopes(curve: &Points) -> Points {
     let slope =
         |&[(start, from), (end, to)]: &[(f64, f64); 2]| (end, (to - from).max(0.0) / (end - start));
     curve.array_windows().map(slope).collect()
-}
-
-fn figure(title: &str, curves: &[(&'static str, Curve)]) -> Result<Markup> {
-    let points = || curves.iter().flat_map(|(_, curve)| curve);
-    let (unit, seconds) = match points().map(|point| point.0).fold(0.0, f64::max) {
-        ..300.0 => ("seconds", 1.0),
-        ..18_000.0 => ("minutes", 60.0),
-        _ => ("hours", 3600.0),
-    };
-    let (scale, size) = match points().map(|point| point.1).fold(0.0, f64::max) {
-        ..10_000.0 => ("", 1.0),
-        ..10_000_000.0 => (", in thousands", 1e3),
-        _ => (", in millions", 1e6),
-    };
-    let lines = curves.iter().map(|(name, curve)| {
-        plot(*name).line(curve.iter().map(|&(time, value)| (time / seconds, value / size)))
-    });
-    let plots = poloto::plots!(lines.collect::<Vec<_>>(), markers([0.0], [0.0, 1.0]));
-    let frame = poloto::frame().with_viewbox(SIZE).with_tick_lines([false, true]).build();
-    let chart = frame.data(plots).build_and_label(("", "", ""));
-    Ok(html! {
-        figure {
-            figcaption { b { (title) } (scale) span.faint { " (time in " (unit) ")" } }
-            svg viewBox=(VIEW_BOX) role="img" aria-label=(title) {
-                (PreEscaped(chart.headless().render_string()?))
-            }
-        }
-    })
 }
 
 #[cfg(test)]

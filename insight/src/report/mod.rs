@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let usual_page = args.sarif.is_none().then(|| args.output.join("report.html"));
     match args.html.clone().or(usual_page) {
-        Some(path) => save(&path, page::render(&campaign)?.into_string()),
+        Some(path) => save(&path, page::render(&campaign)?),
         None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! The HTML page. The template escapes every value; only the style and the charts go in as they are.
+//! The HTML page. The template escapes every value; only the charts go in as they are.
 
 use super::{charts, closest, source};
 use crate::bug::{Bug, file_name};
@@ -6,49 +6,35 @@ use crate::campaign::Campaign;
 use crate::status::{INSTANCE_COLUMNS, instance_row, overview};
 use crate::text::{counted, grouped};
 use anyhow::Result;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use memrezz_fuzzer::approaches::Approach;
 use memrezz_triage::printable;
 use std::fs::{self, File};
 use std::io::Read;
 
-const STYLE: &str = include_str!("style.css");
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const CONTEXT_LINES: u32 = 4;
 const SHOWN_INPUT_BYTES: u64 = 512;
 
-pub fn render(campaign: &Campaign) -> Result<Markup> {
+pub fn render(campaign: &Campaign) -> Result<String> {
     let target = campaign.instances.first().map(|instance| instance.target.as_str());
     let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
     let (charts, sites) = (charts::draw(&campaign.instances)?, closest::sites(&campaign.instances));
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                h1 { (title) }
-                @if let Some(target) = target {
-                    p.faint { code { (target) } }
-                    dl { @for (label, value) in overview(campaign) { div { dt { (label) } dd { (value) } } } }
-                }
-                h2 { (counted(campaign.bugs.len(), "bug")) }
-                @for bug in &campaign.bugs { (bug_section(bug)) }
-                @if !charts.is_empty() {
-                    h2 { "Progress" }
-                    div.charts { @for chart in charts { (chart) } }
-                }
-                @if !sites.is_empty() { (closest_section(&sites)) }
-                @if target.is_some() { (instances_section(campaign)) }
-            }
+    let body = html! {
+        h1 { (title) }
+        @if let Some(target) = target {
+            p.faint { code { (target) } }
+            dl { @for (label, value) in overview(campaign) { div { dt { (label) } dd { (value) } } } }
         }
+        h2 { (counted(campaign.bugs.len(), "bug")) }
+        @for bug in &campaign.bugs { (bug_section(bug)) }
+        @if !charts.is_empty() {
+            h2 { "Progress" }
+            div.charts { @for chart in charts { (chart) } }
+        }
+        @if !sites.is_empty() { (closest_section(&sites)) }
+        @if target.is_some() { (instances_section(campaign)) }
     };
-    Ok(PreEscaped(printable(&page.into_string())))
+    Ok(printable(&memrezz_page::document(&title, body)))
 }
 
 fn bug_section(bug: &Bug) -> Markup {

@@ -1,0 +1,66 @@
+//! Any other fuzzer, as a command line with placeholders.
+
+use super::{Fuzzer, Launch, Progress, Setup, stats_file};
+use crate::plan::Contestant;
+use crate::toolchain::Toolchain;
+use crate::workspace::Workspace;
+use crate::{files, process};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+pub struct OwnCommand;
+
+impl Fuzzer for OwnCommand {
+    fn program(&self, contestant: &Contestant, _: &Toolchain) -> Result<Option<PathBuf>> {
+        process::find_program(contestant.args.first().context("`args` is empty")?).map(Some)
+    }
+
+    fn version(&self, setup: &Setup) -> String {
+        setup.program.file_name().unwrap_or_default().display().to_string()
+    }
+
+    fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command> {
+        let [corpus, crashes] =
+            ["queue", "crashes"].map(|name| stats_file::folder(workspace, name));
+        files::create_folder(&corpus)?;
+        files::create_folder(&crashes)?;
+        let values = [
+            ("$SEEDS", workspace.seeds().display().to_string()),
+            ("$CORPUS", corpus.display().to_string()),
+            ("$CRASHES", crashes.display().to_string()),
+            ("$STATS", stats_file::path(workspace).display().to_string()),
+            ("$SECONDS", launch.seconds.to_string()),
+            ("$RUNS", launch.runs.unwrap_or(0).to_string()),
+            ("$MAX_INPUT_BYTES", launch.max_input_bytes.to_string()),
+            ("$RANDOM_SEED", launch.random_seed.to_string()),
+        ];
+        let mut command = setup.command(&setup.program);
+        for arg in setup.contestant.args.iter().skip(1) {
+            if arg == "$TARGET" {
+                command.arg(&setup.target.path).args(&setup.target.args);
+            } else {
+                command.arg(
+                    values.iter().fold(arg.clone(), |arg, (name, value)| arg.replace(name, value)),
+                );
+            }
+        }
+        Ok(command)
+    }
+
+    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
+        stats_file::progress(workspace)
+    }
+
+    fn ended_well(&self, status: ExitStatus, _workspace: &Workspace) -> bool {
+        status.success()
+    }
+
+    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        Ok([files::list(&workspace.seeds())?, stats_file::inputs(workspace, "queue")?].concat())
+    }
+
+    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        stats_file::inputs(workspace, "crashes")
+    }
+}
