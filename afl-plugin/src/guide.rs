@@ -24,6 +24,9 @@ use std::rc::Rc;
 use std::time::Instant;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+/// Trimming a marked input further saves no time, and takes away the bytes that further progress
+/// needs: AFL++ 4.04c hardly ever appends to an input.
+const SHORTEST_TRIMMED: usize = 32;
 /// AFL++ may have disabled every entry that deserves a turn.
 const MOST_PICKS_PER_FILE: usize = 500;
 
@@ -120,7 +123,7 @@ impl Guide {
             self.give_order(0, Condition::ALWAYS, self.ledger.entries[entry].mark);
             Purpose::Known
         } else if self.is_trimming_to(input) {
-            self.order_trimming();
+            self.order_trimming(input.len());
             Purpose::Trimming
         } else {
             let flags = self.affordable_log_flags();
@@ -218,8 +221,10 @@ impl Guide {
     }
 
     /// AFL++ accepts a shorter input if its map is the same, mark and all.
-    fn order_trimming(&mut self) {
-        let Some(number) = self.turn.as_ref().and_then(|turn| turn.entry) else {
+    fn order_trimming(&mut self, len: usize) {
+        let Some(number) =
+            self.turn.as_ref().and_then(|turn| turn.entry).filter(|_| len >= SHORTEST_TRIMMED)
+        else {
             return self.give_order(0, Condition::NEVER, None);
         };
         self.give_order(0, Condition::ALWAYS, self.ledger.entries[number].mark);

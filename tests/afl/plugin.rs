@@ -26,10 +26,10 @@ fn stores_lead_to_a_bug_that_no_edge_does_and_cost_no_stability() {
 
 #[test]
 fn trimming_shortens_entries_and_keeps_their_stores() {
-    let workspace = table();
+    let workspace = Workspace::with("table", HARNESS, &SEED.repeat(8));
     expect(0, &mut workspace.with_plugin("s", "-i in -E 40000 -- ./target"));
     let queue = workspace.inputs("default/queue");
-    assert!(queue[1..].iter().any(|(_, input)| input.len() == 8));
+    assert_eq!(queue[0].1, SEED.as_bytes());
     // Each entry was kept for an offset of its own, and edges count for nothing.
     assert!(queue.len() > 32);
     assert_eq!(stored_offsets(&workspace, "default").len(), queue.len());
