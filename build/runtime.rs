@@ -16,9 +16,14 @@ const HARNESS_MAIN: &str = "__memrezz_harness_main";
 const UNCHECKED: [&str; 6] = ["memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen"];
 
 /// All code goes in one section, so that reports can tell the runtime's frames from the program's.
-/// Data goes in few, which keeps it on few pages.
+/// Data goes in few, and code that ordinary runs never reach goes first: a forked run pays a fault
+/// for each 64 KiB that it touches.
 const SCRIPT: &str = "SECTIONS {
-    memrezz_text 0 : { *(.text .text.*) }
+    memrezz_text 0 : {
+        *(.text.*6report* .text.*5leaks* .text.*3log* .text.*8snapshot* .text.*7startup10initialize*)
+        *(.text.*4core* .text.*5alloc* .text.unlikely.*)
+        *(.text .text.*)
+    }
     .rodata 0 : { *(.rodata .rodata.*) }
     .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
     .bss.memrezz_sink 0 : { *(.bss.__memrezz_edge_sink) }

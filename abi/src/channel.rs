@@ -32,6 +32,8 @@ pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_CHANNEL";
 
 pub const MAX_EDGES: usize = 1 << 23;
 pub const MAX_BATCH: usize = 256;
+/// How many frames outside the C library a crash's key covers.
+pub const KEY_FRAMES: usize = 3;
 /// The limit for one input, and for all the inputs of a batch together.
 pub const MAX_INPUT_BYTES: usize = 1 << 26;
 pub const MAX_FEATURES: usize = 1 << 16;

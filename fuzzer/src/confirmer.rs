@@ -6,6 +6,7 @@ use crate::options::Options;
 use crate::output::field;
 use crate::stop;
 use anyhow::{Context, Result};
+use memrezz_abi::channel::KEY_FRAMES;
 use memrezz_triage::{Bugs, Report, Runner, Stopped, Target, deciding_frames};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -18,8 +19,7 @@ use std::time::{Duration, Instant};
 const FINAL_PATIENCE: Duration = Duration::from_secs(5);
 /// After Ctrl-C, even a run that is under way gets only this long.
 const INTERRUPTED_PATIENCE: Duration = Duration::from_secs(1);
-/// The runtime's key covers this many frames outside the C library.
-const KEY_FRAMES: usize = 3;
+
 const UNCONFIRMED: &str = "unconfirmed";
 const VAGUE: &str = "vague";
 

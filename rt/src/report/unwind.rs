@@ -7,11 +7,10 @@ use crate::threads;
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int, c_void};
 use core::ops::ControlFlow;
+use memrezz_abi::channel::KEY_FRAMES;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub const MAX_FRAMES: usize = 128;
-/// How many frames tell one crash from another.
-const KEY_FRAMES: usize = 3;
 
 /// A call in progress, as its caller sees it.
 pub struct Call {
