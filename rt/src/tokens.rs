@@ -110,6 +110,7 @@ pub fn mark_end(object: usize, size: usize) {
 }
 
 /// Zeroes the tokens among these words, and nothing else.
+#[inline(always)]
 pub fn erase(words: Range<usize>) {
     words
         .step_by(WORD)

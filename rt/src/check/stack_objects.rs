@@ -45,11 +45,11 @@ extern "C" fn __memrezz_release_stack(low: usize, high: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_landed() {
     const LONGEST_GAP: usize = 16 << 10;
-    const OWN_FRAMES: usize = 256;
-    let Some(stack) = threads::current_stack() else { return };
-    let mut address = sys::round_down(sys::stack_pointer() - OWN_FRAMES, MIN_REDZONE);
+    let Some(floor) = stack_floor() else { return };
+    // The nearest abandoned frame may be small, so this one must be too, and call nothing more.
+    let mut address = sys::round_down(sys::stack_pointer(), MIN_REDZONE);
     let mut last_token = address;
-    while address >= stack.start + 2 * MIN_REDZONE && last_token - address < LONGEST_GAP {
+    while address >= floor + 2 * MIN_REDZONE && last_token - address < LONGEST_GAP {
         address -= MIN_REDZONE;
         if tokens::is_token_at(address) {
             // The next word to be sampled must stay as it is.
@@ -57,4 +57,9 @@ extern "C" fn __memrezz_landed() {
             last_token = address;
         }
     }
+}
+
+#[inline(never)]
+fn stack_floor() -> Option<usize> {
+    threads::current_stack().map(|stack| stack.start)
 }
