@@ -9,14 +9,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-const INPUT_TIME_LIMIT: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 const SANCOV_MAGIC: u64 = 0xC0BF_FFFF_FFFF_FF64;
 
 const STEPS: usize = 60;
+/// A harness takes this many inputs in one process; any other program takes one.
+const HARNESS_BATCH: usize = 64;
 
 /// The edges that the corpus had reached at its campaign's `start`, and after each of [`STEPS`]
-/// equal parts of its `seconds`. Each input gets a new process, so one that crashes or hangs loses
-/// only its own edges.
+/// equal parts of its `seconds`.
 pub fn growth(
     neutral: &Target,
     corpus: &[PathBuf],
@@ -24,29 +25,55 @@ pub fn growth(
     seconds: u64,
     core: usize,
 ) -> Result<Vec<usize>> {
-    let workspace = Workspace::new()?;
-    let options = format!("coverage=1:symbolize=0:coverage_dir={}", workspace.output().display());
-    let step_of = |input| {
-        ((found_after(input, start) * STEPS as f64 / seconds as f64).ceil() as usize).min(STEPS)
+    let mut steps = vec![Vec::new(); STEPS + 1];
+    for input in corpus {
+        let step = (found_after(input, start) * STEPS as f64 / seconds as f64).ceil() as usize;
+        steps[step.min(STEPS)].push(input);
+    }
+    let mut counter =
+        Counter { neutral, core, workspace: Workspace::new()?, edges: HashSet::new() };
+    let count = |inputs: &Vec<_>| {
+        inputs
+            .chunks(if neutral.harness { HARNESS_BATCH } else { 1 })
+            .try_for_each(|batch| counter.run(batch))?;
+        Ok(counter.edges.len())
     };
-    let mut inputs: Vec<_> = corpus.iter().map(|input| (step_of(input), input)).collect();
-    inputs.sort();
-    let (mut edges, mut growth) = (HashSet::new(), vec![0; STEPS + 1]);
-    for (step, input) in inputs {
-        let mut command = neutral.command(input)?;
-        let mut running = workspace.start(core, command.env("UBSAN_OPTIONS", &options))?;
-        running.wait_for(INPUT_TIME_LIMIT)?;
-        running.stop()?;
-        for dump in files::list(&workspace.output())? {
+    let growth = steps.iter().map(count).collect::<Result<_>>()?;
+    ensure!(!counter.edges.is_empty(), "{} recorded no edge", neutral.path.display());
+    Ok(growth)
+}
+
+struct Counter<'a> {
+    neutral: &'a Target,
+    core: usize,
+    workspace: Workspace,
+    edges: HashSet<u64>,
+}
+
+impl Counter<'_> {
+    /// A batch that fails is halved, so an input that crashes or hangs loses only its own edges.
+    fn run(&mut self, batch: &[&PathBuf]) -> Result<()> {
+        let dumps = self.workspace.output();
+        let mut command = self.neutral.command(batch[0])?;
+        command.args(&batch[1..]);
+        command.env(
+            "UBSAN_OPTIONS",
+            format!("coverage=1:symbolize=0:coverage_dir={}", dumps.display()),
+        );
+        let mut running = self.workspace.start(self.core, &mut command)?;
+        running.wait_for(TIME_LIMIT)?;
+        let has_failed = !running.stop()?.success();
+        for dump in files::list(&dumps)? {
             let bytes =
                 fs::read(&dump).with_context(|| format!("cannot read {}", dump.display()))?;
-            edges.extend(offsets(&bytes));
+            self.edges.extend(offsets(&bytes));
             fs::remove_file(dump)?;
         }
-        growth[step..].fill(edges.len());
+        if has_failed && batch.len() > 1 {
+            batch.chunks(batch.len().div_ceil(2)).try_for_each(|half| self.run(half))?;
+        }
+        Ok(())
     }
-    ensure!(!edges.is_empty(), "{} recorded no edge", neutral.path.display());
-    Ok(growth)
 }
 
 /// In seconds. A name as AFL++ gives it knows better than the file, which trimming rewrites.
