@@ -1,11 +1,10 @@
 //! Reads a bug's folder.
 
 use anyhow::{Context, Result, ensure};
+use memrezz_triage::{Access, Frame, JSON_VERSION};
 use serde::Deserialize;
 use std::fs;
 use std::path::{Path, PathBuf};
-
-const JSON_VERSION: u64 = 1;
 
 #[derive(Deserialize)]
 pub struct Bug {
@@ -18,21 +17,6 @@ pub struct Bug {
     pub input_bytes: u64,
     #[serde(skip)]
     pub folder: PathBuf,
-}
-
-#[derive(Deserialize)]
-pub struct Access {
-    is_write: bool,
-    size: usize,
-}
-
-#[derive(Deserialize)]
-pub struct Frame {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub column: Option<u32>,
-    pub module: Option<String>,
 }
 
 impl Bug {
@@ -74,18 +58,10 @@ impl Bug {
     }
 }
 
-impl Frame {
-    /// Its file and line.
-    pub fn place(&self) -> Option<(&str, u32)> {
-        self.file.as_deref().zip(self.line.filter(|&line| line > 0))
-    }
-}
-
-impl std::fmt::Display for Access {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let verb = if self.is_write { "write" } else { "read" };
-        write!(f, "a {verb} of {}", crate::text::counted(self.size, "byte"))
-    }
+/// Such as `a read of 4 bytes`.
+pub fn in_words(access: Access) -> String {
+    let verb = if access.is_write { "write" } else { "read" };
+    format!("a {verb} of {}", crate::text::counted(access.size as usize, "byte"))
 }
 
 pub fn file_name(path: &str) -> &str {

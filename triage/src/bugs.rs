@@ -12,7 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
-const JSON_VERSION: u32 = 1;
+pub const JSON_VERSION: u32 = 1;
 const INPUT: &str = "input";
 const ORIGINAL: &str = "original";
 const TEXT: &str = "report.txt";

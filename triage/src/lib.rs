@@ -15,7 +15,7 @@ mod shrink;
 mod signature;
 mod target;
 
-pub use bugs::{Bug, Bugs};
+pub use bugs::{Bug, Bugs, JSON_VERSION};
 pub use classifier::{Classifier, Example};
 pub use minimize::{Minimized, Minimizer};
 pub use report::{Access, Frame, Report, printable};

@@ -1,7 +1,7 @@
 //! Parses the sanitizer's reports, which have ASan's layout.
 
 use nix::sys::signal::Signal;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const LAST_LINES: usize = 3;
 const MAX_LINE_CHARS: usize = 500;
@@ -18,13 +18,13 @@ pub struct Report {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Access {
     pub is_write: bool,
     pub size: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
@@ -105,6 +105,11 @@ impl Access {
 }
 
 impl Frame {
+    /// Its file and line.
+    pub fn place(&self) -> Option<(&str, u32)> {
+        self.file.as_deref().zip(self.line.filter(|&line| line > 0))
+    }
+
     /// With debugging symbols, Debian's libc names its sources as `./stdlib/abort.c`.
     pub fn is_in_c_library(&self) -> bool {
         self.module.as_ref().is_some_and(|module| module.contains("/libc.so"))

@@ -1,7 +1,7 @@
 //! The HTML page. The template escapes every value; only the charts go in as they are.
 
 use super::{charts, closest, source};
-use crate::bug::{Bug, file_name};
+use crate::bug::{Bug, file_name, in_words};
 use crate::campaign::Campaign;
 use crate::status::{INSTANCE_COLUMNS, instance_row, overview};
 use crate::text::{counted, grouped};
@@ -47,7 +47,7 @@ fn bug_section(bug: &Bug) -> Markup {
         article id=(bug.id) {
             h3 { (bug.summary) }
             p {
-                @if let Some(access) = &bug.access { "It is " (access) ". " }
+                @if let Some(access) = bug.access { "It is " (in_words(access)) ". " }
                 "To replay it: " code { (bug.folder.join("replay.sh").display()) }
             }
             @if let Some((file, line)) = bug.culprit().and_then(|frame| frame.place()) {

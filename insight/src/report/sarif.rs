@@ -1,6 +1,7 @@
 //! Bugs as SARIF 2.1.0, with what GitHub's code scanning asks for.
 
-use crate::bug::{Bug, Frame};
+use crate::bug::{Bug, in_words};
+use memrezz_triage::Frame;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -65,7 +66,7 @@ fn rule(kind: &str) -> Value {
 }
 
 fn result(bug: &Bug, root: &Path) -> Value {
-    let access = bug.access.as_ref().map_or(String::new(), |access| format!(", {access}"));
+    let access = bug.access.map_or(String::new(), |access| format!(", {}", in_words(access)));
     let mut result = json!({
         "ruleId": bug.kind,
         "level": "error",
