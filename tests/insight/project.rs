@@ -16,12 +16,7 @@ pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        for file in fs::read_dir(support::source("tests/insight/fixtures")).unwrap() {
-            let file = file.unwrap();
-            fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
-        }
-        Self(folder)
+        Self(support::copy_of("tests/insight/fixtures"))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

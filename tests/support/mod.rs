@@ -57,3 +57,13 @@ pub fn build(folder: &Path, file: &Path, flags: &[&str]) -> PathBuf {
     succeed(Command::new(compiler).arg(file).args(flags).arg("-o").arg(&program));
     program
 }
+
+/// A scratch folder with the files of one of the repository's.
+pub fn copy_of(folder: &str) -> tempfile::TempDir {
+    let copy = tempfile::TempDir::new().unwrap();
+    for file in std::fs::read_dir(source(folder)).unwrap() {
+        let file = file.unwrap();
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    copy
+}
