@@ -69,7 +69,7 @@ impl Guide {
         let Link { order, report, channel, knowledge, target_identity, .. } = link;
         let logs = [(Signals::LOAD, flags::LOG_LOADS), (Signals::STORE, flags::LOG_STORES)];
         let logs = logs.into_iter().filter(|&(signal, _)| strategy.uses(signal));
-        let edge_suffices = Signals::every().all(|news| strategy.accepts(news | Signals::EDGE));
+        let edge_suffices = strategy.edge_suffices();
         order.hides_edges = (!edge_suffices).into();
         let needs_mark = Condition::from_fn(|news| {
             strategy.accepts(news) && !(edge_suffices && news == Signals::EDGE)

@@ -20,6 +20,11 @@ impl Strategy {
         self.table >> news.bits() & 1 != 0
     }
 
+    /// Whether a new edge satisfies it, whatever else is new.
+    pub fn edge_suffices(&self) -> bool {
+        Signals::every().all(|news| self.accepts(news | Signals::EDGE))
+    }
+
     /// Whether `signal` can change the verdict. One that cannot need not be logged.
     pub fn uses(&self, signal: Signals) -> bool {
         Signals::every().any(|others| self.accepts(others) != self.accepts(others | signal))

@@ -33,7 +33,7 @@ impl Logging {
         let used = wanted.into_iter().filter(|&(signal, _)| strategy.uses(signal));
         let flags = if feedback == Feedback::None { 0 } else { used.map(|(_, flag)| flag).sum() };
         // With `!`, what an unlogged run lacks could be mistaken for a reason to keep it.
-        let edge_suffices = Signals::every().all(|news| strategy.accepts(news | Signals::EDGE));
+        let edge_suffices = strategy.edge_suffices();
         let is_rationed = feedback == Feedback::Tuned && edge_suffices;
         Self {
             flags,
