@@ -42,6 +42,8 @@ pub const MAX_OPERAND_BYTES: usize = 32;
 pub const MAX_DICTIONARY_BYTES: usize = 1 << 16;
 pub const MAX_MODULES: usize = 1 << 14;
 pub const MAX_PATH_BYTES: usize = 4096;
+/// The heap sizes that one `min-shadow` build can start with.
+pub const HEAP_SIZES_GIB: [u32; 4] = [1, 4, 8, 16];
 
 /// Pages that are never touched cost nothing, so the limits are generous.
 #[repr(C, align(4096))]
@@ -79,11 +81,22 @@ pub mod delivery {
     pub const FILE: u32 = 1;
 }
 
+/// Values of [`Progress::out_of_memory`], which is otherwise 0.
+pub mod shortage {
+    /// The run passed [`super::Setup::memory_limit`].
+    pub const LIMIT: u32 = 1;
+    /// The run needs a larger [`super::Setup::heap_gib`], which is no fault of the program's. With
+    /// the largest, or for a request that even the largest cannot hold, the allocation fails instead.
+    pub const HEAP_SIZE: u32 = 2;
+}
+
 #[repr(C)]
 pub struct Setup {
     pub version: u32,
     pub executor: u32,
     pub delivery: u32,
+    /// For a `min-shadow` build: one of [`HEAP_SIZES_GIB`], or 0 for the smallest.
+    pub heap_gib: u32,
     /// The bytes that a run may hold allocated, or 0 for no limit.
     pub memory_limit: u64,
     /// A C string.
@@ -106,6 +119,9 @@ pub struct Hello {
     /// Counters in use. It grows when a run loads an instrumented library.
     pub edges: u32,
     pub sites: u32,
+    /// A hash of the modules that are loaded at start-up, with their edges and sites. Builds that
+    /// have the same one number their edges and sites alike, whatever their sanitizers.
+    pub identity: u64,
     /// As [`crate::module::Module::dictionary`], for all modules.
     pub dictionary: List<u8, MAX_DICTIONARY_BYTES>,
     /// One for each module.
@@ -157,6 +173,8 @@ pub struct Slot {
     pub exit_code: u8,
     /// Set by the target: non-zero if the harness returned -1, to keep the input out of the corpus.
     pub rejected: u8,
+    /// Set by a `tree` build: how often the run searched or changed its tree. Others leave it alone.
+    pub metadata_accesses: u32,
     /// Set by the target: how long the run took, with the executor's own work.
     pub nanoseconds: u64,
 }
@@ -173,7 +191,7 @@ pub struct Progress {
     /// A hash of the error kind and top frames if the run crashed and the runtime saw it, else 0.
     /// It is the same in every process.
     pub crash_key: AtomicU64,
-    /// Non-zero if the run was ended for passing [`Setup::memory_limit`].
+    /// The [`shortage`] that the run was ended for.
     pub out_of_memory: AtomicU32,
     /// How many runs the snapshot executor has had to begin again, and the last one's reason: a
     /// system call's number, or [`NO_SNAPSHOTS`].

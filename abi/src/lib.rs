@@ -23,4 +23,4 @@ pub mod symbols;
 pub mod token;
 
 /// Changes whenever a layout or protocol in this crate does.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;

@@ -38,6 +38,10 @@ setting! {
         TokenLite = "token-lite",
         /// ReZZan's check as published.
         TokenPaper = "token-paper",
+        /// FuZZan's compact shadow memory.
+        MinShadow = "min-shadow",
+        /// FuZZan's balanced tree of redzones.
+        Tree = "tree",
         None = "none",
     }
 }
@@ -64,7 +68,7 @@ impl Sanitizer {
     pub const fn boundary(self, size: usize) -> u64 {
         match self {
             Self::Token | Self::TokenPaper => crate::token::boundary(size),
-            Self::TokenLite | Self::None => 0,
+            Self::TokenLite | Self::MinShadow | Self::Tree | Self::None => 0,
         }
     }
 }

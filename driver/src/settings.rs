@@ -125,7 +125,7 @@ mod tests {
         let message = |arguments, sanitizer| take(arguments, sanitizer).unwrap_err().to_string();
         assert_eq!(
             message(&[], "asan"),
-            "MEMREZZ_SANITIZER cannot be \"asan\"; use one of token, token-lite, token-paper, none"
+            "MEMREZZ_SANITIZER cannot be \"asan\"; use one of token, token-lite, token-paper, min-shadow, tree, none"
         );
         assert!(
             message(&["--memrezz-sanitiser=none"], "")
