@@ -3,7 +3,8 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev binutils
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
-TEST_PACKAGES := lld-19 afl++ meson ninja-build ccache cmake autoconf automake libtool-bin
+TEST_PACKAGES := lld-19 afl++ meson ninja-build ccache cmake autoconf automake libtool-bin \
+	iproute2 slurmctld slurmd slurm-client munge
 BENCH_PACKAGES := afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils
 SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 

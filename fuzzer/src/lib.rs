@@ -18,6 +18,7 @@ mod events;
 mod executor;
 pub mod history;
 mod inputs;
+mod link;
 pub mod loaded;
 mod logging;
 mod minimizing;

@@ -1,6 +1,7 @@
 //! The command line of `memrezz-fuzz`.
 
 use crate::client::{Client, Executor, MAX_INPUT_LEN};
+use crate::link::LinkOptions;
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use memrezz_fuzzer_feedback::Strategy;
@@ -88,6 +89,9 @@ pub struct Options {
     /// Also take inputs from this folder, which another fuzzer fills
     #[arg(short = 'F', value_name = "DIR")]
     pub foreign_folders: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub link: LinkOptions,
 
     /// The target and its arguments, with @@ for the input file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]

@@ -5,6 +5,12 @@ use crate::options::Options;
 use crate::output::{Shelf, numbered_files};
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::time::Duration;
+
+/// Listing large queues is slow, so the wait for the next look grows with the time that one took.
+pub fn rest_after_listing(took: Duration) -> Duration {
+    (took * 200).max(Duration::from_secs(2))
+}
 
 pub struct Offer {
     pub peer: String,

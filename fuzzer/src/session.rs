@@ -3,6 +3,7 @@
 use crate::campaign::{self, Assignment};
 use crate::display::Display;
 use crate::events::{Event, Events};
+use crate::link::Link;
 use crate::mutate::Dictionary;
 use crate::options::Options;
 use crate::output::InstanceFolder;
@@ -35,6 +36,7 @@ pub fn run(options: &Options) -> Result<usize> {
         InstanceFolder::check(options, instance)?;
     }
     stop::request_on_signals()?;
+    let link = Link::start(options)?;
 
     let (sender, receiver) = mpsc::channel();
     let mut display = Display::new(options, &target);
@@ -52,7 +54,7 @@ pub fn run(options: &Options) -> Result<usize> {
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
-        watch(&receiver, &mut display, options.seconds.map(Duration::from_secs));
+        watch(&receiver, link.as_ref(), &mut display, options.seconds.map(Duration::from_secs));
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
@@ -60,15 +62,22 @@ pub fn run(options: &Options) -> Result<usize> {
         };
         instances.into_iter().try_for_each(join)
     })?;
+    link.into_iter().flat_map(Link::finish).for_each(|note| display.show(0, Event::Note(note)));
     let bugs = Bugs::within(&options.output).count();
     display.finish(bugs);
     Ok(bugs)
 }
 
 /// Returns when every instance has ended. `duration` counts from the first that is under way.
-fn watch(events: &Receiver<(usize, Event)>, display: &mut Display, duration: Option<Duration>) {
+fn watch(
+    events: &Receiver<(usize, Event)>,
+    link: Option<&Link>,
+    display: &mut Display,
+    duration: Option<Duration>,
+) {
     let mut started: Option<Instant> = None;
     loop {
+        link.into_iter().flat_map(Link::notes).for_each(|note| display.show(0, Event::Note(note)));
         let left =
             started.zip(duration).map(|(start, duration)| duration.saturating_sub(start.elapsed()));
         if left == Some(Duration::ZERO) {

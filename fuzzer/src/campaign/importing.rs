@@ -3,14 +3,11 @@
 use super::Campaign;
 use super::entry::Origin;
 use crate::inputs;
+use crate::peers::rest_after_listing;
 use crate::schedule::Purpose;
 use anyhow::Result;
 use memrezz_abi::signal::Signals;
-use std::time::{Duration, Instant};
-
-const LEAST_INTERVAL: Duration = Duration::from_secs(2);
-/// Listing large queues is slow, so the next look waits this many times as long as it took.
-const REST_FACTOR: u32 = 200;
+use std::time::Instant;
 
 impl Campaign<'_> {
     pub(super) fn import_if_due(&mut self) -> Result<()> {
@@ -19,7 +16,7 @@ impl Campaign<'_> {
             return Ok(());
         }
         let offers = self.peers.offers();
-        let interval = LEAST_INTERVAL.max(started.elapsed() * REST_FACTOR);
+        let interval = rest_after_listing(started.elapsed());
         for offer in offers {
             if self.is_over() {
                 break;
