@@ -6,7 +6,7 @@ use crate::script::replay_script;
 use crate::signature::Signature;
 use crate::target::Target;
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ const ORIGINAL: &str = "original";
 const TEXT: &str = "report.txt";
 const JSON: &str = "report.json";
 const SCRIPT: &str = "replay.sh";
+const SYMPTOMS: &str = "symptoms";
 
 #[derive(Clone, Debug)]
 pub struct Bugs {
@@ -48,6 +49,15 @@ struct Json<'a> {
     minimized: bool,
 }
 
+/// What is read back from a bug's folder.
+#[derive(Deserialize)]
+struct Stored {
+    #[serde(flatten)]
+    report: Report,
+    command: Vec<String>,
+    minimized: bool,
+}
+
 impl Bugs {
     pub const FOLDER_NAME: &str = "bugs";
 
@@ -67,12 +77,24 @@ impl Bugs {
 
     /// The bugs whose minimising never began, or was cut short.
     pub fn unminimized(&self) -> Vec<String> {
-        let is_unminimized = |id: &String| {
-            let json = fs::read(self.folder.join(id).join(JSON)).unwrap_or_default();
-            serde_json::from_slice::<serde_json::Value>(&json)
-                .is_ok_and(|json| json["minimized"] == false)
-        };
+        let is_unminimized = |id: &String| self.stored(id).is_some_and(|bug| !bug.minimized);
         self.ids().into_iter().filter(is_unminimized).collect()
+    }
+
+    /// Whether `target` is the program that a bug's script runs.
+    pub fn was_found_by(&self, id: &str, target: &Target) -> bool {
+        let program = self.stored(id).and_then(|bug| bug.command.into_iter().next());
+        program.is_some_and(|program| program == target.program.to_string_lossy())
+    }
+
+    fn stored(&self, id: &str) -> Option<Stored> {
+        serde_json::from_slice(&fs::read(self.folder.join(id).join(JSON)).ok()?).ok()
+    }
+
+    /// With the name of each one's folder.
+    fn signatures(&self) -> Vec<(String, Signature)> {
+        let read = |id: String| self.stored(&id).map(|bug| (id, Signature::of(&bug.report)));
+        self.ids().into_iter().filter_map(read).collect()
     }
 
     fn ids(&self) -> Vec<String> {
@@ -83,8 +105,9 @@ impl Bugs {
 
     /// Gives a confirmed crash a folder, unless its bug has one.
     pub fn record(&self, target: &Target, input: &[u8], report: Report) -> Result<Bug> {
-        let signature = Signature::of(&report);
-        let id = signature.id();
+        let own = Signature::of(&report);
+        let cause = self.signatures().into_iter().find(|(_, cause)| own.is_symptom_of(cause));
+        let (id, signature) = cause.unwrap_or_else(|| (own.id(), own));
         let folder = self.folder.join(&id);
         let mut bug = Bug { id, signature, report, report_path: folder.join(TEXT), is_new: false };
         if !folder.exists() {
@@ -96,8 +119,23 @@ impl Bugs {
                 is_minimized: false,
             };
             bug.is_new = self.create(&case, &folder).with_context(|| cannot_write(&folder))?;
+            self.gather_symptoms()?;
         }
         Ok(bug)
+    }
+
+    /// A symptom that was found before its cause moves into the folder of the cause.
+    fn gather_symptoms(&self) -> Result<()> {
+        let all = self.signatures();
+        for (id, symptom) in &all {
+            if let Some((cause, _)) = all.iter().find(|(_, cause)| symptom.is_symptom_of(cause)) {
+                let (from, home) = (self.folder.join(id), self.folder.join(cause).join(SYMPTOMS));
+                fs::create_dir_all(&home).with_context(|| cannot_write(&home))?;
+                // Another instance may be quicker. If it fails otherwise, it stays a bug of its own.
+                let _ = fs::rename(from, home.join(id));
+            }
+        }
+        Ok(())
     }
 
     /// Replaces a bug's input with a smaller one, and its reports with that input's. A bug that is
@@ -123,7 +161,10 @@ impl Bugs {
             original_bytes: original.len() as usize,
             is_minimized: minimized.is_complete,
         };
-        self.update(&case, &folder).with_context(|| cannot_write(&folder))
+        match self.update(&case, &folder) {
+            Err(_) if !folder.exists() => Ok(()),
+            updated => updated.with_context(|| cannot_write(&folder)),
+        }
     }
 
     /// The folder appears whole or not at all. Returns false if another instance was quicker.
@@ -214,5 +255,21 @@ mod tests {
         let json = fs::read(bug.report_path.with_extension("json")).unwrap();
         let json: serde_json::Value = serde_json::from_slice(&json).unwrap();
         assert_eq!((&json["version"], &json["kind"]), (&1.into(), &"SEGV".into()));
+    }
+
+    #[test]
+    fn a_symptom_and_its_cause_are_one_bug_in_either_order() {
+        let kinds = ["use-of-uninitialized-value", "heap-buffer-overflow"];
+        for order in [kinds, [kinds[1], kinds[0]]] {
+            let output = tempfile::tempdir().unwrap();
+            let (bugs, target) = (Bugs::within(output.path()), Target::new(&["sh"]).unwrap());
+            for kind in order {
+                let text = format!("==1==ERROR: Tool: {kind} on\n #0 0x1 in f /a.c:1:1\n");
+                bugs.record(&target, b"", Report::parse(&text).unwrap()).unwrap();
+            }
+            let [id] = &bugs.ids()[..] else { panic!("{:?}", bugs.ids()) };
+            assert!(id.starts_with(kinds[1]));
+            assert_eq!(bugs.folder.join(id).join(SYMPTOMS).exists(), order == kinds);
+        }
     }
 }

@@ -1,12 +1,14 @@
-//! Parses the sanitizer's reports, which have ASan's layout.
+//! Parses the reports of MemRezz and ASan, which have one layout, and those of MSan and UBSan.
 
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 const LAST_LINES: usize = 3;
 const MAX_LINE_CHARS: usize = 500;
+const UBSAN_HEADLINE: &str = ": runtime error: ";
+const UBSAN_SUMMARY: &str = "SUMMARY: UndefinedBehaviorSanitizer: ";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Report {
     /// Such as `heap-buffer-overflow` or `SEGV`.
     pub kind: String,
@@ -38,8 +40,9 @@ impl Report {
     /// Finds the last report in a target's stderr. An earlier one can only be text it echoed.
     pub fn parse(stderr: &str) -> Option<Self> {
         let lines: Vec<&str> = stderr.lines().collect();
-        let first = lines.iter().rposition(|line| headline(line).is_some())?;
-        let (start, description) = headline(lines[first])?;
+        let usual = lines.iter().rposition(|line| headline(line).is_some());
+        let first = usual.max(last_ubsan_headline(&lines))?;
+        let (start, description) = headline(lines[first]).unwrap_or_default();
         let rest = &lines[first + 1..];
         let stack = rest.iter().map(|line| Frame::parse(line)).skip_while(Option::is_none);
         // The summary words some kinds better: `bad-free` for `attempting free on address`.
@@ -84,10 +87,19 @@ fn last_words(before_report: &[&str]) -> String {
     }
 }
 
+/// Interpreters print such lines too, so UBSan's summary must follow.
+fn last_ubsan_headline(lines: &[&str]) -> Option<usize> {
+    let summary = lines.iter().rposition(|line| line.starts_with(UBSAN_SUMMARY))?;
+    let is_start = |line: &&str| line.contains(UBSAN_HEADLINE) || headline(line).is_some();
+    lines[..summary].iter().rposition(is_start)
+}
+
 /// Splits `==PID==ERROR: Tool: description` into where it starts and the description. The target's
-/// own output may come before it on the line.
+/// own output may come before it on the line. MSan calls its errors warnings.
 fn headline(line: &str) -> Option<(usize, &str)> {
-    let (before, after) = line.rsplit_once("==ERROR: ")?;
+    let warning = || line.rsplit_once("==WARNING: ");
+    let of_msan = || warning().filter(|(_, after)| after.starts_with("MemorySanitizer: use-of-"));
+    let (before, after) = line.rsplit_once("==ERROR: ").or_else(of_msan)?;
     let start = before.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("==")?.len();
     Some((start, after_tool_name(after)?))
 }
@@ -211,5 +223,28 @@ SUMMARY: MemRezz: heap-buffer-overflow /my src/a.cpp:12 in ns::f
     #[test]
     fn escape_sequences_are_defused() {
         assert_eq!(printable("a\x1b[2J\n"), "a\u{fffd}[2J\n");
+    }
+
+    #[test]
+    fn msans_warning_is_a_report_whose_stack_is_that_of_the_use() {
+        let stderr = "==1==WARNING: MemorySanitizer: use-of-uninitialized-value\n \
+            #0 0x1 in use /a.c:6:1\n\n  Uninitialized value was created by\n #0 0x2 in make /a.c:2:1\n\n\
+            SUMMARY: MemorySanitizer: use-of-uninitialized-value /a.c:6:1 in use\nExiting\n";
+        let report = Report::parse(stderr).unwrap();
+        assert_eq!(report.kind, "use-of-uninitialized-value");
+        assert_eq!(report.frames.iter().map(|frame| frame.line).collect::<Vec<_>>(), [Some(6)]);
+        assert_eq!(Report::parse("==1==WARNING: MemorySanitizer: failed to allocate\n"), None);
+    }
+
+    #[test]
+    fn ubsans_line_is_a_report_only_with_its_summary() {
+        let error = "a.c:8:2: runtime error: division by zero\n #0 0x1 in f /a.c:8:2\n\n";
+        assert_eq!(Report::parse(error), None);
+        let whole =
+            format!("x: runtime error: y\n{error}{UBSAN_SUMMARY}integer-divide-by-zero a.c:8:2\n");
+        let report = Report::parse(&whole).unwrap();
+        assert_eq!((report.kind.as_str(), report.frames.len()), ("integer-divide-by-zero", 1));
+        assert!(report.text.starts_with(error));
+        assert_eq!(Report::parse(&(whole + STDERR)).unwrap().kind, "heap-buffer-overflow");
     }
 }

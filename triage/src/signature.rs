@@ -37,6 +37,26 @@ impl Signature {
         &self.kind
     }
 
+    /// Whether this is how MSan or UBSan sees the error `cause`. To MSan, the bytes beyond an
+    /// object are merely uninitialised.
+    pub(crate) fn is_symptom_of(&self, cause: &Self) -> bool {
+        let is_bad_access = ["buffer-", "use-after-"].iter().any(|part| cause.kind.contains(part))
+            || ["SEGV", "BUS"].contains(&cause.kind());
+        let fits = match self.kind() {
+            "use-of-uninitialized-value"
+            | "out-of-bounds-index"
+            | "insufficient-object-size"
+            | "pointer-overflow" => is_bad_access,
+            "null-pointer-use" | "nullptr-with-nonzero-offset" | "invalid-null-argument" => {
+                cause.kind == "SEGV"
+            }
+            "integer-divide-by-zero" => cause.kind == "FPE",
+            _ => false,
+        };
+        fits && !self.place.is_empty()
+            && (&self.function, &self.place) == (&cause.function, &cause.place)
+    }
+
     /// A name for the bug's folder, such as `heap-buffer-overflow-parse_string-1a2b3c4d`.
     pub fn id(&self) -> String {
         let function = self.function.as_deref().and_then(|name| name.split(['(', '<']).next());
@@ -92,8 +112,10 @@ fn is_own(frame: &Frame) -> bool {
     // Debian's debugging symbols for libc name their sources as `./stdlib/abort.c`.
     let may_be_runtime = frame.file.as_ref().is_none_or(|file| !file.starts_with('/'));
     let has_runtime_name = || {
-        starts_with_any(function, &["__", "_IO_", "fuzzer::"])
-            || ["asan_", "InterceptorCommon"].iter().any(|part| function.contains(part))
+        starts_with_any(function, &["__", "_IO_", "fuzzer::", "printf_common", "scanf_common"])
+            || ["asan_", "msan_", "ubsan_", "InterceptorCommon"]
+                .iter()
+                .any(|part| function.contains(part))
             || is_in_libc(function)
     };
     // As after a jump to a wild address.
@@ -159,5 +181,15 @@ mod tests {
     fn an_id_is_a_plain_file_name() {
         let id = signature("../x", &["a::b/../c(int) /x.c:1"]).id();
         assert!(id.starts_with("___x-a__b____c-"), "{id}");
+    }
+
+    #[test]
+    fn a_symptom_needs_a_fitting_cause_on_its_own_line() {
+        let at = |kind, line| signature(kind, &[&format!("f /x.c:{line}:1")]);
+        let index = at("out-of-bounds-index", 1);
+        assert!(index.is_symptom_of(&at("stack-buffer-overflow", 1)));
+        assert!(!index.is_symptom_of(&at("stack-buffer-overflow", 2)));
+        assert!(!index.is_symptom_of(&at("FPE", 1)) && !at("SEGV", 1).is_symptom_of(&index));
+        assert!(!at("signed-integer-overflow", 1).is_symptom_of(&at("SEGV", 1)));
     }
 }

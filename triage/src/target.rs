@@ -1,6 +1,7 @@
 //! The program under test, and how to start it.
 
 use crate::libtool;
+use crate::sanitizers::sanitizer_variables;
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::{prctl, signal::Signal};
@@ -14,7 +15,6 @@ use std::process::Command;
 pub const OPTIONS_VARIABLE: &str = "MEMREZZ_OPTIONS";
 
 const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
-const ASAN_VARIABLE: &str = "ASAN_OPTIONS";
 const PLACEHOLDER: &[u8] = b"@@";
 
 #[derive(Clone, Debug)]
@@ -109,18 +109,11 @@ pub fn runtime_options(added: &[&str]) -> String {
     kept.chain(["handle_abort=1"]).chain(added.iter().copied()).collect::<Vec<_>>().join(":")
 }
 
-/// The variables under which a target reports every crash on stderr, be it built by MemRezz or
-/// with ASan. ASan gets MemRezz's defaults, so that both find fault with the same inputs.
-pub(crate) fn report_variables(symbolizes: bool) -> [(&'static str, String); 2] {
+/// The variables under which a target reports every crash on stderr, whatever its sanitizer.
+pub fn report_variables(symbolizes: bool) -> impl Iterator<Item = (&'static str, String)> {
     let symbolize = if symbolizes { "symbolize=1" } else { "symbolize=0" };
-    let users = std::env::var(ASAN_VARIABLE).unwrap_or_default();
-    let defaults = "detect_leaks=0:allocator_may_return_null=1";
-    let needed = "handle_abort=1:handle_sigill=1:log_path=stderr:color=never";
-    let asan = [defaults, &users, needed, symbolize].into_iter().filter(|part| !part.is_empty());
-    [
-        (OPTIONS_VARIABLE, runtime_options(&[symbolize])),
-        (ASAN_VARIABLE, asan.collect::<Vec<_>>().join(":")),
-    ]
+    let own = (OPTIONS_VARIABLE, runtime_options(&[symbolize]));
+    std::iter::once(own).chain(sanitizer_variables(symbolize))
 }
 
 fn find_program(name: &Path) -> Result<PathBuf> {

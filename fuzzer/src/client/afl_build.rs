@@ -5,7 +5,7 @@ use super::input_file::InputFile;
 use super::segment::Segment;
 use super::server::{Reply, Server};
 use super::shared::View;
-use super::{Executor, Failure, Settings, Target};
+use super::{Executor, Failure, Settings};
 use crate::stop;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
@@ -177,7 +177,8 @@ impl AflBuild {
             if ending.is_err() || request.flags & flags::INSPECT != 0 {
                 channel.counters[..counters.len()].copy_from_slice(counters);
             }
-            if self.scanner.drain(counters, &self.knowledge.edges) {
+            let flags = request.flags & !flags::INSPECT;
+            if self.scanner.screen(flags, counters, &self.knowledge.edges, slot) {
                 slot.news = Signals::EDGE.bits();
             }
             if let Err(failure) = ending {
@@ -247,18 +248,6 @@ impl AflBuild {
         server.kill_worker(worker);
         self.has_killed_worker = true;
     }
-}
-
-/// The command line that runs one input with no fuzzer. AFL++'s driver for harnesses reads no
-/// input by itself unless it is given a file, and with a file it is not persistent.
-pub fn standalone(target: &Target) -> Target {
-    const DRIVER_USAGE: &[u8] = b"To run the target function on individual input";
-    let has_driver = |file: Vec<u8>| memmem::find(&file, DRIVER_USAGE).is_some();
-    let mut target = target.clone();
-    if target.args.is_empty() && std::fs::read(&target.program).is_ok_and(has_driver) {
-        target.args.push("@@".into());
-    }
-    target
 }
 
 fn word(server: &mut Server) -> Option<u32> {

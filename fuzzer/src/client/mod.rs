@@ -13,14 +13,15 @@
 
 mod afl_build;
 mod batch;
+mod engine;
 mod input_file;
 mod launch;
 mod segment;
 mod server;
 mod shared;
 
-pub use afl_build::standalone;
 pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
+pub use engine::{has_engine, standalone};
 pub use memrezz_fuzzer_feedback::Run;
 pub use memrezz_triage::Target;
 pub use shared::Shared;

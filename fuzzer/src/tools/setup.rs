@@ -5,13 +5,10 @@ use crate::stop;
 use anyhow::{Result, ensure};
 use memchr::memmem;
 use memrezz_abi::channel::CHANNEL_VARIABLE;
-use memrezz_triage::{Runner, Target};
+use memrezz_triage::{Runner, Sanitizer, Target};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
-
-const IN_LIBFUZZER: &[u8] = b"libFuzzer: deadly signal";
-const IN_ASAN: &[u8] = b"__asan_init";
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
@@ -59,14 +56,11 @@ impl Setup {
         let target = &mut setup.target;
         let binary = std::fs::read(&target.program).unwrap_or_default();
         let holds = |text| memmem::find(&binary, text).is_some();
+        *target = crate::client::standalone(target);
         if !binary.starts_with(b"\x7fELF") || holds(CHANNEL_VARIABLE.to_bytes()) {
             return Ok(setup);
         }
-        // Given no file, libFuzzer would start to fuzz.
-        if holds(IN_LIBFUZZER) && target.reads_stdin() {
-            target.args.push("@@".into());
-        }
-        if !holds(IN_ASAN) {
+        if Sanitizer::of(&binary).is_none() {
             let program = shown(&target.program);
             warn(&format!(
                 "{program} has no sanitizer, so only fatal signals show; build it with memrezz-cc"

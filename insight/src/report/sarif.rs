@@ -40,6 +40,18 @@ fn meaning(kind: &str) -> (&'static str, Option<u32>, bool) {
         "double-free" => ("A second free of one object", Some(415), true),
         "bad-free" => ("A free of what was not allocated", Some(590), true),
         "negative-size-param" => ("A negative size for a library call", Some(805), true),
+        "use-of-uninitialized-value" => ("A use of uninitialised memory", Some(457), false),
+        "out-of-bounds-index" => ("An index outside its array", Some(129), true),
+        "insufficient-object-size" => ("An access outside an object", Some(119), true),
+        "null-pointer-use" | "invalid-null-argument" => {
+            ("A use of a null pointer", Some(476), false)
+        }
+        "integer-divide-by-zero" => ("A division by zero", Some(369), false),
+        _ if kind.ends_with("integer-overflow") => ("An integer overflow", Some(190), false),
+        _ if kind.starts_with("invalid-shift") => ("A shift out of range", Some(1335), false),
+        _ if kind.contains("pointer") || kind.starts_with("nullptr") => {
+            ("An undefined use of a pointer", Some(758), false)
+        }
         "stack-overflow" => ("An exhausted stack", Some(674), false),
         "SEGV" | "BUS" => ("An access to an invalid address", None, false),
         "ABRT" => ("An abort, as from a failed assertion", Some(617), false),
