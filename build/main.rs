@@ -3,6 +3,7 @@
 //! They need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
 //! So this script runs Cargo again.
 
+mod companion_server;
 mod llvm;
 mod pass;
 mod plugin;
@@ -18,6 +19,7 @@ const SOURCES: &[&str] = &[
     "abi",
     "afl-plugin",
     "build",
+    "companion-server",
     "fuzzer-feedback",
     "instrument",
     "rt",
@@ -37,6 +39,7 @@ fn main() -> Result<()> {
     pass::build(&llvm, &work, &out.join("pass.so"))?;
     runtime::build(&llvm, &work, &out)?;
     plugin::build(&work, &out)?;
+    companion_server::build(&work, &out)?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
     for name in FILES {

@@ -144,6 +144,8 @@ pub mod flags {
     pub const MUTATE: u32 = 1 << 6;
     /// Before each run, replace the input with `LLVMFuzzerCustomCrossOver` of its two parts.
     pub const CROSS_OVER: u32 = 1 << 7;
+    /// Without `INSPECT`: set [`super::Slot::pattern`].
+    pub const PATTERN: u32 = 1 << 8;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -173,6 +175,8 @@ pub struct Slot {
     pub exit_code: u8,
     /// Set by the target: non-zero if the harness returned -1, to keep the input out of the corpus.
     pub rejected: u8,
+    /// Set by the target, for [`flags::PATTERN`]: a hash of which edges the run took.
+    pub pattern: u32,
     /// Set by a `tree` build: how often the run searched or changed its tree. Others leave it alone.
     pub metadata_accesses: u32,
     /// Set by the target: how long the run took, with the executor's own work.

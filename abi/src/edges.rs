@@ -1,5 +1,6 @@
 //! Edge counters: AFL's hit-count buckets, and the scan for news.
 
+use crate::channel::{Slot, flags};
 use core::arch::x86_64::*;
 
 /// Scans work in blocks of this many counters, so map lengths are rounded up to it.
@@ -30,11 +31,37 @@ impl Scanner {
 
     /// Zeroes `counters`, and says whether any was in a bucket that `seen` lacks.
     pub fn drain(self, counters: &mut [u8], seen: &[u8]) -> bool {
+        self.drain_blocks(counters, seen, |_, _| {})
+    }
+
+    /// Does after a run what a request's `flags` ask for. Returns whether an edge is new.
+    #[inline]
+    pub fn screen(self, flags: u32, counters: &mut [u8], seen: &[u8], slot: &mut Slot) -> bool {
+        match flags & (flags::INSPECT | flags::PATTERN) {
+            0 => self.drain(counters, seen),
+            flags::PATTERN => {
+                let (is_new, pattern) = self.drain_with_pattern(counters, seen);
+                slot.pattern = pattern;
+                is_new
+            }
+            _ => false,
+        }
+    }
+
+    /// A run's pattern is a hash of which edges it took, however often.
+    fn drain_with_pattern(self, counters: &mut [u8], seen: &[u8]) -> (bool, u32) {
+        let mut pattern = 0u64;
+        let add = |index, block: &_| pattern = pattern.wrapping_add(hash_taken(index, block));
+        (self.drain_blocks(counters, seen, add), (pattern ^ pattern >> 32) as u32)
+    }
+
+    /// `visit` sees each block that has a count, with its index.
+    fn drain_blocks(self, counters: &mut [u8], seen: &[u8], visit: impl Visitor) -> bool {
         if self.avx2 {
             // SAFETY: only `fastest` sets the flag, after asking the processor.
-            unsafe { drain_avx2(counters, seen) }
+            unsafe { drain_avx2(counters, seen, visit) }
         } else {
-            drain_portable(counters, seen)
+            drain_portable(counters, seen, visit)
         }
     }
 
@@ -49,23 +76,50 @@ impl Scanner {
     }
 }
 
-fn drain_portable(counters: &mut [u8], seen: &[u8]) -> bool {
+trait Visitor: FnMut(usize, &[u8; BLOCK]) {}
+impl<F: FnMut(usize, &[u8; BLOCK])> Visitor for F {}
+
+/// One multiplication hashes a bit for each counter.
+#[inline(always)]
+fn hash_taken(index: usize, block: &[u8; BLOCK]) -> u64 {
+    const KEYS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xD6E8_FEB8_6659_FD93];
+    // SAFETY: every x86-64 processor has SSE2, and both types are plain bytes of the same size.
+    let zeroes = |counts: &[u8; 16]| unsafe {
+        let counts = core::mem::transmute::<[u8; 16], __m128i>(*counts);
+        _mm_movemask_epi8(_mm_cmpeq_epi8(counts, _mm_setzero_si128())) as u128
+    };
+    let bits = block.as_chunks().0.iter().fold(0, |bits, counts| bits << 16 | zeroes(counts));
+    let low = bits as u64 ^ KEYS[0].wrapping_mul(index as u64 + 1);
+    let product = u128::from(low) * u128::from((bits >> 64) as u64 ^ KEYS[1]);
+    let folded = product as u64 ^ (product >> 64) as u64;
+    (folded ^ folded >> 29).wrapping_mul(KEYS[0])
+}
+
+fn drain_portable(counters: &mut [u8], seen: &[u8], mut visit: impl Visitor) -> bool {
     let mut news = 0;
-    for (counts, seen) in counters.as_chunks_mut::<8>().0.iter_mut().zip(seen.as_chunks::<8>().0) {
-        if *counts != [0; 8] {
+    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut().zip(seen.as_chunks::<BLOCK>().0);
+    for (index, (block, seen)) in blocks.enumerate() {
+        let words = block.as_chunks::<8>().0.iter().zip(seen.as_chunks::<8>().0);
+        let mut has_count = false;
+        for (counts, seen) in words.filter(|(counts, _)| **counts != [0; 8]) {
             news |= u64::from_ne_bytes(counts.map(bucket)) & !u64::from_ne_bytes(*seen);
-            *counts = [0; 8];
+            has_count = true;
+        }
+        if has_count {
+            visit(index, block);
+            *block = [0; BLOCK];
         }
     }
     news != 0
 }
 
 #[target_feature(enable = "avx2")]
-fn drain_avx2(counters: &mut [u8], seen: &[u8]) -> bool {
+fn drain_avx2(counters: &mut [u8], seen: &[u8], mut visit: impl Visitor) -> bool {
     let mut news = _mm256_setzero_si256();
-    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut();
-    for (block, seen) in blocks.zip(seen.as_chunks::<BLOCK>().0) {
+    let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut().zip(seen.as_chunks::<BLOCK>().0);
+    for (index, (block, seen)) in blocks.enumerate() {
         if add_news(&mut news, block, seen) {
+            visit(index, block);
             *block = [0; BLOCK];
         }
     }
@@ -131,5 +185,23 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_pattern_tells_every_pair_of_edges_apart_but_not_their_counts() {
+        const EDGES: usize = 2 * BLOCK;
+        let pattern = |scanner: Scanner, edges: [usize; 2], count| {
+            let mut counters = [0; EDGES];
+            edges.into_iter().for_each(|edge| counters[edge] = count);
+            scanner.drain_with_pattern(&mut counters, &[0; EDGES]).1
+        };
+        let mut patterns = std::collections::HashSet::new();
+        for pair in (0..EDGES).flat_map(|last| (0..=last).map(move |first| [first, last])) {
+            let own = pattern(Scanner::fastest(), pair, 1);
+            assert_eq!(own, pattern(Scanner::PORTABLE, pair, 200));
+            patterns.insert(own);
+        }
+        // A perfect hash of 32 bits would have 0.13 collisions.
+        assert!(patterns.len() + 3 > EDGES * (EDGES + 1) / 2, "{}", patterns.len());
     }
 }

@@ -3,6 +3,7 @@
 //! - Pass and runtime: [`token`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
 //! - Pass and fuzzer: [`sites`].
+//! - Companion server and fuzzer: [`companion`].
 //! - Runtime and AFL++: [`afl`], [`plugin`].
 
 #![cfg_attr(not(test), no_std)]
@@ -10,6 +11,7 @@
 pub mod afl;
 pub mod bloom;
 pub mod channel;
+pub mod companion;
 pub mod cpu;
 pub mod edges;
 pub mod feature;

@@ -237,9 +237,8 @@ impl Peer {
             return self.answer(c_int::from(exit_code) << 8);
         };
         let mut news = logger.news();
-        if channel.request.flags & flags::INSPECT == 0
-            && self.scanner.drain(edge_map::counters(), &logger.knowledge.edges)
-        {
+        let (counters, seen) = (edge_map::counters(), &logger.knowledge.edges);
+        if self.scanner.screen(channel.request.flags, counters, seen, slot) {
             news |= Signals::EDGE;
         }
         (slot.news, slot.exit_code) = (news.bits(), exit_code);

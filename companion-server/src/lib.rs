@@ -1,0 +1,75 @@
+//! A fork server for programs that have none: see [`memrezz_abi::companion`].
+//!
+//! It is preloaded, and takes over just before `main`, when the sanitizer and the constructors have
+//! done their work. This code is not instrumented, so MSan would take its variables for
+//! uninitialised; they reach the kernel through `syscall`, which no sanitizer watches.
+
+#![cfg_attr(not(test), no_std)]
+
+mod harness;
+mod sys;
+
+use core::ffi::{c_char, c_int};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use harness::Harness;
+use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
+
+type Strings = *mut *mut c_char;
+type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
+
+static MAIN: AtomicUsize = AtomicUsize::new(0);
+
+#[unsafe(no_mangle)]
+extern "C" fn __libc_start_main(
+    main: Main,
+    count: c_int,
+    arguments: Strings,
+    init: usize,
+    fini: usize,
+    loader_fini: usize,
+    stack: usize,
+) -> c_int {
+    type Start = extern "C" fn(Main, c_int, Strings, usize, usize, usize, usize) -> c_int;
+    MAIN.store(main as usize, Relaxed);
+    // SAFETY: this is the function's signature.
+    let start: Option<Start> = unsafe { sys::lookup(libc::RTLD_NEXT, c"__libc_start_main") };
+    start.map_or(1, |start| start(serve, count, arguments, init, fini, loader_fini, stack))
+}
+
+/// Returns in a worker, with the status of the program's `main`.
+extern "C" fn serve(mut count: c_int, mut arguments: Strings, environment: Strings) -> c_int {
+    hide_from_children();
+    let plan = Plan::from_words([(); 3].map(|()| sys::receive()));
+    let harness = Harness::initialize(plan, &mut count, &mut arguments);
+    sys::send(0);
+    loop {
+        let len = sys::receive();
+        match sys::fork() {
+            Some(worker) => sys::send(sys::wait(worker)),
+            None if let Some(harness) = harness => harness.work(len),
+            None => break,
+        }
+    }
+    [CONTROL_FD, STATUS_FD, INPUT_FD].into_iter().for_each(sys::close);
+    // SAFETY: `__libc_start_main` stored a function of this type.
+    let main = unsafe { core::mem::transmute::<usize, Main>(MAIN.load(Relaxed)) };
+    main(count, arguments, environment)
+}
+
+/// Spaces separate the libraries in `LD_PRELOAD`, so the user's own stay.
+fn hide_from_children() {
+    sys::close(LIBRARY_FD);
+    // SAFETY: the fuzzer made the variable start with that path, and the environment is writable.
+    unsafe {
+        let list = libc::getenv(c"LD_PRELOAD".as_ptr());
+        if !list.is_null() {
+            list.write_bytes(b' ', LIBRARY_PATH.len());
+        }
+    }
+}
+
+#[cfg(not(test))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    sys::exit(1)
+}
