@@ -23,6 +23,7 @@ const SOURCES: &[&str] = &[
     "fuzzer-feedback",
     "instrument",
     "rt",
+    "rt-core",
     "static-filter",
     "Cargo.toml",
 ];

@@ -22,16 +22,14 @@ mod heap;
 mod leaks;
 mod libc_checks;
 mod log;
-mod maps;
 mod modules;
-mod options;
 mod report;
 mod server;
 mod startup;
-mod sync;
-mod sys;
 mod threads;
 mod tokens;
+
+use memrezz_rt_core::{maps, options, sync, sys};
 
 #[cfg(not(test))]
 #[panic_handler]

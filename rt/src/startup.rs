@@ -1,15 +1,11 @@
 //! What happens before `main`.
 
 use crate::heap::{self, POOL, space};
-use crate::options::{OPTIONS, Options, Problem};
+use crate::options::{self, OPTIONS};
 use crate::sync::Setting;
 use crate::sys::{c_string, peek};
 use crate::{check, leaks, linkage, modules, report, server, threads, tokens};
 use core::ffi::{CStr, c_char, c_int};
-
-const QUARANTINE_MEGABYTES: u32 = 128;
-/// A campaign's quarantine need span only one run, and a smaller one stays in the cache.
-const CAMPAIGN_QUARANTINE_MEGABYTES: u32 = 16;
 
 pub type Strings = *const *const c_char;
 type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
@@ -49,13 +45,12 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     ARGUMENTS.set(arguments);
     ENVIRONMENT.set(environment);
     ensure_heap();
-    read_options();
+    options::read(variable(c"MEMREZZ_OPTIONS").unwrap_or_default());
     check::choose_register_saving();
     heap::notice_replacements();
     threads::initialize(arguments as usize);
     let is_fuzzed = server::is_wanted();
-    let default = if is_fuzzed { CAMPAIGN_QUARANTINE_MEGABYTES } else { QUARANTINE_MEGABYTES };
-    POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_size_mb.unwrap_or(default));
+    POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(is_fuzzed));
     linkage::find_originals();
     // A campaign gets its stacks by replaying the input.
     if !is_fuzzed || OPTIONS.detect_leaks {
@@ -69,20 +64,6 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     if OPTIONS.detect_leaks {
         leaks::check_at_exit();
     }
-}
-
-fn read_options() {
-    let Ok(text) = str::from_utf8(variable(c"MEMREZZ_OPTIONS").unwrap_or_default()) else {
-        report::fatal(format_args!("MEMREZZ_OPTIONS is not valid UTF-8"));
-    };
-    OPTIONS.set(Options::parse(text, |problem| match problem {
-        Problem::Unknown { name } => {
-            report::warn(format_args!("ignoring the unknown option `{name}` in MEMREZZ_OPTIONS"))
-        }
-        Problem::BadValue { name, value } => {
-            report::fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
-        }
-    }));
 }
 
 unsafe extern "C" {

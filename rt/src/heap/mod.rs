@@ -4,21 +4,19 @@
 //! freeing fills it again, and redzones are never rewritten. A larger span gets its redzones with
 //! each object.
 
-mod classes;
 pub mod malloc;
 mod new;
 mod pool;
 pub mod recycled;
-mod slot;
-pub mod space;
 
+pub use memrezz_rt_core::heap::{classes, nearest, object_at, slot, space};
 pub use new::notice_replacements;
 pub use pool::POOL;
 pub use slot::{Family, Record, Slot, State};
 
 use crate::check::poison;
 use crate::options::OPTIONS;
-use crate::report::{self, FreeError, depot};
+use crate::report::{self, FreeError};
 use crate::sys::{self, PAGE, peek, poke, round_up};
 use crate::tokens::{self, Block, SANITIZER, TOKEN};
 use core::alloc::{GlobalAlloc, Layout};
@@ -39,7 +37,7 @@ pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> 
     let class = classes::for_bytes(
         alignment - MIN_ALIGNMENT + round_up(size, WORD) + token::redzone(size),
     )?;
-    let history = if family == Family::Internal { 0 } else { depot::remember_caller(0) };
+    let history = if family == Family::Internal { 0 } else { report::remember_caller(0) };
     let mut pool = POOL.lock();
     let (slot, dirty_end) = pool.take(class, size)?;
     slot.update(|record| *record = Record::live(size, alignment, family, history));
@@ -89,7 +87,7 @@ pub fn free(address: usize, family: Family, size: Option<usize>) {
     };
     poison::forget(|| slot.object());
     let history =
-        if family == Family::Internal { 0 } else { depot::remember_caller(slot.record().history) };
+        if family == Family::Internal { 0 } else { report::remember_caller(slot.record().history) };
     let mut pool = POOL.lock();
     if let Err(error) = vet(slot, address, family, size) {
         drop(pool);
@@ -166,29 +164,6 @@ fn first_damaged_byte(object: &Range<usize>) -> usize {
     };
     let before = (object.start - MIN_REDZONE..object.start).rev();
     (object.end..end + MIN_REDZONE).chain(before).find(is_damaged).unwrap_or(object.end)
-}
-
-/// The live object that holds `address`.
-#[inline(always)]
-pub fn object_at(address: usize) -> Option<Range<usize>> {
-    let slot = space::find(address)?;
-    Some(slot.object())
-        .filter(|object| slot.record().state == State::Live && object.contains(&address))
-}
-
-/// The slot whose object best explains an access at `address`: the nearest, and a live one first.
-pub fn nearest(address: usize) -> Option<Slot> {
-    let around = (0..=classes::SMALL_SPAN).step_by(MIN_REDZONE);
-    let slots = around
-        .flat_map(|distance| [address - distance, address + distance])
-        .filter_map(space::find);
-    slots.filter(|slot| slot.record().state != State::Unused).min_by_key(|slot| {
-        let object = slot.object();
-        let distance =
-            object.start.saturating_sub(address).max((address + 1).saturating_sub(object.end));
-        let is_far = distance > token::redzone(object.len());
-        (!object.contains(&address), is_far, slot.record().state != State::Live, distance)
-    })
 }
 
 /// The runtime's collections live in the same heap, so a snapshot restores them with the rest.

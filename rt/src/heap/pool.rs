@@ -9,6 +9,7 @@ use crate::tokens::{self, SANITIZER};
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::WORD;
+use memrezz_rt_core::heap::total_memory;
 
 pub static POOL: Lock<Pool> = Lock::new(Pool::new());
 
@@ -278,13 +279,4 @@ impl Pool {
 
 fn inner_pages(slot: Slot) -> Range<usize> {
     round_up(slot.start, PAGE)..round_down(slot.end(), PAGE)
-}
-
-/// The kernel refuses a mapping larger than this, and so must the allocator.
-fn total_memory() -> usize {
-    let mut info: libc::sysinfo = sys::zeroed();
-    match call!(SYS_sysinfo, &raw mut info) {
-        0 => (info.totalram + info.totalswap) as usize * info.mem_unit as usize,
-        _ => usize::MAX,
-    }
 }

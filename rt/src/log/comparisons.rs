@@ -1,41 +1,10 @@
-//! Lists the operands of a run's failed comparisons, for input-to-state mutation.
+//! Finds the operands of the comparisons that instrumented code and the C library make.
 
 use super::{Logger, wanting};
 use crate::heap::space;
 use crate::sys::{peek, view};
 use crate::threads;
-use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES, flags::LOG_COMPARISONS};
-use xxhash_rust::xxh3::xxh3_64;
-
-/// A comparison in a loop must not fill the list.
-const MOST_PER_SITE: u8 = 16;
-
-impl Logger {
-    fn admits(&self, site: usize) -> bool {
-        let counts = &mut self.scratch().comparisons_by_site;
-        let count = &mut counts[xxh3_64(&site.to_le_bytes()) as usize % (1 << 14)];
-        *count = count.saturating_add(1);
-        *count <= MOST_PER_SITE
-    }
-
-    fn list(&self, site: usize, is_bytes: bool, sides: [&[u8]; 2]) {
-        let sides = sides.map(|side| &side[..side.len().min(MAX_OPERAND_BYTES)]);
-        let operands =
-            sides.map(|side| core::array::from_fn(|index| side.get(index).copied().unwrap_or(0)));
-        let lens = sides.map(|side| side.len() as u8);
-        self.channel().comparisons.push(Comparison {
-            site: site as u32,
-            is_bytes: is_bytes.into(),
-            lens,
-            operands,
-        });
-    }
-
-    fn list_integers(&self, site: usize, left: u64, right: u64, bytes: u32) {
-        let bytes = (bytes as usize).min(size_of::<u64>());
-        self.list(site, false, [&left.to_le_bytes()[..bytes], &right.to_le_bytes()[..bytes]]);
-    }
-}
+use memrezz_abi::channel::{MAX_OPERAND_BYTES, flags::LOG_COMPARISONS};
 
 /// Exports a function that passes its return address, the site, as a fourth argument.
 macro_rules! with_site {

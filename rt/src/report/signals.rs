@@ -1,19 +1,17 @@
 //! Reports for wild accesses, exhausted stacks and other deadly signals.
 
-use super::output::say;
-use super::unwind::Trace;
-use super::{Access, Report};
+use super::{Access, Report, unwind};
 use crate::check::{Fault, Place};
 use crate::heap::space;
 use crate::options::OPTIONS;
-use crate::sys::{self, PAGE, call, peek};
-use crate::threads;
+use crate::sys::{self, peek};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use libc::{
     REG_EFL, REG_ERR, REG_RBP, REG_RIP, REG_RSP, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP,
 };
 use memrezz_abi::token::{TAG, WORD};
+use memrezz_rt_core::report::{Registers, Signal};
 
 pub fn handle_signals(is_fuzzed: bool) {
     let mut action: libc::sigaction = sys::zeroed();
@@ -31,21 +29,31 @@ pub fn handle_signals(is_fuzzed: bool) {
     }
 }
 
-extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     let is_sent = info.si_code <= 0;
     // SAFETY: for a fault, the kernel sets the address.
     let address = if is_sent { 0 } else { (unsafe { info.si_addr() }) as usize };
     let registers = &mut context.uc_mcontext.gregs;
     let [pc, bp, sp, error] =
         [REG_RIP, REG_RBP, REG_RSP, REG_ERR].map(|name| registers[name as usize] as usize);
-    let is_access = matches!(signal, SIGSEGV | SIGBUS) && !is_sent;
-    let is_stack_overflow =
-        is_access && (sp.saturating_sub(PAGE)..sp.saturating_add(64 << 10)).contains(&address);
-    if is_access && !is_stack_overflow && address % WORD == WORD - 1 && skip_check(registers) {
+    let mut signal = Signal {
+        number,
+        code: info.si_code,
+        address,
+        registers: Registers { pc, bp, sp },
+        is_store: Some(error & 2 != 0),
+        is_jump: false,
+    };
+    let is_access = signal.is_access();
+    if is_access
+        && !signal.is_stack_overflow()
+        && address % WORD == WORD - 1
+        && skip_check(registers)
+    {
         return;
     }
-    let (is_store, is_jump) = (error & 2 != 0, is_access && !sys::is_readable(pc));
-    if is_jump && sys::is_readable(sp) {
+    signal.is_jump = is_access && !sys::is_readable(pc);
+    if signal.is_jump && sys::is_readable(sp) {
         // The unwinder can go on from the call that led there.
         (registers[REG_RIP as usize], registers[REG_RSP as usize]) =
             (peek::<i64>(sp) - 1, (sp + WORD) as i64);
@@ -53,37 +61,11 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut lib
     let fault = (is_access && space::contains(address))
         .then(|| Fault { address, place: Place::on_heap(address) });
     if let Some(fault) = fault.filter(|fault| fault.kind() == "heap-use-after-free") {
-        let report = Report::begin(format_args!("{}", fault.kind()), Trace::interrupted, SIGABRT);
-        report.bad_access(Access { function: None, address, size: 1, is_store }, fault);
+        let access =
+            Access { function: None, address, size: 1, is_store: signal.is_store == Some(true) };
+        super::access_report(access, fault, unwind::interrupted);
     }
-    let kind = match signal {
-        _ if is_stack_overflow => "stack-overflow",
-        SIGSEGV => "SEGV",
-        SIGBUS => "BUS",
-        SIGFPE => "FPE",
-        SIGILL => "ILL",
-        SIGTRAP => "TRAP",
-        _ => "ABRT",
-    };
-    let mut report = Report::begin(format_args!("{kind}"), Trace::interrupted, signal);
-    let (unknown, thread) = (if is_stack_overflow { "" } else { "unknown " }, threads::number());
-    report.headline(format_args!("{kind} on {unknown}address {address:#014x} (pc {pc:#014x} bp {bp:#014x} sp {sp:#014x} T{thread})"));
-    if is_access && !is_stack_overflow {
-        let (id, verb) = (call!(SYS_getpid), if is_store { "WRITE" } else { "READ" });
-        say!(report.out, "=={id}==The signal is caused by a {verb} memory access.");
-        if info.si_code == libc::SI_KERNEL {
-            say!(
-                report.out,
-                "=={id}==Hint: the address is too high to be valid, so the processor does not tell it."
-            );
-        } else if is_jump {
-            say!(report.out, "=={id}==Hint: the program jumped to this address.");
-        } else if address < PAGE {
-            say!(report.out, "=={id}==Hint: address points to the zero page.");
-        }
-    }
-    report.stack();
-    report.finish()
+    Report::signal(&signal, unwind::interrupted)
 }
 
 /// A wild access faults in its check, which reads another byte. Passing the check lets the access

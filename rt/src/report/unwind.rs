@@ -1,16 +1,11 @@
 //! Stack traces: exact ones from the unwind tables, and quick ones from frame pointers.
 
-use super::symbolizer::Location;
 use crate::linkage::is_runtime_code;
-use crate::sys::{self, PAGE, peek};
+use crate::sys::{self, PAGE, c_string, peek, view};
 use crate::threads;
-use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int, c_void};
 use core::ops::ControlFlow;
-use memrezz_abi::channel::KEY_FRAMES;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
-pub const MAX_FRAMES: usize = 128;
+use memrezz_rt_core::report::{Location, Trace};
 
 /// A call in progress, as its caller sees it.
 pub struct Call {
@@ -52,9 +47,30 @@ pub fn walk(mut visit: impl FnMut(Call) -> ControlFlow<()>) {
     unsafe { _Unwind_Backtrace(step, &mut (&mut visit as Visitor)) };
 }
 
+pub fn locate(address: usize) -> Option<Location> {
+    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: the loader passes its own record, and the search below.
+        let (info, (address, found)) =
+            unsafe { (&*info, &mut *search.cast::<(usize, Option<Location>)>()) };
+        let (base, offset) =
+            (info.dlpi_addr as usize, address.wrapping_sub(info.dlpi_addr as usize));
+        let holds = |segment: &libc::Elf64_Phdr| {
+            segment.p_type == libc::PT_LOAD
+                && (offset as u64).wrapping_sub(segment.p_vaddr) < segment.p_memsz
+        };
+        if view(info.dlpi_phdr as usize, info.dlpi_phnum.into()).iter().any(holds) {
+            *found = Some(Location { name: c_string(info.dlpi_name), base, offset });
+        }
+        found.is_some().into()
+    }
+    let mut search = (address, None);
+    // SAFETY: `visit` gets `search` back with its own type.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
+}
+
 pub fn are_in_one_module(a: usize, b: usize) -> bool {
-    let [a, b] =
-        [a, b].map(|address| Location::of(address).map(|location| address - location.offset));
+    let [a, b] = [a, b].map(|address| locate(address).map(|location| address - location.offset));
     a == b
 }
 
@@ -68,84 +84,52 @@ pub fn frame_pointer() -> usize {
     address
 }
 
-/// The program's frames. The runtime's own are left out.
-#[derive(Default)]
-pub struct Trace {
-    /// The checked library function that the innermost frame called.
-    pub function: Option<&'static CStr>,
-    /// An address inside each frame's current instruction.
-    pub frames: ArrayVec<usize, MAX_FRAMES>,
+pub fn here(function: Option<&'static CStr>) -> Trace {
+    let mut trace = Trace { function, ..Trace::default() };
+    walk(|call| add(&mut trace, call));
+    trace
 }
 
-impl Trace {
-    pub fn here(function: Option<&'static CStr>) -> Self {
-        let mut trace = Self { function, ..Self::default() };
-        walk(|call| trace.add(call));
-        trace
-    }
+/// From within a signal handler, the stack of the code that the signal stopped.
+pub fn interrupted() -> Trace {
+    let (mut trace, mut has_begun) = (Trace::default(), false);
+    walk(|call| {
+        has_begun |= call.is_interrupted;
+        if has_begun { add(&mut trace, call) } else { ControlFlow::Continue(()) }
+    });
+    trace
+}
 
-    /// From within a signal handler, the stack of the code that the signal stopped.
-    pub fn interrupted() -> Self {
-        let (mut trace, mut has_begun) = (Self::default(), false);
-        walk(|call| {
-            has_begun |= call.is_interrupted;
-            if has_begun { trace.add(call) } else { ControlFlow::Continue(()) }
-        });
-        trace
-    }
-
-    /// Cheap enough for every allocation. It ends early at code built without frame pointers.
-    #[inline(always)]
-    pub fn quick(limit: usize) -> Self {
-        let (mut trace, mut frame) = (Self::default(), frame_pointer());
-        let mut readable_end =
-            if threads::is_main_stack(frame) { threads::main_stack().end } else { frame + 16 };
-        while trace.frames.len() < limit {
-            let [next, address] = peek::<[usize; 2]>(frame);
-            let is_done = address < PAGE
-                || trace
-                    .add(Call { address, stack_pointer: frame, is_interrupted: false })
-                    .is_break();
-            if is_done || next <= frame || !next.is_multiple_of(16) {
+/// Cheap enough for every allocation. It ends early at code built without frame pointers.
+#[inline(always)]
+pub fn quick(limit: usize) -> Trace {
+    let (mut trace, mut frame) = (Trace::default(), frame_pointer());
+    let mut readable_end =
+        if threads::is_main_stack(frame) { threads::main_stack().end } else { frame + 16 };
+    while trace.frames.len() < limit {
+        let [next, address] = peek::<[usize; 2]>(frame);
+        let is_done = address < PAGE
+            || add(&mut trace, Call { address, stack_pointer: frame, is_interrupted: false })
+                .is_break();
+        if is_done || next <= frame || !next.is_multiple_of(16) {
+            break;
+        }
+        if next >= readable_end {
+            if threads::is_main_stack(frame) || !sys::is_readable(next) {
                 break;
             }
-            if next >= readable_end {
-                if threads::is_main_stack(frame) || !sys::is_readable(next) {
-                    break;
-                }
-                readable_end = sys::round_up(next + 1, PAGE);
-            }
-            frame = next;
+            readable_end = sys::round_up(next + 1, PAGE);
         }
-        trace
+        frame = next;
     }
+    trace
+}
 
-    fn add(&mut self, call: Call) -> ControlFlow<()> {
-        let address = call.address - usize::from(!call.is_interrupted);
-        if is_runtime_code(address) || self.frames.try_push(address).is_ok() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    }
-
-    pub fn within(self, function: &'static CStr) -> Self {
-        Self { function: Some(function), ..self }
-    }
-
-    pub fn top(&self) -> usize {
-        self.frames.first().copied().unwrap_or(0)
-    }
-
-    /// Never 0, and the same wherever the modules are loaded.
-    pub fn key(&self, kind: &str) -> u64 {
-        let own = self
-            .frames
-            .iter()
-            .filter_map(|&address| Location::outside_c_library(address))
-            .take(KEY_FRAMES);
-        own.fold(xxh3_64(kind.as_bytes()), |key, location| {
-            xxh3_64_with_seed(&location.offset.to_le_bytes(), key)
-        }) | 1
+fn add(trace: &mut Trace, call: Call) -> ControlFlow<()> {
+    let address = call.address - usize::from(!call.is_interrupted);
+    if is_runtime_code(address) || trace.frames.try_push(address).is_ok() {
+        ControlFlow::Continue(())
+    } else {
+        ControlFlow::Break(())
     }
 }

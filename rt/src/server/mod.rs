@@ -10,7 +10,6 @@ mod context;
 mod custom_mutator;
 mod edge_map;
 mod harness;
-mod input;
 mod peer;
 mod replay;
 mod snapshot;
@@ -27,6 +26,7 @@ use afl::Verdict;
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
+use memrezz_rt_core::input;
 use peer::{AUDIT, Peer, Phase};
 use snapshot::Snapshot;
 

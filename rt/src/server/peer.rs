@@ -8,13 +8,14 @@ use super::connection::{self, channel, send};
 use super::input::{InputFile, Offsets};
 use super::{edge_map, harness};
 use crate::heap::POOL;
-use crate::log::{Logger, Scratch};
+use crate::log::{self, Logger, Scratch};
 use crate::sys::{self, call};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
 use memrezz_abi::signal::Signals;
+use memrezz_rt_core::channel as link;
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
@@ -181,10 +182,7 @@ impl Peer {
 
     /// The current run's slot, and all the bytes from its input's start on.
     pub fn slot(&self) -> Option<(&'static mut Slot, &'static mut [u8])> {
-        let channel = channel()?;
-        let slot = &mut channel.slots[self.shared().next_slot as usize % MAX_BATCH];
-        let bytes = &mut channel.inputs[(slot.offset as usize).min(MAX_INPUT_BYTES)..];
-        Some((slot, bytes))
+        Some(link::slot(channel()?, self.shared().next_slot))
     }
 
     /// The current run's input, unless AFL++ has put it in a file.
@@ -196,13 +194,8 @@ impl Peer {
     }
 
     pub fn begin_run(&mut self) {
-        if let (Some(channel), Some((slot, _))) = (channel(), self.slot()) {
-            let progress = &channel.progress;
-            progress.started.store(sys::monotonic_nanoseconds(), Relaxed);
-            progress.current.store(self.shared().next_slot, Relaxed);
-            progress.crash_key.store(0, Relaxed);
-            progress.out_of_memory.store(0, Relaxed);
-            slot.rejected = 0;
+        if let Some(channel) = channel() {
+            link::begin_run(channel, self.shared().next_slot);
             if let Some(file) = &self.file {
                 if core::mem::take(&mut self.input_file_is_stale) {
                     file.reopen();
@@ -224,27 +217,19 @@ impl Peer {
 
     pub fn restart_logging(&self) {
         if let Some(logger) = self.logger {
-            Logger { flags: self.request_flags(), ..logger }.begin_run();
+            log::begin_run(Logger { flags: self.request_flags(), ..logger });
         }
     }
 
     pub fn finish_run(&mut self, exit_code: u8) {
-        let (Some(channel), Some(logger), Some((slot, _))) = (channel(), self.logger, self.slot())
-        else {
+        let (Some(channel), Some(logger)) = (channel(), self.logger) else {
             if let Some(afl) = self.afl() {
                 afl.finish_run(self.logger.map_or(Signals::NONE, |logger| logger.news()));
             }
             return self.answer(c_int::from(exit_code) << 8);
         };
-        let mut news = logger.news();
-        let (counters, seen) = (edge_map::counters(), &logger.knowledge.edges);
-        if self.scanner.screen(channel.request.flags, counters, seen, slot) {
-            news |= Signals::EDGE;
-        }
-        (slot.news, slot.exit_code) = (news.bits(), exit_code);
-        slot.nanoseconds =
-            sys::monotonic_nanoseconds().saturating_sub(channel.progress.started.load(Relaxed));
         let shared = self.shared();
+        link::finish_run(&logger, self.scanner, shared.next_slot, exit_code);
         (shared.phase, shared.next_slot) = (Phase::Pending, shared.next_slot + 1);
         if shared.next_slot >= channel.request.end {
             if self.runs_of_worker > 0 {

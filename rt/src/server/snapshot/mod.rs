@@ -1,18 +1,18 @@
 //! The snapshot executor: one process runs the program again and again, and after each run is put
 //! back as it was when the program was suspended.
 //!
-//! [`memory`] restores the pages that a run wrote. [`filter`] traps each system call that would
+//! An [`Image`] restores the pages that a run wrote. [`filter`] traps each system call that would
 //! leave another trace in the process, and [`process`] undoes it. A call that it cannot undo never
 //! happens: the worker escapes, and the server begins the run again in an ordinary forked process.
 
 mod filter;
-mod memory;
+mod image;
 mod process;
 
 use crate::heap::POOL;
 use core::ffi::c_int;
 use core::ops::Range;
-use memory::Image;
+use memrezz_rt_core::snapshot::Image;
 use process::{Outcome, Process};
 
 pub struct Snapshot {
@@ -25,13 +25,13 @@ impl Snapshot {
     #[inline(never)]
     pub fn take(own_memory: Range<usize>, own_descriptors: [c_int; 3]) -> Option<Self> {
         let process = Process::record(own_descriptors)?;
-        Some(Self { image: Image::take(own_memory)?, process })
+        Some(Self { image: image::take(own_memory)?, process })
     }
 
     /// In a new worker. Returns false if this system cannot restore it.
     #[inline(never)]
     pub fn arm(&mut self) -> bool {
-        let Some(page_map) = self.image.watch() else { return false };
+        let Some(page_map) = image::watch(&mut self.image) else { return false };
         filter::install(self.process.arm(page_map), on_trap)
     }
 

@@ -12,8 +12,15 @@ pub struct Mapping {
 }
 
 /// Visits the private, writable mappings. Returns false if `/proc` is missing.
-pub fn for_each_writable(mut visit: impl FnMut(Mapping)) -> bool {
+pub fn for_each_writable(visit: impl FnMut(Mapping)) -> bool {
     let Some(file) = sys::open(c"/proc/self/maps", libc::O_RDONLY) else { return false };
+    for_each_writable_in(file, visit);
+    sys::close(file);
+    true
+}
+
+/// The same, for an open file in the format of `/proc/self/maps`.
+pub fn for_each_writable_in(file: c_int, mut visit: impl FnMut(Mapping)) {
     let (mut buffer, mut line) = ([0; 1024], ArrayVec::<u8, 96>::new());
     while let count @ 1.. = sys::read(file, &mut buffer) {
         for &byte in &buffer[..count] {
@@ -26,8 +33,6 @@ pub fn for_each_writable(mut visit: impl FnMut(Mapping)) -> bool {
             }
         }
     }
-    sys::close(file);
-    true
 }
 
 fn parse(line: &[u8]) -> Option<Mapping> {

@@ -1,12 +1,13 @@
 //! Turns addresses into functions and lines, by asking `llvm-symbolizer`.
 
 use super::output::{Output, Text, lossy, lossy_bytes, say, text};
-use super::unwind::Trace;
+use super::{Process, Trace};
 use crate::options::OPTIONS;
-use crate::sys::{self, c_string, call, view};
+use crate::sys::{self, call};
 use arrayvec::ArrayVec;
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::{CStr, c_int};
 use core::fmt::{self, Display};
+use core::marker::PhantomData;
 
 /// The one that came with the LLVM that MemRezz was built for, then any on the path.
 const PROGRAMS: [&str; 2] = [
@@ -19,40 +20,13 @@ const PROGRAMS: [&str; 2] = [
 
 /// An address as a module and an offset in its file.
 pub struct Location {
-    name: &'static CStr,
-    base: usize,
+    pub name: &'static CStr,
+    /// What was added to the module's addresses when it was loaded.
+    pub base: usize,
     pub offset: usize,
 }
 
 impl Location {
-    pub fn of(address: usize) -> Option<Self> {
-        extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-            // SAFETY: the loader passes its own record, and the search below.
-            let (info, (address, found)) =
-                unsafe { (&*info, &mut *search.cast::<(usize, Option<Location>)>()) };
-            let (base, offset) =
-                (info.dlpi_addr as usize, address.wrapping_sub(info.dlpi_addr as usize));
-            let holds = |segment: &libc::Elf64_Phdr| {
-                segment.p_type == libc::PT_LOAD
-                    && (offset as u64).wrapping_sub(segment.p_vaddr) < segment.p_memsz
-            };
-            if view(info.dlpi_phdr as usize, info.dlpi_phnum.into()).iter().any(holds) {
-                *found = Some(Location { name: c_string(info.dlpi_name), base, offset });
-            }
-            found.is_some().into()
-        }
-        let mut search = (address, None);
-        // SAFETY: `visit` gets `search` back with its own type.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
-    }
-
-    /// A frame in the C library, as under `abort`, says little about a crash.
-    pub fn outside_c_library(address: usize) -> Option<Self> {
-        let c_library = Self::of(real!(strlen as fn()) as usize)?;
-        Self::of(address).filter(|location| location.base != c_library.base)
-    }
-
     /// The loader has no name for the program itself.
     fn path(&self) -> Text {
         if !self.name.is_empty() {
@@ -64,19 +38,19 @@ impl Location {
     }
 }
 
-fn module_and_offset(address: usize) -> impl Display {
-    fmt::from_fn(move |out| match Location::of(address) {
+fn module_and_offset<P: Process>(address: usize) -> impl Display {
+    fmt::from_fn(move |out| match P::locate(address) {
         Some(location) => write!(out, "({}+{:#x})", location.path(), location.offset),
         None => write!(out, "(<unknown module>)"),
     })
 }
 
-struct Process {
+struct Helper {
     id: isize,
     socket: c_int,
 }
 
-impl Process {
+impl Helper {
     fn start() -> Option<Self> {
         let mut sockets = [0 as c_int; 2];
         if call!(
@@ -126,7 +100,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for Helper {
     fn drop(&mut self) {
         sys::close(self.socket);
         if self.id > 0 {
@@ -135,18 +109,18 @@ impl Drop for Process {
     }
 }
 
-pub struct Symbolizer(Option<Process>);
+pub struct Symbolizer<P>(Option<Helper>, PhantomData<P>);
 
-impl Symbolizer {
-    pub fn new() -> Self {
-        Self(OPTIONS.symbolize.then(Process::start).flatten())
+impl<P: Process> Symbolizer<P> {
+    pub fn start() -> Self {
+        Self(OPTIONS.symbolize.then(Helper::start).flatten(), PhantomData)
     }
 
     /// Visits the function and source of each frame at `address`, inlined ones first. Visits at
     /// least once, with what is known.
     fn for_each_frame(&self, address: usize, mut visit: impl FnMut(Option<&str>, Option<&str>)) {
         let mut has_visited = false;
-        if let (Some(process), Some(location)) = (&self.0, Location::of(address)) {
+        if let (Some(process), Some(location)) = (&self.0, P::locate(address)) {
             let request =
                 text(format_args!("CODE \"{}\" {:#x}\n", location.path(), location.offset));
             let is_sent = request.ends_with('\n')
@@ -159,6 +133,8 @@ impl Symbolizer {
                     0,
                     0
                 ) > 0;
+            let shows_source =
+                P::SHOWS_C_LIBRARY_SOURCE || P::locate_outside_c_library(address).is_some();
             while is_sent
                 && let function = process.line()
                 && !function.is_empty()
@@ -171,7 +147,7 @@ impl Symbolizer {
                 // Thin LTO adds a suffix that differs from build to build.
                 let function =
                     function.split(".llvm.").next().map(|name| name.trim_end_matches(" ("));
-                visit(function.filter(known), Some(source).filter(known));
+                visit(function.filter(known), shows_source.then_some(source).filter(known));
                 has_visited = true;
             }
         }
@@ -183,8 +159,13 @@ impl Symbolizer {
     pub fn print(&mut self, out: &mut Output, trace: &Trace) {
         let mut number = 0;
         if let Some(function) = trace.function {
-            let address = sys::syscall_site();
-            say!(out, "    #0 {address:#x} in {} {}", lossy(function), module_and_offset(address));
+            let address = P::stand_in();
+            say!(
+                out,
+                "    #0 {address:#x} in {} {}",
+                lossy(function),
+                module_and_offset::<P>(address)
+            );
             number += 1;
         }
         for &address in &trace.frames {
@@ -196,10 +177,10 @@ impl Symbolizer {
                     (Some(function), None) => say!(
                         out,
                         "    #{number} {address:#x} in {function} {}",
-                        module_and_offset(address)
+                        module_and_offset::<P>(address)
                     ),
                     (None, _) => {
-                        say!(out, "    #{number} {address:#x}  {}", module_and_offset(address))
+                        say!(out, "    #{number} {address:#x}  {}", module_and_offset::<P>(address))
                     }
                 }
                 number += 1;
@@ -211,7 +192,7 @@ impl Symbolizer {
     /// The innermost frame that has a source line, or else the innermost.
     pub fn summary(&self, trace: &Trace) -> Text {
         let (mut with_source, mut innermost) = (None, None);
-        let is_own = |address: &&usize| Location::outside_c_library(**address).is_some();
+        let is_own = |address: &&usize| P::locate_outside_c_library(**address).is_some();
         for &address in trace.frames.iter().filter(is_own).take(8) {
             self.for_each_frame(address, |function, source| match (function, source) {
                 (Some(function), Some(source)) => {
@@ -220,12 +201,12 @@ impl Symbolizer {
                 (Some(function), None) => {
                     _ = innermost.get_or_insert(text(format_args!(
                         "{} in {function}",
-                        module_and_offset(address)
+                        module_and_offset::<P>(address)
                     )))
                 }
                 (None, _) => {
                     _ = innermost
-                        .get_or_insert(text(format_args!("{}", module_and_offset(address))))
+                        .get_or_insert(text(format_args!("{}", module_and_offset::<P>(address))))
                 }
             });
             if with_source.is_some() {
@@ -234,6 +215,6 @@ impl Symbolizer {
         }
         with_source
             .or(innermost)
-            .unwrap_or_else(|| text(format_args!("{}", module_and_offset(trace.top()))))
+            .unwrap_or_else(|| text(format_args!("{}", module_and_offset::<P>(trace.top()))))
     }
 }

@@ -198,3 +198,29 @@ pub fn unused_pages() -> [Range<usize>; 5] {
     };
     [map(0), map(1), RECORDS.unused(), unused(0), unused(1)]
 }
+
+/// How much of the heap has been carved.
+#[derive(Clone, Copy)]
+pub struct Tops([usize; 3]);
+
+const CARVED: [&Area; 3] = [&ZONES[0], &ZONES[1], &RECORDS];
+
+pub fn tops() -> Tops {
+    Tops(CARVED.map(Area::used))
+}
+
+/// Forgets the spans that were carved since. Call with the heap locked.
+pub fn rewind(tops: Tops) {
+    CARVED.into_iter().zip(tops.0).for_each(|(area, used)| area.used.store(used, Relaxed));
+}
+
+/// Both zones, which adjoin.
+#[inline(always)]
+pub fn zones() -> Range<usize> {
+    *ZONES[0].start..*ZONES[1].start + *ZONES[1].size
+}
+
+/// What has been carved from a zone.
+pub fn carved(zone: usize) -> Range<usize> {
+    *ZONES[zone].start..unused(zone).start
+}

@@ -10,10 +10,11 @@ use core::fmt::{self, Arguments, Display, Write};
 pub type Text = ArrayString<1024>;
 
 /// Writes one line.
+#[macro_export]
 macro_rules! say {
     ($out:expr, $($format:tt)*) => { $out.line(format_args!($($format)*)) };
 }
-pub(super) use say;
+pub use say;
 
 /// What does not fit is left out.
 pub fn text(content: Arguments) -> Text {

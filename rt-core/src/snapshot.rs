@@ -5,17 +5,13 @@
 //! written are "hot" and are restored after every run. In the steady state that costs one system
 //! call and a few dozen page copies, however large the program's data is.
 
-use crate::heap::space;
-use crate::maps::{self, PageMap};
-use crate::server::input::open_aside;
+use crate::input::open_aside;
+use crate::maps::{Mapping, PageMap};
 use crate::sys::{self, PAGE, call, peek, poke, view};
-use crate::threads;
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use core::ops::Range;
 
-/// The stack may grow this far and still be restored. Below that it holds nothing live.
-const WATCHED_STACK: usize = 8 << 20;
 /// Copying this many pages takes about ten times as long as starting a worker. So a worker retires
 /// once unusual runs have cost it that much, and loses a tenth at most.
 const MOST_EXTRA_COPIES: usize = 100_000;
@@ -50,27 +46,15 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn take(own_memory: Range<usize>) -> Option<Self> {
-        let mut holes: ArrayVec<_, 6> = space::unused_pages().into_iter().collect();
-        holes.push(own_memory);
+    /// Saves the mappings that `list` passes to its argument. `list` returns false if it fails.
+    pub fn take(list: impl FnOnce(&mut dyn FnMut(Mapping)) -> bool) -> Option<Self> {
         let (mut regions, mut count, mut has_room) = (ArrayVec::<Region, _>::new(), 0, true);
-        let stack = threads::main_stack();
-        let has_maps = maps::for_each_writable(|mut mapping| {
-            if mapping.pages.contains(&(stack.end - 1)) {
-                mapping.pages.start = mapping
-                    .pages
-                    .start
-                    .min(stack.start.max(stack.end - WATCHED_STACK) / PAGE * PAGE);
-            }
-            maps::for_each_part(mapping.pages, &holes, |pages| {
-                let first_index = count;
-                count += pages.len() / PAGE;
-                has_room &= regions
-                    .try_push(Region { pages, has_file: mapping.has_file, first_index })
-                    .is_ok();
-            });
+        let is_listed = list(&mut |Mapping { pages, has_file }| {
+            let first_index = count;
+            count += pages.len() / PAGE;
+            has_room &= regions.try_push(Region { pages, has_file, first_index }).is_ok();
         });
-        (has_maps && has_room).then_some(())?;
+        (is_listed && has_room).then_some(())?;
         let (saved, is_hot, hot) = (
             sys::reserve(count * PAGE)?,
             sys::reserve(count)?,
@@ -106,19 +90,20 @@ impl Image {
         self.saved + region.first_index * PAGE + (page - region.pages.start)
     }
 
+    /// Makes a page's present bytes the ones that are restored.
+    pub fn save_again(&self, page: usize) -> Option<()> {
+        let region = self.regions.iter().find(|region| region.pages.contains(&page))?;
+        let saved = self.saved_page(region, page);
+        sys::protect(saved..saved + PAGE, libc::PROT_READ | libc::PROT_WRITE);
+        sys::copy(saved, page, PAGE);
+        sys::protect(saved..saved + PAGE, libc::PROT_READ);
+        Some(())
+    }
+
     /// In a new worker. Returns the descriptor that it keeps open.
     pub fn watch(&mut self) -> Option<c_int> {
         // Pages that the kernel merges into huge ones become writable with no fault.
         call!(SYS_prctl, libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
-        // The thread's descriptor holds the worker's own id.
-        let descriptor = threads::descriptor();
-        for page in [descriptor, descriptor + 1024].map(|address| sys::round_down(address, PAGE)) {
-            let region = self.regions.iter().find(|region| region.pages.contains(&page))?;
-            let saved = self.saved_page(region, page);
-            sys::protect(saved..saved + PAGE, libc::PROT_READ | libc::PROT_WRITE);
-            sys::copy(saved, page, PAGE);
-            sys::protect(saved..saved + PAGE, libc::PROT_READ);
-        }
         let descriptor = open_aside(c"/proc/self/pagemap", libc::O_RDONLY)?;
         self.page_map = Some(PageMap(descriptor));
         Some(descriptor)

@@ -1,6 +1,11 @@
 //! `MEMREZZ_OPTIONS`.
 
+use crate::report;
 use crate::sync::Setting;
+
+const QUARANTINE_MEGABYTES: u32 = 128;
+/// A campaign's quarantine need span only one run, and a smaller one stays in the cache.
+const CAMPAIGN_QUARANTINE_MEGABYTES: u32 = 16;
 
 pub static OPTIONS: Setting<Options> = Setting::new(Options::DEFAULT);
 
@@ -67,6 +72,11 @@ impl<'a> Options<'a> {
         options
     }
 
+    pub fn quarantine_megabytes(&self, is_fuzzed: bool) -> u32 {
+        let default = if is_fuzzed { CAMPAIGN_QUARANTINE_MEGABYTES } else { QUARANTINE_MEGABYTES };
+        self.quarantine_size_mb.unwrap_or(default)
+    }
+
     fn assign(&mut self, name: &'a str, value: &'a str) -> Result<(), Problem<'a>> {
         let bad = || Problem::BadValue { name, value };
         let flag = || match value {
@@ -98,6 +108,21 @@ impl<'a> Options<'a> {
         }
         Ok(())
     }
+}
+
+/// Sets [`OPTIONS`] from the variable's value.
+pub fn read(variable: &'static [u8]) {
+    let Ok(text) = str::from_utf8(variable) else {
+        report::fatal(format_args!("MEMREZZ_OPTIONS is not valid UTF-8"));
+    };
+    OPTIONS.set(Options::parse(text, |problem| match problem {
+        Problem::Unknown { name } => {
+            report::warn(format_args!("ignoring the unknown option `{name}` in MEMREZZ_OPTIONS"))
+        }
+        Problem::BadValue { name, value } => {
+            report::fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
+        }
+    }));
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! The stacks at which objects were allocated and freed. Each distinct one is stored once.
 
-use super::unwind::Trace;
+use super::{Process, Trace};
 use crate::options::OPTIONS;
 use crate::sync::{Lock, Setting};
 use crate::sys::{self, peek, poke, view};
-use crate::threads;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const BYTES: usize = 1 << 28;
@@ -46,18 +45,18 @@ pub fn resume() {
     _ = PAUSES.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
 }
 
-/// The id for the present stack, or 0 if none is kept.
 #[inline(always)]
-pub fn remember_caller(earlier: u32) -> u32 {
-    if *MEMORY == 0 { 0 } else { remember(earlier) }
+pub fn is_enabled() -> bool {
+    *MEMORY != 0
 }
 
-#[inline(never)]
-fn remember(earlier: u32) -> u32 {
+/// The id for the stack that `trace` takes, of at most so many frames, or 0 if none is kept.
+#[inline(always)]
+pub fn remember<P: Process>(earlier: u32, trace: impl FnOnce(usize) -> Trace) -> u32 {
     if PAUSES.load(Relaxed) > 0 {
         return 0;
     }
-    let (frames, thread) = (Trace::quick(OPTIONS.malloc_context_size).frames, threads::number());
+    let (frames, thread) = (trace(OPTIONS.malloc_context_size).frames, P::thread());
     let hash = xxhash_rust::xxh3::xxh3_64_with_seed(
         view(frames.as_ptr() as usize, frames.len() * WORD),
         earlier.into(),

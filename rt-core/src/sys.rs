@@ -47,6 +47,7 @@ pub unsafe fn syscall<const N: usize>(number: i64, arguments: [usize; N]) -> isi
 }
 
 /// Makes a system call whose arguments are plain numbers, or addresses of live Rust values.
+#[macro_export]
 macro_rules! call {
     ($name:ident $(, $argument:expr)*) => {{
         let arguments = [$($argument as usize),*];
@@ -54,7 +55,7 @@ macro_rules! call {
         unsafe { $crate::sys::syscall(libc::$name, arguments) }
     }};
 }
-pub(crate) use call;
+pub use call;
 
 /// The instruction pointer that seccomp sees for the runtime's calls.
 pub fn syscall_site() -> usize {
@@ -166,6 +167,7 @@ pub fn view<'a, T>(address: usize, count: usize) -> &'a [T] {
 }
 
 /// As [`peek`], for a C string.
+#[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the pointer is an address like any other")]
 pub fn c_string<'a>(address: *const c_char) -> &'a CStr {
     // SAFETY: as for `peek`.
     unsafe { CStr::from_ptr(address) }
@@ -174,13 +176,21 @@ pub fn c_string<'a>(address: *const c_char) -> &'a CStr {
 /// As [`peek`] and [`poke`], for a run of bytes.
 #[inline(always)]
 pub fn copy(to: usize, from: usize, size: usize) {
-    real!(memmove as fn(usize, usize, usize) -> usize)(to, from, size);
+    // SAFETY: as for `peek` and `poke`.
+    unsafe { core::ptr::copy(from as *const u8, to as *mut u8, size) }
 }
 
 /// As [`poke`], for a run of zeroes.
 #[inline(always)]
 pub fn zero(bytes: Range<usize>) {
-    real!(memset as fn(usize, c_int, usize) -> usize)(bytes.start, 0, bytes.len());
+    fill(bytes, 0);
+}
+
+/// As [`poke`], for a run of one value.
+#[inline(always)]
+pub fn fill(bytes: Range<usize>, value: u8) {
+    // SAFETY: as for `poke`.
+    unsafe { (bytes.start as *mut u8).write_bytes(value, bytes.len()) }
 }
 
 /// For C structures and tables that are valid when zero.

@@ -1,0 +1,102 @@
+//! Turns loads and stores into features, and lists those that the campaign lacks.
+
+use super::{Logger, WANTED, wanting};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use memrezz_abi::channel::flags;
+use memrezz_abi::feature::{Feature, Kind, closeness, offset_class};
+use memrezz_abi::knowledge::{MAX_SITES, MUTED};
+use memrezz_abi::signal::Signals;
+
+#[inline(always)]
+fn flag(is_store: bool) -> u32 {
+    if is_store { flags::LOG_STORES } else { flags::LOG_LOADS }
+}
+
+/// The logger, if this run wants the access and the site's last one was another. Most sites touch
+/// the same address again and again, so this test is all that callers need have inline.
+#[inline(always)]
+pub fn wanting_access(
+    address: usize,
+    size: usize,
+    site: u32,
+    is_store: bool,
+) -> Option<&'static Logger> {
+    let logger = wanting(flag(is_store))?;
+    let scratch = logger.scratch();
+    let digest = scratch.epoch ^ (address ^ size.rotate_right(17) ^ (site as usize) << 35) as u64;
+    let last = &mut scratch.last_accesses[site as usize % (1 << 11)];
+    (core::mem::replace(last, digest) != digest).then_some(logger)
+}
+
+impl Logger {
+    /// `object` finds the object that holds `address`.
+    #[inline(always)]
+    pub fn log(
+        &self,
+        address: usize,
+        size: usize,
+        site: u32,
+        is_store: bool,
+        object: impl FnOnce() -> Option<Range<usize>>,
+    ) {
+        let feature = |kind, value: u64| Feature::new(kind, site, is_store, value);
+        if self.logs_addresses {
+            return self.consider(feature(Kind::Address, address as u64));
+        }
+        let end = address.wrapping_add(size);
+        let holds_access =
+            |object: &Range<usize>| object.start <= address && address < end && end <= object.end;
+        let Some(object) = object().filter(holds_access) else { return };
+        self.consider(feature(Kind::NearEnd, closeness(object.end - end).into()));
+        self.consider(feature(Kind::NearStart, closeness(address - object.start).into()));
+        // The last byte's offset shows a longer copy as well as a further index.
+        self.log_offset(end - 1 - object.start, site, is_store);
+    }
+
+    #[inline(always)]
+    pub fn log_offset(&self, offset: usize, site: u32, is_store: bool) {
+        let coarseness = self.knowledge.sites[site as usize % MAX_SITES].coarseness;
+        if coarseness < MUTED {
+            self.consider(Feature::new(
+                Kind::Offset,
+                site,
+                is_store,
+                offset_class(offset, coarseness),
+            ));
+        }
+    }
+
+    #[inline(always)]
+    fn consider(&self, feature: Feature) {
+        let is_new = self.knowledge.lacks(&feature);
+        if is_new || self.flags & flags::LIST_KNOWN != 0 {
+            self.note(feature, is_new);
+        }
+    }
+
+    #[inline(never)]
+    fn note(&self, feature: Feature, is_new: bool) {
+        if is_new {
+            let news = &self.scratch().news;
+            news.store(news.load(Relaxed) | Signals::of_access(feature.is_store()).bits(), Relaxed);
+        }
+        if self.flags & flags::INSPECT == 0 {
+            // One new feature is all that screening asks about.
+            WANTED.fetch_and(!flag(feature.is_store()) as u8, Relaxed);
+            return;
+        }
+        let (list, listed, key) =
+            (&mut self.channel().features, &mut self.scratch().listed, feature.key());
+        let place = &mut listed[(key as usize + usize::from(feature.is_store())) % (1 << 16)];
+        match list.as_mut_slice().get_mut(usize::from(*place)) {
+            Some(earlier) if earlier.key() == key && earlier.is_store() == feature.is_store() => {
+                earlier.value = earlier.value.max(feature.value);
+            }
+            _ => {
+                *place = list.as_slice().len() as u16;
+                list.push(feature);
+            }
+        }
+    }
+}

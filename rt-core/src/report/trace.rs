@@ -1,0 +1,36 @@
+//! A stack, as a report shows it.
+
+use super::Process;
+use arrayvec::ArrayVec;
+use core::ffi::CStr;
+use memrezz_abi::channel::KEY_FRAMES;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+pub const MAX_FRAMES: usize = 128;
+
+/// The program's frames. The sanitizer's own are left out.
+#[derive(Default)]
+pub struct Trace {
+    /// The checked library function that the innermost frame called.
+    pub function: Option<&'static CStr>,
+    /// An address inside each frame's current instruction.
+    pub frames: ArrayVec<usize, MAX_FRAMES>,
+}
+
+impl Trace {
+    pub fn within(self, function: &'static CStr) -> Self {
+        Self { function: Some(function), ..self }
+    }
+
+    pub fn top(&self) -> usize {
+        self.frames.first().copied().unwrap_or(0)
+    }
+
+    /// Never 0, and the same wherever the modules are loaded.
+    pub fn key<P: Process>(&self, kind: &str) -> u64 {
+        let own = self.frames.iter().filter_map(|&address| P::locate_outside_c_library(address));
+        own.take(KEY_FRAMES).fold(xxh3_64(kind.as_bytes()), |key, location| {
+            xxh3_64_with_seed(&location.offset.to_le_bytes(), key)
+        }) | 1
+    }
+}
