@@ -9,8 +9,9 @@ use crate::client::MAX_INPUT_LEN;
 use crate::stop;
 use anyhow::{Result, anyhow};
 use libafl_bolts::llmp::{
-    Flags, Listener, LlmpBroker, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, Tag,
+    Flags, Listener, LlmpBroker, LlmpBrokerInner, LlmpHook, LlmpMsgHookResult, LlmpSharedMap, Tag,
 };
+use libafl_bolts::shmem::ShMemProvider;
 use libafl_bolts::{ClientId, Error};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::net::{TcpListener, TcpStream};
@@ -82,7 +83,11 @@ impl Line {
     pub fn connecting(host: &str) -> Self {
         let mut host = Some(host.to_owned());
         Self::start(false, move |broker| {
-            host.take().map_or(Ok(()), |host| broker.inner_mut().connect_b2b(host))
+            let Some(host) = host.take() else { return Ok(()) };
+            // A connection drops messages that bear its own number, and the broker's bear 0.
+            let idle_client = LlmpSharedMap::new(ClientId(0), Pages.new_shmem(4096)?);
+            broker.inner_mut().register_client(idle_client);
+            broker.inner_mut().connect_b2b(host)
         })
     }
 
