@@ -7,7 +7,7 @@ use crate::cache::{self, Cache};
 use crate::recipe::{Recipe, TARGETS};
 use crate::target::Target;
 use crate::toolchain::Toolchain;
-use crate::{digest, files, names, packages, process};
+use crate::{digest, files, filter_share, names, packages, process};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;
@@ -52,7 +52,10 @@ impl<'a> Builder<'a> {
         let engine = program.harness.then(|| (self.toolchain.engine(), support));
         let used = self.recipe.files_used_by(&program.build);
         let key = digest::key(&(&self.key, &program.build, used, engine));
-        let own_seconds = self.step(&format!("program-{name}"), &key, &program.build, || Ok(()))?;
+        let step = format!("program-{name}");
+        let own_seconds = self.step(&step, &key, &program.build, || Ok(()))?;
+        let log = |step| files::read_text(&self.folder().join(format!("{step}.log")));
+        let logs = log("shared").unwrap_or_default() + &log(&step).unwrap_or_default();
 
         let tree = self.folder().join("tree");
         let expand = |arg: &String| arg.replace("$TREE", &tree.to_string_lossy());
@@ -62,6 +65,7 @@ impl<'a> Builder<'a> {
             harness: program.harness,
             identity: digest::key(&(key, &program.path, &program.args)),
             build_cpu_seconds: shared_seconds + own_seconds,
+            filtered_percent: filter_share::percent(&logs),
         })
     }
 

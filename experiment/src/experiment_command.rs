@@ -2,76 +2,138 @@
 
 use crate::cache::Cache;
 use crate::plan::{Contestant, Entry, Plan};
-use crate::runner::Runner;
+use crate::runner::{Runner, Trial, run_trials};
+use crate::slurm::{self, Cluster};
 use crate::store::Store;
-use crate::{names, process, report};
+use crate::{cores, machine, names, process, report};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Subcommand)]
 pub enum ExperimentCommand {
     /// Build what an experiment needs, and run the trials that it still lacks
     Run(RunOptions),
     /// Write the finished trials as CSV, Markdown and HTML, next to the experiment file
-    Report(Location),
+    Report(ReportOptions),
+    /// What each task of a Slurm job array runs
+    #[command(hide = true)]
+    Task { job: PathBuf, first: usize, offset: usize },
 }
 
 #[derive(Args)]
-pub struct Location {
-    /// The experiment file
-    file: PathBuf,
-    /// The folder of finished trials [default: trials/NAME in the cache]
+pub struct StoreOption {
+    /// The folder of finished trials [default: trials/NAME in the cache, with those in NAME.csv]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
 }
 
 #[derive(Args)]
-pub struct RunOptions {
+pub struct ReportOptions {
+    /// The experiment files
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     #[command(flatten)]
-    location: Location,
+    store: StoreOption,
+    /// Also write one page with the comparisons of all the experiments, beside the papers' claims
+    #[arg(long, value_name = "FILE.md")]
+    summary: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// The experiment file
+    file: PathBuf,
+    #[command(flatten)]
+    store: StoreOption,
     /// Only these contestants
     #[arg(long = "contestant", value_name = "NAME", value_delimiter = ',')]
     contestants: Vec<String>,
     /// Only these subjects, each as SUBJECT or SUBJECT:PROGRAM
     #[arg(long = "subject", value_name = "NAME", value_delimiter = ',')]
     subjects: Vec<String>,
-    /// How many trials run at once, each on its own core; builds use all cores
-    #[arg(short, long, default_value = "1")]
-    jobs: NonZero<usize>,
+    /// How many trials run at once, each on its own core [default: 1, or no limit with --slurm]
+    #[arg(short, long)]
+    jobs: Option<NonZero<usize>>,
     /// Build, and run no trial
     #[arg(long)]
     build_only: bool,
     /// Run failed trials again
     #[arg(long)]
     retry_failed: bool,
+    /// Build here, and run the trials as a Slurm job array
+    #[arg(long)]
+    slurm: bool,
+    /// Pass this on to sbatch, as in --sbatch=--partition=long. Repeatable
+    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
 }
 
 impl ExperimentCommand {
     pub fn run(self) -> Result<()> {
-        let (Self::Run(RunOptions { location, .. }) | Self::Report(location)) = &self;
-        let cache = Cache::locate()?;
-        let plan = Plan::load(&location.file)?;
-        let store = Store::new(&cache, &plan, location.store.as_deref())?;
-        match &self {
-            Self::Run(options) => options.run(&cache, &plan, &store),
-            Self::Report(_) => report::write(&plan, &store),
+        match self {
+            Self::Run(options) => options.run(),
+            Self::Report(ReportOptions { files, store, summary }) => {
+                ensure!(
+                    files.len() == 1 || store.store.is_none(),
+                    "--store holds the trials of one experiment; name one file with it"
+                );
+                let experiments: Result<Vec<_>> =
+                    files.iter().map(|file| store.open(file)).collect();
+                report::write(&experiments?, summary.as_deref())
+            }
+            Self::Task { job, first, offset } => slurm::run_task(&job, first + offset),
         }
     }
 }
 
+impl StoreOption {
+    fn open(&self, file: &Path) -> Result<(Plan, Store)> {
+        let plan = Plan::load(file)?;
+        let store = Store::new(&Cache::locate()?, &plan, self.store.as_deref())?;
+        if self.store.is_none() {
+            report::adopt_published(&plan, &store)?;
+        }
+        Ok((plan, store))
+    }
+}
+
 impl RunOptions {
-    fn run(&self, cache: &Cache, plan: &Plan, store: &Store) -> Result<()> {
-        let (cores, jobs) = (process::cores()?, self.jobs.get());
-        ensure!(jobs <= cores.len(), "--jobs can be at most {}, one for each core", cores.len());
-        let runner = Runner::new(cache, plan, self.chosen_pairs(plan)?)?;
-        runner.build(&cores)?;
+    fn run(&self) -> Result<()> {
+        let (cache, (plan, store)) = (Cache::locate()?, &self.store.open(&self.file)?);
+        let pairs = self.chosen_pairs(plan)?;
+        let cluster =
+            Cluster { plan, store, sbatch_options: &self.sbatch, most_at_once: self.jobs };
+        let jobs = if self.slurm { 1 } else { self.jobs.map_or(1, NonZero::get) };
+        let allowed = process::cores()?;
+        ensure!(
+            jobs <= allowed.len(),
+            "--jobs can be at most {}, one for each core",
+            allowed.len()
+        );
+        if self.slurm {
+            cluster.check()?;
+        }
+        let runner = Runner::new(&cache, plan, pairs)?;
+        runner.build(&allowed)?;
         if self.build_only {
             return Ok(());
         }
-        // The last cores, because the first one serves most interrupts.
-        let failed = runner.run(store, &cores[cores.len() - jobs..], self.retry_failed)?;
+        let failed = if self.slurm {
+            let run = |pending: &[Trial]| cluster.run(pending);
+            runner.with_pending(store, slurm::PLACE, allowed[0], self.retry_failed, run)?
+        } else {
+            let cores = cores::claim(jobs)?;
+            let run = |pending: &[Trial]| run_trials(pending, &cores.numbers);
+            runner.with_pending(
+                store,
+                &machine::describe(),
+                cores.numbers[0],
+                self.retry_failed,
+                run,
+            )?
+        };
         ensure!(
             failed == 0,
             "{failed} trials failed; the report says why, and --retry-failed runs them again"

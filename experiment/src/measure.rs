@@ -11,6 +11,7 @@ pub enum Measure {
     RunsPerSecond,
     ReplayRunsPerSecond,
     LoggedPercent,
+    FilteredPercent,
     PeakMemoryMib,
     PageFaultsPerRun,
     BuildCpuSeconds,
@@ -24,10 +25,11 @@ pub enum Measure {
 }
 
 impl Measure {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::RunsPerSecond,
         Self::ReplayRunsPerSecond,
         Self::LoggedPercent,
+        Self::FilteredPercent,
         Self::PeakMemoryMib,
         Self::PageFaultsPerRun,
         Self::BuildCpuSeconds,
@@ -50,6 +52,7 @@ impl Measure {
             Self::RunsPerSecond => "Runs per second in a campaign",
             Self::ReplayRunsPerSecond => "Runs per second on the fixed corpus",
             Self::LoggedPercent => "Runs that logged memory accesses, %",
+            Self::FilteredPercent => "Sites that the static filter removes, %",
             Self::PeakMemoryMib => "Peak memory of the target, MiB",
             Self::PageFaultsPerRun => "Page faults of the target per run",
             Self::BuildCpuSeconds => "Build time, CPU seconds",
@@ -69,7 +72,7 @@ impl Measure {
 
     /// Whether one value can be called better than another.
     pub fn is_ranked(self) -> bool {
-        !matches!(self, Self::LoggedPercent | Self::CorpusInputs)
+        !matches!(self, Self::LoggedPercent | Self::FilteredPercent | Self::CorpusInputs)
     }
 
     pub fn less_is_better(self) -> bool {

@@ -46,6 +46,8 @@ pub struct Settings {
     pub contestants: Vec<Contestant>,
     #[serde(default, rename = "comparison")]
     pub comparisons: Vec<Comparison>,
+    #[serde(default, rename = "figure")]
+    pub figures: Vec<Figure>,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +118,19 @@ pub struct Comparison {
     /// The goal must hold on each program, not only on the geometric mean.
     #[serde(default)]
     pub on_each: bool,
+    /// What a paper reports for the same ratio.
+    #[serde(default)]
+    pub claim: String,
+}
+
+/// A measure that is of interest by itself, and not as a ratio.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Figure {
+    pub contestant: Name,
+    pub measure: Measure,
+    #[serde(default)]
+    pub claim: String,
 }
 
 /// One program of one subject.
@@ -318,6 +333,9 @@ impl Plan {
         };
         if let Some(replay) = &self.settings.replay {
             check_runs(&replay.corpus_from, Programs::All)?;
+        }
+        for figure in &self.settings.figures {
+            find(&figure.contestant)?;
         }
         for comparison in &self.settings.comparisons {
             let line = line_of(&comparison.contestant, text);

@@ -4,8 +4,8 @@ use crate::builder::Builder;
 use crate::cache::{self, Cache};
 use crate::campaign::Campaign;
 use crate::fuzzer::Setup;
-use crate::measure::Measure;
 use crate::plan::{Contestant, Entry, Plan, Replay};
+use crate::progress::Progress;
 use crate::store::{Record, Series, Store};
 use crate::target::Target;
 use crate::toolchain::Toolchain;
@@ -14,8 +14,6 @@ use crate::{digest, files, pool};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 
 const NEUTRAL_TOOLCHAIN: &str = "neutral";
 const JUDGE_TOOLCHAIN: &str = "judge";
@@ -36,6 +34,14 @@ struct Cell<'a> {
     setup: Setup<'a>,
     fingerprint: String,
     series: Series,
+}
+
+/// One that is still to be run.
+pub struct Trial<'a> {
+    cell: &'a Cell<'a>,
+    pub number: u32,
+    /// When its earlier attempt began, if one failed.
+    failed_at: Option<u64>,
 }
 
 impl<'a> Runner<'a> {
@@ -72,19 +78,27 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// Returns how many of the chosen trials have failed, now or before.
-    pub fn run(&self, store: &Store, cores: &[usize], retry_failed: bool) -> Result<usize> {
+    /// Hands `run` the trials that `place`, a machine or a cluster, has yet to make. Returns how
+    /// many of the chosen trials have failed, now or before. Fixed corpora grow on `core`.
+    pub fn with_pending(
+        &self,
+        store: &Store,
+        place: &str,
+        core: usize,
+        retry_failed: bool,
+        run: impl FnOnce(&[Trial]) -> Result<usize>,
+    ) -> Result<usize> {
         let mut arenas = BTreeMap::new();
         for name in self.pairs.iter().map(|(entry, _)| entry.name()).collect::<BTreeSet<_>>() {
             let entry = self.plan.entries.iter().find(|entry| entry.name() == name);
-            let arena = self.arena(store, entry.expect("pairs come from the plan"), cores[0])?;
+            let arena = self.arena(store, entry.expect("pairs come from the plan"), core)?;
             arenas.insert(name, arena);
         }
         let mut cells = Vec::new();
         for &(entry, contestant) in &self.pairs {
             let arena = &arenas[&entry.name()];
             let setup = Setup::build(self.cache, &self.toolchains, entry, contestant)?;
-            let fingerprint = arena.fingerprint(&setup)?;
+            let fingerprint = arena.fingerprint(&setup, place)?;
             let series = store.make_current(entry, contestant, &fingerprint)?;
             cells.push(Cell { arena, setup, fingerprint, series });
         }
@@ -95,14 +109,17 @@ impl<'a> Runner<'a> {
             for cell in
                 cells.iter().filter(|cell| trial <= self.plan.trials_of(cell.setup.contestant))
             {
-                match cell.series.load(trial)?.map(|record| record.failure.is_some()) {
-                    Some(false) => {}
-                    Some(true) if !retry_failed => failed_before += 1,
-                    _ => pending.push((cell, trial)),
+                match cell.series.load(trial)? {
+                    Some(Record { failure: None, .. }) => {}
+                    Some(_) if !retry_failed => failed_before += 1,
+                    failed => {
+                        let failed_at = failed.map(|record| record.started_unix_time);
+                        pending.push(Trial { cell, number: trial, failed_at });
+                    }
                 }
             }
         }
-        Ok(failed_before + run_trials(&pending, cores)?)
+        Ok(failed_before + run(&pending)?)
     }
 
     fn target(&self, entry: &Entry, toolchain: &str) -> Result<Target> {
@@ -172,40 +189,38 @@ fn toolchains_for<'a>(plan: &'a Plan, contestant: &'a Contestant) -> Result<Vec<
     Ok(names)
 }
 
-fn run_trials(pending: &[(&Cell, u32)], cores: &[usize]) -> Result<usize> {
-    let (start, total) = (Instant::now(), pending.len());
-    let (finished, failed) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    eprintln!("{total} trials to run");
-    pool::for_each(pending, cores, |&(cell, trial), core| {
-        let record = cell.arena.run_trial(&cell.setup, &cell.fingerprint, trial, core);
-        cell.series.save(&record)?;
-        failed.fetch_add(usize::from(record.failure.is_some()), Ordering::Relaxed);
-        let done = finished.fetch_add(1, Ordering::Relaxed) + 1;
-        let minutes_left =
-            start.elapsed().as_secs_f64() / 60.0 * (total - done) as f64 / done as f64;
-        eprintln!(
-            "[{done}/{total}, {minutes_left:.0} min left] {} {} #{trial}: {}",
-            cell.arena.entry.name(),
-            cell.setup.contestant.name(),
-            headline(&record)
-        );
-        Ok(())
-    })?;
-    Ok(failed.into_inner())
+impl Trial<'_> {
+    pub fn program(&self) -> String {
+        self.cell.arena.entry.name()
+    }
+
+    pub fn contestant(&self) -> &str {
+        self.cell.setup.contestant.name()
+    }
+
+    pub fn fingerprint(&self) -> &str {
+        &self.cell.fingerprint
+    }
+
+    /// Runs it here, and saves it.
+    pub fn run(&self, core: usize) -> Result<Record> {
+        let Cell { arena, setup, fingerprint, series } = self.cell;
+        let record = arena.run_trial(setup, fingerprint, self.number, core);
+        series.save(&record).and(Ok(record))
+    }
+
+    /// What another process has saved since the trial was found missing or failed.
+    pub fn new_record(&self) -> Result<Option<Record>> {
+        let record = self.cell.series.load(self.number)?;
+        Ok(record.filter(|record| Some(record.started_unix_time) != self.failed_at))
+    }
 }
 
-fn headline(record: &Record) -> String {
-    if let Some(failure) = &record.failure {
-        return format!("FAILED: {failure}");
-    }
-    let shown = [
-        (Measure::RunsPerSecond, "runs/s"),
-        (Measure::ReplayRunsPerSecond, "runs/s in replay"),
-        (Measure::Edges, "edges"),
-        (Measure::SecondsToBug, "s to the bug"),
-    ];
-    let parts = shown.iter().filter_map(|(measure, unit)| {
-        Some(format!("{} {unit}", crate::report::number(*record.measurements.get(measure)?)))
-    });
-    parts.chain(record.executor.clone()).collect::<Vec<_>>().join("; ")
+/// Runs trials on this machine, one on each core, and returns how many failed.
+pub fn run_trials(pending: &[Trial], cores: &[usize]) -> Result<usize> {
+    let progress = Progress::new(pending.len());
+    pool::for_each(pending, cores, |trial, core| {
+        trial.run(core).map(|record| progress.show(trial, &record))
+    })?;
+    Ok(progress.failed())
 }

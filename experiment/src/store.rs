@@ -4,9 +4,9 @@
 //! new folder, and the file `current` beside it tells the report which folder to read.
 
 use crate::cache::Cache;
-use crate::files;
 use crate::measure::{Measure, Measurements};
 use crate::plan::{Contestant, Entry, Plan};
+use crate::{files, names};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -36,6 +36,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Without the end of the log that may follow it.
+    pub fn short_failure(&self) -> Option<&str> {
+        Some(self.failure.as_ref()?.lines().next().unwrap_or_default().trim_end_matches(':'))
+    }
+
     /// When the trial ended, if that was early because it had found the known bug.
     pub fn ended_at_bug(&self) -> Option<f64> {
         self.measurements.get(&Measure::SecondsToBug).copied()
@@ -57,6 +62,10 @@ impl Store {
         Ok(Self { root: std::path::absolute(root)? })
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn program_folder(&self, entry: &Entry) -> PathBuf {
         self.root.join(&entry.recipe.name).join(&entry.program)
     }
@@ -74,6 +83,17 @@ impl Store {
         let pointer = self.pointer(entry, contestant);
         files::write(&pointer, fingerprint)?;
         Ok(Series { folder: pointer.with_file_name(fingerprint) })
+    }
+
+    /// Takes in a trial that was made elsewhere, unless the store has its own.
+    pub fn adopt(&self, entry: &Entry, contestant: &Contestant, record: &Record) -> Result<()> {
+        names::check_plain("fingerprint", &record.fingerprint)?;
+        let pointer = self.pointer(entry, contestant);
+        if !pointer.exists() {
+            files::write(&pointer, &record.fingerprint)?;
+        }
+        let series = Series { folder: pointer.with_file_name(&record.fingerprint) };
+        if series.path(record.trial).exists() { Ok(()) } else { series.save(record) }
     }
 
     /// The finished trials among the first `trials` of the current series.

@@ -16,6 +16,8 @@ pub struct Target {
     /// Changes with the compiler, the source and the recipe.
     pub identity: String,
     pub build_cpu_seconds: f64,
+    /// Of its accesses, by the static filter; known only if the build printed statistics.
+    pub filtered_percent: Option<f64>,
 }
 
 impl Target {

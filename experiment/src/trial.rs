@@ -33,11 +33,11 @@ impl Arena<'_> {
     }
 
     /// Trials belong together exactly when this is the same.
-    pub fn fingerprint(&self, setup: &Setup) -> Result<String> {
+    pub fn fingerprint(&self, setup: &Setup, place: &str) -> Result<String> {
         let settings = self.settings;
         Ok(digest::key(&(
             METHOD_VERSION,
-            machine::describe(),
+            place,
             &setup.identity,
             self.seeds_key()?,
             (settings.seconds, settings.runs, settings.max_input_bytes),
@@ -106,6 +106,7 @@ impl Arena<'_> {
             (Measure::RunsPerSecond, outcome.runs_per_second()),
             (Measure::ReplayRunsPerSecond, replay),
             (Measure::LoggedPercent, details.logged_percent),
+            (Measure::FilteredPercent, setup.target.filtered_percent),
             (Measure::PeakMemoryMib, outcome.peak_memory_mib),
             (Measure::PageFaultsPerRun, outcome.page_faults_per_run()),
             (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),

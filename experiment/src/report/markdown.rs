@@ -3,7 +3,7 @@
 use super::summary::Summary;
 use super::{Results, Row, comparison, significance, statistics};
 use crate::measure::Measure;
-use crate::plan::{Comparison, Contestant, Entry, Programs};
+use crate::plan::{Comparison, Contestant, Entry, Programs, Settings};
 use std::collections::BTreeSet;
 
 pub fn page(results: &Results) -> String {
@@ -12,7 +12,12 @@ pub fn page(results: &Results) -> String {
         format!("# {}", settings.title),
         settings.description.trim().to_owned(),
         introduction(results),
-        comparisons(results),
+        titled(
+            "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the ratio of \
+             medians.",
+            comparisons(results),
+        ),
+        titled("Figures", figures(results)),
     ];
     blocks.extend(Measure::ALL.map(|measure| measure_table(results, measure)));
     blocks.extend([bug_table(results), tests(results), contestants(results), failures(results)]);
@@ -21,28 +26,64 @@ pub fn page(results: &Results) -> String {
 }
 
 fn introduction(results: &Results) -> String {
-    let (settings, name) = (&results.plan.settings, results.plan.name());
-    let planned =
-        results.plan.pairs().map(|(_, contestant)| results.plan.trials_of(contestant)).sum::<u32>();
-    let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
+    let name = results.plan.name();
     format!(
         "Written by `memrezz experiment report` from [{name}.toml]({name}.toml); every trial is in \
          [{name}.csv]({name}.csv).\n\n\
-         - Budget: {} trials of {}{} seconds, each on one core, with inputs of at most {} bytes.\n\
-         - Trials: {} of {planned} finished, {failed} failed.\n\
+         - {}\n\
+         - {}\n\
          - Machine: {}.\n\
          - Cells show the median, and in brackets its 95% confidence interval; with fewer than six \
            trials, the least and the most.",
+        budget(&results.plan.settings),
+        tally(results),
+        distinct(results.machines()),
+    )
+}
+
+pub fn budget(settings: &Settings) -> String {
+    format!(
+        "Budget: {} trials of {}{} seconds, each on one core, with inputs of at most {} bytes.",
         settings.trials,
         settings.runs.map(|runs| format!("{runs} runs or at most ")).unwrap_or_default(),
         settings.seconds,
         settings.max_input_bytes,
-        results.rows.len() - failed,
-        distinct(results.rows.iter().map(|row| row.record.machine.as_str())),
     )
 }
 
-fn comparisons(results: &Results) -> String {
+pub fn tally(results: &Results) -> String {
+    let planned =
+        results.plan.pairs().map(|(_, contestant)| results.plan.trials_of(contestant)).sum::<u32>();
+    let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
+    let warning = match BTreeSet::from_iter(results.machines()).len() {
+        0 | 1 => "",
+        _ => " **They ran on different machines, which may explain any difference.**",
+    };
+    format!(
+        "Trials: {} of {planned} finished, {failed} failed.{warning}",
+        results.rows.len() - failed
+    )
+}
+
+pub fn figures(results: &Results) -> String {
+    let rows = results.plan.settings.figures.iter().map(|figure| {
+        let median = |entry| results.summary(entry, figure.contestant.get_ref(), figure.measure);
+        let cells = results.plan.entries.iter().filter_map(|entry| {
+            let budget = results.plan.settings.seconds;
+            Some(format!("**{}** {}", within(median(entry)?.median, budget), entry.name()))
+        });
+        let cells = cells.reduce(|all, next| format!("{all}; {next}"));
+        vec![
+            figure.measure.title().to_owned(),
+            format!("`{}`", figure.contestant),
+            cells.unwrap_or("not measured".into()),
+            figure.claim.clone(),
+        ]
+    });
+    table(&["Measure", "Contestant", "Median", "Claim"], rows.collect())
+}
+
+pub fn comparisons(results: &Results) -> String {
     let rows = results.plan.settings.comparisons.iter().map(|comparison| {
         let against: Vec<_> = comparison.against.iter().map(|name| format!("`{name}`")).collect();
         let best_of = if against.len() > 1 { "best of " } else { "" };
@@ -74,6 +115,7 @@ fn comparisons(results: &Results) -> String {
                 ratios.meet(comparison).map_or("", |met| if met { "yes" } else { "no" }).into(),
             ],
         });
+        row.push(comparison.claim.clone());
         row
     });
     let header = [
@@ -86,10 +128,9 @@ fn comparisons(results: &Results) -> String {
         "Highest",
         "Goal",
         "Met",
+        "Claim",
     ];
-    let title = "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the \
-        ratio of medians.";
-    section(title, &header, rows.collect())
+    table(&header, rows.collect())
 }
 
 fn tests(results: &Results) -> String {
@@ -220,9 +261,12 @@ fn time_to_find(times: &Summary, results: &Results) -> String {
     format!("{spread}; found in {} of {}", times.finite_count, times.count)
 }
 
+fn within(value: f64, budget: u64) -> String {
+    if value.is_finite() { number(value) } else { format!("over {budget}") }
+}
+
 fn spread(summary: &Summary, budget: u64) -> String {
-    let show =
-        |value: f64| if value.is_finite() { number(value) } else { format!("over {budget}") };
+    let show = |value| within(value, budget);
     if summary.low == summary.high {
         show(summary.median)
     } else {
@@ -247,7 +291,7 @@ fn contestants(results: &Results) -> String {
 
 fn failures(results: &Results) -> String {
     let describe = |row: &Row| {
-        let reason = row.record.failure.as_ref()?.lines().next()?.trim_end_matches(':');
+        let reason = row.record.short_failure()?;
         Some(vec![
             row.program.clone(),
             row.contestant.clone(),
@@ -261,16 +305,27 @@ fn failures(results: &Results) -> String {
 
 /// A heading over a table, or nothing if there are no rows.
 fn section(title: &str, header: &[&str], rows: Vec<Vec<String>>) -> String {
-    if rows.is_empty() {
+    titled(title, table(header, rows))
+}
+
+fn titled(title: &str, table: String) -> String {
+    if table.is_empty() { table } else { format!("## {title}\n\n{table}") }
+}
+
+/// Columns that no row fills are left out.
+fn table(header: &[&str], rows: Vec<Vec<String>>) -> String {
+    let is_filled = |&column: &usize| rows.iter().any(|row| !row[column].is_empty());
+    let columns: Vec<_> = (0..header.len()).filter(is_filled).collect();
+    if columns.is_empty() {
         return String::new();
     }
-    let mut text =
-        format!("## {title}\n\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
-    for row in rows {
-        let cells: Vec<_> = row.iter().map(|cell| cell.replace('|', "\\|")).collect();
-        text += &format!("\n| {} |", cells.join(" | "));
-    }
-    text
+    let line = |cells: Vec<&str>| {
+        let cells: Vec<_> = columns.iter().map(|&at| cells[at].replace('|', "\\|")).collect();
+        format!("| {} |", cells.join(" | "))
+    };
+    let head = [line(header.to_vec()), format!("|{}", "---|".repeat(columns.len()))];
+    let body = rows.iter().map(|row| line(row.iter().map(String::as_str).collect()));
+    head.into_iter().chain(body).collect::<Vec<_>>().join("\n")
 }
 
 fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> String {

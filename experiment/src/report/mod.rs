@@ -1,5 +1,6 @@
 //! From finished trials to the raw CSV, and the page in Markdown and HTML.
 
+mod claims;
 mod comparison;
 mod curves;
 mod html;
@@ -14,10 +15,11 @@ pub use markdown::number;
 
 use crate::files;
 use crate::measure::Measure;
-use crate::plan::{Entry, Plan};
+use crate::plan::{Contestant, Entry, Plan};
 use crate::store::{Record, Store};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
+use std::path::Path;
 use summary::Summary;
 
 struct Row {
@@ -31,34 +33,84 @@ struct Results<'a> {
     rows: Vec<Row>,
 }
 
-pub fn write(plan: &Plan, store: &Store) -> Result<()> {
-    let mut rows = Vec::new();
-    for (entry, contestant) in plan.pairs() {
-        for record in store.records(entry, contestant, plan.trials_of(contestant))? {
-            rows.push(Row { program: entry.name(), contestant: contestant.name().into(), record });
+/// Fills the store with what it lacks of the CSV beside the experiment file. So published trials can
+/// be reported on and added to anywhere, and a report does not drop them.
+pub fn adopt_published(plan: &Plan, store: &Store) -> Result<()> {
+    let path = plan.path.with_extension("csv");
+    if !path.exists() {
+        return Ok(());
+    }
+    let adopt = |row: &Row| {
+        let is_own = |(entry, who): &(&Entry, &Contestant)| {
+            entry.name() == row.program && who.name() == row.contestant
+        };
+        plan.pairs()
+            .find(is_own)
+            .map_or(Ok(()), |(entry, who)| store.adopt(entry, who, &row.record))
+    };
+    raw::rows(&files::read_text(&path)?)
+        .and_then(|rows| rows.iter().try_for_each(adopt))
+        .with_context(|| {
+            format!(
+                "cannot take the trials in {}; restore that file, or move it away",
+                path.display()
+            )
+        })
+}
+
+/// With a `summary`, an experiment may be without trials, and is marked there as not run.
+pub fn write(experiments: &[(Plan, Store)], summary: Option<&Path>) -> Result<()> {
+    let all = experiments.iter().map(|(plan, store)| Results::load(plan, store));
+    let all = all.collect::<Result<Vec<_>>>()?;
+    let mut pages = Vec::new();
+    for results in &all {
+        let path = &results.plan.path;
+        if results.rows.is_empty() {
+            ensure!(summary.is_some(), "no trial has finished; {}", advice(results.plan));
+            continue;
+        }
+        let markdown = markdown::page(results);
+        let html = html::page(results, &markdown)?;
+        for (extension, contents) in [("csv", raw::csv(results)?), ("md", markdown), ("html", html)]
+        {
+            pages.push((path.with_extension(extension), contents));
         }
     }
-    let run = format!("run `memrezz experiment run {}`", plan.path.display());
-    ensure!(!rows.is_empty(), "no trial has finished; {run}");
-    if let Some(row) = rows.iter().find(|row| row.record.budget_seconds != plan.settings.seconds) {
-        anyhow::bail!(
-            "the trials of {} on {} had another budget; {run}",
-            row.contestant,
-            row.program
-        );
+    if let Some(path) = summary {
+        pages.push((path.to_owned(), claims::page(&all, path.parent().unwrap_or(path))));
     }
-    let results = Results { plan, rows };
-    let markdown = markdown::page(&results);
-    let html = html::page(&results, &markdown)?;
-    for (extension, contents) in [("csv", raw::csv(&results)?), ("md", markdown), ("html", html)] {
-        let path = plan.path.with_extension(extension);
+    for (path, contents) in pages {
         files::write(&path, contents)?;
         println!("{}", path.display());
     }
     Ok(())
 }
 
-impl Results<'_> {
+fn advice(plan: &Plan) -> String {
+    format!("run `memrezz experiment run {}`", plan.path.display())
+}
+
+impl<'a> Results<'a> {
+    fn load(plan: &'a Plan, store: &Store) -> Result<Self> {
+        let mut rows = Vec::new();
+        for (entry, contestant) in plan.pairs() {
+            for record in store.records(entry, contestant, plan.trials_of(contestant))? {
+                let (program, contestant) = (entry.name(), contestant.name().to_owned());
+                ensure!(
+                    record.budget_seconds == plan.settings.seconds,
+                    "the trials of {contestant} on {program} had another budget; {}",
+                    advice(plan)
+                );
+                rows.push(Row { program, contestant, record });
+            }
+        }
+        Ok(Self { plan, rows })
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(|row| row.record.machine.as_str())
+    }
+
     fn records(&self, entry: &Entry, contestant: &str) -> Vec<&Record> {
         let program = entry.name();
         let rows =

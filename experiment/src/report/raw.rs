@@ -1,8 +1,10 @@
 //! The CSV: one line for each trial.
 
-use super::Results;
+use super::{Results, Row};
 use crate::measure::Measure;
-use anyhow::Result;
+use crate::store::Record;
+use anyhow::{Context, Result};
+use std::collections::HashMap;
 
 pub fn csv(results: &Results) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -16,6 +18,7 @@ pub fn csv(results: &Results) -> Result<String> {
         "fuzzer",
         "compiler",
         "machine",
+        "failure",
     ];
     let measures = Measure::ALL.map(Measure::key);
     writer.write_record(before.into_iter().chain(measures).chain(after.map(String::from)))?;
@@ -47,8 +50,49 @@ pub fn csv(results: &Results) -> Result<String> {
             record.fuzzer.clone(),
             record.compiler.clone(),
             record.machine.clone(),
+            record.short_failure().unwrap_or_default().to_owned(),
         ];
         writer.write_record(before.into_iter().chain(values).chain(after))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// Columns that came later may be missing.
+pub fn rows(text: &str) -> Result<Vec<Row>> {
+    let mut reader = csv::Reader::from_reader(text.trim_start_matches('\u{feff}').as_bytes());
+    let lines = reader.deserialize().zip(2..);
+    lines.map(|(cells, line)| row(&cells?).with_context(|| format!("line {line}"))).collect()
+}
+
+fn row(cells: &HashMap<String, String>) -> Result<Row> {
+    let needed = |column| cells.get(column).with_context(|| format!("there is no `{column}`"));
+    let text = |column: &str| cells.get(column).cloned().unwrap_or_default();
+    let given = |column: &str| Some(text(column)).filter(|cell| !cell.is_empty());
+    let measure = |measure: Measure| given(&measure.key()).map(|cell| Ok((measure, cell.parse()?)));
+    let bug = |item: &str| {
+        let (seconds, bug) = item.split_once(' ').context("a bug has no time")?;
+        Ok((bug.to_owned(), seconds.parse()?))
+    };
+    let record = Record {
+        trial: needed("trial")?.parse()?,
+        fingerprint: needed("fingerprint")?.clone(),
+        started_unix_time: needed("started_unix_time")?.parse()?,
+        budget_seconds: needed("budget_seconds")?.parse()?,
+        machine: text("machine"),
+        fuzzer: text("fuzzer"),
+        compiler: text("compiler"),
+        executor: given("executor"),
+        failure: (needed("status")? != "finished").then(|| text("failure")),
+        measurements: Measure::ALL.into_iter().filter_map(measure).collect::<Result<_>>()?,
+        edge_growth: text("edge_growth")
+            .split_whitespace()
+            .map(str::parse)
+            .collect::<Result<_, _>>()?,
+        bugs: text("bugs").split_terminator("; ").map(bug).collect::<Result<_>>()?,
+    };
+    Ok(Row {
+        program: needed("program")?.clone(),
+        contestant: needed("contestant")?.clone(),
+        record,
+    })
 }

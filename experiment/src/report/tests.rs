@@ -112,3 +112,36 @@ fn the_html_page_shows_who_found_which_bug_and_keeps_their_names_text() {
     assert_eq!(page.matches("<svg").count(), 3);
     assert_shows(&page, "<td>2</td><td>1</td><td>0</td><td>found in all</td>");
 }
+
+#[test]
+fn the_csv_reads_back_as_it_was_written() {
+    let plan = plan(EXAMPLE);
+    let mut rows = speeds(&[("zlib:minigzip", "ours", 9.5)]);
+    rows[0].record.bugs = [("a, \"b\"".into(), 1.5), ("c d".into(), 2.0)].into();
+    rows[0].record.edge_growth = vec![1, 2];
+    rows.push(row("zlib:minigzip", "afl", &[]));
+    rows[1].record.failure = Some("it broke:\ndetails".into());
+    let written = raw::csv(&Results { plan: &plan, rows }).unwrap();
+    let rows = raw::rows(&written).unwrap();
+    assert_eq!(rows[0].record.bugs["a, \"b\""], 1.5);
+    assert_eq!(rows[1].record.failure.as_deref(), Some("it broke"));
+    assert_eq!(raw::csv(&Results { plan: &plan, rows }).unwrap(), written);
+}
+
+#[test]
+fn the_summary_sets_claims_beside_figures_and_marks_what_was_not_run() {
+    let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["zlib"]"#);
+    let figure = r#"figure = [{ contestant = "afl", measure = "runs_per_second", claim = "90" }]"#;
+    let plan = plan(&(text.replace("at_least = 3", r#"claim = "2× (a paper)""#) + figure));
+    let mut rows = speeds(&[("zlib:minigzip", "ours", 900.0), ("zlib:minigzip", "afl", 100.0)]);
+    rows[0].record.machine = "another".into();
+    let all = [Results { plan: &plan, rows }, Results { plan: &plan, rows: Vec::new() }];
+    let page = claims::page(&all, Path::new(""));
+    assert_shows(&page, "| 9.00× zlib:minigzip | 2× (a paper) |");
+    assert_shows(&page, "| `afl` | **100** zlib:minigzip | 90 |");
+    assert_shows(&page, "They ran on different machines");
+    assert_shows(
+        &page,
+        "## [Example](<example.toml>)\n\n**Not run.** Budget: 3 trials of 5 seconds",
+    );
+}
