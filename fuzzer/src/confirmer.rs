@@ -4,6 +4,7 @@ use crate::events::{Event, Events};
 use crate::minimizing::{Backlog, Minimizing};
 use crate::options::Options;
 use crate::output::field;
+use crate::programs::{Programs, TARGET};
 use crate::stop;
 use anyhow::{Context, Result};
 use memrezz_abi::channel::KEY_FRAMES;
@@ -49,8 +50,15 @@ impl Verdict {
     }
 }
 
+pub struct Crash {
+    pub key: u64,
+    /// The number of the one that crashed.
+    pub program: usize,
+    pub path: PathBuf,
+}
+
 pub struct Confirmer {
-    crashes: Sender<(u64, PathBuf)>,
+    crashes: Sender<Crash>,
     verdicts: Receiver<Result<(u64, Verdict)>>,
     ended: Arc<OnceLock<Instant>>,
     thread: JoinHandle<()>,
@@ -60,11 +68,12 @@ pub struct Confirmer {
 
 impl Confirmer {
     /// The threads may use the cores that the caller may use now.
-    pub fn start(options: &Options, target: &Target, events: &Events) -> Self {
+    pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
+        let programs = programs.standalone();
         let (bugs, ended) = (Bugs::within(&options.output), Arc::new(OnceLock::new()));
-        let minimizing = Minimizing::start(options, target, events);
+        let minimizing = Minimizing::start(options, &programs, events);
         let judge = Judge {
-            target: target.clone(),
+            programs,
             bugs: bugs.clone(),
             timeout: options.timeout.limit,
             stops_at_bug: options.until_bug,
@@ -73,15 +82,15 @@ impl Confirmer {
             ended: Arc::clone(&ended),
             interrupted: OnceLock::new(),
         };
-        let (crashes, inbox) = mpsc::channel::<(u64, PathBuf)>();
+        let (crashes, inbox) = mpsc::channel();
         let (outbox, verdicts) = mpsc::channel();
         let thread = std::thread::spawn(move || judge.serve(&inbox, &outbox));
         Self { crashes, verdicts, ended, thread, bugs, minimizing }
     }
 
-    pub fn submit(&self, key: u64, crash: PathBuf) {
+    pub fn submit(&self, crash: Crash) {
         // If the thread has ended, the crash stays saved for a resume.
-        let _ = self.crashes.send((key, crash));
+        let _ = self.crashes.send(crash);
     }
 
     /// Takes up the bugs that an earlier campaign had no time for.
@@ -106,7 +115,7 @@ impl Confirmer {
 }
 
 struct Judge {
-    target: Target,
+    programs: Vec<Target>,
     bugs: Bugs,
     timeout: Duration,
     stops_at_bug: bool,
@@ -117,10 +126,10 @@ struct Judge {
 }
 
 impl Judge {
-    fn serve(&self, inbox: &Receiver<(u64, PathBuf)>, outbox: &Sender<Result<(u64, Verdict)>>) {
-        for (key, crash) in inbox {
+    fn serve(&self, inbox: &Receiver<Crash>, outbox: &Sender<Result<(u64, Verdict)>>) {
+        for Crash { key, program, path } in inbox {
             let is_late = self.has_ended_for(FINAL_PATIENCE);
-            let verdict = if is_late { Err(Stopped.into()) } else { self.judge(&crash) };
+            let verdict = if is_late { Err(Stopped.into()) } else { self.judge(&path, program) };
             if verdict.as_ref().is_err_and(|error| error.is::<Stopped>()) {
                 return self.events.note("some crashes have had no verdict; resume with `-i -`");
             }
@@ -138,19 +147,29 @@ impl Judge {
         self.ended.get().is_some_and(|end| end.elapsed() > time)
     }
 
-    fn judge(&self, crash: &Path) -> Result<Verdict> {
+    /// The target comes first, so that a bug which it has too is reported as its own.
+    fn confirm(&self, input: &[u8], program: usize) -> Result<Option<(&Target, Report)>> {
+        for program in [TARGET].into_iter().chain((program != TARGET).then_some(program)) {
+            let target = &self.programs[program];
+            let runner = Runner { target, timeout: self.timeout, must_stop: &|| self.must_stop() };
+            if let Some(report) = runner.confirm(input)? {
+                return Ok(Some((target, report)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn judge(&self, crash: &Path, program: usize) -> Result<Verdict> {
         let input =
             std::fs::read(crash).with_context(|| format!("cannot read {}", crash.display()))?;
-        let runner =
-            Runner { target: &self.target, timeout: self.timeout, must_stop: &|| self.must_stop() };
-        let Some(report) = runner.confirm(&input)? else {
+        let Some((target, report)) = self.confirm(&input, program)? else {
             let labelled = label(crash, UNCONFIRMED)?;
             self.events
                 .note(format!("a crash did not recur in a new process: {}", labelled.display()));
             return Ok(Verdict::Unconfirmed);
         };
         let verdict = Verdict::of(&report);
-        let bug = self.bugs.record(&self.target, &input, report)?;
+        let bug = self.bugs.record(target, &input, report)?;
         let remark = if verdict == Verdict::VagueKey { format!("{VAGUE},") } else { String::new() };
         label(crash, &format!("{remark}bug:{}", bug.id))?;
         if bug.is_new {

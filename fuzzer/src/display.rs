@@ -64,7 +64,7 @@ impl<'a> Display<'a> {
     }
 
     fn show_bug(&mut self, bug: &Bug) {
-        self.bugs += usize::from(bug.is_new);
+        self.bugs = Bugs::within(&self.options.output).count();
         let shows_report = self.options.until_bug && !self.has_shown_report;
         if shows_report {
             self.has_shown_report = true;
@@ -126,7 +126,7 @@ impl<'a> Display<'a> {
         let runs = self.sum(|stats| stats.totals.runs);
         let logged = 100 * self.sum(|stats| stats.totals.logged_runs) / runs.max(1);
         let [loads, stores] = first.filters.map(|filter| filter.percent());
-        let rows = [
+        let mut rows = vec![
             format!(
                 "MemRezz   {}, {} executor, strategy {}",
                 self.title, first.executor, first.strategy
@@ -165,6 +165,21 @@ impl<'a> Display<'a> {
                 self.sum(|stats| stats.saved_ooms)
             ),
         ];
+        if !self.options.switching.builds.is_empty() {
+            rows.push(format!(
+                "build     {}, after {} switches; sampling takes {:.1}% of the time",
+                first.sanitizer,
+                totals.switches,
+                first.share(totals.sampling_nanoseconds)
+            ));
+        }
+        if let Some(waiting) = first.companion_backlog {
+            rows.push(format!(
+                "companion {} inputs in {:.1}% of the time; {waiting} of the corpus wait",
+                self.sum(|stats| stats.totals.companion_runs),
+                first.share(totals.companion_nanoseconds)
+            ));
+        }
         rows.join("\n") + "\n"
     }
 }

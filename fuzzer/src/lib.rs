@@ -10,6 +10,7 @@ mod campaign;
 mod checks;
 mod choice;
 pub mod client;
+mod companions;
 mod confirmer;
 mod cores;
 mod cost;
@@ -26,11 +27,13 @@ mod mutate;
 mod options;
 mod output;
 mod peers;
+mod programs;
 mod schedule;
 mod session;
 mod site_table;
 mod stats;
 pub mod stop;
+mod switching;
 pub mod throughput;
 pub mod tools;
 
@@ -40,9 +43,9 @@ use std::process::ExitCode;
 const FOUND_BUG: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
-/// The whole of `memrezz-fuzz`.
-pub fn main() -> ExitCode {
-    match session::run(&options::Options::parse()) {
+/// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
+pub fn main(companion_server: &[u8]) -> ExitCode {
+    match session::run(&options::Options::parse(), companion_server) {
         Ok(0) => ExitCode::SUCCESS,
         Ok(_bugs) => ExitCode::from(FOUND_BUG),
         Err(error) => {

@@ -1,8 +1,8 @@
 //! The program and libraries that a target has loaded, and what their sections say.
 
 use crate::client::Client;
-use elf::ElfStream;
 use elf::endian::AnyEndian;
+use elf::{ElfBytes, ElfStream};
 use memrezz_abi::symbols::REGISTER_MODULE;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -11,7 +11,12 @@ use std::path::{Path, PathBuf};
 
 /// The files that the target has code from. There are none without `/proc`.
 pub(crate) fn files(client: &Client) -> Vec<PathBuf> {
-    let maps = fs::read(client.process_folder().join("maps")).unwrap_or_default();
+    files_of(&client.process_folder())
+}
+
+/// `process` is a folder in `/proc`.
+pub(crate) fn files_of(process: &Path) -> Vec<PathBuf> {
+    let maps = fs::read(process.join("maps")).unwrap_or_default();
     let mut files: Vec<PathBuf> = maps.split(|&byte| byte == b'\n').filter_map(code_file).collect();
     files.dedup();
     files
@@ -31,6 +36,22 @@ pub fn section(file: &Path, name: &str) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn is_instrumented(library: &Path) -> bool {
+    imports(library, REGISTER_MODULE)
+}
+
+/// Whether the name of one of a library's dynamic symbols holds `text`.
+pub(crate) fn imports(library: &Path, text: &str) -> bool {
     section(library, ".dynstr")
-        .is_some_and(|names| memchr::memmem::find(&names, REGISTER_MODULE.as_bytes()).is_some())
+        .is_some_and(|names| memchr::memmem::find(&names, text.as_bytes()).is_some())
+}
+
+/// How far from its entry point a program, given as its bytes, defines `function`.
+pub(crate) fn distance_from_entry(program: &[u8], function: &str) -> Option<i32> {
+    let elf = ElfBytes::<AnyEndian>::minimal_parse(program).ok()?;
+    let tables = [elf.symbol_table(), elf.dynamic_symbol_table()];
+    let symbol = tables.into_iter().flatten().flatten().find_map(|(symbols, names)| {
+        let mut defined = symbols.into_iter().filter(|symbol| !symbol.is_undefined());
+        defined.find(|symbol| names.get(symbol.st_name as usize).is_ok_and(|name| name == function))
+    })?;
+    symbol.st_value.checked_signed_diff(elf.ehdr.e_entry)?.try_into().ok()
 }

@@ -2,6 +2,7 @@
 
 use crate::events::Events;
 use crate::options::Options;
+use crate::programs::TARGET;
 use crate::stop;
 use anyhow::{Context, Result};
 use memrezz_triage::{Bugs, Classifier, Minimizer, Runner, Stopped, Target};
@@ -38,11 +39,11 @@ pub struct Minimizing {
 }
 
 impl Minimizing {
-    pub fn start(options: &Options, target: &Target, events: &Events) -> Self {
+    pub fn start(options: &Options, programs: &[Target], events: &Events) -> Self {
         let (sender, ids) = mpsc::channel::<String>();
         let ended = Arc::new(OnceLock::new());
         let worker = Worker {
-            target: target.clone(),
+            programs: programs.to_vec(),
             bugs: Bugs::within(&options.output),
             classifier: Classifier::default(),
             timeout: options.timeout.limit + START_PATIENCE,
@@ -51,7 +52,7 @@ impl Minimizing {
         };
         let events = events.clone();
         let thread = std::thread::spawn(move || {
-            if worker.target.fixed_input_file().is_some() {
+            if worker.programs[TARGET].fixed_input_file().is_some() {
                 // The campaign needs that file for as long as it runs.
                 worker.ended.wait();
             }
@@ -80,7 +81,7 @@ impl Minimizing {
 }
 
 struct Worker {
-    target: Target,
+    programs: Vec<Target>,
     bugs: Bugs,
     classifier: Classifier,
     timeout: Duration,
@@ -96,8 +97,10 @@ impl Worker {
         let started = Instant::now();
         let must_stop =
             || stop::is_interrupted() || self.has_ended_for(self.final_time + REPORT_TIME);
+        let finder = self.programs.iter().find(|program| self.bugs.was_found_by(id, program));
+        let target = finder.unwrap_or(&self.programs[TARGET]);
         let minimizer = Minimizer {
-            runner: Runner { target: &self.target, timeout: self.timeout, must_stop: &must_stop },
+            runner: Runner { target, timeout: self.timeout, must_stop: &must_stop },
             classifier: &self.classifier,
             jobs: 1,
             is_out_of_time: &|| {

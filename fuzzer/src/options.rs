@@ -1,7 +1,9 @@
 //! The command line of `memrezz-fuzz`.
 
 use crate::client::{Client, Executor, MAX_INPUT_LEN};
+use crate::companions::CompanionOptions;
 use crate::link::LinkOptions;
+use crate::switching::SwitchingOptions;
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use memrezz_fuzzer_feedback::Strategy;
@@ -17,6 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   memrezz-fuzz -i seeds -o out -- ./parser @@
   memrezz-fuzz -o out --until-bug -j 4 -- ./harness
+  memrezz-fuzz -i seeds -o out -w ./parser-msan -- ./parser @@
   memrezz-fuzz -i - -o out -V 600 -- ./parser @@
 
 Exit status: 0 no bug, 1 the output folder holds a confirmed bug, 2 it could not run.";
@@ -89,6 +92,12 @@ pub struct Options {
     /// Also take inputs from this folder, which another fuzzer fills
     #[arg(short = 'F', value_name = "DIR")]
     pub foreign_folders: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub companions: CompanionOptions,
+
+    #[command(flatten)]
+    pub switching: SwitchingOptions,
 
     #[command(flatten)]
     pub link: LinkOptions,

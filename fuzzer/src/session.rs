@@ -7,6 +7,7 @@ use crate::link::Link;
 use crate::mutate::Dictionary;
 use crate::options::Options;
 use crate::output::InstanceFolder;
+use crate::programs::Programs;
 use crate::{inputs, stop};
 use anyhow::{Context, Result, anyhow};
 use memrezz_triage::{Bugs, Target};
@@ -14,10 +15,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// Returns how many bugs the output folder holds at the end.
-pub fn run(options: &Options) -> Result<usize> {
+pub fn run(options: &Options, companion_server: &[u8]) -> Result<usize> {
     options.check()?;
     let mut target = Target::new(&options.command)?;
     target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
+    let programs = Programs::new(&target, options)?;
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
     let seeds = options.seed_folder().map(|folder| {
@@ -45,7 +47,8 @@ pub fn run(options: &Options) -> Result<usize> {
             let events = Events { instance, sender: sender.clone() };
             let assignment = Assignment {
                 options,
-                target: &target,
+                programs: &programs,
+                companion_server,
                 seeds: &seeds,
                 dictionary: &dictionary,
                 events,

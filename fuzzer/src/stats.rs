@@ -1,5 +1,6 @@
 //! An instance's statistics, and their AFL++ forms: `fuzzer_stats` and `plot_data`.
 
+use crate::companions::CheckedEntries;
 use memrezz_fuzzer_feedback::Fullness;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
@@ -35,12 +36,27 @@ pub struct Totals {
     pub last_find: u64,
     pub last_crash: u64,
     pub last_hang: u64,
+    pub switches: u64,
+    pub samplings: u64,
+    pub sampling_nanoseconds: u64,
+    pub heap_reruns: u64,
+    /// Inputs that went through the companions, and how many were offered for their pattern.
+    pub companion_runs: u64,
+    pub patterns: u64,
+    pub companion_nanoseconds: u64,
+    pub checked_entries: CheckedEntries,
 }
 
 pub struct Stats {
     pub totals: Totals,
     pub start_time: u64,
     pub target: String,
+    /// The build in use.
+    pub build: String,
+    pub sanitizer: &'static str,
+    pub heap_gib: Option<u32>,
+    /// The entries that wait for the companions, if there are any companions.
+    pub companion_backlog: Option<usize>,
     pub executor: &'static str,
     pub strategy: String,
     pub core: Option<usize>,
@@ -86,6 +102,11 @@ impl Stats {
 
     pub fn stability(&self) -> f64 {
         100.0 - percent(self.unstable_edges, self.edges)
+    }
+
+    /// In percent of the campaign's time.
+    pub fn share(&self, nanoseconds: u64) -> f64 {
+        nanoseconds as f64 / 1e4 / self.totals.milliseconds.max(1) as f64
     }
 
     pub fn to_fuzzer_stats(&self) -> String {
@@ -155,6 +176,17 @@ impl Stats {
             ("total_crashes", &totals.crashes),
             ("saved_ooms", &self.saved_ooms),
             ("total_ooms", &totals.ooms),
+            ("build", &self.build),
+            ("sanitizer", &self.sanitizer),
+            ("build_switches", &totals.switches),
+            ("samplings", &totals.samplings),
+            ("sampling_share", &format!("{:.2}%", self.share(totals.sampling_nanoseconds))),
+            ("heap_gib", &self.heap_gib.unwrap_or(0)),
+            ("heap_reruns", &totals.heap_reruns),
+            ("companion_execs", &totals.companion_runs),
+            ("companion_patterns", &totals.patterns),
+            ("companion_backlog", &self.companion_backlog.unwrap_or(0)),
+            ("companion_share", &format!("{:.2}%", self.share(totals.companion_nanoseconds))),
             ("command_line", &command_line.join(" ")),
         ];
         rows.iter()

@@ -1,5 +1,5 @@
 //! The fuzzer.
 
 fn main() -> std::process::ExitCode {
-    memrezz_fuzzer::main()
+    memrezz_fuzzer::main(include_bytes!(concat!(env!("OUT_DIR"), "/companion-server.so")))
 }

@@ -29,6 +29,8 @@ pub enum Origin<'a> {
     Lightened {
         parent: CorpusId,
     },
+    /// A recent input, run in another build.
+    Sampled,
 }
 
 impl Origin<'_> {
@@ -90,6 +92,7 @@ impl Campaign<'_> {
             Origin::Imported(Offer { peer, number, .. }) => {
                 format!("sync:{},src:{:06},{when}", field_value(peer), number.unwrap_or(0))
             }
+            Origin::Sampled => format!("{when},op:sample"),
             Origin::Lightened { parent } => {
                 self.describe(Origin::Mutant { parent, operation: "lighten" })
             }

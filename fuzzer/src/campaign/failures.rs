@@ -3,9 +3,10 @@
 use super::Campaign;
 use super::entry::Origin;
 use crate::client::{Failure, Run};
-use crate::confirmer::{Confirmer, Verdict};
+use crate::confirmer::{Confirmer, Crash, Verdict};
 use crate::cost::{Allowance, MILLISECOND};
 use crate::output::{Shelf, field};
+use crate::programs::TARGET;
 use crate::stats::time_of_day;
 use anyhow::Result;
 use memrezz_abi::signal::Signals;
@@ -16,6 +17,7 @@ const MAX_UNCONFIRMED_PER_KEY: u32 = 4;
 /// For running inputs that timed out up to the full limit.
 const HANG_ALLOWANCE: Allowance = Allowance::new(0.05, 100 * MILLISECOND);
 const OUT_OF_MEMORY: &str = "oom";
+const FOUND_BY: &str = "by";
 
 /// The edges that some kind of failure has taken.
 #[derive(Default)]
@@ -45,6 +47,10 @@ struct KeyState {
 }
 
 impl KeyState {
+    fn needs_example(&self) -> bool {
+        !self.is_taken && self.unconfirmed < MAX_UNCONFIRMED_PER_KEY
+    }
+
     fn note(&mut self, verdict: Verdict) {
         self.is_taken = verdict != Verdict::Unconfirmed;
         self.unconfirmed += u32::from(verdict == Verdict::Unconfirmed);
@@ -103,22 +109,55 @@ impl Campaign<'_> {
         let is_new = if key == 0 || state.is_vague || matches!(origin, Origin::Seed { .. }) {
             state.edges.learn(self.executor.run())
         } else {
-            !state.is_taken && state.unconfirmed < MAX_UNCONFIRMED_PER_KEY
+            state.needs_example()
         };
-        if !is_new {
-            return Ok(());
+        if is_new {
+            self.save_crash(input, origin, self.builds.active, signal, key)
+        } else {
+            Ok(())
         }
-        let description = format!("sig:{signal:02},{},key:{key:016x}", self.describe(origin));
+    }
+
+    /// For a crash of some other program than the executor's, whose edges are not known.
+    pub(super) fn handle_keyed_crash(
+        &mut self,
+        input: &[u8],
+        origin: Origin,
+        program: usize,
+        signal: i32,
+        key: u64,
+    ) -> Result<()> {
+        self.totals.crashes += 1;
+        let is_new = self.failures.keys.entry(key).or_default().needs_example();
+        if is_new { self.save_crash(input, origin, program, signal, key) } else { Ok(()) }
+    }
+
+    fn save_crash(
+        &mut self,
+        input: &[u8],
+        origin: Origin,
+        program: usize,
+        signal: i32,
+        key: u64,
+    ) -> Result<()> {
+        let mut description = format!("sig:{signal:02},{},key:{key:016x}", self.describe(origin));
+        if program != TARGET {
+            description += &format!(",{FOUND_BY}:{}", self.programs.label(program));
+        }
         let (_, name) = self.folder.add(Shelf::Crashes, &description, input)?;
         self.failures.saved_crashes += 1;
         self.totals.last_crash = time_of_day();
         self.totals.runs_at_last_crash = self.totals.runs + self.executor.runs;
-        self.submit_crash(key, &name)
+        self.submit_crash(key, program, &name)
     }
 
-    fn submit_crash(&mut self, key: u64, name: &str) -> Result<()> {
+    fn submit_crash(&mut self, key: u64, program: usize, name: &str) -> Result<()> {
         self.failures.keys.entry(key).or_default().is_taken = true;
-        self.failures.confirmer.submit(key, self.folder.path(Shelf::Crashes, name));
+        self.failures.confirmer.submit(Crash {
+            key,
+            program,
+            path: self.folder.path(Shelf::Crashes, name),
+        });
         self.failures.awaited_verdicts += 1;
         self.collect_verdicts()
     }
@@ -199,9 +238,14 @@ impl Campaign<'_> {
             self.failures.saved_crashes += 1;
             let key =
                 field(&name, "key").and_then(|key| u64::from_str_radix(key, 16).ok()).unwrap_or(0);
-            match Verdict::in_name(&name) {
-                Some(verdict) => self.failures.keys.entry(key).or_default().note(verdict),
-                None => self.submit_crash(key, &name)?,
+            let program =
+                field(&name, FOUND_BY).map_or(Some(TARGET), |by| self.programs.with_label(by));
+            match (Verdict::in_name(&name), program) {
+                (Some(verdict), _) => self.failures.keys.entry(key).or_default().note(verdict),
+                (None, Some(program)) => self.submit_crash(key, program, &name)?,
+                (None, None) => self.events.note(format!(
+                    "the crash {name} has no verdict; resume with the -w or --build that found it"
+                )),
             }
         }
         Ok(())

@@ -169,6 +169,8 @@ impl Campaign<'_> {
             turns: 0,
             compares_at_turn: 0,
         });
+        let is_pioneer = finds.first_edges > 0 || matches!(origin, Origin::Seed { .. });
+        self.offer_entry(id, input, is_pioneer);
         finds.replaced.into_iter().try_for_each(|loser| self.retire(CorpusId(loser)))
     }
 
@@ -199,7 +201,10 @@ impl Campaign<'_> {
     fn count_find(&mut self, origin: Origin, finds: &Finds) {
         let totals = &mut self.totals;
         match origin {
-            Origin::Seed { .. } | Origin::Resumed { .. } | Origin::Lightened { .. } => {}
+            Origin::Seed { .. }
+            | Origin::Resumed { .. }
+            | Origin::Lightened { .. }
+            | Origin::Sampled => {}
             Origin::Imported(_) => totals.imported += 1,
             Origin::Mutant { .. } => {
                 totals.found += 1;

@@ -1,5 +1,6 @@
 //! One instance's campaign. Each file here is one of its steps.
 
+mod accompanying;
 mod comparing;
 mod entry;
 mod failures;
@@ -10,10 +11,12 @@ mod rechecking;
 mod reporting;
 mod screening;
 mod seeding;
+mod switching;
 mod trimming;
 mod turn;
 
-use crate::client::{Client, Executor, Settings, Shared, Target};
+use crate::client::{Client, Executor, Settings, Shared};
+use crate::companions::Companions;
 use crate::confirmer::Confirmer;
 use crate::cost::{Allowance, Clock};
 use crate::events::Events;
@@ -24,8 +27,10 @@ use crate::mutate::{Dictionary, Havoc, LengthLimit, Patcher, TriedInputs};
 use crate::options::Options;
 use crate::output::{InstanceFolder, SavedState};
 use crate::peers::Peers;
+use crate::programs::{Programs, TARGET};
 use crate::schedule::Schedule;
 use crate::stats::Totals;
+use crate::switching::Builds;
 use crate::{checks, choice, cores, stop};
 use anyhow::{Result, ensure};
 use entry::Entry;
@@ -59,7 +64,8 @@ type Fuzzer = StdFuzzer<
 
 pub struct Assignment<'a> {
     pub options: &'a Options,
-    pub target: &'a Target,
+    pub programs: &'a Programs,
+    pub companion_server: &'a [u8],
     pub seeds: &'a Listing,
     pub dictionary: &'a Dictionary,
     pub events: Events,
@@ -67,12 +73,15 @@ pub struct Assignment<'a> {
 
 struct Campaign<'a> {
     options: &'a Options,
+    programs: &'a Programs,
     events: &'a Events,
     folder: InstanceFolder,
 
     state: State,
     fuzzer: Fuzzer,
     executor: ChannelExecutor,
+    builds: Builds,
+    companions: Option<Companions>,
     /// By corpus id.
     entries: Vec<Entry>,
     schedule: Schedule,
@@ -99,9 +108,9 @@ struct Campaign<'a> {
 
 /// Returns when the campaign has been asked to stop, or has made its runs.
 pub fn run(assignment: Assignment) -> Result<()> {
-    let Assignment { options, target, events, .. } = &assignment;
+    let Assignment { options, programs, events, .. } = &assignment;
     // Triage starts first, so that it is not bound to the campaign's core.
-    let confirmer = Confirmer::start(options, &crate::client::standalone(target), events);
+    let confirmer = Confirmer::start(options, programs, events);
     let core = cores::bind_to_free_core();
     if core.is_none() {
         events.note("no core is free, so this instance is not bound to one and will be slower");
@@ -121,10 +130,12 @@ impl<'a> Campaign<'a> {
         confirmer: &'a Confirmer,
         core: Option<usize>,
     ) -> Result<Self> {
-        let Assignment { options, events, .. } = assignment;
+        let Assignment { options, programs, companion_server, events, .. } = assignment;
         let strategy = &options.strategies[events.instance % options.strategies.len()];
         let knowledge = Shared::zeroed()?;
-        let client = start_target(assignment, &knowledge)?;
+        let (client, survivors) = start_target(assignment, &knowledge)?;
+        let builds = Builds::start(options, programs, &client, &knowledge, survivors)?;
+        let companions = Companions::start(options, programs, companion_server, &client, events)?;
         let build = feedback_of(&client, strategy, events)?;
         let folder = InstanceFolder::open(options, events.instance)?;
         let saved =
@@ -144,6 +155,9 @@ impl<'a> Campaign<'a> {
         let mut feedback = NoveltyFeedback::new(Novelty::new(knowledge, strategy.clone()));
         Ok(Self {
             options,
+            programs,
+            builds,
+            companions,
             events,
             folder,
             state: StdState::new(rand, Corpus::new(), Corpus::new(), &mut feedback, &mut ())?,
@@ -171,13 +185,17 @@ impl<'a> Campaign<'a> {
     }
 
     fn fuzz(&mut self) -> Result<()> {
+        self.run_companions_if_due()?;
         while !self.is_over() {
             self.import_if_due()?;
             self.take_turn()?;
+            self.run_companions_if_due()?;
+            self.switch_if_due()?;
             self.collect_verdicts()?;
             self.recheck_if_due()?;
             self.report_if_due()?;
         }
+        self.note_unchecked_entries();
         Ok(())
     }
 
@@ -198,12 +216,16 @@ impl<'a> Campaign<'a> {
     }
 }
 
-/// Starts the target, sees that it survives some input, and settles on an executor.
-fn start_target(assignment: &Assignment, knowledge: &Shared<Knowledge>) -> Result<Client> {
-    let Assignment { options, target, seeds, events, .. } = assignment;
+/// Starts the target, sees that it survives some input, and settles on an executor. Returns
+/// those inputs too.
+fn start_target(
+    assignment: &Assignment,
+    knowledge: &Shared<Knowledge>,
+) -> Result<(Client, Vec<Vec<u8>>)> {
+    let Assignment { options, programs, seeds, events, .. } = assignment;
     let executor = options.executor.fixed().unwrap_or(Executor::Fork);
     let settings = Settings { memory_limit: options.memory_limit, ..Settings::new(executor) };
-    let mut client = Client::start(target, settings, knowledge)?;
+    let mut client = Client::start(&programs.builds()[TARGET], settings, knowledge)?;
     options.executor.check(&client)?;
     let survivors = seeding::find_survivors(&mut client, options, seeds, events.instance)?;
     let reason = match options.executor.fixed() {
@@ -221,7 +243,7 @@ fn start_target(assignment: &Assignment, knowledge: &Shared<Knowledge>) -> Resul
             events.note(format!("warning: {warning}"));
         }
     }
-    Ok(client)
+    Ok((client, survivors))
 }
 
 fn feedback_of(client: &Client, strategy: &Strategy, events: &Events) -> Result<Feedback> {

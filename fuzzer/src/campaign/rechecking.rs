@@ -23,6 +23,13 @@ pub struct Rechecks {
     drifts: u32,
 }
 
+impl Rechecks {
+    /// After a switch of builds. `escapes` are those that the new client has had so far.
+    pub fn note_new_client(&mut self, escapes: u64) {
+        self.escapes_at_last = escapes;
+    }
+}
+
 impl Campaign<'_> {
     pub(super) fn recheck_if_due(&mut self) -> Result<()> {
         let runs = self.executor.runs - self.rechecks.runs_at_last;

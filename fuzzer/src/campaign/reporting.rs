@@ -5,6 +5,7 @@ use crate::approaches::{self, Tracker};
 use crate::client::Client;
 use crate::events::Event;
 use crate::history::{self, Sample};
+use crate::programs::TARGET;
 use crate::site_table::SiteTable;
 use crate::stats::{Stats, Totals, time_of_day};
 use anyhow::Result;
@@ -157,10 +158,17 @@ impl Campaign<'_> {
                 milliseconds: self.milliseconds(),
                 runs: self.totals.runs + self.executor.runs,
                 logged_runs: self.totals.logged_runs + self.executor.logged_runs,
+                heap_reruns: self.totals.heap_reruns
+                    + client.heap_reruns()
+                    + self.builds.heap_reruns(),
                 ..self.totals.clone()
             },
             start_time: self.reports.start_time,
-            target: client.target().program.display().to_string(),
+            target: self.programs.builds()[TARGET].program.display().to_string(),
+            build: client.target().program.display().to_string(),
+            sanitizer: client.sanitizer().name(),
+            heap_gib: client.heap_gib(),
+            companion_backlog: self.companions.as_ref().map(|own| own.backlog.waiting_entries()),
             executor: client.executor().name(),
             strategy: novelty.strategy().to_string(),
             core: self.reports.core,

@@ -21,7 +21,7 @@ impl Campaign<'_> {
 
     /// Returns what the runs cost, without the following up. `cost` is the usual one of a run.
     pub(super) fn screen(&mut self, origin: Origin, flags: u32, cost: u64) -> Result<u64> {
-        let end = self.executor.client.batch_len();
+        let (end, flags) = (self.executor.client.batch_len(), flags | self.pattern_flags());
         let (mut first, mut spent, mut is_clean) = (0, 0, true);
         while first < end && !self.is_over() {
             let started = self.now();
@@ -33,6 +33,8 @@ impl Campaign<'_> {
                 is_clean = false;
             }
             let finished = failed.map_or(end, |(slot, _)| slot);
+            self.offer_mutants(first..finished, origin, flags);
+            self.offer_for_sampling(first..finished);
             (first..finished).try_for_each(|slot| self.follow_up(slot, origin))?;
             // Where some mutants hang, more of the same parent are likely to.
             if spent > MOST_BATCH_COST {

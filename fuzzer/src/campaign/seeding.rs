@@ -92,6 +92,8 @@ impl Campaign<'_> {
     pub(super) fn load(&mut self, seeds: &Listing) -> Result<()> {
         self.report_if_due()?;
         self.resume_failures()?;
+        // Entries keep the costs that they are loaded with.
+        self.switch_if_due()?;
         self.load_queue()?;
         self.load_seeds(seeds)?;
         if self.entries.is_empty() && !stop::is_requested() {

@@ -114,12 +114,12 @@ impl Launcher {
     }
 }
 
-fn start_patience() -> Duration {
+pub fn start_patience() -> Duration {
     let seconds = std::env::var(PATIENCE_VARIABLE).ok().and_then(|text| text.parse().ok());
     seconds.map_or(DEFAULT_PATIENCE, Duration::from_secs)
 }
 
-fn await_hello(server: &mut Server, patience: Duration) -> Reply {
+pub fn await_hello(server: &mut Server, patience: Duration) -> Reply {
     let started = Instant::now();
     loop {
         match server.reply(stop::LATENCY) {
@@ -129,7 +129,7 @@ fn await_hello(server: &mut Server, patience: Duration) -> Reply {
     }
 }
 
-fn last_words(stderr: &File) -> String {
+pub fn last_words(stderr: &File) -> String {
     let len = stderr.metadata().map_or(0, |metadata| metadata.len());
     let mut bytes = vec![0; len.min(SHOWN_STDERR_BYTES) as usize];
     match stderr.read_exact_at(&mut bytes, len.saturating_sub(SHOWN_STDERR_BYTES)) {

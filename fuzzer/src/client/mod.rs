@@ -13,7 +13,9 @@
 
 mod afl_build;
 mod batch;
+mod companion;
 mod engine;
+mod heap_size;
 mod input_file;
 mod launch;
 mod segment;
@@ -21,6 +23,7 @@ mod server;
 mod shared;
 
 pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
+pub use companion::{Companion, Finding};
 pub use engine::{has_engine, standalone};
 pub use memrezz_fuzzer_feedback::Run;
 pub use memrezz_triage::Target;
@@ -29,9 +32,14 @@ pub use shared::Shared;
 use crate::stop;
 use anyhow::{Result, ensure};
 use batch::INSPECTED_SLOT;
+use heap_size::HeapSize;
 use launch::Launcher;
-use memrezz_abi::channel::{Channel, Comparison, Hello, MAX_EDGES, Request, Slot, executor, flags};
+use memrezz_abi::channel::{
+    Channel, Comparison, Hello, MAX_EDGES, Request, Slot, executor, flags, shortage,
+};
 use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::module::Sanitizer;
+use memrezz_triage::UBSAN_VARIABLE;
 use nix::sys::signal::Signal;
 use nix::time::{ClockId, clock_gettime};
 use server::{Reply, Server};
@@ -48,6 +56,8 @@ const KILL_INTERVAL: Duration = Duration::from_millis(10);
 /// Making a worker is not part of its first run, and may take this much longer.
 const WORKER_PATIENCE: Duration = Duration::from_millis(500);
 const MAX_LOSSES_IN_A_ROW: u32 = 100;
+/// Triage stops a target at UBSan's first error, so a campaign must count that as a crash too.
+const UBSAN_OPTIONS: &str = "halt_on_error=1:abort_on_error=1:symbolize=0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[repr(u32)]
@@ -111,6 +121,7 @@ pub struct Client {
     channel: Shared<Channel>,
     /// The room of each input of the batch. The slots say the same, but the target can spoil them.
     batch: Vec<Range<usize>>,
+    heap: HeapSize,
     earlier_escapes: u64,
     losses_in_a_row: u32,
 }
@@ -122,11 +133,14 @@ impl Client {
         settings: Settings,
         knowledge: &Shared<Knowledge>,
     ) -> Result<Self> {
-        let mut launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
-        let mut channel = Shared::zeroed()?;
-        let server = launcher.launch(&mut channel)?;
+        let (mut target, users) =
+            (target.clone(), std::env::var(UBSAN_VARIABLE).unwrap_or_default());
+        target.variables.push((UBSAN_VARIABLE, format!("{UBSAN_OPTIONS}:{users}").into()));
+        let mut launcher = Launcher::new(&target, settings, knowledge.file().try_clone()?)?;
+        let (mut channel, mut heap) = (Shared::zeroed()?, HeapSize::default());
+        let server = launch(&mut launcher, &mut channel, &mut heap)?;
         let batch = Vec::new();
-        Ok(Self { server, launcher, channel, batch, earlier_escapes: 0, losses_in_a_row: 0 })
+        Ok(Self { server, launcher, channel, batch, heap, earlier_escapes: 0, losses_in_a_row: 0 })
     }
 
     /// Starts the target afresh. The batch stays.
@@ -134,7 +148,7 @@ impl Client {
         self.server.stop();
         self.earlier_escapes += u64::from(self.channel.progress.escapes.swap(0, Relaxed));
         self.launcher.settings.executor = executor;
-        self.server = self.launcher.launch(&mut self.channel)?;
+        self.server = launch(&mut self.launcher, &mut self.channel, &mut self.heap)?;
         Ok(())
     }
 
@@ -163,8 +177,6 @@ impl Client {
     ) -> Result<Outcome> {
         ensure!(input.len() <= MAX_INPUT_LEN, "an input may have {MAX_INPUT_LEN} bytes at most");
         self.place_for_inspection(input);
-        self.channel.features.clear();
-        self.channel.comparisons.clear();
         let slots = INSPECTED_SLOT..INSPECTED_SLOT + 1;
         let failure = self.hand_over(slots, flags | flags::INSPECT, timeout)?;
         self.drain_counters(run);
@@ -180,6 +192,20 @@ impl Client {
 
     pub fn hello(&self) -> &Hello {
         &self.channel.hello
+    }
+
+    pub fn sanitizer(&self) -> Sanitizer {
+        Sanitizer::from_number(self.hello().sanitizer).unwrap_or(Sanitizer::None)
+    }
+
+    /// `None` unless the target's heap has a size.
+    pub fn heap_gib(&self) -> Option<u32> {
+        (self.sanitizer() == Sanitizer::MinShadow).then(|| self.heap.gib())
+    }
+
+    /// How many runs have been begun again with a larger heap.
+    pub fn heap_reruns(&self) -> u64 {
+        self.heap.growths
     }
 
     pub fn target(&self) -> &Target {
@@ -227,6 +253,7 @@ impl Client {
         run.drain_counters(&mut self.channel.counters[..edges]);
     }
 
+    /// A run that exhausts the heap's size has not failed: it begins again with the next size.
     fn hand_over(
         &mut self,
         slots: Range<usize>,
@@ -235,6 +262,37 @@ impl Client {
     ) -> Result<Option<Failure>> {
         if slots.is_empty() {
             return Ok(None);
+        }
+        if self.heap.shrink_if_due(slots.len()) {
+            self.restart(self.executor())?;
+        }
+        let failure = self.request(slots.clone(), flags, timeout)?;
+        if failure != Some(Failure::OutOfMemory)
+            || !needs_larger_heap(&self.channel)
+            || !self.heap.grow()
+        {
+            return Ok(failure);
+        }
+        let current = self.channel.progress.current.load(Relaxed) as usize;
+        let current = current.clamp(slots.start, slots.end - 1);
+        self.restart(self.executor())?;
+        // A custom mutator has already changed that input in place.
+        let as_it_is = flags & !(flags::MUTATE | flags::CROSS_OVER);
+        match self.hand_over(current..current + 1, as_it_is, timeout)? {
+            None => self.hand_over(current + 1..slots.end, flags, timeout),
+            failure => Ok(failure),
+        }
+    }
+
+    fn request(
+        &mut self,
+        slots: Range<usize>,
+        flags: u32,
+        timeout: Duration,
+    ) -> Result<Option<Failure>> {
+        if flags & flags::INSPECT != 0 {
+            self.channel.features.clear();
+            self.channel.comparisons.clear();
         }
         self.channel.request = Request { first: slots.start as u32, end: slots.end as u32, flags };
         let progress = &self.channel.progress;
@@ -318,6 +376,26 @@ impl Client {
         let signal = signal.or((key != 0).then_some(Signal::SIGABRT as i32))?;
         Some(Failure::Crash { signal, key })
     }
+}
+
+/// Start-up too may need more than the heap's present size.
+fn launch(
+    launcher: &mut Launcher,
+    channel: &mut Shared<Channel>,
+    heap: &mut HeapSize,
+) -> Result<Server> {
+    loop {
+        channel.setup.heap_gib = heap.gib();
+        channel.progress.out_of_memory.store(0, Relaxed);
+        match launcher.launch(channel) {
+            Err(_) if needs_larger_heap(channel) && heap.grow() => {}
+            launched => return launched,
+        }
+    }
+}
+
+fn needs_larger_heap(channel: &Channel) -> bool {
+    channel.progress.out_of_memory.load(Relaxed) == shortage::HEAP_SIZE
 }
 
 fn monotonic_time() -> Duration {

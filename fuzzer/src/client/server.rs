@@ -31,14 +31,25 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn spawn(mut command: Command, channel: &File, knowledge: &File) -> io::Result<Self> {
+    pub fn spawn(command: Command, channel: &File, knowledge: &File) -> io::Result<Self> {
+        let files = [(channel, CHANNEL_FD), (knowledge, KNOWLEDGE_FD)];
+        Self::spawn_with(command, [CONTROL_FD, STATUS_FD], files)
+    }
+
+    /// The server finds its pipes and `files` under the numbers given.
+    pub fn spawn_with(
+        mut command: Command,
+        [control_number, status_number]: [RawFd; 2],
+        files: [(&File, RawFd); 2],
+    ) -> io::Result<Self> {
         let (their_control, control) = io::pipe()?;
         let (status, their_status) = io::pipe()?;
+        let [first, second] = files.map(|(file, number)| (file.as_raw_fd(), number));
         let moves = [
-            (channel.as_raw_fd(), CHANNEL_FD),
-            (knowledge.as_raw_fd(), KNOWLEDGE_FD),
-            (their_control.as_raw_fd(), CONTROL_FD),
-            (their_status.as_raw_fd(), STATUS_FD),
+            first,
+            second,
+            (their_control.as_raw_fd(), control_number),
+            (their_status.as_raw_fd(), status_number),
         ];
         let prepare = move || {
             // Fixed addresses make runs repeatable. Some containers forbid it, which is no reason
@@ -84,6 +95,14 @@ impl Server {
         if getpgid(Some(worker)) == Ok(self.pid()) || parent_of(worker) == Some(self.pid()) {
             let _ = kill(worker, Signal::SIGKILL);
         }
+    }
+
+    /// For a server that waits for its worker, and so would not notice a request to stop.
+    pub fn kill(&mut self) {
+        if self.control.is_some() {
+            let _ = killpg(self.pid(), Signal::SIGKILL);
+        }
+        self.stop();
     }
 
     /// Ends the server and its process group, and returns how the server ended.

@@ -1,0 +1,174 @@
+//! The fuzzer's end of [`memrezz_abi::companion`]: runs inputs in a build with another sanitizer.
+
+use super::input_file::InputFile;
+use super::launch::{await_hello, last_words, start_patience};
+use super::server::{Reply, Server};
+use super::{Target, has_engine, standalone};
+use crate::{loaded, stop};
+use anyhow::{Context, Result, bail};
+use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
+use memrezz_triage::{Report, Sanitizer, report_variables};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::Signal;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::{fs::FileExt, process::ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
+/// A persistent worker is replaced after this many runs, before its leaks and state pile up.
+const RUNS_PER_WORKER: i32 = 10_000;
+/// The report comes last, so of a flood on stderr only the end is read.
+const STDERR_TAIL_BYTES: u64 = 1 << 18;
+/// Triage gets the stacks of allocations. GCC's ASan objects to any preloaded library.
+const ASAN_OPTIONS: &str = "malloc_context_size=0:verify_asan_link_order=0";
+
+/// How a companion's run went wrong. The report's frames are bare addresses.
+pub struct Finding {
+    pub report: Report,
+    pub signal: i32,
+}
+
+pub struct Companion {
+    server: Server,
+    setup: Setup,
+    pub sanitizer: Option<Sanitizer>,
+}
+
+/// All that stays the same when a companion is started again.
+struct Setup {
+    target: Target,
+    plan: Plan,
+    library: File,
+    /// A harness's input, or a program's stdin.
+    input: File,
+    input_file: InputFile,
+    stderr: File,
+}
+
+impl Companion {
+    /// `library` is the fork server. Unless `may_persist`, a harness gets a process for each run.
+    pub fn start(target: &Target, library: &[u8], may_persist: bool) -> Result<Self> {
+        let program = std::fs::read(&target.program)
+            .with_context(|| format!("cannot read {}", target.program.display()))?;
+        let find =
+            |name| loaded::distance_from_entry(&program, name).filter(|_| has_engine(&program));
+        let plan = Plan {
+            test: find("LLVMFuzzerTestOneInput").unwrap_or(0),
+            initialize: find("LLVMFuzzerInitialize").unwrap_or(0),
+            runs_per_worker: if may_persist { RUNS_PER_WORKER } else { 1 },
+        };
+        // A harness without symbols runs through its engine's `main`.
+        let target = if plan.test == 0 { standalone(target) } else { target.clone() };
+        let memory_file = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
+        let mut setup = Setup {
+            input_file: InputFile::for_target(&target)?,
+            target,
+            plan,
+            library: memory_file(c"memrezz-companion-server")?,
+            input: memory_file(c"memrezz-input")?,
+            stderr: memory_file(c"memrezz-stderr")?,
+        };
+        setup.library.write_all(library)?;
+        fcntl(&setup.stderr, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+        Ok(Self { server: setup.launch()?, setup, sanitizer: Sanitizer::of(&program) })
+    }
+
+    /// A run that takes longer than `timeout` shows nothing.
+    pub fn run(&mut self, input: &[u8], timeout: Duration) -> Result<Option<Finding>> {
+        // A persistent worker that died between runs has left an answer that nobody asked for.
+        if !matches!(self.server.reply(Duration::ZERO), Reply::NotYet) {
+            self.restart()?;
+        }
+        self.setup.deliver(input).context("cannot write a companion's input")?;
+        self.setup.stderr.set_len(0)?;
+        self.server.send(input.len() as u32);
+        let deadline = Instant::now() + timeout;
+        loop {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            match self.server.reply(patience.min(stop::LATENCY)) {
+                Reply::Word(0) => return Ok(None),
+                Reply::Word(status) => return self.finding(ExitStatus::from_raw(status as i32)),
+                Reply::NotYet if stop::is_requested() => return Ok(None),
+                Reply::NotYet if !patience.is_zero() => {}
+                Reply::NotYet | Reply::Gone => return self.restart().map(|()| None),
+            }
+        }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.setup.target
+    }
+
+    pub fn is_persistent(&self) -> bool {
+        self.setup.plan.test != 0 && self.setup.plan.runs_per_worker > 1
+    }
+
+    pub fn process_folder(&self) -> PathBuf {
+        format!("/proc/{}", self.server.pid()).into()
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        self.server.kill();
+        self.server = self.setup.launch()?;
+        Ok(())
+    }
+
+    fn finding(&self, status: ExitStatus) -> Result<Option<Finding>> {
+        let len = self.setup.stderr.metadata()?.len();
+        let mut tail = vec![0; len.min(STDERR_TAIL_BYTES) as usize];
+        let count = self.setup.stderr.read_at(&mut tail, len.saturating_sub(STDERR_TAIL_BYTES))?;
+        let signal = status.signal().filter(|&signal| signal != Signal::SIGKILL as i32);
+        let report = Report::parse(&String::from_utf8_lossy(&tail[..count]));
+        let report = report.or(signal.map(Report::of_signal));
+        Ok(report
+            .map(|report| Finding { report, signal: signal.unwrap_or(Signal::SIGABRT as i32) }))
+    }
+}
+
+impl Setup {
+    fn launch(&mut self) -> Result<Server> {
+        self.deliver(&[]).context("cannot write a companion's input")?;
+        let mut command = self.target.command(self.input_file.path());
+        for (variable, options) in report_variables(false) {
+            let own = if variable == "ASAN_OPTIONS" { ASAN_OPTIONS } else { "" };
+            command.env(variable, [own, &options].join(":"));
+        }
+        let mut preload = OsString::from(format!("{LIBRARY_PATH} "));
+        preload.extend(std::env::var_os(PRELOAD_VARIABLE));
+        command.env(PRELOAD_VARIABLE, preload).env("LD_BIND_NOW", "1");
+        let stdin =
+            if self.target.reads_stdin() { self.input.try_clone()?.into() } else { Stdio::null() };
+        command.stdin(stdin).stdout(Stdio::null()).stderr(self.stderr.try_clone()?);
+
+        let program = self.target.program.display();
+        let files = [(&self.input, INPUT_FD), (&self.library, LIBRARY_FD)];
+        let mut server = Server::spawn_with(command, [CONTROL_FD, STATUS_FD], files)
+            .with_context(|| format!("cannot start the companion {program}"))?;
+        self.plan.words().into_iter().for_each(|word| _ = server.send(word));
+        let fault = match await_hello(&mut server, start_patience()) {
+            Reply::Word(_) => return Ok(server),
+            Reply::NotYet if stop::is_interrupted() => bail!("interrupted while {program} started"),
+            Reply::NotYet => "hangs",
+            Reply::Gone => "died",
+        };
+        bail!(
+            "the companion {program} {fault} at start; check that it runs by hand, and that it \
+             links the C library dynamically{}",
+            last_words(&self.stderr)
+        )
+    }
+
+    fn deliver(&mut self, input: &[u8]) -> std::io::Result<()> {
+        if self.plan.test == 0 && !self.target.reads_stdin() {
+            return std::fs::write(self.input_file.path(), input);
+        }
+        self.input.write_all_at(input, 0)?;
+        self.input.set_len(input.len() as u64)?;
+        self.input.rewind()
+    }
+}

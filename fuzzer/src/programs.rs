@@ -1,0 +1,64 @@
+//! The programs of a campaign: the target, its other builds, and its companions.
+
+use crate::client::{Target, standalone};
+use crate::options::Options;
+use crate::output::field_value;
+use anyhow::{Context, Result};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The number of the program that follows `--`.
+pub const TARGET: usize = 0;
+
+/// A program goes by its number: first the builds, then the companions.
+#[derive(Clone)]
+pub struct Programs {
+    all: Vec<Target>,
+    builds: usize,
+}
+
+impl Programs {
+    /// Each gets the target's arguments.
+    pub fn new(target: &Target, options: &Options) -> Result<Self> {
+        let like_target = |option: &str, path: &PathBuf| {
+            let mut command_line = options.command.clone();
+            // AFL++ users name a file in the working directory as it is.
+            let is_here = path.is_relative() && path.is_file();
+            command_line[0] =
+                if is_here { PathBuf::from(".").join(path) } else { path.clone() }.into();
+            let found = Target::new(&command_line).with_context(|| format!("after {option}"))?;
+            anyhow::Ok(Target { input_file: target.input_file.clone(), ..found })
+        };
+        let builds = options.switching.builds.iter().map(|path| like_target("--build", path));
+        let companions = options.companions.paths.iter().map(|path| like_target("-w", path));
+        let all = [Ok(target.clone())].into_iter().chain(builds).chain(companions);
+        Ok(Self { all: all.collect::<Result<_>>()?, builds: 1 + options.switching.builds.len() })
+    }
+
+    pub fn builds(&self) -> &[Target] {
+        &self.all[..self.builds]
+    }
+
+    /// With their numbers.
+    pub fn companions(&self) -> impl Iterator<Item = (usize, &Target)> {
+        self.all.iter().enumerate().skip(self.builds)
+    }
+
+    /// By number: the command lines that run one input with no fuzzer.
+    pub fn standalone(&self) -> Vec<Target> {
+        self.all.iter().map(standalone).collect()
+    }
+
+    /// What stands for a program in a crash's name. Builds in several folders share a file name.
+    pub fn label(&self, number: usize) -> String {
+        const MAX_NAME_BYTES: usize = 24;
+        let path = &self.all[number].program;
+        let name = field_value(&path.file_name().unwrap_or_default().to_string_lossy());
+        format!("{name:.MAX_NAME_BYTES$}-{:04x}", xxh3_64(path.as_os_str().as_bytes()) as u16)
+    }
+
+    pub fn with_label(&self, label: &str) -> Option<usize> {
+        (0..self.all.len()).find(|&number| self.label(number) == label)
+    }
+}
