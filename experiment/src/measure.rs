@@ -22,10 +22,13 @@ pub enum Measure {
     DistinctBugs,
     FuzzerMicrosecondsPerRun,
     FuzzerKibPerInput,
+    SamplingPercent,
+    CompanionPercent,
+    CompanionBugs,
 }
 
 impl Measure {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 16] = [
         Self::RunsPerSecond,
         Self::ReplayRunsPerSecond,
         Self::LoggedPercent,
@@ -39,6 +42,9 @@ impl Measure {
         Self::DistinctBugs,
         Self::FuzzerMicrosecondsPerRun,
         Self::FuzzerKibPerInput,
+        Self::SamplingPercent,
+        Self::CompanionPercent,
+        Self::CompanionBugs,
     ];
 
     /// The name in experiment files and in the CSV.
@@ -62,6 +68,9 @@ impl Measure {
             Self::DistinctBugs => "Distinct bugs",
             Self::FuzzerMicrosecondsPerRun => "The fuzzer's own CPU time per run, µs",
             Self::FuzzerKibPerInput => "The fuzzer's own memory per input of the corpus, KiB",
+            Self::SamplingPercent => "Time spent sampling the builds, %",
+            Self::CompanionPercent => "Time spent in companions, %",
+            Self::CompanionBugs => "Bugs that companions found",
         }
     }
 
@@ -72,7 +81,15 @@ impl Measure {
 
     /// Whether one value can be called better than another.
     pub fn is_ranked(self) -> bool {
-        !matches!(self, Self::LoggedPercent | Self::FilteredPercent | Self::CorpusInputs)
+        !matches!(
+            self,
+            Self::LoggedPercent
+                | Self::FilteredPercent
+                | Self::CorpusInputs
+                | Self::SamplingPercent
+                | Self::CompanionPercent
+                | Self::CompanionBugs
+        )
     }
 
     pub fn less_is_better(self) -> bool {

@@ -69,6 +69,12 @@ pub struct Contestant {
     pub toolchain: Name,
     /// The toolchain of AFL++'s second binary, which logs comparisons.
     pub cmplog: Option<Name>,
+    /// The toolchains of the other builds that MemRezz switches among.
+    #[serde(default)]
+    pub builds: Vec<Name>,
+    /// The toolchains of MemRezz's companions.
+    #[serde(default)]
+    pub companions: Vec<Name>,
     /// The toolchain whose `afl-fuzz` runs the target, if that is not the one that builds it.
     pub afl_from: Option<Name>,
     /// Load MemRezz's plugin into AFL++.
@@ -165,6 +171,11 @@ impl Programs {
 impl Contestant {
     pub fn name(&self) -> &str {
         self.name.get_ref()
+    }
+
+    pub fn toolchains(&self) -> impl Iterator<Item = &Name> {
+        let others = self.builds.iter().chain(&self.companions);
+        self.cmplog.iter().chain(&self.afl_from).chain(others).chain([&self.toolchain])
     }
 
     pub fn runs(&self, entry: &Entry) -> bool {
@@ -288,6 +299,11 @@ impl Plan {
                 contestant.cmplog.is_none() || contestant.fuzzer == FuzzerKind::Afl,
                 "{line}: only AFL++ takes `cmplog`"
             );
+            ensure!(
+                contestant.builds.is_empty() && contestant.companions.is_empty()
+                    || contestant.fuzzer == FuzzerKind::Memrezz,
+                "{line}: only MemRezz takes `builds` and `companions`"
+            );
             if contestant.fuzzer == FuzzerKind::Command {
                 ensure!(
                     contestant.args.iter().skip(1).any(|arg| arg == "$TARGET"),
@@ -303,9 +319,7 @@ impl Plan {
                     || contestant.fuzzer == FuzzerKind::Afl,
                 "{line}: only AFL++ takes `afl_from` and `plugin`"
             );
-            for toolchain in
-                contestant.cmplog.iter().chain(&contestant.afl_from).chain([&contestant.toolchain])
-            {
+            for toolchain in contestant.toolchains() {
                 if !toolchains.contains_key(toolchain.get_ref()) {
                     let error = names::unknown("toolchain", toolchain.get_ref(), toolchains.keys());
                     return Err(error.context(line_of(toolchain, text)));
@@ -391,6 +405,11 @@ comparison = [{ contestant = "ours", against = ["afl"], measure = "runs_per_seco
             ("[\"afl\"]", "[\"libfuzzer\"]", "line 11: `libfuzzer` does not run zlib:minigzip"),
             ("toolchain = \"afl\"", "toolchain = \"af\"", "line 8: unknown toolchain `af`"),
             ("name = \"afl\"", "name = \"ours\"", "line 8: a second contestant is named `ours`"),
+            (
+                "fuzzer = \"afl\"",
+                "fuzzer = \"afl\", builds = [\"afl\"]",
+                "line 8: only MemRezz takes",
+            ),
             ("trials", "trails", "line 3"),
             ("trials", "trails", "did you mean `trials`?"),
             ("\"runs_per_second\"", "\"runs_per_sec\"", "did you mean `runs_per_second`?"),

@@ -181,8 +181,7 @@ fn toolchains_for<'a>(plan: &'a Plan, contestant: &'a Contestant) -> Result<Vec<
     let grower =
         settings.replay.as_ref().map(|replay| plan.contestant(replay.corpus_from.get_ref()));
     let contestants = grower.transpose()?.into_iter().chain([contestant]);
-    let own = contestants
-        .flat_map(|each| each.cmplog.iter().chain(&each.afl_from).chain([&each.toolchain]));
+    let own = contestants.flat_map(Contestant::toolchains);
     let mut names: Vec<_> = own.map(|name| name.get_ref().as_str()).collect();
     names.extend(settings.count_edges.then_some(NEUTRAL_TOOLCHAIN));
     names.extend(settings.needs_judge().then_some(JUDGE_TOOLCHAIN));

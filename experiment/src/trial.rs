@@ -99,6 +99,7 @@ impl Arena<'_> {
             replay.map(|(corpus, replay)| fuzzer.replay(setup, corpus, replay.seconds, core));
         let replay = replay.transpose().context("cannot replay the fixed corpus")?;
         let builds = setup.cmplog.iter().chain([&setup.target]);
+        let builds = builds.chain(setup.others.iter().map(|(_, other)| other));
 
         let overhead = Some(&outcome.overhead).filter(|_| self.settings.measure_fuzzer);
 
@@ -107,6 +108,9 @@ impl Arena<'_> {
             (Measure::ReplayRunsPerSecond, replay),
             (Measure::LoggedPercent, details.logged_percent),
             (Measure::FilteredPercent, setup.target.filtered_percent),
+            (Measure::SamplingPercent, details.sampling_percent),
+            (Measure::CompanionPercent, details.companion_percent),
+            (Measure::CompanionBugs, details.companion_bugs),
             (Measure::PeakMemoryMib, outcome.peak_memory_mib),
             (Measure::PageFaultsPerRun, outcome.page_faults_per_run()),
             (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),

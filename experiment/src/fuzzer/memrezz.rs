@@ -34,6 +34,9 @@ impl Fuzzer for Memrezz {
             command.arg("-i").arg(workspace.seeds());
         }
         stats_file::add_options(&mut command, workspace, launch);
+        for (option, other) in &setup.others {
+            command.arg(option).arg(&other.path);
+        }
         setup.target.append_to(command.args(&setup.contestant.args));
         Ok(command)
     }
@@ -59,7 +62,12 @@ impl Fuzzer for Memrezz {
         let stats = files::read_text(&stats_file::path(workspace)).unwrap_or_default();
         let runs = machine::number(&stats, "execs_done").filter(|&runs| runs > 0.0);
         let logged = machine::number(&stats, "logged_execs");
+        let did = |count| machine::number(&stats, count).is_some_and(|count| count > 0.0);
+        let percent = |share| machine::field(&stats, share)?.strip_suffix('%')?.parse().ok();
         Details {
+            sampling_percent: percent("sampling_share").filter(|_| did("samplings")),
+            companion_percent: percent("companion_share").filter(|_| did("companion_execs")),
+            companion_bugs: did("companion_execs").then(|| companion_bugs(workspace) as f64),
             executor: machine::field(&stats, "executor").map(str::to_owned),
             logged_percent: logged.zip(runs).map(|(logged, runs)| 100.0 * logged / runs),
         }
@@ -81,6 +89,14 @@ impl Fuzzer for Memrezz {
         ensure!(result.seconds > 0.0, "`memrezz throughput` ran for no time: {log}");
         Ok(result.runs / result.seconds)
     }
+}
+
+/// A crash's name says if another program than the target found it, and which bug it is.
+fn companion_bugs(workspace: &Workspace) -> usize {
+    let crashes = stats_file::inputs(workspace, "crashes").unwrap_or_default();
+    let names = crashes.iter().filter_map(|path| path.file_name()?.to_str());
+    let bugs = names.filter_map(|name| Some(name.split_once(",by:")?.1.split_once(",bug:")?.1));
+    bugs.collect::<std::collections::HashSet<_>>().len()
 }
 
 fn chosen_executor(args: &[String]) -> Option<&str> {

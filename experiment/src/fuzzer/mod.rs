@@ -46,6 +46,9 @@ pub struct Progress {
 pub struct Details {
     pub executor: Option<String>,
     pub logged_percent: Option<f64>,
+    pub sampling_percent: Option<f64>,
+    pub companion_percent: Option<f64>,
+    pub companion_bugs: Option<f64>,
 }
 
 pub trait Fuzzer: Sync {
@@ -80,6 +83,8 @@ pub struct Setup<'a> {
     pub toolchain: &'a Toolchain,
     pub target: Target,
     pub cmplog: Option<Target>,
+    /// MemRezz's other builds and companions, each with its option.
+    pub others: Vec<(&'static str, Target)>,
     program: PathBuf,
     plugin: Option<PathBuf>,
     /// Changes with any binary or setting of the contestant.
@@ -105,6 +110,10 @@ impl<'a> Setup<'a> {
         let toolchain = &toolchains[contestant.toolchain.get_ref()];
         let target = build(contestant.toolchain.get_ref())?;
         let cmplog = contestant.cmplog.as_ref().map(|name| build(name.get_ref())).transpose()?;
+        let builds = contestant.builds.iter().map(|name| ("--build", name));
+        let others = builds.chain(contestant.companions.iter().map(|name| ("-w", name)));
+        let others = others.map(|(option, name)| Ok((option, build(name.get_ref())?)));
+        let others = others.collect::<Result<Vec<_>>>()?;
         let home =
             contestant.afl_from.as_ref().map_or(toolchain, |name| &toolchains[name.get_ref()]);
         let program = fuzzer.program(contestant, home)?.unwrap_or_else(|| target.path.clone());
@@ -121,7 +130,20 @@ impl<'a> Setup<'a> {
             Some(plugin) => digest::key(&(identity, digest::of_file(plugin)?)),
             None => identity,
         };
-        Ok(Self { fuzzer, contestant, toolchain, target, cmplog, program, plugin, identity })
+        let identity = others
+            .iter()
+            .fold(identity, |all, (option, other)| digest::key(&(all, option, &other.identity)));
+        Ok(Self {
+            fuzzer,
+            contestant,
+            toolchain,
+            target,
+            cmplog,
+            others,
+            program,
+            plugin,
+            identity,
+        })
     }
 
     fn command(&self, program: &Path) -> Command {
