@@ -1,0 +1,77 @@
+use crate::support::{output, succeed};
+use crate::workspace::{MEMREZZ, OPENING, Trial, Workspace, assert_ends};
+use std::fs;
+
+fn number(trial: &Trial, column: &str) -> f64 {
+    trial[column].parse().unwrap_or_else(|_| panic!("no {column} in {trial:?}"))
+}
+
+fn command(name: &str, script: &str) -> String {
+    format!(
+        "[[contestant]]\nname = '{name}'\nfuzzer = 'command'\ntoolchain = 'memrezz'\n\
+         args = ['sh', '-c', '{script}', 'sh', '$TARGET']\n"
+    )
+}
+
+#[test]
+fn a_budget_in_runs_repeats_and_every_measure_is_taken() {
+    let settings = "trials = 1\nseconds = 120\nruns = 3000\ncount_edges = true\ncount_bugs = true\n\
+        [toolchain.told]\ncc = 'memrezz-cc'\ncxx = 'memrezz-c++'\nflags = '--memrezz-stats'\n";
+    let twin = "[[contestant]]\nname = 'twin'\nfuzzer = 'memrezz'\ntoolchain = 'told'\n";
+    let workspace = Workspace::new(&[OPENING, settings, MEMREZZ, twin]);
+    assert_ends(&workspace.run(), 0, "[2/2, ");
+    let [plain, twin] = &workspace.report()[..] else { panic!("not two trials") };
+    for column in ["edges", "corpus_inputs", "distinct_bugs"] {
+        assert_eq!(number(plain, column), number(twin, column), "{column}");
+    }
+    assert!(number(plain, "edges") > 10.0 && number(plain, "runs_per_second") > 0.0);
+    assert_eq!(plain["filtered_percent"], "");
+    assert!((1.0..99.0).contains(&number(twin, "filtered_percent")));
+    assert!(workspace.read("test.html").contains("Edges over time"));
+}
+
+#[test]
+fn any_command_can_compete_and_its_failure_is_not_a_zero() {
+    let works = command(
+        "works",
+        r#"test -x "$1" && printf x > $CORPUS/a && printf "a=%%%%" > $CORPUS/b && echo "execs_done : 7" > $STATS"#,
+    );
+    let breaks = command("breaks", "echo no licence; exit 3");
+    let workspace = Workspace::new(&[OPENING, "trials = 1\nseconds = 2\n", &works, &breaks]);
+    assert_ends(&workspace.run(), 2, "no licence");
+    let [works, breaks] = &workspace.report()[..] else { panic!("not two trials") };
+    assert_eq!((&*works["status"], number(works, "corpus_inputs")), ("finished", 3.0));
+    assert_eq!((&*breaks["status"], &*breaks["corpus_inputs"]), ("failed", ""));
+    assert!(workspace.read("test.md").contains("the fuzzer ended with exit status: 3"));
+
+    assert_ends(&workspace.run(), 2, "0 trials to run");
+    let retried = output(&mut workspace.command("run test.toml --retry-failed"));
+    assert_ends(&retried, 2, "1 trials to run");
+}
+
+#[test]
+fn published_trials_are_kept_and_added_to_without_their_store() {
+    let experiment = |trials| {
+        [OPENING, &format!("trials = {trials}\nseconds = 60\nruns = 500\n"), MEMREZZ].concat()
+    };
+    let workspace = Workspace::new(&[&experiment(1)]);
+    assert_ends(&workspace.run(), 0, "1 trials to run");
+    let first = workspace.report();
+
+    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
+    assert_eq!(workspace.report(), first);
+    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
+    workspace.write("test.toml", &experiment(2));
+    assert_ends(&workspace.run(), 0, "1 trials to run");
+    let both = workspace.report();
+    assert!(both.len() == 2 && both[0] == first[0], "{both:?}");
+
+    workspace.write("large.toml", &experiment(20));
+    succeed(&mut workspace.command("report test.toml large.toml --summary all.md"));
+    let summary = workspace.read("all.md");
+    assert!(summary.contains("2 of 2 finished") && summary.contains("Not run."), "{summary}");
+
+    workspace.write("test.csv", "program,contestant\na,b\n");
+    assert_ends(&output(&mut workspace.command("report test.toml")), 2, "line 2");
+    assert_eq!(workspace.read("test.csv"), "program,contestant\na,b\n");
+}
