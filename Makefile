@@ -11,7 +11,7 @@ SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 
-.PHONY: build packages all-packages demo lint test bench
+.PHONY: build packages all-packages demo lint test bench results
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -43,3 +43,6 @@ bench: build
 	@$(INSTALL) $(BENCH_PACKAGES)
 	$(PROGRAMS)/memrezz experiment run results/speed.toml
 	$(PROGRAMS)/memrezz experiment report results/speed.toml
+
+results: build
+	$(PROGRAMS)/memrezz experiment report results/*.toml --summary results/README.md
