@@ -2,14 +2,16 @@
 //!
 //! It is preloaded, and takes over just before `main`, when the sanitizer and the constructors have
 //! done their work. This code is not instrumented, so MSan would take its variables for
-//! uninitialised; they reach the kernel through `syscall`, which no sanitizer watches.
+//! uninitialised; it calls the kernel directly, where no sanitizer watches.
 
 #![cfg_attr(not(test), no_std)]
 
 mod harness;
 mod sys;
+mod syscall;
 
 use core::ffi::{c_char, c_int};
+use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use harness::Harness;
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
@@ -33,7 +35,8 @@ extern "C" fn __libc_start_main(
     MAIN.store(main as usize, Relaxed);
     // SAFETY: this is the function's signature.
     let start: Option<Start> = unsafe { sys::lookup(libc::RTLD_NEXT, c"__libc_start_main") };
-    start.map_or(1, |start| start(serve, count, arguments, init, fini, loader_fini, stack))
+    let main = if own_path().is_some() { serve } else { main };
+    start.map_or(1, |start| start(main, count, arguments, init, fini, loader_fini, stack))
 }
 
 /// Returns in a worker, with the status of the program's `main`.
@@ -56,16 +59,20 @@ extern "C" fn serve(mut count: c_int, mut arguments: Strings, environment: Strin
     main(count, arguments, environment)
 }
 
+/// The start of `LD_PRELOAD`, if that is how the fuzzer names this library.
+fn own_path() -> Option<&'static mut [u8]> {
+    // SAFETY: the environment is writable, and the comparison ends within the string.
+    unsafe {
+        let list = NonNull::new(libc::getenv(c"LD_PRELOAD".as_ptr()))?.cast::<u8>();
+        let is_own = LIBRARY_PATH.bytes().zip(0..).all(|(byte, at)| list.add(at).read() == byte);
+        is_own.then(|| core::slice::from_raw_parts_mut(list.as_ptr(), LIBRARY_PATH.len()))
+    }
+}
+
 /// Spaces separate the libraries in `LD_PRELOAD`, so the user's own stay.
 fn hide_from_children() {
     sys::close(LIBRARY_FD);
-    // SAFETY: the fuzzer made the variable start with that path, and the environment is writable.
-    unsafe {
-        let list = libc::getenv(c"LD_PRELOAD".as_ptr());
-        if !list.is_null() {
-            list.write_bytes(b' ', LIBRARY_PATH.len());
-        }
-    }
+    own_path().unwrap_or_default().fill(b' ');
 }
 
 #[cfg(not(test))]

@@ -44,7 +44,7 @@ const FOUND_BUG: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
 /// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
-pub fn main(companion_server: &[u8]) -> ExitCode {
+pub fn main(companion_server: &'static [u8]) -> ExitCode {
     match session::run(&options::Options::parse(), companion_server) {
         Ok(0) => ExitCode::SUCCESS,
         Ok(_bugs) => ExitCode::from(FOUND_BUG),

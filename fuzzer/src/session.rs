@@ -15,11 +15,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// Returns how many bugs the output folder holds at the end.
-pub fn run(options: &Options, companion_server: &[u8]) -> Result<usize> {
+pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> {
     options.check()?;
     let mut target = Target::new(&options.command)?;
     target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
-    let programs = Programs::new(&target, options)?;
+    let programs = Programs::new(&target, options, companion_server)?;
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
     let seeds = options.seed_folder().map(|folder| {
@@ -48,7 +48,6 @@ pub fn run(options: &Options, companion_server: &[u8]) -> Result<usize> {
             let assignment = Assignment {
                 options,
                 programs: &programs,
-                companion_server,
                 seeds: &seeds,
                 dictionary: &dictionary,
                 events,

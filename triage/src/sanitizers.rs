@@ -27,21 +27,26 @@ pub enum Sanitizer {
     Address,
     Memory,
     Undefined,
+    /// UBSan with no runtime, as AFL++ builds it: an error is an illegal instruction.
+    Traps,
 }
 
 impl Sanitizer {
     /// From a program's bytes. The runtimes of the others hold UBSan's too.
     pub fn of(program: &[u8]) -> Option<Self> {
         let marks = [
-            (Self::Address, "__asan_init"),
-            (Self::Memory, "__msan_init"),
-            (Self::Undefined, "__ubsan_handle_"),
+            (Self::Address, &b"__asan_init"[..]),
+            (Self::Memory, b"__msan_init"),
+            (Self::Undefined, b"__ubsan_handle_"),
+            // `ud1`, whose operand numbers the check.
+            (Self::Traps, b"\x67\x0f\xb9\x40"),
+            (Self::Traps, b"\x67\x0f\xb9\x00"),
         ];
-        let is_held = |mark: &str| memmem::find(program, mark.as_bytes()).is_some();
+        let is_held = |mark| memmem::find(program, mark).is_some();
         marks.into_iter().find_map(|(sanitizer, mark)| is_held(mark).then_some(sanitizer))
     }
 
     pub fn name(self) -> &'static str {
-        ["ASan", "MSan", "UBSan"][self as usize]
+        ["ASan", "MSan", "UBSan", "UBSan's traps"][self as usize]
     }
 }

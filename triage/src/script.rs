@@ -31,11 +31,11 @@ pub fn replay_script(target: &Target, directory: &Path) -> Vec<u8> {
         line(&[b"export ", name.as_bytes(), b"=", &quote(options), users.as_bytes()]);
     }
     // Only for the target, because `rm` could not use an instrumented library.
-    let libraries = target
-        .library_path
-        .as_ref()
-        .map(|path| [b"LD_LIBRARY_PATH=", &quote(path)[..], b" "].concat());
-    let launch = [&libraries.unwrap_or_default()[..], b"\"$@\" "].concat();
+    let libraries = target.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path));
+    let variables = libraries.chain(target.variables.iter().map(|(name, value)| (*name, value)));
+    let settings =
+        variables.flat_map(|(name, value)| [name.as_bytes(), b"=", &quote(value), b" "].concat());
+    let launch: Vec<u8> = settings.chain(*b"\"$@\" ").collect();
     let mut words = vec![quote(&target.program)];
     for arg in &target.args {
         let parts = around_placeholders(arg).into_iter().map(|part| match part {

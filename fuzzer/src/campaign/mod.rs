@@ -65,7 +65,6 @@ type Fuzzer = StdFuzzer<
 pub struct Assignment<'a> {
     pub options: &'a Options,
     pub programs: &'a Programs,
-    pub companion_server: &'a [u8],
     pub seeds: &'a Listing,
     pub dictionary: &'a Dictionary,
     pub events: Events,
@@ -130,14 +129,15 @@ impl<'a> Campaign<'a> {
         confirmer: &'a Confirmer,
         core: Option<usize>,
     ) -> Result<Self> {
-        let Assignment { options, programs, companion_server, events, .. } = assignment;
+        let Assignment { options, programs, events, .. } = assignment;
         let strategy = &options.strategies[events.instance % options.strategies.len()];
         let knowledge = Shared::zeroed()?;
         let (client, survivors) = start_target(assignment, &knowledge)?;
         let builds = Builds::start(options, programs, &client, &knowledge, survivors)?;
-        let companions = Companions::start(options, programs, companion_server, &client, events)?;
+        let companions = Companions::start(options, programs, &client, events)?;
         let build = feedback_of(&client, strategy, events)?;
         let folder = InstanceFolder::open(options, events.instance)?;
+        programs.save_for_replays(&folder)?;
         let saved =
             if options.resumes() { folder.load_state()? } else { Some(SavedState::default()) };
         let saved = saved.unwrap_or_else(|| {

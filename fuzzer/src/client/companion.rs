@@ -3,7 +3,7 @@
 use super::input_file::InputFile;
 use super::launch::{await_hello, last_words, start_patience};
 use super::server::{Reply, Server};
-use super::{Target, has_engine, standalone};
+use super::{Target, has_engine, preload, standalone};
 use crate::{loaded, stop};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
@@ -11,7 +11,6 @@ use memrezz_triage::{Report, Sanitizer, report_variables};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::unix::{fs::FileExt, process::ExitStatusExt};
@@ -19,7 +18,6 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 /// A persistent worker is replaced after this many runs, before its leaks and state pile up.
 const RUNS_PER_WORKER: i32 = 10_000;
 /// The report comes last, so of a flood on stderr only the end is read.
@@ -62,8 +60,10 @@ impl Companion {
             initialize: find("LLVMFuzzerInitialize").unwrap_or(0),
             runs_per_worker: if may_persist { RUNS_PER_WORKER } else { 1 },
         };
-        // A harness without symbols runs through its engine's `main`.
-        let target = if plan.test == 0 { standalone(target) } else { target.clone() };
+        // Without symbols, a harness runs through its engine's `main`, which takes a file.
+        let mut target = standalone(target);
+        preload(&mut target, LIBRARY_PATH.into());
+        target.variables.push(("LD_BIND_NOW", "1".into()));
         let memory_file = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
         let mut setup = Setup {
             input_file: InputFile::for_target(&target)?,
@@ -138,9 +138,6 @@ impl Setup {
             let own = if variable == "ASAN_OPTIONS" { ASAN_OPTIONS } else { "" };
             command.env(variable, [own, &options].join(":"));
         }
-        let mut preload = OsString::from(format!("{LIBRARY_PATH} "));
-        preload.extend(std::env::var_os(PRELOAD_VARIABLE));
-        command.env(PRELOAD_VARIABLE, preload).env("LD_BIND_NOW", "1");
         let stdin =
             if self.target.reads_stdin() { self.input.try_clone()?.into() } else { Stdio::null() };
         command.stdin(stdin).stdout(Stdio::null()).stderr(self.stderr.try_clone()?);

@@ -1,22 +1,65 @@
-//! Harnesses whose `main` is libFuzzer's, or that of AFL++'s driver.
+//! Programs that other tools built, and what they need to run one input with no fuzzer.
 
 use super::Target;
 use memchr::memmem;
+use memrezz_abi::channel::CHANNEL_VARIABLE;
+use memrezz_triage::Sanitizer;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
 
-const MARKS: [&str; 2] =
-    ["libFuzzer: deadly signal", "To run the target function on individual input"];
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 
-/// From a program's bytes.
+const IN_LIBFUZZER: &[u8] = b"libFuzzer: deadly signal";
+const IN_AFL_DRIVER: &[u8] = b"To run the target function on individual input";
+const UBSAN_RUNTIME: &str = "libclang_rt.ubsan_standalone-x86_64.so";
+
+/// Whether a program, given as its bytes, has libFuzzer's `main` or that of AFL++'s driver.
 pub fn has_engine(program: &[u8]) -> bool {
-    MARKS.iter().any(|mark| memmem::find(program, mark.as_bytes()).is_some())
+    [IN_LIBFUZZER, IN_AFL_DRIVER].iter().any(|mark| memmem::find(program, mark).is_some())
 }
 
-/// The command line that runs one input with no fuzzer. Given no file, libFuzzer would start to
-/// fuzz, and AFL++'s driver would read nothing.
+/// AFL++'s driver reads its file where MSan does not see it, so every input seems uninitialised.
+pub fn hides_input_from_msan(program: &[u8]) -> bool {
+    memmem::find(program, IN_AFL_DRIVER).is_some()
+        && Sanitizer::of(program) == Some(Sanitizer::Memory)
+}
+
 pub fn standalone(target: &Target) -> Target {
-    let mut target = target.clone();
-    if target.reads_stdin() && std::fs::read(&target.program).is_ok_and(|file| has_engine(&file)) {
+    let (mut target, program) =
+        (target.clone(), std::fs::read(&target.program).unwrap_or_default());
+    if memmem::find(&program, CHANNEL_VARIABLE.to_bytes()).is_some() {
+        return target;
+    }
+    // Given no file, libFuzzer would start to fuzz, and AFL++'s driver would read nothing.
+    if target.reads_stdin() && has_engine(&program) {
         target.args.push("@@".into());
     }
+    // Without a runtime to print their stacks, all traps would be one bug.
+    if Sanitizer::of(&program) == Some(Sanitizer::Traps)
+        && let Some(runtime) = ubsan_runtime()
+    {
+        preload(&mut target, runtime.into());
+    }
     target
+}
+
+/// Puts `library` before those that the target preloads already.
+pub fn preload(target: &mut Target, mut library: OsString) {
+    let earlier = target.variables.extract_if(.., |(name, _)| *name == PRELOAD_VARIABLE).last();
+    if let Some(others) =
+        earlier.map(|(_, list)| list).or_else(|| std::env::var_os(PRELOAD_VARIABLE))
+    {
+        library.extend([" ".into(), others]);
+    }
+    target.variables.push((PRELOAD_VARIABLE, library));
+}
+
+/// That of the newest clang on the path. Any version prints a stack.
+fn ubsan_runtime() -> Option<PathBuf> {
+    ["clang-22", "clang-19", "clang"].into_iter().find_map(|clang| {
+        let answer = Command::new(clang).arg(format!("-print-file-name={UBSAN_RUNTIME}")).output();
+        let path = PathBuf::from(String::from_utf8(answer.ok()?.stdout).ok()?.trim_end());
+        (path.is_absolute() && path.is_file()).then_some(path)
+    })
 }

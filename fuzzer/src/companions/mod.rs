@@ -51,14 +51,13 @@ impl Companions {
     pub fn start(
         options: &Options,
         programs: &Programs,
-        server: &[u8],
         client: &Client,
         events: &Events,
     ) -> Result<Option<Self>> {
         let may_persist = options.executor.fixed().is_none_or(|own| own == Executor::Persistent);
         let (mut all, mut identity) = (Vec::new(), Xxh3::new());
         for (number, target) in programs.companions() {
-            let companion = Companion::start(target, server, may_persist)?;
+            let companion = Companion::start(target, programs.companion_server, may_persist)?;
             let sanitizer = companion.sanitizer.map_or("no sanitizer", |own| own.name());
             let executor = if companion.is_persistent() { "persistent" } else { "fork" };
             let program = target.program.display();

@@ -13,7 +13,7 @@ pub fn check(companion: &Companion, client: &Client) -> Vec<String> {
     let program = companion.target().program.display();
     match companion.sanitizer {
         None => vec![format!(
-            "{program} has no sanitizer's runtime, so only fatal signals show, with no stack; \
+            "{program} has none of clang's sanitizers, so it adds little; \
              build it with clang and -fsanitize=memory, undefined or address"
         )],
         Some(Sanitizer::Memory) => {

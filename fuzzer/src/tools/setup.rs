@@ -60,6 +60,11 @@ impl Setup {
         if !binary.starts_with(b"\x7fELF") || holds(CHANNEL_VARIABLE.to_bytes()) {
             return Ok(setup);
         }
+        if crate::client::hides_input_from_msan(&binary) {
+            warn(
+                "AFL++'s driver makes MSan take the input itself for uninitialised; link the harness with clang's -fsanitize=memory,fuzzer",
+            );
+        }
         if Sanitizer::of(&binary).is_none() {
             let program = shown(&target.program);
             warn(&format!(
