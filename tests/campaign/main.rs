@@ -3,6 +3,7 @@
 mod bad_input;
 mod bugs;
 mod checks;
+mod companions;
 mod engine;
 mod executors;
 mod feedback;
