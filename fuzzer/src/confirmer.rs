@@ -5,6 +5,7 @@ use crate::minimizing::{Backlog, Minimizing};
 use crate::options::Options;
 use crate::output::field;
 use crate::programs::{Programs, TARGET};
+use crate::stamps::Stamps;
 use crate::stop;
 use anyhow::{Context, Result};
 use memrezz_abi::channel::KEY_FRAMES;
@@ -69,11 +70,12 @@ pub struct Confirmer {
 impl Confirmer {
     /// The threads may use the cores that the caller may use now.
     pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
-        let programs = programs.standalone();
+        let (stamps, programs) = (programs.stamps.clone(), programs.standalone());
         let (bugs, ended) = (Bugs::within(&options.output), Arc::new(OnceLock::new()));
         let minimizing = Minimizing::start(options, &programs, events);
         let judge = Judge {
             programs,
+            stamps,
             bugs: bugs.clone(),
             timeout: options.timeout.limit,
             stops_at_bug: options.until_bug,
@@ -116,6 +118,7 @@ impl Confirmer {
 
 struct Judge {
     programs: Vec<Target>,
+    stamps: Stamps,
     bugs: Bugs,
     timeout: Duration,
     stops_at_bug: bool,
@@ -162,7 +165,9 @@ impl Judge {
     fn judge(&self, crash: &Path, program: usize) -> Result<Verdict> {
         let input =
             std::fs::read(crash).with_context(|| format!("cannot read {}", crash.display()))?;
-        let Some((target, report)) = self.confirm(&input, program)? else {
+        let confirmed = self.confirm(&input, program);
+        self.stamps.check()?;
+        let Some((target, report)) = confirmed? else {
             let labelled = label(crash, UNCONFIRMED)?;
             self.events
                 .note(format!("a crash did not recur in a new process: {}", labelled.display()));

@@ -31,6 +31,7 @@ mod programs;
 mod schedule;
 mod session;
 mod site_table;
+mod stamps;
 mod stats;
 pub mod stop;
 mod switching;

@@ -3,6 +3,7 @@
 use crate::client::{Target, hides_input_from_msan, preload, standalone};
 use crate::options::Options;
 use crate::output::{InstanceFolder, field_value};
+use crate::stamps::Stamps;
 use anyhow::{Context, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub struct Programs {
     pub companion_server: &'static [u8],
     output: PathBuf,
     builds: usize,
+    pub stamps: Stamps,
 }
 
 impl Programs {
@@ -42,8 +44,10 @@ impl Programs {
         let builds = options.switching.builds.iter().map(|path| like_target("--build", path));
         let companions = options.companions.paths.iter().map(|path| like_target("-w", path));
         let all = [Ok(target.clone())].into_iter().chain(builds).chain(companions);
+        let all: Vec<Target> = all.collect::<Result<_>>()?;
         Ok(Self {
-            all: all.collect::<Result<_>>()?,
+            stamps: Stamps::of(all.iter().map(|target| &target.program)),
+            all,
             companion_server,
             output: std::path::absolute(&options.output)?,
             builds: 1 + options.switching.builds.len(),

@@ -10,7 +10,7 @@ use crate::output::InstanceFolder;
 use crate::programs::Programs;
 use crate::{inputs, stop};
 use anyhow::{Context, Result, anyhow};
-use memrezz_triage::{Bugs, Target};
+use memrezz_triage::{Bugs, Target, Warden};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,7 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
     for instance in 0..options.jobs {
         InstanceFolder::check(options, instance)?;
     }
+    let _warden = Warden::start(Some(&options.output))?;
     stop::request_on_signals()?;
     let link = Link::start(options)?;
 

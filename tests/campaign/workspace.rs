@@ -93,7 +93,7 @@ impl Workspace {
     }
 
     pub fn start(&self, args: &str) -> Running {
-        Running(Some(self.fuzzer(args).spawn().unwrap()))
+        Running::start(&mut self.fuzzer(args))
     }
 
     pub fn memrezz(&self, args: &str) -> Ending {
@@ -158,11 +158,18 @@ impl Ending {
 pub struct Running(Option<Child>);
 
 impl Running {
-    pub fn signal(mut self, signal: &str) -> Ending {
-        let child = self.0.take().unwrap();
-        let kill = format!("kill -{signal} {}", child.id());
+    pub fn start(command: &mut Command) -> Self {
+        Self(Some(command.spawn().unwrap()))
+    }
+
+    pub fn wait(mut self) -> Ending {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+
+    pub fn signal(self, signal: &str) -> Ending {
+        let kill = format!("kill -{signal} {}", self.0.as_ref().unwrap().id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        child.wait_with_output().unwrap().into()
+        self.wait()
     }
 }
 

@@ -15,6 +15,7 @@ mod script;
 mod shrink;
 mod signature;
 mod target;
+mod warden;
 
 pub use bugs::{Bug, Bugs, JSON_VERSION};
 pub use classifier::{Classifier, Example};
@@ -24,3 +25,4 @@ pub use runner::{ATTEMPTS, Ending, Runner, Stopped};
 pub use sanitizers::{Sanitizer, UBSAN_VARIABLE};
 pub use signature::{Signature, deciding_frames};
 pub use target::{OPTIONS_VARIABLE, Target, report_variables, runtime_options};
+pub use warden::{Warden, private_folder};

@@ -2,6 +2,7 @@
 
 use crate::report::Report;
 use crate::target::{Target, report_variables};
+use crate::warden::private_folder;
 use anyhow::{Context, Result, bail};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, killpg};
@@ -80,8 +81,7 @@ impl Runner<'_> {
         }
         let (target, program) = (self.target, self.target.program.display());
         // The target gets a copy, since it may change or remove what it reads.
-        let folder = tempfile::Builder::new().prefix("memrezz-").tempdir();
-        let folder = folder.context("cannot create a temporary folder; check TMPDIR")?;
+        let folder = private_folder()?;
         let private = || folder.path().join(target.input_name());
         let path = target.fixed_input_file().map_or_else(private, Path::to_owned);
         fs::write(&path, input).with_context(|| format!("cannot write {}", path.display()))?;

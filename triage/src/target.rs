@@ -2,6 +2,7 @@
 
 use crate::libtool;
 use crate::sanitizers::sanitizer_variables;
+use crate::warden::{MARK, MARK_VARIABLE};
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::{prctl, signal::Signal};
@@ -75,7 +76,7 @@ impl Target {
         }
         command.envs(self.library_path.iter().map(|path| (LIBRARY_VARIABLE, path)));
         command.envs(self.variables.iter().cloned());
-        command.process_group(0);
+        command.env(MARK_VARIABLE, &*MARK).process_group(0);
         let confine = || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
             // One byte is too little for a core file. Unlike 0, it stops a piped `core_pattern` too.

@@ -35,6 +35,7 @@ pub struct Reports {
     turns_in_cycle: usize,
     finds_before_cycle: u64,
     has_warned: bool,
+    has_told_of_scribbling: bool,
     has_taken_turn: bool,
     next_sample: Instant,
     approaches: Tracker,
@@ -55,6 +56,7 @@ impl Reports {
             turns_in_cycle: 0,
             finds_before_cycle: 0,
             has_warned: false,
+            has_told_of_scribbling: false,
             has_taken_turn: false,
             next_sample: started,
             approaches: Tracker::new(SiteTable::read(client)),
@@ -99,6 +101,14 @@ impl Campaign<'_> {
         let now = Instant::now();
         if now < self.reports.next {
             return Ok(());
+        }
+        self.programs.stamps.check()?;
+        if self.executor.client.was_scribbled_on && !self.reports.has_told_of_scribbling {
+            self.reports.has_told_of_scribbling = true;
+            self.events.note(
+                "warning: a run wrote over the memory that it shares with the fuzzer; such runs are \
+                 left out",
+            );
         }
         let count = self.reports.count;
         (self.reports.next, self.reports.count) = (now + DISPLAY_INTERVAL, count + 1);

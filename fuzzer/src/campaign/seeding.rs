@@ -11,7 +11,9 @@ use anyhow::{Result, bail, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_abi::signal::Signals;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_128;
 
 /// Before a campaign starts, this many of its inputs are tried, to choose the executor by.
@@ -21,6 +23,8 @@ const MAX_TIMEOUTS: usize = 2;
 /// After this many notes about single seeds, the rest are only counted.
 const MAX_NOTES: usize = 20;
 
+/// Holds the path of the seeds until all of them have been run.
+const UNFINISHED_SEEDS: &str = ".seeds";
 const BLANK_INPUTS: usize = 3;
 const RANDOM_INPUTS: usize = 64;
 
@@ -90,26 +94,47 @@ pub fn find_survivors(
 
 impl Campaign<'_> {
     pub(super) fn load(&mut self, seeds: &Listing) -> Result<()> {
+        let reminder = self.folder.root().join(UNFINISHED_SEEDS);
+        if let Some(folder) = self.options.seed_folder() {
+            self.folder.write(&reminder, std::path::absolute(folder)?.as_os_str().as_bytes())?;
+        }
+        let unfinished = self.options.resumes().then(|| self.unfinished_seeds(&reminder)).flatten();
         self.report_if_due()?;
         self.resume_failures()?;
         // Entries keep the costs that they are loaded with.
         self.switch_if_due()?;
-        self.load_queue()?;
-        self.load_seeds(seeds)?;
+        let queued = self.load_queue()?;
+        self.load_seeds(unfinished.as_ref().unwrap_or(seeds), &queued)?;
+        if !stop::is_requested() {
+            // There is none if the campaign had no seeds.
+            let _ = std::fs::remove_file(reminder);
+        }
         if self.entries.is_empty() && !stop::is_requested() {
             self.start_from_nothing()?;
         }
         Ok(())
     }
 
+    fn unfinished_seeds(&self, reminder: &Path) -> Option<Listing> {
+        let folder = PathBuf::from(OsString::from_vec(std::fs::read(reminder).ok()?));
+        let listing = inputs::list(&folder);
+        let fate = if listing.is_ok() { "loading the rest" } else { "they can no longer be read" };
+        let folder = folder.display();
+        self.events.note_once(format!("not all seeds in {folder} had been run; {fate}"));
+        listing.ok()
+    }
+
     /// Running the queue again rebuilds the feedback's state, and suits a rebuilt target too.
-    fn load_queue(&mut self) -> Result<()> {
+    /// Returns the hashes of its inputs.
+    fn load_queue(&mut self) -> Result<HashSet<u128>> {
+        let mut hashes = HashSet::new();
         for (number, name) in self.folder.files(Shelf::Queue) {
             if stop::is_requested() {
                 break;
             }
             match inputs::read(&self.folder.path(Shelf::Queue, &name), self.options.max_len) {
                 Ok(input) => {
+                    hashes.insert(xxh3_128(&input));
                     self.load_input(&input, Origin::Resumed { number, name: &name })?;
                 }
                 Err(error) => self.events.note(format!("skipped {name} in the queue: {error}")),
@@ -118,10 +143,10 @@ impl Campaign<'_> {
         if self.options.resumes() {
             self.events.note(format!("resumed with {} inputs", self.entries.len()));
         }
-        Ok(())
+        Ok(hashes)
     }
 
-    fn load_seeds(&mut self, seeds: &Listing) -> Result<()> {
+    fn load_seeds(&mut self, seeds: &Listing, queued: &HashSet<u128>) -> Result<()> {
         let mut notes = seeds
             .problems
             .iter()
@@ -132,6 +157,7 @@ impl Campaign<'_> {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let remark = match inputs::read(path, self.options.max_len) {
                 Err(error) => Some(format!("cannot be read ({error}); skipped")),
+                Ok(input) if queued.contains(&xxh3_128(&input)) => None,
                 Ok(input) if !seen.insert(xxh3_128(&input)) => {
                     Some("is a duplicate; skipped".to_owned())
                 }

@@ -2,15 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use memrezz_abi::channel::{MAX_PATH_BYTES, Setup, delivery};
-use memrezz_triage::Target;
+use memrezz_triage::{Target, private_folder};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use std::fs::{File, Permissions};
-use std::os::unix::{ffi::OsStrExt, fs::PermissionsExt};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
-
-/// A file that is rewritten for every run belongs in memory.
-const TMPFS: &str = "/dev/shm";
 
 pub enum InputFile {
     Stdin,
@@ -26,10 +23,7 @@ impl InputFile {
         if target.reads_stdin() {
             return Ok(Self::Stdin);
         }
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("memrezz-").permissions(Permissions::from_mode(0o700));
-        let folder = builder.tempdir_in(TMPFS).or_else(|_| builder.tempdir());
-        let folder = folder.context("cannot create a folder for the input file; check TMPDIR")?;
+        let folder = private_folder()?;
         Ok(Self::Private { path: folder.path().join("input"), _folder: folder })
     }
 

@@ -18,6 +18,7 @@ mod engine;
 mod heap_size;
 mod input_file;
 mod launch;
+mod seal;
 mod segment;
 mod server;
 mod shared;
@@ -42,6 +43,7 @@ use memrezz_abi::module::Sanitizer;
 use memrezz_triage::UBSAN_VARIABLE;
 use nix::sys::signal::Signal;
 use nix::time::{ClockId, clock_gettime};
+use seal::Seal;
 use server::{Reply, Server};
 use std::fs::File;
 use std::ops::Range;
@@ -124,6 +126,9 @@ pub struct Client {
     heap: HeapSize,
     earlier_escapes: u64,
     losses_in_a_row: u32,
+    seal: Seal,
+    /// Whether a run has ever written over the channel.
+    pub was_scribbled_on: bool,
 }
 
 impl Client {
@@ -139,8 +144,17 @@ impl Client {
         let mut launcher = Launcher::new(&target, settings, knowledge.file().try_clone()?)?;
         let (mut channel, mut heap) = (Shared::zeroed()?, HeapSize::default());
         let server = launch(&mut launcher, &mut channel, &mut heap)?;
-        let batch = Vec::new();
-        Ok(Self { server, launcher, channel, batch, heap, earlier_escapes: 0, losses_in_a_row: 0 })
+        Ok(Self {
+            server,
+            launcher,
+            seal: Seal::of(&channel),
+            channel,
+            batch: Vec::new(),
+            heap,
+            earlier_escapes: 0,
+            losses_in_a_row: 0,
+            was_scribbled_on: false,
+        })
     }
 
     /// Starts the target afresh. The batch stays.
@@ -149,6 +163,7 @@ impl Client {
         self.earlier_escapes += u64::from(self.channel.progress.escapes.swap(0, Relaxed));
         self.launcher.settings.executor = executor;
         self.server = launch(&mut self.launcher, &mut self.channel, &mut self.heap)?;
+        self.seal = Seal::of(&self.channel);
         Ok(())
     }
 
@@ -310,6 +325,9 @@ impl Client {
         let reply =
             if self.server.send(0) { self.await_batch(slots.len(), timeout) } else { Reply::Gone };
         let is_overdue = matches!(reply, Reply::NotYet);
+        if !self.seal.is_whole(&self.channel) {
+            return self.replace_channel();
+        }
         let reply = if is_overdue { self.end_run() } else { reply };
         let if_killed =
             if is_overdue && !stop::is_requested() { Failure::Timeout } else { Failure::Lost };
@@ -318,6 +336,14 @@ impl Client {
             return Ok((status != 0).then(|| self.cause_of_death(status).unwrap_or(if_killed)));
         }
         self.replace_server(if_killed)
+    }
+
+    /// What is left of the batch becomes empty inputs.
+    fn replace_channel(&mut self) -> Result<Option<Failure>> {
+        self.was_scribbled_on = true;
+        self.server.kill();
+        self.channel = Shared::zeroed()?;
+        self.replace_server(Failure::Lost)
     }
 
     fn replace_server(&mut self, failure: Failure) -> Result<Option<Failure>> {

@@ -11,8 +11,8 @@ pub mod terminal;
 mod triage;
 
 use crate::{FOUND_BUG, stop};
-use anyhow::{Result, anyhow};
-use memrezz_triage::printable;
+use anyhow::Result;
+use memrezz_triage::Warden;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -29,15 +29,14 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
+        let _warden = Warden::start(None)?;
         stop::request_on_signals()?;
-        let result = match self {
+        match self {
             Self::Replay(args) => replay::run(&args),
             Self::Triage(args) => triage::run(&args),
             Self::Minimize(args) => minimize::run(&args),
             Self::Distill(args) => distill::run(&args),
-        };
-        // Errors quote the names of files and what the target printed.
-        result.map_err(|error| anyhow!(printable(&format!("{error:#}"))))
+        }
     }
 }
 

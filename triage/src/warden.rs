@@ -1,0 +1,97 @@
+//! Clears up after a command, however it ends, even by `kill -9`.
+//!
+//! Each target carries this process's mark in its environment, and each temporary file in its name.
+//! A second process, the warden, waits for this one to end and then removes all that has the mark.
+
+use anyhow::{Context, Result};
+use memchr::memmem;
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, dup2_stderr, dup2_stdin, dup2_stdout, fork, setsid};
+use std::fs::{self, File, Permissions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use tempfile::TempDir;
+
+pub(crate) const MARK_VARIABLE: &str = "__MEMREZZ_MARK";
+/// A file that is rewritten for every run belongs in memory.
+const TMPFS: &str = "/dev/shm";
+/// A process may make another just as it is killed.
+const MOST_SWEEPS: usize = 1000;
+
+/// Of one length always, so that the target's stack lies where it did last time.
+pub(crate) static MARK: LazyLock<String> =
+    LazyLock::new(|| format!("memrezz-{:016x}-", RandomState::new().hash_one(0)));
+
+/// Dropping it waits until all is cleared up.
+pub struct Warden {
+    lifeline: Option<PipeWriter>,
+    process: Pid,
+}
+
+impl Warden {
+    /// No thread may have been started. `output` is where bug folders are drafted.
+    pub fn start(output: Option<&Path>) -> Result<Self> {
+        LazyLock::force(&MARK);
+        let (watched, lifeline) = io::pipe()?;
+        // SAFETY: with one thread, the child may do all that the parent could.
+        match unsafe { fork() }.context("cannot start a process; check `ulimit -u`")? {
+            ForkResult::Parent { child } => Ok(Self { lifeline: Some(lifeline), process: child }),
+            ForkResult::Child => {
+                drop(lifeline);
+                keep_watch(watched, output);
+                std::process::exit(0)
+            }
+        }
+    }
+}
+
+impl Drop for Warden {
+    fn drop(&mut self) {
+        self.lifeline = None;
+        let _ = waitpid(self.process, None);
+    }
+}
+
+/// A temporary folder that only this user can enter, in memory where possible.
+pub fn private_folder() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(MARK.as_str()).permissions(Permissions::from_mode(0o700));
+    let folder = builder.tempdir_in(TMPFS).or_else(|_| builder.tempdir());
+    folder.context("cannot create a temporary folder; check TMPDIR")
+}
+
+/// Nobody is left to hear of a failure, so each step is only tried.
+fn keep_watch(mut lifeline: PipeReader, output: Option<&Path>) {
+    // Signals for the command, its group or its name are not meant for the warden.
+    let _ = (setsid(), SigSet::all().thread_block(), prctl::set_name(c"warden"));
+    if let Ok(nothing) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = (dup2_stdin(&nothing), dup2_stdout(&nothing), dup2_stderr(&nothing));
+    }
+    let _ = lifeline.read_to_end(&mut Vec::new());
+
+    let _ = (0..MOST_SWEEPS).find(|_| kill_marked_processes() == 0);
+    let folders = [PathBuf::from(TMPFS), std::env::temp_dir()];
+    for folder in folders.iter().map(PathBuf::as_path).chain(output) {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().contains(&*MARK)) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// Returns how many there were.
+fn kill_marked_processes() -> usize {
+    let variable = format!("{MARK_VARIABLE}={}", *MARK);
+    let marked = |entry: fs::DirEntry| {
+        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        let environment = fs::read(entry.path().join("environ")).ok()?;
+        memmem::find(&environment, variable.as_bytes()).and(Some(process))
+    };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked);
+    processes.filter(|&process| kill(process, Signal::SIGKILL).is_ok()).count()
+}
