@@ -177,7 +177,7 @@ pub struct Slot {
     pub rejected: u8,
     /// Set by the target, for [`flags::PATTERN`]: a hash of which edges the run took.
     pub pattern: u32,
-    /// Set by a `tree` build: how often the run searched or changed its tree. Others leave it alone.
+    /// Set by a `tree` build: how often the run searched or changed its tree. Others set 0.
     pub metadata_accesses: u32,
     /// Set by the target: how long the run took, with the executor's own work.
     pub nanoseconds: u64,

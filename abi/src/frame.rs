@@ -4,7 +4,8 @@
 //! | Header | tokens | object | tokens | object | tokens |
 //! ```
 //!
-//! The second token of a redzone has no use for its boundary, so it carries a mark.
+//! The second token of a redzone has no use for its boundary, so it carries a mark. A sanitizer
+//! with no tokens writes only the header and those words, with [`crate::token::STATIC_TOKEN`].
 
 use crate::token::{MIN_REDZONE, WORD};
 
@@ -14,6 +15,8 @@ pub const MARK_FRAME_START: u64 = 2;
 pub const MARK_OUT_OF_SCOPE: u64 = 1;
 /// Where a redzone keeps its mark.
 pub const MARK_OFFSET: usize = WORD;
+/// From a header to its [`MARK_FRAME_START`].
+pub const START_MARK_OFFSET: usize = size_of::<Header>() + MARK_OFFSET;
 
 /// The least distance from a header to the first object.
 pub const FIRST_OBJECT: usize = size_of::<Header>() + MIN_REDZONE;

@@ -1,6 +1,6 @@
 //! What the pass, the runtime and the fuzzer must agree on.
 //!
-//! - Pass and runtime: [`token`], [`module`], [`frame`], [`symbols`].
+//! - Pass and runtime: [`token`], [`shadow`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
@@ -19,6 +19,7 @@ pub mod frame;
 pub mod knowledge;
 pub mod module;
 pub mod plugin;
+pub mod shadow;
 pub mod signal;
 pub mod sites;
 pub mod symbols;

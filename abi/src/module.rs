@@ -92,6 +92,8 @@ pub struct Module {
     pub sites: u32,
     /// A hash that tells modules apart from one process to the next.
     pub identity: u64,
+    /// A hash of the module's code, which depends on neither its sanitizer nor its folder.
+    pub fingerprint: u64,
     pub source: *const c_char,
     pub globals: *const Global,
     pub global_count: usize,

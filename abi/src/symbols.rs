@@ -11,6 +11,8 @@ pub const UNREGISTER_MODULE: &str = "__memrezz_unregister_module";
 pub const EDGE_SINK: &str = "__memrezz_edge_sink";
 /// `uint64_t`: this process's token, with boundary 0.
 pub const TOKEN: &str = "__memrezz_token";
+/// A [`crate::shadow::Shadow`].
+pub const SHADOW: &str = "__memrezz_shadow";
 /// `uint8_t`: non-zero while a run logs accesses or comparisons.
 pub const LOGGING: &str = "__memrezz_logging";
 
@@ -20,6 +22,14 @@ pub const SANITIZER: &str = "__memrezz_sanitizer";
 /// Defined weakly by each module built with no sanitizer.
 pub const UNSANITIZED: &str = "__memrezz_unsanitized";
 
+/// Stands in for [`SANITIZER`] in a program whose instrumented code is all in libraries. The driver
+/// makes it an element of [`SANITIZER_NUMBERS`].
+pub const LINKED_SANITIZER: &str = "__memrezz_linked_sanitizer";
+/// `uint32_t[]`: each sanitizer's number, at that index.
+pub const SANITIZER_NUMBERS: &str = "__memrezz_sanitizer_numbers";
+
+/// `uint32_t (void *address, size_t size)`: whether the tree holds any of these bytes.
+pub const SEARCH: &str = "__memrezz_search";
 /// `void (void *address, uint32_t shape)`, preserving all registers: the inline check's slow path.
 pub const SUSPECT: &str = "__memrezz_suspect";
 /// `void (void *address, uint32_t shape)`: a whole check, out of line.
@@ -27,13 +37,17 @@ pub const CHECK: &str = "__memrezz_check";
 /// `void (void *address, size_t size, uint32_t is_store)`
 pub const CHECK_RANGE: &str = "__memrezz_check_range";
 
-/// `void (void *object, size_t size)`: fills a stack object with tokens as its scope ends.
+/// `void (Header *)`: marks a frame's redzones in the shadow or the tree.
+pub const GUARD_FRAME: &str = "__memrezz_guard_frame";
+/// `void (Header *, size_t size)`: undoes that.
+pub const UNGUARD_FRAME: &str = "__memrezz_unguard_frame";
+/// `void (void *object, size_t size)`: forbids a stack object as its scope ends.
 pub const END_SCOPE: &str = "__memrezz_end_scope";
 /// `void (void *object, size_t size)`: undoes that, if it was done.
 pub const BEGIN_SCOPE: &str = "__memrezz_begin_scope";
 /// `void (void *object, size_t size, void *return_address)`
 pub const GUARD_ALLOCA: &str = "__memrezz_guard_alloca";
-/// `void (void *low, void *high)`: removes the tokens from stack that is being given back.
+/// `void (void *low, void *high)`: removes the redzones from stack that is being given back.
 pub const RELEASE_STACK: &str = "__memrezz_release_stack";
 /// `void (void)`: follows a `catch`, or a `setjmp` that has returned again.
 pub const LANDED: &str = "__memrezz_landed";

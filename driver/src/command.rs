@@ -3,6 +3,7 @@
 use crate::request::Request;
 use crate::settings::Settings;
 use memrezz_abi::module::Sanitizer;
+use memrezz_abi::symbols::{LINKED_SANITIZER, SANITIZER_NUMBERS};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -77,6 +78,10 @@ pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsS
             late.push(with_file("", "runtime.o"));
         }
         late.push(with_file("--dynamic-list=", "exports.txt"));
+        if ![Sanitizer::default(), Sanitizer::None].contains(&settings.sanitizer) {
+            let offset = settings.sanitizer as usize * size_of::<u32>();
+            late.push(format!("--defsym={LINKED_SANITIZER}={SANITIZER_NUMBERS}+{offset}").into());
+        }
         late.extend(
             ["-lc", "-lgcc_s"]
                 .map(OsString::from)

@@ -1,17 +1,12 @@
-//! Token checks.
+//! The checks before accesses, and the accesses that are left to the runtime's library functions.
 
 use crate::emit::{Built, Emitter};
 use crate::shim;
-use inkwell::IntPredicate::{EQ, NE, UGE, ULE, ULT};
+use inkwell::IntPredicate::ULT;
 use inkwell::values::{FunctionValue, IntValue, PointerValue};
-use memrezz_abi::module::Sanitizer;
 use memrezz_abi::symbols;
-use memrezz_abi::token::{BOUNDARY_MASK, TAG, WORD};
 use memrezz_static_filter::ir::{self, Opcode, TypeKind, Value};
 use memrezz_static_filter::{Access, Check, Group, Plan, Size, Transfer};
-
-const LAST_OF_WORD: i64 = WORD as i64 - 1;
-const PAGE: u64 = 4096;
 
 /// Library functions that the back end could expand into unchecked loads and stores.
 const EXPANDABLE: [&[u8]; 9] = [
@@ -39,19 +34,9 @@ pub fn shape<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access) -> IntValue<'ct
 
 fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group<'ctx>) {
     let anchor = group.anchor.basic().into_pointer_value();
-    let test = |index: usize| match emitter.sanitizer {
-        Sanitizer::TokenPaper => {
-            fails_published_check(emitter, emitter.offset(anchor, group.probes[index]))
-        }
-        _ => {
-            let tag = emitter.load_for_check(
-                emitter.i8,
-                tag_byte(emitter, anchor, group.misalignment, group.probes[index]),
-            );
-            emitter.compare(EQ, tag, TAG.into())
-        }
-    };
-    emitter.rarely(group.place, group.probes.len(), test, || {
+    let metadata = emitter.metadata();
+    let test = |index: usize| metadata.test(emitter, plan, group, index);
+    emitter.rarely(group.place, metadata.tests(group), test, || {
         for member in &group.members {
             let access = &plan.verdicts[member.verdict].access;
             if let Some(location) =
@@ -65,53 +50,6 @@ fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group
             );
         }
     });
-}
-
-/// The top byte of the word that holds the byte at `offset`.
-fn tag_byte<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
-    anchor: PointerValue<'ctx>,
-    misalignment: Option<i64>,
-    offset: i64,
-) -> PointerValue<'ctx> {
-    match misalignment {
-        Some(misalignment) => {
-            emitter.offset(anchor, ((misalignment + offset) | LAST_OF_WORD) - misalignment)
-        }
-        None => {
-            let byte = emitter.address(emitter.offset(anchor, offset));
-            emitter.at(emitter.builder.build_or(byte, emitter.int(LAST_OF_WORD as u64), "").built())
-        }
-    }
-}
-
-/// ReZZan's check: the byte's word is a token, or the next is one whose boundary excludes the byte.
-/// A next word on another page is not read.
-fn fails_published_check<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
-    byte: PointerValue<'ctx>,
-) -> IntValue<'ctx> {
-    let (builder, byte, token) = (&emitter.builder, emitter.address(byte), emitter.token());
-    let and = |value, mask| builder.build_and(value, emitter.int(mask), "").built();
-    let difference = |word| {
-        builder.build_xor(emitter.load_for_check(emitter.i64, emitter.at(word)), token, "").built()
-    };
-    let word = and(byte, !BOUNDARY_MASK);
-    let next = builder.build_int_add(word, emitter.int(WORD as u64), "").built();
-    let next = builder
-        .build_select(emitter.compare(EQ, and(next, PAGE - 1), 0), word, next, "")
-        .built()
-        .into_int_value();
-    let (is_token, boundary) =
-        (emitter.compare(ULE, difference(word), BOUNDARY_MASK), difference(next));
-    let is_past = builder.build_int_compare(UGE, and(byte, BOUNDARY_MASK), boundary, "").built();
-    builder
-        .build_or(
-            is_token,
-            builder.build_and(is_past, emitter.compare(NE, boundary, 0), "").built(),
-            "",
-        )
-        .built()
 }
 
 /// For an access that has no inline check. Memory intrinsics become checked library calls instead.

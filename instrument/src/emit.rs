@@ -1,5 +1,6 @@
 //! Short names for the IR that every part of the pass emits.
 
+use crate::metadata::{self, Metadata};
 use crate::{registration, shim};
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
@@ -177,7 +178,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         value
     }
 
-    /// For reading tokens. Link-time optimisation must neither drop nor move the load, so there it
+    /// For reading metadata. Link-time optimisation must neither drop nor move the load, so there it
     /// is volatile. Elsewhere it is not, which lets it fold into the compare.
     pub fn load_for_check(&self, ty: IntType<'ctx>, pointer: PointerValue<'ctx>) -> IntValue<'ctx> {
         let value = self.load(ty, pointer);
@@ -218,8 +219,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         variable.as_pointer_value()
     }
 
-    pub fn token(&self) -> IntValue<'ctx> {
-        self.load(self.i64, self.runtime_variable(symbols::TOKEN, self.i64)).into_int_value()
+    pub fn metadata(&self) -> &'static dyn Metadata {
+        metadata::of(self.sanitizer)
     }
 
     pub fn is_logging(&self) -> IntValue<'ctx> {
@@ -270,6 +271,13 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     pub fn call(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> CallSiteValue<'ctx> {
         let ty = self.context.void_type().fn_type(&Self::parameters(arguments), false);
         self.build_call(self.runtime_function(name, ty), ty, arguments)
+    }
+
+    /// Calls a function of the runtime that returns a `uint32_t`.
+    pub fn ask(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> IntValue<'ctx> {
+        let ty = self.i32.fn_type(&Self::parameters(arguments), false);
+        let call = self.build_call(self.runtime_function(name, ty), ty, arguments);
+        call.try_as_basic_value().unwrap_basic().into_int_value()
     }
 
     fn call_for_pointer(

@@ -2,59 +2,38 @@
 
 use crate::emit::{Built, Emitter};
 use crate::{copies, shim};
-use inkwell::types::VectorType;
-use inkwell::values::{BasicValue, FunctionValue, IntValue, PointerValue};
-use memrezz_abi::frame::{
-    FIRST_OBJECT, Header, LAYOUT_MAGIC, MARK_FRAME_START, MARK_OFFSET, MARK_OUT_OF_SCOPE,
-};
+use inkwell::values::{BasicValue, FunctionValue, PointerValue};
+use memrezz_abi::frame::{FIRST_OBJECT, LAYOUT_MAGIC};
 use memrezz_abi::symbols;
 use memrezz_abi::token;
 use memrezz_static_filter::Plan;
 use memrezz_static_filter::ir::Value;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub const WORD: u64 = token::WORD as u64;
-const HEADER: u64 = size_of::<Header>() as u64;
 /// The unit of token stores.
 pub const VECTOR: u64 = 16;
-/// Longer objects leave and enter their scope through the runtime.
-const LONGEST_INLINE_SCOPE: u64 = 64;
 /// Every call writes and clears the redzones, so they grow less than the heap's.
 const LONGEST_REDZONE: usize = 128;
 
-struct Object<'ctx> {
+pub struct Object<'ctx> {
     slot: Value<'ctx>,
-    bytes: Range<u64>,
+    pub bytes: Range<u64>,
     /// Where its redzone ends.
-    limit: u64,
+    pub limit: u64,
     line: u32,
     /// Whether the function goes on after the object's scope has ended.
-    is_scoped: bool,
+    pub is_scoped: bool,
 }
 
 impl Object<'_> {
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.bytes.end - self.bytes.start
     }
 
-    fn redzone(&self) -> u64 {
+    pub fn redzone(&self) -> u64 {
         self.bytes.end.next_multiple_of(WORD)
     }
-}
-
-/// Words to store in the frame, by offset.
-type Words = BTreeMap<u64, Word>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Word {
-    /// With its boundary or mark.
-    Token(u64),
-    Plain(u64),
-}
-
-fn fill(words: &mut Words, bytes: Range<u64>, word: Word) {
-    words.extend(bytes.step_by(WORD as usize).map(|offset| (offset, word)));
 }
 
 pub fn erase(instruction: Value) {
@@ -66,9 +45,9 @@ pub fn return_address<'ctx>(emitter: &Emitter<'_, 'ctx>) -> PointerValue<'ctx> {
 }
 
 pub struct Frame<'a, 'ctx> {
-    emitter: &'a Emitter<'a, 'ctx>,
-    memory: PointerValue<'ctx>,
-    objects: Vec<Object<'ctx>>,
+    pub emitter: &'a Emitter<'a, 'ctx>,
+    pub memory: PointerValue<'ctx>,
+    pub objects: Vec<Object<'ctx>>,
     /// The prologue's first instruction, which gives the return address.
     start: Value<'ctx>,
     /// A placeholder that marks the prologue's end.
@@ -141,25 +120,10 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         let layout = emitter.address(emitter.constant(&self.describe(function), WORD as u32));
         self.store(0, emitter.builder.build_xor(layout, emitter.address(self.memory), "").built());
         self.store(WORD, self.start.basic());
-        let mut words = Words::new();
-        fill(&mut words, HEADER..self.objects[0].bytes.start, Word::Token(0));
-        words.insert(HEADER + MARK_OFFSET as u64, Word::Token(MARK_FRAME_START));
-        for object in &self.objects {
-            fill(&mut words, object.redzone()..object.limit, Word::Token(0));
-            self.mark_end(&mut words, object);
-        }
-        self.write(&words);
+        emitter.metadata().enter(self);
         if logs {
             emitter.call(symbols::ENTER_FRAME, &[self.memory.into()]);
         }
-    }
-
-    fn mark_end(&self, words: &mut Words, object: &Object) {
-        let (sanitizer, size) = (self.emitter.sanitizer, object.size() as usize);
-        if sanitizer.tags_padding() && token::padding(size) != 0 {
-            words.insert(object.redzone() - WORD, Word::Plain(token::padding(size)));
-        }
-        words.insert(object.redzone(), Word::Token(sanitizer.boundary(size)));
     }
 
     pub fn follow_scopes(&self, plan: &Plan<'ctx>) {
@@ -170,59 +134,28 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
                 continue;
             };
             self.emitter.before(marker.call);
-            if object.size() > LONGEST_INLINE_SCOPE {
-                self.call_for(
-                    if marker.is_end { symbols::END_SCOPE } else { symbols::BEGIN_SCOPE },
-                    object,
-                );
-                continue;
-            }
-            let mut words = Words::new();
-            fill(
-                &mut words,
-                object.bytes.start..object.redzone(),
-                if marker.is_end { Word::Token(0) } else { Word::Plain(0) },
-            );
-            if !marker.is_end {
-                self.mark_end(&mut words, object);
-                words.remove(&object.redzone());
-            }
-            words.insert(
-                object.redzone() + MARK_OFFSET as u64,
-                Word::Token(if marker.is_end { MARK_OUT_OF_SCOPE } else { 0 }),
-            );
-            self.write(&words);
+            self.emitter.metadata().change_scope(self, object, marker.is_end);
         }
     }
 
-    fn call_for(&self, function: &str, object: &Object) {
+    pub fn change_scope_by_call(&self, object: &Object, is_end: bool) {
         self.emitter.call(
-            function,
+            if is_end { symbols::END_SCOPE } else { symbols::BEGIN_SCOPE },
             &[self.at(object.bytes.start).into(), self.emitter.int(object.size()).into()],
         );
     }
 
-    /// Tokens that stayed behind would do no harm, but each would cost a later access a search.
+    /// Redzones that stayed behind would do no harm, but each would cost a later access a search.
     pub fn leave(&self, exit: Value<'ctx>) {
         self.emitter.before(exit);
-        let mut words = Words::new();
-        fill(&mut words, HEADER..self.objects[0].bytes.start, Word::Plain(0));
-        for object in &self.objects {
-            let is_inline = object.size() <= LONGEST_INLINE_SCOPE;
-            if object.is_scoped && !is_inline {
-                self.call_for(symbols::BEGIN_SCOPE, object);
-            }
-            let first = if object.is_scoped && is_inline {
-                object.bytes.start
-            } else {
-                object.bytes.end / VECTOR * VECTOR
-            };
-            fill(&mut words, first..object.limit, Word::Plain(0));
-        }
-        self.write(&words);
+        self.emitter.metadata().leave(self);
     }
 
-    fn store(&self, offset: u64, value: impl BasicValue<'ctx>) {
+    pub fn size(&self) -> u64 {
+        self.objects.last().map_or(0, |last| last.limit)
+    }
+
+    pub fn store(&self, offset: u64, value: impl BasicValue<'ctx>) {
         let store = self.emitter.store(self.at(offset), value);
         store.set_volatile(true).expect("a store");
         store
@@ -230,45 +163,12 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
             .expect("a power of two");
     }
 
-    /// Two plain tokens, or two zeroes, go in one store.
-    fn write(&self, words: &Words) {
-        let (emitter, builder) = (self.emitter, &self.emitter.builder);
-        let token =
-            words.values().any(|word| matches!(word, Word::Token(_))).then(|| emitter.token());
-        let value = |word| match (word, token) {
-            (Word::Token(0), Some(token)) => token,
-            (Word::Token(mark), Some(token)) => {
-                builder.build_or(token, emitter.int(mark), "").built()
-            }
-            (Word::Token(value) | Word::Plain(value), _) => emitter.int(value),
-        };
-        let pair = |word: IntValue<'ctx>| {
-            let zeroes = VectorType::const_vector(&[emitter.int(0); 2]);
-            (0..2).fold(zeroes, |pair, lane| {
-                builder.build_insert_element(pair, word, emitter.int32(lane), "").built()
-            })
-        };
-        let (mut tokens, mut rest) = (None, words.iter().peekable());
-        while let Some((&offset, &word)) = rest.next() {
-            let can_pair =
-                offset.is_multiple_of(VECTOR) && matches!(word, Word::Token(0) | Word::Plain(0));
-            match (rest.next_if(|&next| can_pair && next == (&(offset + WORD), &word)), word) {
-                (Some(_), Word::Token(_)) => {
-                    self.store(offset, *tokens.get_or_insert_with(|| pair(value(word))))
-                }
-                (Some(_), Word::Plain(_)) => self.store(offset, pair(value(word))),
-                (None, _) => self.store(offset, value(word)),
-            }
-        }
-    }
-
     /// The bytes of a `Layout`, its `Object`s and its strings.
     fn describe(&self, function: FunctionValue) -> Vec<u8> {
         let name = function.get_name().to_bytes();
         let mut strings =
             shim::demangle(name.strip_suffix(copies::SUFFIX.as_bytes()).unwrap_or(name));
-        let size = self.objects.last().map_or(0, |last| last.limit);
-        let mut words = vec![LAYOUT_MAGIC, size, self.objects.len() as u64];
+        let mut words = vec![LAYOUT_MAGIC, self.size(), self.objects.len() as u64];
         for object in &self.objects {
             strings.push(0);
             words.extend([

@@ -2,7 +2,7 @@
 //!
 //! An initialised global carries `STATIC_TOKEN`s in the file, so a constant stays read-only and
 //! start-up touches nothing. The runtime writes the redzone of one that is all zero, which stays
-//! in `.bss`.
+//! in `.bss`. For a shadow or a tree, those tokens show the runtime that the redzone is there.
 
 use crate::emit::Emitter;
 use crate::shim;

@@ -1,4 +1,4 @@
-//! The LLVM pass. It runs once, after optimisation, and adds edge counters, token checks, redzones,
+//! The LLVM pass. It runs once, after optimisation, and adds edge counters, checks, redzones,
 //! and the logging of accesses and comparisons.
 //!
 //! Logging goes into a second copy of each function. So a run that logs nothing, as most do, pays
@@ -9,9 +9,11 @@ mod comparisons;
 mod copies;
 mod edges;
 mod emit;
+mod fingerprint;
 mod frame;
 mod globals;
 mod logging;
+mod metadata;
 mod registration;
 mod settings;
 mod shim;
@@ -58,6 +60,7 @@ fn instrument(module: &Module, settings: Settings) {
         .collect();
     let variables: Vec<_> = module.get_globals().collect();
     let dictionary = comparisons::dictionary(&functions);
+    let fingerprint = fingerprint::of(&functions, &dictionary);
     let emitter = Emitter::new(module, settings.sanitizer);
     let mut pass = Pass {
         emitter: &emitter,
@@ -80,6 +83,7 @@ fn instrument(module: &Module, settings: Settings) {
         sites: pass.logger.sites,
         globals: guarded,
         dictionary,
+        fingerprint,
     };
     registration::add(&emitter, settings, &functions, &summary);
     if settings.prints_statistics {

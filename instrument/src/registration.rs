@@ -22,6 +22,7 @@ pub struct Summary<'ctx> {
     pub sites: SiteTable,
     pub globals: Vec<StructValue<'ctx>>,
     pub dictionary: Vec<u8>,
+    pub fingerprint: u64,
 }
 
 /// Bitcode that has been through the pass may come back to the compiler.
@@ -38,8 +39,8 @@ pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
         context.i64_type().into(),
     ];
     let fields = [
-        pointer, half, half, half, half, half, half, word, pointer, pointer, word, pointer, word,
-        pointer,
+        pointer, half, half, half, half, half, half, word, word, pointer, pointer, word, pointer,
+        word, pointer,
     ];
     let descriptor = module.add_global(context.struct_type(&fields, false), None, "memrezz.module");
     descriptor.set_linkage(Linkage::Internal);
@@ -58,11 +59,12 @@ pub fn add<'ctx>(
         .chain([source])
         .fold(summary.edges.into(), |hash, name| xxh3_64_with_seed(name, hash));
     summary.sites.write(module, identity);
+    let counts = [summary.edges, summary.sites.count].map(u32::to_le_bytes);
     let null = emitter.pointer.const_null();
     let globals = summary.globals.first().map_or(null, |first| {
         emitter.private_constant(first.get_type().const_array(&summary.globals)).as_pointer_value()
     });
-    let fields: [BasicValueEnum; 14] = [
+    let fields: [BasicValueEnum; 15] = [
         emitter
             .runtime_variable(symbols::EDGE_SINK, emitter.i8.array_type(MAX_MODULE_EDGES as u32))
             .into(),
@@ -73,6 +75,7 @@ pub fn add<'ctx>(
         emitter.int32(summary.edges.min(MAX_MODULE_EDGES as u32)).into(),
         emitter.int32(summary.sites.count).into(),
         emitter.int(identity).into(),
+        emitter.int(xxh3_64_with_seed(counts.as_flattened(), summary.fingerprint)).into(),
         emitter.c_string(source).into(),
         globals.into(),
         emitter.int(summary.globals.len() as u64).into(),
@@ -92,6 +95,9 @@ pub fn add<'ctx>(
         if is_sanitized { symbols::SANITIZER } else { symbols::UNSANITIZED },
         settings.sanitizer as u32,
     );
+    if is_sanitized {
+        exclude_other_sanitizers(emitter);
+    }
     let uses = [
         (symbols::AFL_LOOP, symbols::USES_AFL_LOOP),
         (symbols::AFL_INIT, symbols::USES_AFL_INIT),
@@ -133,6 +139,25 @@ fn announce(emitter: &Emitter, name: &str, value: u32) {
     symbol.set_constant(true);
     symbol.set_linkage(Linkage::WeakAny);
     symbol.set_visibility(GlobalVisibility::Hidden);
+}
+
+/// Each pair of sanitizers has a symbol that both define. The linker keeps one copy for each
+/// sanitizer, so it refuses a mix, and names the two objects and the symbol.
+fn exclude_other_sanitizers(emitter: &Emitter) {
+    let (own, name) =
+        (emitter.sanitizer, |sanitizer: Sanitizer| sanitizer.name().replace('-', "_"));
+    let group =
+        emitter.module.get_or_insert_comdat(&format!("{}is_{}", symbols::PREFIX, name(own)));
+    for &other in Sanitizer::ALL.iter().filter(|other| ![own, Sanitizer::None].contains(other)) {
+        let mut pair = [own, other].map(name);
+        pair.sort();
+        let name = format!("{}cannot_mix_sanitizers_{}", symbols::PREFIX, pair.join("_and_"));
+        let symbol = emitter.module.add_global(emitter.i8, None, &name);
+        symbol.set_initializer(&emitter.i8.const_zero());
+        symbol.set_constant(true);
+        symbol.set_visibility(GlobalVisibility::Hidden);
+        symbol.set_comdat(group);
+    }
 }
 
 /// A function that passes the descriptor to the runtime's function `callee`.

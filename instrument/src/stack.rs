@@ -48,7 +48,7 @@ pub fn guard<'ctx>(
     }
 }
 
-/// After a `throw` or a `longjmp`, the runtime removes the tokens of the frames that were left.
+/// After a `throw` or a `longjmp`, the runtime removes the redzones of the frames that were left.
 pub fn clean_up_after_landings<'ctx>(emitter: &Emitter<'_, 'ctx>, function: FunctionValue<'ctx>) {
     for instruction in ir::instructions(function).collect::<Vec<_>>() {
         let Some(next) = instruction.next() else { continue };

@@ -2,6 +2,7 @@
 
 use crate::report;
 use crate::sync::Setting;
+use memrezz_abi::channel::HEAP_SIZES_GIB;
 
 const QUARANTINE_MEGABYTES: u32 = 128;
 /// A campaign's quarantine need span only one run, and a smaller one stays in the cache.
@@ -19,6 +20,8 @@ pub struct Options<'a> {
     pub fork_early: bool,
     pub handle_abort: bool,
     pub handle_segv: bool,
+    /// For `min-shadow`.
+    pub heap_size_gb: Option<u32>,
     pub log_path: &'a str,
     pub malloc_context_size: usize,
     pub new_delete_type_mismatch: bool,
@@ -44,6 +47,7 @@ impl<'a> Options<'a> {
         fork_early: false,
         handle_abort: false,
         handle_segv: true,
+        heap_size_gb: None,
         log_path: "stderr",
         malloc_context_size: 30,
         new_delete_type_mismatch: true,
@@ -94,6 +98,10 @@ impl<'a> Options<'a> {
             "fork_early" => self.fork_early = flag()?,
             "handle_abort" => self.handle_abort = flag()?,
             "handle_segv" => self.handle_segv = flag()?,
+            "heap_size_gb" => {
+                let size = value.parse().ok().filter(|size| HEAP_SIZES_GIB.contains(size));
+                self.heap_size_gb = Some(size.ok_or_else(bad)?);
+            }
             "log_path" => self.log_path = text()?,
             "malloc_context_size" => self.malloc_context_size = value.parse().map_err(|_| bad())?,
             "new_delete_type_mismatch" => self.new_delete_type_mismatch = flag()?,

@@ -118,6 +118,16 @@ pub fn reserve(size: usize) -> Option<usize> {
     map(size, libc::PROT_READ | libc::PROT_WRITE, flags, -1)
 }
 
+/// As [`reserve`], at `address` if nothing is there.
+pub fn reserve_at(address: usize, size: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let given = call!(SYS_mmap, address, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1isize);
+    if given > 0 && given as usize != address {
+        call!(SYS_munmap, given, size);
+    }
+    (given as usize == address).then_some(address)
+}
+
 pub fn protect(pages: Range<usize>, protection: c_int) -> bool {
     call!(SYS_mprotect, pages.start, pages.len(), protection) == 0
 }

@@ -8,7 +8,7 @@ use crate::{heap, leaks, report};
 use core::ffi::{c_char, c_int};
 
 fn first_forbidden(address: usize, size: usize) -> Option<usize> {
-    // A large freed object cannot be searched for tokens: its pages are inaccessible.
+    // A large freed object cannot be searched: its pages are inaccessible.
     if size > 0 && heap::space::contains(address) && heap::object_at(address).is_none() {
         return Some(address);
     }

@@ -1,8 +1,8 @@
 //! The runtime that is linked into every target.
 //!
-//! A token only raises a suspicion. The verdict comes from what the runtime knows: the heap's
-//! records, the tables of globals and the live stack frames. So neither a stale token nor data that
-//! happens to equal one is ever reported.
+//! Metadata only raises a suspicion. The verdict comes from what the runtime knows: the heap's
+//! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
+//! happens to equal a token is ever reported.
 //!
 //! A function that stands in for one of the C or C++ library's is exported with a prefix, which the
 //! build removes. So the runtime's own calls never reach its checked copies.
@@ -22,12 +22,12 @@ mod heap;
 mod leaks;
 mod libc_checks;
 mod log;
+mod metadata;
 mod modules;
 mod report;
 mod server;
 mod startup;
 mod threads;
-mod tokens;
 
 use memrezz_rt_core::{maps, options, sync, sys};
 

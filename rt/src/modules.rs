@@ -1,15 +1,17 @@
 //! The instrumented modules of the process: their edges, sites and globals.
 
+use crate::check::poison;
+use crate::metadata::{self, SANITIZER};
 use crate::report;
 use crate::sync::{Lock, Setting};
 use crate::sys::{c_string, round_up, view};
-use crate::tokens::{self, SANITIZER};
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Range;
 use core::ptr::null_mut;
 use memrezz_abi::module::{Feedback, Global, MAX_MODULE_EDGES, Module, Sanitizer};
 use memrezz_abi::token::{self, WORD};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Counts that nobody reads go here.
 #[unsafe(export_name = "__memrezz_edge_sink")]
@@ -36,7 +38,11 @@ impl GlobalObject {
         c_string(self.global.name)
     }
 
-    fn redzone(&self) -> Range<usize> {
+    pub fn needs_tokens(&self) -> bool {
+        self.global.needs_tokens != 0
+    }
+
+    pub fn redzone(&self) -> Range<usize> {
         let start = round_up(self.bytes().end, WORD);
         start..start + token::redzone(self.global.size)
     }
@@ -64,17 +70,7 @@ fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
 extern "C" fn __memrezz_register_module(module: &'static mut Module) {
     crate::startup::ensure_heap();
     vet(module);
-    for object in globals_of(module).filter(|object| object.global.needs_tokens != 0) {
-        let bytes = object.bytes();
-        let last_word = crate::sys::round_down(bytes.end, WORD);
-        // An earlier constructor may have stored into the last word already.
-        let data = crate::sys::peek::<u64>(last_word) & !token::padding_mask(bytes.len());
-        tokens::fill(object.redzone());
-        tokens::mark_end(bytes.start, bytes.len());
-        if last_word != bytes.end {
-            crate::sys::poke(last_word, crate::sys::peek::<u64>(last_word) | data);
-        }
-    }
+    globals_of(module).for_each(|global| metadata::guard_global(&global));
     crate::server::adopt(module);
     let mut newest = NEWEST.lock();
     module.next = core::mem::replace(&mut *newest, module);
@@ -82,6 +78,10 @@ extern "C" fn __memrezz_register_module(module: &'static mut Module) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_unregister_module(leaving: *mut Module) {
+    if poison::is_in_use() {
+        let globals = globals_of(&view(leaving as usize, 1)[0]);
+        globals.for_each(|global| poison::forget_unmapped(global.bytes()));
+    }
     let mut newest = NEWEST.lock();
     let mut link: *mut *mut Module = &raw mut *newest;
     // SAFETY: the lock is held, and every link is null or points to a mapped module.
@@ -102,16 +102,25 @@ fn vet(module: &Module) {
         ));
     }
     let (own, process) = (Sanitizer::from_number(module.sanitizer).unwrap_or_default(), *SANITIZER);
-    if own != Sanitizer::None
-        && (own == Sanitizer::TokenPaper) != (process == Sanitizer::TokenPaper)
+    let needs_no_set_up = matches!(own, Sanitizer::Token | Sanitizer::TokenLite);
+    if ![process, Sanitizer::None].contains(&own)
+        && !(process == Sanitizer::None && needs_no_set_up)
     {
         report::fatal(format_args!(
-            "{:?} was built with the sanitizer {}, and other parts of this program with {}; rebuild them alike",
+            "{:?} was built with the sanitizer {}, and the program {:?} with {}; rebuild them with one MEMREZZ_SANITIZER",
             c_string(module.source),
             own.name(),
+            crate::startup::program_name(),
             process.name(),
         ));
     }
+}
+
+/// A hash of the modules' code, in the order that numbers their edges and sites.
+pub fn identity() -> u64 {
+    let mut identity = 0;
+    for_each(|module| identity = xxh3_64_with_seed(&module.fingerprint.to_le_bytes(), identity));
+    identity
 }
 
 /// The kind of memory feedback that the program gives.

@@ -1,11 +1,14 @@
 //! What happens before `main`.
 
-use crate::heap::{self, POOL, space};
+use crate::heap::{self, POOL};
 use crate::options::{self, OPTIONS};
 use crate::sync::Setting;
 use crate::sys::{c_string, peek};
-use crate::{check, leaks, linkage, modules, report, server, threads, tokens};
+use crate::{check, leaks, linkage, metadata, modules, report, server, threads};
 use core::ffi::{CStr, c_char, c_int};
+use memrezz_abi::channel::HEAP_SIZES_GIB;
+
+const LARGEST_HEAP_GIB: u32 = HEAP_SIZES_GIB[HEAP_SIZES_GIB.len() - 1];
 
 pub type Strings = *const *const c_char;
 type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
@@ -13,6 +16,8 @@ type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
 pub static ARGUMENTS: Setting<Strings> = Setting::new(core::ptr::null());
 static ENVIRONMENT: Setting<Strings> = Setting::new(core::ptr::null());
 static HAS_HEAP: Setting<bool> = Setting::new(false);
+/// Whether the fuzzer would start the program again with a larger heap.
+static HEAP_CAN_GROW: Setting<bool> = Setting::new(false);
 static MAIN: Setting<Option<Main>> = Setting::new(None);
 
 /// The dynamic loader may allocate before any initializer runs.
@@ -20,13 +25,29 @@ static MAIN: Setting<Option<Main>> = Setting::new(None);
 pub fn ensure_heap() {
     if !*HAS_HEAP {
         HAS_HEAP.set(true);
-        tokens::initialize();
-        if !space::reserve() {
+        if !metadata::initialize() {
             report::fatal(format_args!(
                 "cannot reserve address space for the heap; raise `ulimit -v`"
             ));
         }
     }
+}
+
+/// The size for a compact heap. Where nobody would try the next, that is the largest.
+pub fn choose_heap_gib() -> u32 {
+    let asked = if ENVIRONMENT.is_null() { None } else { server::heap_gib() };
+    let least = asked.max(OPTIONS.heap_size_gb).unwrap_or(LARGEST_HEAP_GIB);
+    let size = HEAP_SIZES_GIB.into_iter().find(|&size| size >= least).unwrap_or(LARGEST_HEAP_GIB);
+    HEAP_CAN_GROW.set(asked.is_some() && size < LARGEST_HEAP_GIB);
+    size
+}
+
+pub fn has_larger_heap_for(span: usize) -> bool {
+    *HEAP_CAN_GROW && span <= (LARGEST_HEAP_GIB as usize) << 30
+}
+
+pub fn program_name() -> &'static CStr {
+    (!ARGUMENTS.is_null()).then(|| strings(*ARGUMENTS).next()).flatten().unwrap_or_default()
 }
 
 pub fn strings(list: Strings) -> impl Iterator<Item = &'static CStr> {
@@ -44,8 +65,8 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
 extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     ARGUMENTS.set(arguments);
     ENVIRONMENT.set(environment);
-    ensure_heap();
     options::read(variable(c"MEMREZZ_OPTIONS").unwrap_or_default());
+    ensure_heap();
     check::choose_register_saving();
     heap::notice_replacements();
     threads::initialize(arguments as usize);

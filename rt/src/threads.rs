@@ -104,6 +104,7 @@ extern "C" fn start(thread: &'static mut Thread) -> usize {
 extern "C" fn finish(thread: *mut c_void) {
     // SAFETY: `pthread_create` leaked this box, and the thread is ending.
     let thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
+    crate::metadata::end_thread(&thread.stack);
     let off = libc::stack_t { ss_flags: libc::SS_DISABLE, ..sys::zeroed() };
     if let Some(memory) = thread.signal_stack
         && call!(SYS_sigaltstack, &raw const off, 0) == 0

@@ -9,7 +9,7 @@ use core::ops::Range;
 pub enum State {
     Unused,
     Live,
-    /// Filled with tokens.
+    /// Forbidden.
     Freed,
     /// Freed, with its whole pages made inaccessible.
     Protected,

@@ -51,34 +51,76 @@ impl Area {
 static ZONES: [Area; 2] = [const { Area::new() }; 2];
 static RECORDS: Area = Area::new();
 static MAPS: [Setting<usize>; 2] = [const { Setting::new(0) }; 2];
+static CAPACITY: Setting<usize> = Setting::new(0);
 static WHOLE: Setting<Range<usize>> = Setting::new(0..0);
 
 /// Takes as much address space as the process may have, up to [`ZONE_BYTES`].
 pub fn reserve() -> bool {
+    reserve_with_metadata(|_| 0)
+}
+
+/// As [`reserve`], with a size for [`metadata`] that depends on that of the ordinary zone.
+pub fn reserve_with_metadata(metadata_bytes: fn(usize) -> usize) -> bool {
     (0..=MAX_SHRINK).any(|shrink| {
         let zones = [(ZONE_BYTES[0] >> shrink).max(1 << 27), ZONE_BYTES[1] >> shrink];
-        let maps = [0, 1].map(|zone| round_up(map_bytes(zone, zones[zone]), PAGE));
-        let records =
-            round_up(zones[0] / SMALL_SPAN * (MAX_SLOTS_PER_SPAN + 1) * size_of::<Record>(), PAGE);
-        let size = maps[0] + maps[1] + records + zones[0] + zones[1];
-        let Some(mut next) = sys::reserve(size) else { return false };
-        WHOLE.set(next..next + size);
-        // Huge pages would multiply the cost of each first touch.
-        sys::call!(SYS_madvise, next, size, libc::MADV_NOHUGEPAGE);
-        let mut take = |size| {
-            next += size;
-            next - size
-        };
-        MAPS[1].set(take(maps[1]));
-        MAPS[0].set(take(maps[0]));
-        for (area, size) in [(&RECORDS, records), (&ZONES[0], zones[0]), (&ZONES[1], zones[1])] {
-            area.start.set(take(size));
-            area.size.set(size);
-        }
-        // Record 0 stays unused: it is what the map gives for a gap between spans.
-        RECORDS.used.store(size_of::<Record>(), Relaxed);
-        true
+        reserve_zones(zones, zones[0] + zones[1], metadata_bytes(zones[0]), None).is_some()
     })
+}
+
+/// For a heap that holds `capacity` bytes. Its objects lie within [`compact_extent`] bytes of
+/// `place`, if that is given.
+pub fn reserve_compact(capacity: usize, metadata_bytes: usize, place: Option<usize>) -> bool {
+    reserve_zones([capacity; 2], capacity, metadata_bytes, place).is_some()
+}
+
+/// Either zone may hold it all.
+pub const fn compact_extent(capacity: usize) -> usize {
+    2 * capacity
+}
+
+fn reserve_zones(
+    zones: [usize; 2],
+    capacity: usize,
+    metadata_bytes: usize,
+    place: Option<usize>,
+) -> Option<()> {
+    let maps = [0, 1].map(|zone| round_up(map_bytes(zone, zones[zone]), PAGE));
+    let records =
+        round_up(zones[0] / SMALL_SPAN * (MAX_SLOTS_PER_SPAN + 1) * size_of::<Record>(), PAGE);
+    let before_zones = metadata_bytes + maps[0] + maps[1] + records;
+    let size = before_zones + zones[0] + zones[1];
+    let mut next = match place {
+        Some(place) => sys::reserve_at(place.checked_sub(before_zones)?, size)?,
+        None => sys::reserve(size)?,
+    };
+    WHOLE.set(next..next + size);
+    CAPACITY.set(capacity);
+    // Huge pages would multiply the cost of each first touch.
+    sys::call!(SYS_madvise, next, size, libc::MADV_NOHUGEPAGE);
+    let mut take = |size| {
+        next += size;
+        next - size
+    };
+    take(metadata_bytes);
+    MAPS[1].set(take(maps[1]));
+    MAPS[0].set(take(maps[0]));
+    for (area, size) in [(&RECORDS, records), (&ZONES[0], zones[0]), (&ZONES[1], zones[1])] {
+        area.start.set(take(size));
+        area.size.set(size);
+    }
+    // Record 0 stays unused: it is what the map gives for a gap between spans.
+    RECORDS.used.store(size_of::<Record>(), Relaxed);
+    Some(())
+}
+
+/// Pages for the sanitizer's own use.
+pub fn metadata() -> Range<usize> {
+    WHOLE.start..*MAPS[1]
+}
+
+/// How many bytes the spans of both zones may take together.
+pub fn capacity() -> usize {
+    *CAPACITY
 }
 
 const fn map_bytes(zone: usize, zone_bytes: usize) -> usize {
@@ -107,7 +149,8 @@ pub fn carve(class_index: usize) -> Option<Slot> {
     let zone = usize::from(class.is_huge());
     let (span, records) = (ZONES[zone].unused(), RECORDS.unused());
     let record_bytes = usize::from(class.slots) * size_of::<Record>();
-    if span.len() < class.span || records.len() < record_bytes {
+    let is_full = ZONES[0].used() + ZONES[1].used() + class.span > capacity();
+    if is_full || span.len() < class.span || records.len() < record_bytes {
         return None;
     }
     sys::zero(records.start..records.start + record_bytes);

@@ -1,11 +1,14 @@
 //! Where instrumented code calls for a check.
 
 use super::poison;
+use crate::metadata::tokens::{self, TOKEN};
+use crate::metadata::{self, SANITIZER, STRUCTURE, Structure, shadow::SHADOW};
 use crate::report::Access;
 use crate::sync::Setting;
 use crate::sys::peek;
-use crate::tokens::{self, SANITIZER, TOKEN};
+use core::mem::offset_of;
 use memrezz_abi::module::Sanitizer;
+use memrezz_abi::shadow::Shadow;
 use memrezz_abi::symbols::unpack_shape;
 use memrezz_abi::token::{MIN_REDZONE, STATIC_TOKEN, TAG, WORD};
 
@@ -32,6 +35,12 @@ core::arch::global_asm!(
     "    cmp r11, 7",
     "    jbe \\target",
     ".endm",
+    ".macro load_shadow number",
+    "    and \\number, [rip + {shadow} + {mask}]",
+    "    add \\number, [rip + {shadow} + {start}]",
+    "    movsx \\number, byte ptr [\\number]",
+    "    test \\number, \\number",
+    ".endm",
     "__memrezz_suspect:",
     ".cfi_startproc",
     "    push rbp",
@@ -41,14 +50,14 @@ core::arch::global_asm!(
     "    .cfi_def_cfa_register rbp",
     "    push rax",
     "    push rcx",
-    "    cmp byte ptr [rip + {sanitizer}], {paper}",
-    "    je 4f",
     "    mov ecx, esi",
     "    shr ecx, 1",
     "    cmp ecx, {min_redzone}",
     "    ja 4f",
     "    lea rcx, [rdi + rcx - 1]", // The last byte.
     "    mov rax, rdi",
+    "    cmp byte ptr [rip + {structure}], {tagged_tokens}",
+    "    jne 7f",
     "    and rax, -8",
     "    if_token_at rax, 4f",
     "    mov rax, rcx",
@@ -107,16 +116,35 @@ core::arch::global_asm!(
     "    pop rsi",
     "    pop rdx",
     "    jmp 1b",
+    "7:  cmp byte ptr [rip + {structure}], {has_shadow}",
+    "    jne 4b",
+    "    mov r11, rcx",
+    "    shr r11, 3",
+    "    shr rax, 3",
+    "    cmp rax, r11",
+    "    je 8f",
+    "    load_shadow rax", // A first word that is not also the last must be wholly usable.
+    "    jnz 4b",
+    "8:  load_shadow r11",
+    "    jz 1b",
+    "    and ecx, 7",
+    "    cmp rcx, r11",
+    "    jl 1b",
+    "    jmp 4b",
     ".cfi_endproc",
     ".size __memrezz_suspect, . - __memrezz_suspect",
     ".popsection",
     token = sym TOKEN,
-    sanitizer = sym SANITIZER,
+    structure = sym STRUCTURE,
+    shadow = sym SHADOW,
     poisoning = sym poison::IN_USE,
     has_avx = sym HAS_AVX,
     examine = sym examine,
     static_token = const STATIC_TOKEN,
-    paper = const Sanitizer::TokenPaper as u8,
+    tagged_tokens = const Structure::TaggedTokens as u8,
+    has_shadow = const Structure::Shadow as u8,
+    mask = const offset_of!(Shadow, mask),
+    start = const offset_of!(Shadow, start),
     min_redzone = const MIN_REDZONE,
     tag = const TAG,
 );
@@ -141,10 +169,10 @@ extern "C" fn examine(address: usize, shape: u32) {
 pub fn check_access(address: usize, shape: u32) {
     let size = unpack_shape(shape).0;
     let is_tagged = |address: usize| peek::<u8>(address | (WORD - 1)) == TAG;
-    if is_tagged(address)
+    if !metadata::has_tags()
+        || is_tagged(address)
         || is_tagged(address + size - 1)
         || size > MIN_REDZONE
-        || *SANITIZER == Sanitizer::TokenPaper
     {
         examine(address, shape);
     }

@@ -1,17 +1,16 @@
 //! Finding the guarded frame around a stack address, and telling whether it is still live.
 //!
-//! Tokens outlive their frames after `longjmp`, `throw` and thread exit, and get copied when a
-//! register is spilled. So a token counts only if it lies in a redzone of a
-//! frame whose call is still in progress.
+//! Redzones outlive their frames after `longjmp`, `throw` and thread exit, and a token gets copied
+//! when a register is spilled. So a redzone counts only in a frame whose call is still in progress.
 
+use crate::metadata::{self, tokens::TOKEN};
 use crate::report::unwind;
 use crate::sys::{self, PAGE, c_string, peek, round_down, round_up, view};
 use crate::threads;
-use crate::tokens::{Block, TOKEN};
 use core::ffi::{CStr, c_char};
 use core::ops::{ControlFlow, Range};
 use memrezz_abi::frame::*;
-use memrezz_abi::token::{self, MIN_REDZONE, WORD};
+use memrezz_abi::token::{MIN_REDZONE, WORD};
 
 /// Frames larger than this are not found on a stack of unknown extent.
 const LONGEST_SEARCH: usize = 16 << 20;
@@ -73,11 +72,7 @@ impl Frame {
             || layout.is_multiple_of(WORD)
                 && sys::is_readable(layout)
                 && peek::<u64>(layout) == LAYOUT_MAGIC;
-        let is_whole = has_layout
-            && peek::<Block>(redzone).iter().all(|&word| token::matches(word, *TOKEN))
-            && can_read(frame.end() - WORD)
-            && token::matches(peek(frame.end() - WORD), *TOKEN);
-        is_whole.then_some(frame)
+        (has_layout && can_read(frame.end() - WORD) && metadata::is_whole(&frame)).then_some(frame)
     }
 
     /// `None` for an `alloca` or a variable-length array.
@@ -105,7 +100,7 @@ impl Frame {
         )
     }
 
-    fn objects(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn objects(&self) -> impl Iterator<Item = Range<usize>> {
         let dynamic = self.layout().is_none().then_some((FIRST_OBJECT, self.header.layout / 2));
         let described = self
             .described_objects()
@@ -165,12 +160,15 @@ fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
     let is_dead = address < stack_pointer
         && threads::current_stack().is_some_and(|stack| stack.contains(&address));
     let floor = floor
+        .max(address.saturating_sub(metadata::longest_frame()))
         .max(if address >= stack_pointer || is_dead { stack_pointer } else { 0 })
         .max(if is_known_readable { 0 } else { address.saturating_sub(LONGEST_SEARCH) });
     let can_read = move |word: usize| is_known_readable || sys::is_readable(word);
-    // The mark is above the address when that is the first word of the frame's first redzone.
-    let first = round_down(address, WORD) + MARK_OFFSET;
-    let first = if first.is_multiple_of(PAGE) && !can_read(first) { first - WORD } else { first };
+    // The mark is above an address at the very start of its frame.
+    let word = round_down(address, WORD);
+    let first = word + START_MARK_OFFSET;
+    let is_cut_off = first / PAGE != word / PAGE && !can_read(first);
+    let first = if is_cut_off { round_down(first, PAGE) - WORD } else { first };
     (floor.div_ceil(WORD)..=first / WORD)
         .rev()
         .map(|index| index * WORD)
@@ -191,18 +189,10 @@ pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
     let is_on_a_stack = is_in_use_here(address)
         || threads::is_main_stack(address)
         || floor != 0 && (floor..address).contains(&sys::stack_pointer());
-    if fault.is_none() && is_on_a_stack {
-        spoil(round_down(address, WORD));
+    if fault.is_none() {
+        metadata::acquit(round_down(address, WORD), is_on_a_stack);
     }
     fault
-}
-
-/// Spares an acquitted token the next search. It lies in bytes that the program has not set, unless
-/// unchecked code has written some at an end of the word; so only a middle byte changes.
-fn spoil(word: usize) {
-    if token::matches(peek(word), *TOKEN) {
-        sys::poke(word + WORD / 2, !peek::<u8>(word + WORD / 2));
-    }
 }
 
 /// The object in scope at `address`, if its frame's header is close by. Frames keep their large

@@ -6,11 +6,11 @@ pub mod poison;
 mod stack_objects;
 
 use crate::heap::{self, Record, State, space};
+use crate::metadata::{self, SANITIZER, tokens};
 use crate::modules::{self, GlobalObject};
 use crate::report::{self, Access};
 use crate::sys::{self, PAGE, peek, round_down};
 use crate::threads;
-use crate::tokens::{self, SANITIZER};
 use core::ffi::CStr;
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
@@ -18,7 +18,7 @@ use memrezz_abi::token::{MIN_REDZONE, TAG, WORD};
 
 pub use entry::{check_access, choose_register_saving};
 
-/// Up to this size, looking for tokens is quicker than asking the heap.
+/// Up to this size, looking at the metadata is quicker than asking the heap.
 const SHORT_RANGE: usize = 128;
 /// From this size on, finding a global or a stack object is quicker, and touches no fresh pages.
 const LONG_RANGE: usize = 2048;
@@ -61,7 +61,7 @@ impl Fault {
     }
 }
 
-/// The verdict on a byte that looks like a token or like padding.
+/// The verdict on a byte that the metadata suspects.
 fn judge(address: usize) -> Option<Place> {
     if poison::is_poisoned(address) {
         Some(Place::Poisoned)
@@ -71,7 +71,7 @@ fn judge(address: usize) -> Option<Place> {
     } else if space::contains(address) {
         Some(Place::on_heap(address))
     } else if !threads::is_main_stack(address)
-        && let Some(global) = modules::global_near(address)
+        && let Some(global) = modules::global_near(address).filter(metadata::has_redzone)
     {
         match global.bytes() {
             object if object.contains(&address) => {
@@ -103,11 +103,10 @@ fn is_plainly_valid(start: usize, size: usize) -> bool {
     }
     let last = start + size - 1;
     let is_untagged = |address: usize| peek::<u8>(address | (WORD - 1)) != TAG;
-    let ends_well = is_untagged(last) || peek::<u8>(last) != TAG && !tokens::is_token_at(last);
-    *SANITIZER != Sanitizer::TokenPaper
+    metadata::has_tags()
         && !poison::is_in_use()
         && (start..round_down(last, WORD)).step_by(MIN_REDZONE).all(is_untagged)
-        && ends_well
+        && (is_untagged(last) || peek::<u8>(last) != TAG && !tokens::is_token_at(last))
 }
 
 #[inline(never)]
@@ -118,13 +117,13 @@ fn examine(start: usize, size: usize) -> Option<Fault> {
     let bytes = start..start.saturating_add(size);
     if poison::is_in_use() {
         let poisoned = poison::first_poisoned(&bytes);
-        let before = find_token_fault(start..poisoned.unwrap_or(bytes.end));
+        let before = find_redzone_fault(start..poisoned.unwrap_or(bytes.end));
         return before.or(poisoned.map(|address| Fault { address, place: Place::Poisoned }));
     }
-    find_token_fault(bytes)
+    find_redzone_fault(bytes)
 }
 
-fn find_token_fault(bytes: Range<usize>) -> Option<Fault> {
+fn find_redzone_fault(bytes: Range<usize>) -> Option<Fault> {
     if bytes.is_empty() {
         return None;
     }
@@ -144,18 +143,7 @@ fn find_token_fault(bytes: Range<usize>) -> Option<Fault> {
     {
         return None;
     }
-    let last = bytes.end - 1;
-    let samples =
-        (bytes.start..last).step_by(MIN_REDZONE).filter(|&address| tokens::is_token_at(address));
-    let end = core::iter::once(last)
-        .filter(|&last| tokens::is_token_at(last) || tokens::may_be_padding(last));
-    let (address, place) =
-        samples.chain(end).find_map(|address| Some((address, judge(address)?)))?;
-    // The suspect byte may lie deep in the redzone, even nearer to the next object.
-    let first = (bytes.start.max(address.saturating_sub(MIN_REDZONE + WORD))..address)
-        .filter(|&address| tokens::is_token_at(address) || tokens::may_be_padding(address))
-        .find_map(|address| Some(Fault { address, place: judge(address)? }));
-    first.or(Some(Fault { address, place }))
+    metadata::first_convicted(bytes, judge).map(|(address, place)| Fault { address, place })
 }
 
 fn known_object(address: usize) -> Option<Range<usize>> {
@@ -206,6 +194,9 @@ fn examine_and_report(
     size: usize,
     is_store: bool,
 ) {
+    if size <= SHORT_RANGE && metadata::is_unmarked(address, size) {
+        return;
+    }
     let access = Access { function, address, size, is_store };
     if size > isize::MAX as usize && *SANITIZER != Sanitizer::None {
         report::negative_size(access);

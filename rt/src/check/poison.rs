@@ -1,16 +1,16 @@
 //! Manual poisoning, for programs with their own pools.
 //!
-//! ASan leaves poisoned bytes as they were, and pools rely on that. So the bytes that tokens
-//! replace are saved here, and put back when they are unpoisoned. As with ASan, only the end of a
-//! word can be poisoned without its start.
+//! The pages here give the verdict on a poisoned byte. As with ASan, only the end of a word can be
+//! poisoned without its start.
 
+use crate::metadata;
 use crate::sync::{Lock, Setting};
-use crate::sys::{PAGE, peek, poke, round_down, round_up};
-use crate::tokens::TOKEN;
+use crate::sys::{PAGE, round_down, round_up};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use core::ffi::c_int;
 use core::ops::Range;
-use memrezz_abi::token::{self, WORD};
+use memrezz_abi::token::WORD;
 
 pub static IN_USE: Setting<bool> = Setting::new(false);
 pub static PAGES: Lock<BTreeMap<usize, Box<Page>>> = Lock::new(BTreeMap::new());
@@ -18,6 +18,7 @@ pub static PAGES: Lock<BTreeMap<usize, Box<Page>>> = Lock::new(BTreeMap::new());
 const WORDS: usize = PAGE / WORD;
 
 pub struct Page {
+    /// What the metadata needs to undo each word's poison.
     saved: [u64; WORDS],
     /// How many bytes at the end of each word are poisoned.
     poisoned: [u8; WORDS],
@@ -28,27 +29,13 @@ impl Page {
     /// since it was poisoned no longer counts as poisoned.
     fn usable(&self, word: usize) -> usize {
         let usable = WORD - usize::from(self.poisoned[word % PAGE / WORD]);
-        let is_intact = match usable {
-            WORD => true,
-            0 => peek::<u64>(word) == *TOKEN,
-            _ => peek::<u64>(word) & token::padding_mask(usable) == token::padding(usable),
-        };
-        if is_intact { usable } else { WORD }
+        if usable == WORD || metadata::holds_poison(word, usable) { usable } else { WORD }
     }
 
-    /// Writes only bytes that change sides, since another thread may be using the rest.
     fn set_usable(&mut self, word: usize, usable: usize) {
         let (index, before) = (word % PAGE / WORD, self.usable(word));
-        let mut saved = self.saved[index].to_le_bytes();
-        saved[..before].copy_from_slice(&peek::<[u8; WORD]>(word)[..before]);
-        (self.saved[index], self.poisoned[index]) =
-            (u64::from_le_bytes(saved), (WORD - usable) as u8);
-        if usable == 0 {
-            return poke(word, *TOKEN);
-        }
-        (before.min(usable)..WORD).for_each(|byte| {
-            poke(word + byte, if byte < usable { saved[byte] } else { token::TAG })
-        });
+        self.poisoned[index] = (WORD - usable) as u8;
+        metadata::move_poison(word, before, usable, &mut self.saved[index]);
     }
 }
 
@@ -67,7 +54,7 @@ pub fn poison(bytes: Range<usize>) {
         let (usable, kept) = (page.usable(word), bytes.start.saturating_sub(word));
         // A word's own padding, after the end of its object, is as good as poisoned.
         let reaches_the_rest = word + usable <= bytes.end
-            || crate::tokens::may_be_padding(bytes.end) && is_object_end(bytes.end);
+            || metadata::is_suspect(bytes.end) && is_object_end(bytes.end);
         if kept < usable && reaches_the_rest {
             page.set_usable(word, kept);
         }
@@ -100,6 +87,40 @@ pub fn forget(object: impl FnOnce() -> Range<usize>) {
     if is_in_use() {
         let object = object();
         unpoison(object.start..round_up(object.end, WORD));
+    }
+}
+
+/// For memory that is about to be unmapped.
+pub fn forget_unmapped(bytes: Range<usize>) {
+    if is_in_use() && metadata::outlives_memory() {
+        unpoison(bytes);
+    }
+}
+
+fn forget_pages(start: usize, size: usize) {
+    forget_unmapped(start..round_down(start.saturating_add(size).saturating_add(PAGE - 1), PAGE));
+}
+
+export! {
+    fn munmap(start: usize, size: usize) -> c_int {
+        forget_pages(start, size);
+        real!(munmap as fn(usize, usize) -> c_int)(start, size)
+    }
+
+    fn mremap(start: usize, size: usize, new_size: usize, flags: c_int, new_start: usize) -> usize {
+        forget_pages(start, size);
+        real!(mremap as fn(usize, usize, usize, c_int, usize) -> usize)(start, size, new_size, flags, new_start)
+    }
+
+    fn mmap(start: usize, size: usize, protection: c_int, flags: c_int, file: c_int, offset: usize) -> usize {
+        if flags & libc::MAP_FIXED != 0 {
+            forget_pages(start, size);
+        }
+        real!(mmap as fn(usize, usize, c_int, c_int, c_int, usize) -> usize)(start, size, protection, flags, file, offset)
+    }
+
+    fn mmap64(start: usize, size: usize, protection: c_int, flags: c_int, file: c_int, offset: usize) -> usize {
+        mmap(start, size, protection, flags, file, offset)
     }
 }
 

@@ -1,7 +1,7 @@
-//! The token allocator.
+//! The allocator.
 //!
-//! In a small span, every word outside a live object is a token: allocating clears the object,
-//! freeing fills it again, and redzones are never rewritten. A larger span gets its redzones with
+//! In a small span, every word outside a live object is forbidden: allocating clears the object,
+//! freeing forbids it again, and redzones are never rewritten. A larger span gets its redzones with
 //! each object.
 
 pub mod malloc;
@@ -15,14 +15,13 @@ pub use pool::POOL;
 pub use slot::{Family, Record, Slot, State};
 
 use crate::check::poison;
+use crate::metadata::{self, SANITIZER};
 use crate::options::OPTIONS;
 use crate::report::{self, FreeError};
-use crate::sys::{self, PAGE, peek, poke, round_up};
-use crate::tokens::{self, Block, SANITIZER, TOKEN};
+use crate::sys::{self, PAGE, round_up};
 use core::alloc::{GlobalAlloc, Layout};
-use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
-use memrezz_abi::token::{self, MIN_REDZONE, WORD};
+use memrezz_abi::token::{self, WORD};
 
 pub const MIN_ALIGNMENT: usize = 16;
 /// More than any class holds, and little enough that sums cannot overflow.
@@ -40,40 +39,33 @@ pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> 
     let history = if family == Family::Internal { 0 } else { report::remember_caller(0) };
     let mut pool = POOL.lock();
     let (slot, dirty_end) = pool.take(class, size)?;
-    slot.update(|record| *record = Record::live(size, alignment, family, history));
-    let object = round_up(slot.start, alignment);
+    let (live, object) =
+        (Record::live(size, alignment, family, history), round_up(slot.start, alignment));
     if slot.class().is_small() {
-        clear_small(object, size);
+        slot.update(|record| *record = live);
+        metadata::hand_out(object, size);
     } else {
-        lay_out_large(slot, object..object + round_up(size, WORD), dirty_end);
+        lay_out_large(slot, live, dirty_end);
     }
-    tokens::mark_end(object, size);
     Some(object)
-}
-
-#[inline(always)]
-fn clear_small(object: usize, size: usize) {
-    let end = object + round_up(size, WORD);
-    if size > 2 * MIN_REDZONE {
-        return sys::zero(object..end);
-    }
-    // Whole blocks may run into the redzone, which the last store puts right.
-    poke::<Block>(object, [0; _]);
-    if size > MIN_REDZONE {
-        poke::<Block>(object + MIN_REDZONE, [0; _]);
-    }
-    poke::<Block>(end, [*TOKEN; _]);
 }
 
 /// Memory from `dirty_end` on is still as the kernel gave it, and stays untouched.
 #[inline(never)]
-fn lay_out_large(slot: Slot, words: Range<usize>, dirty_end: usize) {
+fn lay_out_large(slot: Slot, live: Record, dirty_end: usize) {
+    if slot.record().state != State::Unused {
+        metadata::lift(slot.start..slot.end());
+    }
+    slot.update(|record| *record = live);
+    let object = slot.object();
+    let words = object.start..round_up(object.end, WORD);
     // A redzone takes as much of the slot's slack as costs no further page.
     let (span, redzone) =
         (slot.start - usize::from(slot.class().lead), token::redzone(words.len()));
-    tokens::fill(span.max(sys::round_down(words.start - redzone, PAGE))..words.start);
+    metadata::forbid(span.max(sys::round_down(words.start - redzone, PAGE))..words.start);
     sys::zero(words.start..dirty_end.clamp(words.start, words.end));
-    tokens::fill(words.end..slot.end().min(round_up(words.end + redzone, PAGE)));
+    metadata::forbid(words.end..slot.end().min(round_up(words.end + redzone, PAGE)));
+    metadata::mark_end(object.start, object.len());
 }
 
 /// Frees the object at `address`. `size` is what a sized `delete` believes it to be.
@@ -128,8 +120,10 @@ fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Resul
         && OPTIONS.new_delete_type_mismatch
     {
         Err(FreeError::WrongSize { allocated: object.len(), deallocated: size })
-    } else if !has_intact_redzones(&object) && is_sanitized() {
-        Err(FreeError::Damaged(first_damaged_byte(&object)))
+    } else if let Some(byte) = metadata::damage_around(&object)
+        && is_sanitized()
+    {
+        Err(FreeError::Damaged(byte))
     } else {
         Ok(())
     }
@@ -137,33 +131,6 @@ fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Resul
 
 fn is_sanitized() -> bool {
     *SANITIZER != Sanitizer::None
-}
-
-/// Unchecked code that overflows leaves its trace in the padding or the nearest tokens.
-#[inline(always)]
-fn has_intact_redzones(object: &Range<usize>) -> bool {
-    let (size, end) = (object.len(), round_up(object.end, WORD));
-    let differences =
-        |block: usize| peek::<Block>(block).iter().fold(0, |all, word| all | word ^ *TOKEN);
-    let padding = peek::<u64>(end - WORD) & token::padding_mask(size);
-    (differences(object.start - MIN_REDZONE) | differences(end)) <= token::BOUNDARY_MASK
-        && peek::<u64>(end) == *TOKEN | SANITIZER.boundary(size)
-        && (padding == token::padding(size) || !SANITIZER.tags_padding())
-}
-
-#[cold]
-fn first_damaged_byte(object: &Range<usize>) -> usize {
-    let end = round_up(object.end, WORD);
-    let is_damaged = |&byte: &usize| match byte % WORD {
-        _ if (object.end..end).contains(&byte) => {
-            SANITIZER.tags_padding() && peek::<u8>(byte) != token::TAG
-        }
-        0 if byte == end => peek::<u8>(byte) != (*TOKEN | SANITIZER.boundary(object.len())) as u8,
-        0 => !token::matches(peek::<u8>(byte).into(), *TOKEN & 0xFF),
-        index => peek::<u8>(byte) != TOKEN.to_le_bytes()[index],
-    };
-    let before = (object.start - MIN_REDZONE..object.start).rev();
-    (object.end..end + MIN_REDZONE).chain(before).find(is_damaged).unwrap_or(object.end)
 }
 
 /// The runtime's collections live in the same heap, so a snapshot restores them with the rest.

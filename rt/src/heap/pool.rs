@@ -3,10 +3,11 @@
 use super::classes::{self, CLASSES};
 use super::slot::{Slot, State};
 use super::{recycled, space};
+use crate::metadata::{self, SANITIZER};
 use crate::sync::Lock;
 use crate::sys::{self, PAGE, call, round_down, round_up};
-use crate::tokens::{self, SANITIZER};
 use core::ops::Range;
+use memrezz_abi::channel::shortage;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::WORD;
 use memrezz_rt_core::heap::total_memory;
@@ -38,9 +39,9 @@ pub struct Pool {
     quarantine_limit: usize,
     live_bytes: usize,
     live_limit: usize,
-    /// Tokens stretch this far past the last span, to catch the longest overflows.
+    /// Memory is forbidden this far past the last span, to catch the longest overflows.
     frontier: usize,
-    tokens_end: usize,
+    forbidden_end: usize,
     /// Memory of the ordinary zone past this has never been written.
     dirty_end: usize,
     /// The process serves one run, so each page that it touches costs a fault.
@@ -56,6 +57,7 @@ pub struct Pool {
 /// What a run did to the heap that restoring its variables does not undo.
 pub struct Usage {
     dirty_end: usize,
+    forbidden_end: usize,
     huge_end: usize,
 }
 
@@ -69,7 +71,7 @@ impl Pool {
             live_bytes: 0,
             live_limit: usize::MAX,
             frontier: 64 << 10,
-            tokens_end: 0,
+            forbidden_end: 0,
             dirty_end: 0,
             is_cold: false,
             populated_end: 0,
@@ -82,18 +84,9 @@ impl Pool {
     /// A slot for an object of `size` bytes, and where its memory starts to be known as zero.
     #[inline(always)]
     pub(super) fn take(&mut self, class: usize, size: usize) -> Option<(Slot, usize)> {
-        let bin = &mut self.bins[class];
-        let taken = if let Some(slot) = space::from_handle(bin.free) {
-            bin.free = slot.record().link;
-            (
-                slot,
-                if slot.record().state == State::Protected {
-                    self.reopen(slot)
-                } else {
-                    usize::MAX
-                },
-            )
-        } else if bin.fresh_left > 0 {
+        let taken = if let Some(taken) = self.reuse(class) {
+            taken
+        } else if let bin @ Bin { fresh_left: 1.., .. } = &mut self.bins[class] {
             let slot = bin.fresh;
             (bin.fresh, bin.fresh_left) = (slot.neighbour(), bin.fresh_left - 1);
             (slot, usize::MAX)
@@ -102,37 +95,69 @@ impl Pool {
         };
         self.live_bytes += size;
         if self.live_bytes > self.live_limit {
-            crate::server::out_of_memory();
+            crate::server::out_of_memory(shortage::LIMIT);
         }
         Some(taken)
+    }
+
+    #[inline(always)]
+    fn reuse(&mut self, class: usize) -> Option<(Slot, usize)> {
+        let bin = &mut self.bins[class];
+        let slot = space::from_handle(bin.free)?;
+        bin.free = slot.record().link;
+        let is_protected = slot.record().state == State::Protected;
+        Some((slot, if is_protected { self.reopen(slot) } else { usize::MAX }))
+    }
+
+    /// When the heap is full. A larger one is best, since giving up the quarantine may hide an error.
+    #[cold]
+    fn make_room(&mut self, class: usize, size: usize) -> Option<(Slot, usize)> {
+        if crate::startup::has_larger_heap_for(CLASSES[class].span) {
+            let is_over_limit = self.live_bytes + size > self.live_limit;
+            crate::server::out_of_memory(if is_over_limit {
+                shortage::LIMIT
+            } else {
+                shortage::HEAP_SIZE
+            });
+        }
+        if CLASSES[class].span > space::capacity() {
+            return None;
+        }
+        self.shrink_quarantine(0);
+        (class..classes::COUNT).find_map(|class| self.reuse(class))
     }
 
     #[inline(never)]
     fn carve(&mut self, class_index: usize, size: usize) -> Option<(Slot, usize)> {
         crate::startup::ensure_heap();
         let class = &CLASSES[class_index];
-        if class.is_huge() {
-            return if size > total_memory() {
-                None
-            } else {
-                Some((space::carve(class_index)?, 0))
-            };
+        if class.is_huge() && size > total_memory() {
+            return None;
         }
-        let slot = space::carve(class_index)?;
+        let Some(slot) = space::carve(class_index) else {
+            return self.make_room(class_index, size);
+        };
+        if class.is_huge() {
+            return Some((slot, 0));
+        }
         let (dirty_end, unused) = (self.dirty_end, space::unused(0));
         // Ending on a page boundary, the frontier costs no page that would not be touched anyway.
-        let tokens_end = round_up(unused.start + self.frontier, PAGE).min(unused.end);
-        let first_token = if class.is_small() { unused.start - class.span } else { unused.start };
-        if self.is_cold && tokens_end > self.populated_end {
+        let forbidden_end = round_up(unused.start + self.frontier, PAGE).min(unused.end);
+        let first_forbidden =
+            if class.is_small() { unused.start - class.span } else { unused.start };
+        if self.is_cold && forbidden_end > self.populated_end {
             let start = unused.start - class.span;
             if start < recycled::end() {
-                self.populated_end = recycled::map_in(start.max(self.populated_end)..tokens_end);
+                self.populated_end = recycled::map_in(start.max(self.populated_end)..forbidden_end);
             } else if class.span <= PROTECT_WHEN_COLD {
-                self.populate(start..tokens_end);
+                self.populate(start..forbidden_end);
             }
         }
-        tokens::fill(first_token.max(self.tokens_end).min(tokens_end)..tokens_end);
-        (self.tokens_end, self.dirty_end) = (tokens_end, dirty_end.max(tokens_end));
+        if !class.is_small() {
+            metadata::lift(slot.start..self.forbidden_end.clamp(slot.start, slot.end()));
+        }
+        metadata::forbid(first_forbidden.max(self.forbidden_end).min(forbidden_end)..forbidden_end);
+        (self.forbidden_end, self.dirty_end) = (forbidden_end, dirty_end.max(forbidden_end));
         let bin = &mut self.bins[class_index];
         (bin.fresh, bin.fresh_left) = (slot.neighbour(), u32::from(class.slots) - 1);
         Some((slot, dirty_end))
@@ -161,7 +186,7 @@ impl Pool {
         } else {
             if slot.class().is_small() || *SANITIZER != Sanitizer::None {
                 // Only a huge object that cannot be protected is longer, and its pages may be untouched.
-                tokens::fill(words.start..words.end.min(words.start + classes::HUGE_SPAN));
+                metadata::forbid(words.start..words.end.min(words.start + classes::HUGE_SPAN));
             }
             State::Freed
         };
@@ -199,8 +224,8 @@ impl Pool {
         if slot.class().is_huge() {
             sys::discard(pages.clone());
         }
-        tokens::fill(words.start.min(pages.start)..pages.start);
-        tokens::fill(pages.end..words.end.max(pages.end));
+        metadata::forbid(words.start.min(pages.start)..pages.start);
+        metadata::forbid(pages.end..words.end.max(pages.end));
         true
     }
 
@@ -253,7 +278,9 @@ impl Pool {
         (self.bins, self.frontier) = (EMPTY_BINS, 0);
         // Every run must find the same memory, whether or not another has used it before.
         sys::zero(self.sealed[0]..self.dirty_end.max(self.sealed[0]));
-        (self.tokens_end, self.dirty_end) = (self.sealed[0], self.sealed[0]);
+        metadata::lift(self.sealed[0]..self.forbidden_end.max(self.sealed[0]));
+        metadata::seal();
+        (self.forbidden_end, self.dirty_end) = (self.sealed[0], self.sealed[0]);
     }
 
     /// For a process that serves one run.
@@ -263,13 +290,15 @@ impl Pool {
     }
 
     pub fn usage(&self) -> Usage {
-        Usage { dirty_end: self.dirty_end, huge_end: space::unused(1).start }
+        let Self { dirty_end, forbidden_end, .. } = *self;
+        Usage { dirty_end, forbidden_end, huge_end: space::unused(1).start }
     }
 
     /// Finishes the job after a snapshot has restored the heap's variables.
     pub fn rewind(&mut self, usage: Usage) {
         self.dirty_end = usage.dirty_end;
         let huge = self.sealed[1]..usage.huge_end;
+        metadata::rewind(self.sealed[0]..usage.forbidden_end, huge.clone());
         if !huge.is_empty() {
             sys::protect(huge.clone(), libc::PROT_READ | libc::PROT_WRITE);
             sys::discard(huge);

@@ -10,9 +10,9 @@ mod variadic;
 
 use crate::check;
 use crate::linkage::Original;
+use crate::metadata::SANITIZER;
 use crate::report::{self, Access};
 use crate::sys::{self, peek, view};
-use crate::tokens::SANITIZER;
 use core::ffi::CStr;
 use memrezz_abi::module::Sanitizer;
 

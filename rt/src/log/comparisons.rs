@@ -68,8 +68,7 @@ fn string_prefix(string: usize, limit: usize) -> (usize, usize) {
     let is_part = |&address: &usize| {
         (!address.is_multiple_of(crate::sys::PAGE) || crate::sys::is_readable(address))
             && peek::<u8>(address) != 0
-            && !crate::tokens::is_token_at(address)
-            && !crate::tokens::may_be_padding(address)
+            && !crate::metadata::is_suspect(address)
     };
     (string, (string..string + limit.min(MAX_OPERAND_BYTES)).take_while(is_part).count())
 }

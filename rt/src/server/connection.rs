@@ -3,10 +3,10 @@
 use super::input::InputFile;
 use super::{edge_map, harness};
 use crate::log::{Logger, Scratch};
+use crate::metadata::SANITIZER;
 use crate::startup::variable;
 use crate::sync::Setting;
 use crate::sys::view;
-use crate::tokens::SANITIZER;
 use crate::{modules, report};
 use memrezz_abi::afl;
 use memrezz_abi::channel::*;
@@ -48,6 +48,7 @@ pub fn greet_memrezz(
     let (hello, feedback) = (&mut channel.hello, modules::feedback());
     (hello.sanitizer, hello.feedback) = (*SANITIZER as u32, feedback as u32);
     hello.edges = edge_map::counters().len() as u32;
+    hello.identity = modules::identity();
     harness::describe(hello);
     modules::for_each(|module| {
         let words = view(module.dictionary as usize, module.dictionary_bytes);

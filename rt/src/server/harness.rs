@@ -8,7 +8,7 @@ use crate::sync::Setting;
 use crate::sys;
 use crate::{leaks, report};
 use core::ffi::{c_int, c_uint};
-use memrezz_abi::channel::{Hello, executor};
+use memrezz_abi::channel::{Hello, executor, shortage};
 
 /// The size that AFL++ promises for `__AFL_FUZZ_TESTCASE_BUF`.
 const AFL_BUFFER_BYTES: usize = 1 << 20;
@@ -153,7 +153,7 @@ fn test_one_input(input: &[u8]) {
     };
     let live_bytes = POOL.lock().live_bytes();
     let Some(copy) = heap::allocate(input.len(), MIN_ALIGNMENT, Family::Malloc) else {
-        super::out_of_memory()
+        super::out_of_memory(shortage::LIMIT)
     };
     sys::copy(copy, input.as_ptr() as usize, input.len());
     let is_rejected = test(copy, input.len()) == -1;

@@ -82,10 +82,15 @@ pub fn note_crash(key: u64) {
     }
 }
 
+/// The heap size that `memrezz-fuzz` asks for, if it has started this process.
+pub fn heap_gib() -> Option<u32> {
+    is_wanted().then(connection::channel).flatten().map(|channel| channel.setup.heap_gib)
+}
+
 #[cold]
-pub fn out_of_memory() -> ! {
+pub fn out_of_memory(shortage: u32) -> ! {
     if let Some(channel) = connection::channel() {
-        channel.progress.out_of_memory.store(1, Relaxed);
+        channel.progress.out_of_memory.store(shortage, Relaxed);
     }
     call!(SYS_kill, call!(SYS_getpid), libc::SIGKILL);
     sys::exit(1)

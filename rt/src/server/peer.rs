@@ -9,9 +9,10 @@ use super::input::{InputFile, Offsets};
 use super::{edge_map, harness};
 use crate::heap::POOL;
 use crate::log::{self, Logger, Scratch};
+use crate::metadata;
 use crate::sys::{self, call};
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
 use memrezz_abi::signal::Signals;
@@ -44,6 +45,7 @@ struct Shared {
     /// The kernel writes the request here, so it is not lost if the reader is killed at once.
     request: u32,
     next_slot: u32,
+    metadata_accesses: AtomicU32,
     scratch: Scratch,
 }
 
@@ -81,6 +83,7 @@ impl Peer {
                 let (logger, file) =
                     connection::greet_memrezz(channel, &raw mut peer.shared().scratch);
                 (peer.logger, peer.file) = (Some(logger), file);
+                metadata::count_accesses_at(&peer.shared().metadata_accesses);
             }
             None => (peer.afl, peer.logger) = Afl::greet(&raw mut peer.shared().scratch)?,
         }
@@ -195,6 +198,7 @@ impl Peer {
 
     pub fn begin_run(&mut self) {
         if let Some(channel) = channel() {
+            self.shared().metadata_accesses.store(0, Relaxed);
             link::begin_run(channel, self.shared().next_slot);
             if let Some(file) = &self.file {
                 if core::mem::take(&mut self.input_file_is_stale) {
@@ -229,6 +233,8 @@ impl Peer {
             return self.answer(c_int::from(exit_code) << 8);
         };
         let shared = self.shared();
+        link::slot(channel, shared.next_slot).0.metadata_accesses =
+            shared.metadata_accesses.load(Relaxed);
         link::finish_run(&logger, self.scanner, shared.next_slot, exit_code);
         (shared.phase, shared.next_slot) = (Phase::Pending, shared.next_slot + 1);
         if shared.next_slot >= channel.request.end {

@@ -3,7 +3,7 @@
 use crate::heap::space;
 use crate::maps::{self, Mapping};
 use crate::sys::{self, PAGE};
-use crate::threads;
+use crate::{metadata, threads};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use core::ops::Range;
@@ -13,17 +13,31 @@ use memrezz_rt_core::snapshot::Image;
 const WATCHED_STACK: usize = 8 << 20;
 
 pub fn take(own_memory: Range<usize>) -> Option<Image> {
-    let mut holes: ArrayVec<_, 6> = space::unused_pages().into_iter().collect();
-    holes.push(own_memory);
+    let mut holes: ArrayVec<_, 7> = space::unused_pages().into_iter().collect();
+    holes.extend([own_memory, space::metadata()]);
     let stack = threads::main_stack();
     let watched_stack = sys::round_down(stack.start.max(stack.end - WATCHED_STACK), PAGE);
     Image::take(|save| {
-        maps::for_each_writable(|Mapping { mut pages, has_file }| {
+        // Of the metadata, only that of the saved memory is saved: the rest is vast, and holds
+        // nothing that a run needs.
+        let (mut wanted, mut has_room) = (ArrayVec::<_, 512>::new(), true);
+        let has_maps = maps::for_each_writable(|Mapping { mut pages, has_file }| {
             if pages.contains(&(stack.end - 1)) {
                 pages.start = pages.start.min(watched_stack);
             }
-            maps::for_each_part(pages, &holes, |pages| save(Mapping { pages, has_file }));
-        })
+            maps::for_each_part(pages, &holes, |pages| {
+                let own = metadata::pages_for(pages.clone());
+                for pages in own.into_iter().filter(|pages| !pages.is_empty()) {
+                    has_room &= wanted.try_push(pages).is_ok();
+                }
+                save(Mapping { pages, has_file });
+            });
+        });
+        for (index, pages) in wanted.iter().enumerate() {
+            let save = |pages| save(Mapping { pages, has_file: false });
+            maps::for_each_part(pages.clone(), &wanted[..index], save);
+        }
+        has_maps && has_room
     })
 }
 

@@ -1,0 +1,235 @@
+//! The one seam between the runtime and the structure that says which bytes are forbidden.
+//!
+//! [`tokens`] lie in the forbidden bytes themselves. [`marks`] lie apart from them, in a [`shadow`]
+//! or a [`tree`]. Either only raises a suspicion, so neither a stale one nor a lost one can cause a
+//! report. Tokens are the default, so their side of each operation is inline and the other a call.
+
+mod marks;
+pub mod shadow;
+pub mod tokens;
+mod tree;
+mod window;
+
+pub use marks::{count_accesses_at, seal};
+
+use crate::check::frames::Frame;
+use crate::heap::space;
+use crate::modules::GlobalObject;
+use crate::sync::Setting;
+use crate::sys::{self, peek};
+use core::ops::Range;
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::token::WORD;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[repr(u8)]
+pub enum Structure {
+    TaggedTokens,
+    /// Those of `token-paper`.
+    BareTokens,
+    Shadow,
+    Tree,
+}
+
+pub static SANITIZER: Setting<Sanitizer> = Setting::new(Sanitizer::Token);
+pub static STRUCTURE: Setting<Structure> = Setting::new(Structure::TaggedTokens);
+
+/// The driver points a symbol at one of these.
+#[unsafe(export_name = "__memrezz_sanitizer_numbers")]
+static NUMBERS: [u32; Sanitizer::ALL.len()] = [0, 1, 2, 3, 4, 5];
+
+#[inline(always)]
+fn has_tokens() -> bool {
+    *STRUCTURE < Structure::Shadow
+}
+
+/// Whether a word that does not end in the tag is surely usable.
+#[inline(always)]
+pub fn has_tags() -> bool {
+    *STRUCTURE == Structure::TaggedTokens
+}
+
+/// Known from the symbols that the program's modules define, or else from how it was linked.
+fn program_sanitizer() -> Sanitizer {
+    let numbers = [weak_symbol!("__memrezz_sanitizer"), weak_symbol!("__memrezz_linked_sanitizer")];
+    match numbers.into_iter().find(|&number| number != 0) {
+        Some(number) => Sanitizer::from_number(peek(number)).unwrap_or_default(),
+        None if weak_symbol!("__memrezz_unsanitized") != 0 => Sanitizer::None,
+        None => Sanitizer::Token,
+    }
+}
+
+/// Sets up the program's structure, and reserves the heap that goes with it.
+pub fn initialize() -> bool {
+    SANITIZER.set(program_sanitizer());
+    let (structure, has_heap) = match *SANITIZER {
+        Sanitizer::MinShadow => (Structure::Shadow, shadow::reserve()),
+        Sanitizer::Tree => (Structure::Tree, marks::reserve_tree()),
+        sanitizer => (tokens::initialize(sanitizer), space::reserve()),
+    };
+    STRUCTURE.set(structure);
+    has_heap
+}
+
+/// Makes whole words forbidden.
+#[inline(always)]
+pub fn forbid(words: Range<usize>) {
+    if has_tokens() { tokens::fill(words) } else { marks::forbid(words) }
+}
+
+/// Makes forbidden words usable, for a caller that zeroes them too.
+#[inline(always)]
+pub fn lift(words: Range<usize>) {
+    if !has_tokens() {
+        marks::lift(words);
+    }
+}
+
+/// Forbids the padding of an object whose words are usable, and whose redzone is not.
+#[inline(always)]
+pub fn mark_end(object: usize, size: usize) {
+    if has_tokens() {
+        tokens::mark_end(object, size);
+    } else {
+        marks::forbid(object + size..sys::round_up(object + size, WORD));
+    }
+}
+
+/// Makes a zeroed object out of forbidden memory that goes on for a redzone's length.
+#[inline(always)]
+pub fn hand_out(object: usize, size: usize) {
+    if has_tokens() { tokens::hand_out(object, size) } else { marks::hand_out(object, size) }
+}
+
+/// The byte next to a heap object that unchecked code has overwritten. Only tokens show that.
+#[inline(always)]
+pub fn damage_around(object: &Range<usize>) -> Option<usize> {
+    (has_tokens() && !tokens::surround(object)).then(|| tokens::first_damaged_byte(object))
+}
+
+/// For the heap that a run has used, once a snapshot has restored the rest.
+pub fn rewind(ordinary: Range<usize>, huge: Range<usize>) {
+    if *STRUCTURE == Structure::Shadow {
+        shadow::allow(ordinary);
+        shadow::lift(huge);
+    }
+}
+
+/// Where the metadata of `pages` lies, if a snapshot must restore it with them.
+pub fn pages_for(pages: Range<usize>) -> [Range<usize>; 2] {
+    if *STRUCTURE == Structure::Shadow { shadow::pages_for(pages) } else { [0..0, 0..0] }
+}
+
+/// Whether the byte at `address` may be forbidden.
+pub fn is_suspect(address: usize) -> bool {
+    if has_tokens() { tokens::is_suspect(address) } else { marks::is_marked(address) }
+}
+
+/// For a range that [`has_tags`] cannot settle: whether one quick look does.
+#[inline(always)]
+pub fn is_unmarked(start: usize, size: usize) -> bool {
+    !has_tokens() && marks::first(start..start.saturating_add(size)).is_none()
+}
+
+/// The first suspect among `bytes` that `judge` convicts, and its verdict.
+#[inline(always)]
+pub fn first_convicted<T>(
+    bytes: Range<usize>,
+    judge: impl Fn(usize) -> Option<T>,
+) -> Option<(usize, T)> {
+    if has_tokens() {
+        tokens::first_convicted(bytes, judge)
+    } else {
+        marks::first_convicted(bytes, judge)
+    }
+}
+
+/// Spares an acquitted word the next search.
+pub fn acquit(word: usize, is_on_a_stack: bool) {
+    if !has_tokens() {
+        marks::allow(word..word + WORD);
+    } else if is_on_a_stack {
+        tokens::spoil(word);
+    }
+}
+
+pub fn guard_global(global: &GlobalObject) {
+    if has_tokens() {
+        tokens::guard_global(global);
+    } else if has_redzone(global) {
+        marks::forbid(global.bytes().end..global.redzone().end);
+    }
+}
+
+/// The linker may have chosen an uninstrumented copy of the variable. Tokens are simply absent then.
+pub fn has_redzone(global: &GlobalObject) -> bool {
+    has_tokens() || global.needs_tokens() || tokens::follow_in_file(global)
+}
+
+/// For a frame whose header has been written.
+#[inline(always)]
+pub fn guard_alloca(frame: Frame, object: usize, size: usize) {
+    if has_tokens() { tokens::guard_alloca(object, size) } else { marks::guard_frame(frame) }
+}
+
+/// Whether the first and the last redzone of a frame are there. Both can be read.
+pub fn is_whole(frame: &Frame) -> bool {
+    if has_tokens() { tokens::enclose(frame) } else { marks::enclose(frame) }
+}
+
+/// No frame has been longer than this.
+pub fn longest_frame() -> usize {
+    if has_tokens() { usize::MAX } else { marks::longest_frame() }
+}
+
+/// Makes a stack object usable again, as its scope begins anew.
+#[inline(always)]
+pub fn revive(object: usize, size: usize) {
+    if has_tokens() {
+        sys::zero(object..object + sys::round_up(size, WORD));
+        tokens::mark_end(object, size);
+    } else {
+        marks::allow(object..object + size);
+    }
+}
+
+/// For stack that is being given back.
+#[inline(always)]
+pub fn release_stack(words: Range<usize>) {
+    tokens::erase(words.clone());
+    if !has_tokens() {
+        marks::allow(words);
+    }
+}
+
+/// Removes what abandoned frames have left between `floor` and the stack pointer.
+#[inline(always)]
+pub fn sweep_stack(floor: usize) {
+    if has_tokens() { tokens::sweep_stack(floor) } else { marks::sweep_stack(floor) }
+}
+
+/// The next thread on this stack will overwrite tokens, but not marks.
+pub fn end_thread(stack: &Range<usize>) {
+    if !has_tokens() && stack.contains(&sys::stack_pointer()) {
+        marks::sweep_stack(stack.start);
+    }
+}
+
+/// Whether unmapping memory leaves its poison behind.
+pub fn outlives_memory() -> bool {
+    !has_tokens()
+}
+
+/// Whether a word is still poisoned from its byte `usable` on.
+pub fn holds_poison(word: usize, usable: usize) -> bool {
+    if has_tokens() { tokens::holds_poison(word, usable) } else { marks::is_marked(word + usable) }
+}
+
+/// Changes how many bytes of a word poison leaves usable. `saved` keeps what the poison replaces.
+pub fn move_poison(word: usize, before: usize, after: usize, saved: &mut u64) {
+    if has_tokens() {
+        tokens::move_poison(word, before, after, saved);
+    } else {
+        marks::move_poison(word, before, after, saved);
+    }
+}
