@@ -8,6 +8,7 @@ mod libraries;
 mod linking;
 mod probes;
 mod project;
+mod sanitizers;
 #[path = "../support/mod.rs"]
 mod support;
 mod toolchain;

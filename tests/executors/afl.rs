@@ -48,7 +48,7 @@ fn showmap_tells_inputs_apart(program: &Path) {
     assert_eq!(maps[0], maps[1]);
 }
 
-fn fuzz_finds_the_overflow(program: &Path, arguments: &[&str]) {
+pub fn fuzz_finds_the_overflow(program: &Path, arguments: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     fs::create_dir(path("in")).unwrap();

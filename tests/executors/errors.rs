@@ -4,6 +4,7 @@ use crate::session::{CLEAN, STATES, Session, TIMEOUT, build};
 use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
 use memrezz_fuzzer::client::{Failure, Run};
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 const ERRORS: [(&str, &str); 9] = [
@@ -20,7 +21,11 @@ const ERRORS: [(&str, &str); 9] = [
 
 #[test]
 fn later_runs_report_the_same_errors_as_forked_ones() {
-    let [mut fork, mut snapshot] = [Fork, Snapshot].map(|it| Session::start(&STATES, &["@@"], it));
+    compare_errors(&STATES);
+}
+
+pub fn compare_errors(states: &Path) {
+    let [mut fork, mut snapshot] = [Fork, Snapshot].map(|it| Session::start(states, &["@@"], it));
     let mut keys = HashSet::new();
     for (function, kind) in ERRORS {
         for earlier in ["heap_addresses", "freed_startup_object", "deep_stack", "huge_object"] {

@@ -3,6 +3,7 @@
 
 use crate::session::{STATES, Session, build};
 use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
+use std::path::Path;
 
 const RUNS: usize = 4;
 
@@ -102,10 +103,14 @@ fn exit_runs_handlers_and_destructors_once_and_flushes() {
 
 #[test]
 fn no_state_leaks_into_another_kind_of_run() {
-    let functions = [RESTORED, REDONE, RETIRED].concat();
-    let [mut fork, mut snapshot] = [Fork, Snapshot].map(|it| Session::start(&STATES, &["@@"], it));
     // Primes above the count of functions, so that each gives another order of them all.
-    for stride in [101, 103, 107] {
+    mix_runs(&STATES, &[101, 103, 107]);
+}
+
+pub fn mix_runs(states: &Path, strides: &[usize]) {
+    let functions = [RESTORED, REDONE, RETIRED].concat();
+    let [mut fork, mut snapshot] = [Fork, Snapshot].map(|it| Session::start(states, &["@@"], it));
+    for stride in strides {
         for step in 0..functions.len() {
             let function = functions[step * stride % functions.len()];
             assert_eq!(snapshot.expect_clean(function), fork.expect_clean(function));

@@ -9,3 +9,4 @@ mod errors;
 mod isolation;
 mod persistent;
 mod session;
+mod structures;

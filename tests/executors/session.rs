@@ -15,23 +15,28 @@ pub const EXECUTORS: [Executor; 3] = [Executor::Fork, Executor::Snapshot, Execut
 pub const CLEAN: u8 = 42;
 
 /// Runs the function that its input names.
-pub static STATES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = ["-O1", "-shared", "-fPIC"];
-    let (instrumented, plain) = (build("library.c", &library), folder().join("plain.so"));
+pub static STATES: LazyLock<PathBuf> = LazyLock::new(|| build_states(&[]));
+
+pub fn build_states(flags: &[&str]) -> PathBuf {
+    let (library, suffix) = (["-O1", "-shared", "-fPIC"], flags.concat());
+    let instrumented = build("library.c", &[&library, flags].concat());
+    let plain = folder().join(format!("plain{suffix}.so"));
     let mut clang = Command::new(support::llvm_tool("clang"));
     support::succeed(clang.args(library).arg(fixture("library.c")).arg("-o").arg(&plain));
-    let program = folder().join("states");
+    let program = folder().join(format!("states{suffix}"));
     let files = ["main", "memory", "libc", "descriptors", "signals", "process", "errors"];
     support::succeed(
         Command::new(support::cc())
             .args(files.map(|name| fixture(&format!("states/{name}.c"))))
             .arg(format!("-DINSTRUMENTED_LIBRARY={instrumented:?}"))
             .arg(format!("-DPLAIN_LIBRARY={plain:?}"))
+            .args(flags)
             .args(["-O1", "-D_GNU_SOURCE", "-rdynamic", "-lm", "-o"])
             .arg(&program),
     );
     program
-});
+}
+
 pub static PARSER: LazyLock<PathBuf> = LazyLock::new(|| build("parser.c", &["-O1"]));
 pub static HARNESS: LazyLock<PathBuf> =
     LazyLock::new(|| build("harness.c", &["-O1", "-fsanitize=fuzzer"]));

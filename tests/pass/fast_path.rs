@@ -37,6 +37,16 @@ fn a_load_or_store_is_one_inline_compare_and_no_call() {
 }
 
 #[test]
+fn a_shadow_check_is_inline_and_short() {
+    let [checked, bare] = ["min-shadow", "none"]
+        .map(|name| fast_path("load", &[&format!("--memrezz-sanitizer={name}")]));
+    assert!(!checked.iter().any(|line| line.starts_with("call")), "{checked:#?}");
+    let tests = |path: &[String]| path.iter().filter(|line| line.starts_with("cmp byte")).count();
+    assert_eq!(tests(&checked), tests(&bare) + 1, "{checked:#?}");
+    assert!(checked.len() <= fast_path("load", &[]).len() + 2, "{checked:#?}");
+}
+
+#[test]
 fn an_access_that_is_in_bounds_has_no_compare() {
     assert_eq!(tag_tests(&fast_path("look_up", &[])), 0);
 }

@@ -8,9 +8,11 @@ use std::fs;
 use std::process::Command;
 
 const LEVELS: [&str; 4] = ["-O0", "-O1", "-O2", "-O3"];
-const VARIANTS: [&[&str]; 6] = [
+const VARIANTS: [&[&str]; 8] = [
     &["-O2", "--memrezz-sanitizer=token-lite"],
     &["-O2", "--memrezz-sanitizer=token-paper", "--memrezz-feedback=address"],
+    &["-O2", "--memrezz-sanitizer=min-shadow"],
+    &["-O2", "--memrezz-sanitizer=tree"],
     &["-O2", "--memrezz-sanitizer=none"],
     &["-O2", "--memrezz-feedback=none"],
     &["-Os", "-fPIC", "-fstack-protector-all"],
@@ -23,7 +25,12 @@ fn verifies(name: &str) {
     let bitcode = folder.path().join("module.bc");
     let levels = LEVELS.into_iter().flat_map(|level| [[level, "-g0"], [level, "-g"]]);
     // With AVX-512, loops get masked loads, stores, gathers and scatters.
-    for flags in levels.chain([["-O3", "-march=skylake-avx512"]]) {
+    let others = [
+        ["-O3", "-march=skylake-avx512"],
+        ["-O2", "--memrezz-sanitizer=min-shadow"],
+        ["-O2", "--memrezz-sanitizer=tree"],
+    ];
+    for flags in levels.chain(others) {
         let mut compiler = Command::new(if name.ends_with(".c") { cc() } else { cxx() });
         compiler.args(flags).args(["-c", "-emit-llvm", "-o"]).arg(&bitcode);
         succeed(compiler.arg(fixture(name)));

@@ -91,6 +91,12 @@ fn check(flags: &[&str], is_wanted: impl Fn(&Touch) -> bool) {
     assert_no_mistakes(touches.filter(is_wanted).map(|touch| touch.mistake(&program)));
 }
 
+/// A size for each way in which an object gets its redzone.
+#[track_caller]
+pub fn check_most_sizes(flags: &[&str]) {
+    check(flags, |touch| [1, 13, 16, 4093, 300_001].contains(&touch.size));
+}
+
 #[test]
 fn every_byte_counts_unoptimised() {
     check(&["-O0"], |_| true);

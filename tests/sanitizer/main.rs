@@ -10,3 +10,4 @@ mod model;
 mod options;
 mod program;
 mod reports;
+mod structures;

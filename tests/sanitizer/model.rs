@@ -3,8 +3,8 @@
 use crate::program::{Program, assert_no_mistakes};
 
 #[track_caller]
-fn check(level: &str, seeds: std::ops::Range<u32>) {
-    let program = Program::build("model.c", &[level]);
+pub fn check(flags: &[&str], seeds: std::ops::Range<u32>) {
+    let program = Program::build("model.c", flags);
     // A small quarantine makes the allocator reuse its memory many times.
     let run =
         |seed: u32| program.mistake(&[&seed.to_string(), "5000"], "quarantine_size_mb=4", &[]);
@@ -13,10 +13,10 @@ fn check(level: &str, seeds: std::ops::Range<u32>) {
 
 #[test]
 fn verdicts_match_the_model_unoptimised() {
-    check("-O0", 0..2);
+    check(&["-O0"], 0..2);
 }
 
 #[test]
 fn verdicts_match_the_model_optimised() {
-    check("-O2", 2..6);
+    check(&["-O2"], 2..6);
 }

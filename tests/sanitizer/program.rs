@@ -8,6 +8,8 @@ use tempfile::TempDir;
 pub struct Program {
     path: PathBuf,
     folder: TempDir,
+    /// The start of a shell command that runs it.
+    launcher: Option<&'static str>,
 }
 
 fn fixture(name: &str) -> PathBuf {
@@ -34,7 +36,7 @@ impl Program {
     #[track_caller]
     fn build_in(folder: TempDir, name: &str, flags: &[&str]) -> Self {
         let flags = [flags, &["-w", "-pthread"]].concat();
-        Self { path: support::build(folder.path(), &fixture(name), &flags), folder }
+        Self { path: support::build(folder.path(), &fixture(name), &flags), folder, launcher: None }
     }
 
     /// The same fixture, as plain clang builds it.
@@ -44,7 +46,7 @@ impl Program {
         let path = folder.path().join("plain");
         let mut clang = Command::new(support::llvm_tool("clang"));
         support::succeed(clang.arg(fixture(name)).args(flags).args(["-w", "-o"]).arg(&path));
-        Self { path, folder }
+        Self { path, folder, launcher: None }
     }
 
     /// Where its runs start.
@@ -52,8 +54,16 @@ impl Program {
         self.folder.path()
     }
 
+    pub fn start_with(&mut self, launcher: &'static str) {
+        self.launcher = Some(launcher);
+    }
+
     pub fn run(&self, arguments: &[&str], options: &str) -> Output {
         let mut command = Command::new(&self.path);
+        if let Some(launcher) = self.launcher {
+            command = Command::new("sh");
+            command.arg("-c").arg(format!(r#"{launcher} "$0" "$@""#)).arg(&self.path);
+        }
         command.args(arguments).env("MEMREZZ_OPTIONS", options).current_dir(self.folder());
         support::output(&mut command)
     }

@@ -101,6 +101,21 @@ fn forget_pages(start: usize, size: usize) {
     forget_unmapped(start..round_down(start.saturating_add(size).saturating_add(PAGE - 1), PAGE));
 }
 
+fn map(
+    start: usize,
+    size: usize,
+    protection: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: usize,
+) -> usize {
+    if flags & libc::MAP_FIXED != 0 {
+        forget_pages(start, size);
+    }
+    let map = real!(mmap as fn(usize, usize, c_int, c_int, c_int, usize) -> usize);
+    map(start, size, protection, flags, file, offset)
+}
+
 export! {
     fn munmap(start: usize, size: usize) -> c_int {
         forget_pages(start, size);
@@ -113,14 +128,11 @@ export! {
     }
 
     fn mmap(start: usize, size: usize, protection: c_int, flags: c_int, file: c_int, offset: usize) -> usize {
-        if flags & libc::MAP_FIXED != 0 {
-            forget_pages(start, size);
-        }
-        real!(mmap as fn(usize, usize, c_int, c_int, c_int, usize) -> usize)(start, size, protection, flags, file, offset)
+        map(start, size, protection, flags, file, offset)
     }
 
     fn mmap64(start: usize, size: usize, protection: c_int, flags: c_int, file: c_int, offset: usize) -> usize {
-        mmap(start, size, protection, flags, file, offset)
+        map(start, size, protection, flags, file, offset)
     }
 }
 

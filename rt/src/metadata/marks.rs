@@ -134,14 +134,14 @@ pub fn longest_frame() -> usize {
     LONGEST_FRAME.load(Relaxed)
 }
 
-/// How deep the abandoned frames went is not known, so this stops where the marks do.
+/// Clears the stack from `ceiling` down, or from the stack pointer if that is higher. How deep the
+/// abandoned frames went is not known, so this stops where the marks do.
 #[inline(never)]
-pub fn sweep_stack(floor: usize) {
+pub fn sweep_stack(floor: usize, ceiling: usize) {
     const LONGEST_GAP: usize = 16 << 10;
-    let mut top = round_down(sys::stack_pointer(), WORD);
-    while let Some(lowest) =
-        first(top.saturating_sub(LONGEST_GAP + longest_frame()).max(floor)..top)
-    {
+    let (pointer, reach) = (sys::stack_pointer(), LONGEST_GAP + longest_frame());
+    let mut top = round_down(pointer.max(ceiling), WORD);
+    while let Some(lowest) = first(top.min(pointer).saturating_sub(reach).max(floor)..top) {
         let bottom = round_down(lowest, WORD);
         allow(bottom..top);
         top = bottom;

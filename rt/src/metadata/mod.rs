@@ -205,13 +205,13 @@ pub fn release_stack(words: Range<usize>) {
 /// Removes what abandoned frames have left between `floor` and the stack pointer.
 #[inline(always)]
 pub fn sweep_stack(floor: usize) {
-    if has_tokens() { tokens::sweep_stack(floor) } else { marks::sweep_stack(floor) }
+    if has_tokens() { tokens::sweep_stack(floor) } else { marks::sweep_stack(floor, 0) }
 }
 
 /// The next thread on this stack will overwrite tokens, but not marks.
 pub fn end_thread(stack: &Range<usize>) {
     if !has_tokens() && stack.contains(&sys::stack_pointer()) {
-        marks::sweep_stack(stack.start);
+        marks::sweep_stack(stack.start, stack.end);
     }
 }
 
