@@ -49,8 +49,15 @@ pub fn check() -> bool {
     let mut registers: libc::ucontext_t = sys::zeroed();
     // SAFETY: fills in `registers`, which puts the pointers that they hold on the stack.
     unsafe { libc::getcontext(&mut registers) };
-    let has_searched = mark_reachable(sys::stack_pointer());
+    let has_leaks = search_and_report(sys::stack_pointer());
     core::hint::black_box(&registers);
+    has_leaks
+}
+
+/// Its frame is long, and lies below `stack_pointer`: what earlier calls left there is no root.
+#[inline(never)]
+fn search_and_report(stack_pointer: usize) -> bool {
+    let has_searched = mark_reachable(stack_pointer);
     let leaks = collect_and_unmark();
     if !has_searched {
         report::warn(format_args!("cannot look for leaks without /proc"));
