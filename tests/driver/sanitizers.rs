@@ -43,6 +43,16 @@ fn the_objects_and_not_the_link_decide() {
 }
 
 #[test]
+fn bitcode_and_machine_code_with_one_sanitizer_link_in_any_order() {
+    for flags in ["-flto", "-flto=thin", "-flto -fuse-ld=gold", "-flto=thin -fuse-ld=lld"] {
+        builds_a_sanitized_program(&format!(
+            "$CC -Qunused-arguments {flags} -c main.c; $CC -c library.c
+             $CC {flags} main.o library.o; $CC {flags} library.o main.o -o program"
+        ));
+    }
+}
+
+#[test]
 fn unsanitized_objects_and_partial_links_go_with_any() {
     builds_a_sanitized_program(
         "$CC --memrezz-sanitizer=none -c main.c

@@ -117,6 +117,8 @@ pub fn guard_frame(frame: Frame) {
     if end - frame.start > longest_frame() {
         LONGEST_FRAME.fetch_max(end - frame.start, Relaxed);
     }
+    // What abandoned frames have left inside its objects could only mislead.
+    allow(frame.start..end);
     for object in frame.objects() {
         forbid(gap..object.start);
         poke(round_up(object.end, WORD) + MARK_OFFSET, *TOKEN);
