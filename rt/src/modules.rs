@@ -102,10 +102,13 @@ fn vet(module: &Module) {
         ));
     }
     let (own, process) = (Sanitizer::from_number(module.sanitizer).unwrap_or_default(), *SANITIZER);
-    let needs_no_set_up = matches!(own, Sanitizer::Token | Sanitizer::TokenLite);
-    if ![process, Sanitizer::None].contains(&own)
-        && !(process == Sanitizer::None && needs_no_set_up)
-    {
+    let is_served = match own {
+        Sanitizer::None => true,
+        // Their checks need nothing set up, and then find nothing.
+        Sanitizer::Token | Sanitizer::TokenLite => [own, Sanitizer::None].contains(&process),
+        _ => own == process,
+    };
+    if !is_served {
         report::fatal(format_args!(
             "{:?} was built with the sanitizer {}, and the program {:?} with {}; rebuild them with one MEMREZZ_SANITIZER",
             c_string(module.source),
