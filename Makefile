@@ -1,11 +1,13 @@
 # Debian 12's names. Each target installs those that it lacks.
-BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev binutils
+BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutils
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
-TEST_PACKAGES := lld-19 afl++ meson ninja-build ccache cmake autoconf automake libtool-bin \
+TEST_PACKAGES := afl++ meson ninja-build ccache cmake autoconf automake libtool-bin \
 	iproute2 slurmctld slurmd slurm-client munge
-BENCH_PACKAGES := afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils
+EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
+TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
+BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils
 SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release

@@ -51,6 +51,10 @@ impl Llvm {
         run(Command::new(&self.config).arg(question))
     }
 
+    pub fn symbolizer(&self) -> PathBuf {
+        self.programs.join("llvm-symbolizer")
+    }
+
     pub fn tool(&self, name: &str) -> Command {
         Command::new(self.programs.join(name))
     }

@@ -1,9 +1,10 @@
-//! Builds the pass, the runtime and the plugin for AFL++, which the commands carry inside them.
+//! Builds the pass, the runtime and the plugins for AFL++ and QEMU, which the commands carry inside them.
 //!
 //! They need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
 //! So this script runs Cargo again.
 
 mod companion_server;
+mod emulator;
 mod llvm;
 mod pass;
 mod plugin;
@@ -20,6 +21,8 @@ const SOURCES: &[&str] = &[
     "afl-plugin",
     "build",
     "companion-server",
+    "emulator/guest",
+    "emulator/plugin",
     "fuzzer-feedback",
     "instrument",
     "rt",
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
     pass::build(&llvm, &work, &out.join("pass.so"))?;
     runtime::build(&llvm, &work, &out)?;
     plugin::build(&work, &out)?;
+    emulator::build(&llvm, &work, &out)?;
     companion_server::build(&work, &out)?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();

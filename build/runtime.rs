@@ -32,7 +32,7 @@ const SCRIPT: &str = "SECTIONS {
 }";
 
 pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
-    let symbolizer = llvm.programs.join("llvm-symbolizer");
+    let symbolizer = llvm.symbolizer();
     let archive =
         static_library("memrezz-rt", work, |cargo| cargo.env("MEMREZZ_SYMBOLIZER", symbolizer))?;
     let (script, merged) = (out.join("runtime.ld"), out.join("merged.o"));

@@ -4,9 +4,13 @@
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
+//! - The parts of the emulator: [`emulation`].
 //! - Runtime and AFL++: [`afl`], [`plugin`].
 
 #![cfg_attr(not(test), no_std)]
+
+#[macro_use]
+mod setting;
 
 pub mod afl;
 pub mod bloom;
@@ -14,6 +18,7 @@ pub mod channel;
 pub mod companion;
 pub mod cpu;
 pub mod edges;
+pub mod emulation;
 pub mod feature;
 pub mod frame;
 pub mod knowledge;

@@ -2,32 +2,6 @@
 
 use core::ffi::c_char;
 
-/// Defines a build setting whose values have a name for users and a number for the runtime.
-macro_rules! setting {
-    ($(#[$doc:meta])* $setting:ident { $($(#[$meta:meta])* $value:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-        #[repr(u8)]
-        pub enum $setting { $($(#[$meta])* $value,)* }
-
-        impl $setting {
-            pub const ALL: &[Self] = &[$(Self::$value,)*];
-
-            pub const fn name(self) -> &'static str {
-                match self { $(Self::$value => $name,)* }
-            }
-
-            pub fn from_name(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| value.name() == name)
-            }
-
-            pub fn from_number(number: u32) -> Option<Self> {
-                Self::ALL.get(number as usize).copied()
-            }
-        }
-    };
-}
-
 setting! {
     /// How accesses are checked.
     Sanitizer {

@@ -1,7 +1,7 @@
 //! `memrezz compare-executors`: whether snapshot runs are indistinguishable from forked ones.
 
 use crate::choice::Behaviour;
-use crate::client::{Client, Executor, Settings, Shared, Target};
+use crate::client::{Client, Executor, Settings, Shared};
 use crate::{cores, inputs, stop};
 use anyhow::{Result, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
@@ -24,6 +24,8 @@ pub struct Args {
     orders: u64,
     /// The folder of inputs
     corpus: PathBuf,
+    #[command(flatten)]
+    emulation: memrezz_emulator::Emulation,
     /// The target and its arguments, with @@ for the input file
     #[arg(last = true, required = true, value_name = "TARGET")]
     command: Vec<OsString>,
@@ -93,7 +95,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // A target may reposition its descriptors; appending keeps its output whole regardless.
     let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
     let settings = Settings { output: Some(output.try_clone()?), ..Settings::new(Executor::Fork) };
-    let client = Client::start(&Target::new(&args.command)?, settings, &Shared::zeroed()?)?;
+    let client =
+        Client::start(&args.emulation.target(&args.command)?, settings, &Shared::zeroed()?)?;
     let mut observer = Observer { client, output };
     let forked = corpus.iter().map(|(_, input)| observer.observe(input));
     let forked = forked.collect::<Result<Vec<_>>>()?;

@@ -111,6 +111,9 @@ pub fn mostly_escape(escapes: u64, runs: u64) -> bool {
 
 pub fn why_runs_escape(client: &Client) -> String {
     match client.escape_reason() {
+        NO_SNAPSHOTS if client.target().is_emulated() => {
+            "an emulated program can be restored only if it is suspended at main".to_owned()
+        }
         NO_SNAPSHOTS => "this system allows no snapshots, which need seccomp and /proc".to_owned(),
         call => format!("most runs make system call {call}, which a snapshot cannot undo"),
     }

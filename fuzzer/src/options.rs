@@ -20,11 +20,12 @@ Examples:
   memrezz-fuzz -i seeds -o out -- ./parser @@
   memrezz-fuzz -o out --until-bug -j 4 -- ./harness
   memrezz-fuzz -i seeds -o out -w ./parser-msan -- ./parser @@
+  memrezz-fuzz -Q -i seeds -o out -- /usr/bin/xmllint @@
   memrezz-fuzz -i - -o out -V 600 -- ./parser @@
 
 Exit status: 0 no bug, 1 the output folder holds a confirmed bug, 2 it could not run.";
 
-/// Fuzzes a program built with memrezz-cc
+/// Fuzzes a program built with memrezz-cc, or with -Q any other
 #[derive(clap::Parser)]
 #[command(name = "memrezz-fuzz", version, after_help = EXAMPLES)]
 pub struct Options {
@@ -101,6 +102,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub link: LinkOptions,
+
+    #[command(flatten)]
+    pub emulation: memrezz_emulator::Emulation,
 
     /// The target and its arguments, with @@ for the input file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]

@@ -4,7 +4,7 @@ use crate::client::{Target, hides_input_from_msan, preload, standalone};
 use crate::options::Options;
 use crate::output::{InstanceFolder, field_value};
 use crate::stamps::Stamps;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use xxhash_rust::xxh3::xxh3_64;
@@ -43,7 +43,13 @@ impl Programs {
         };
         let builds = options.switching.builds.iter().map(|path| like_target("--build", path));
         let companions = options.companions.paths.iter().map(|path| like_target("-w", path));
-        let all = [Ok(target.clone())].into_iter().chain(builds).chain(companions);
+        let mut first = target.clone();
+        options.emulation.apply(&mut first)?;
+        ensure!(
+            !first.is_emulated() || options.switching.builds.is_empty(),
+            "--build names other builds by memrezz-cc, which cannot go with -Q; leave one out"
+        );
+        let all = [Ok(first)].into_iter().chain(builds).chain(companions);
         let all: Vec<Target> = all.collect::<Result<_>>()?;
         Ok(Self {
             stamps: Stamps::of(all.iter().map(|target| &target.program)),

@@ -1,6 +1,6 @@
 //! `memrezz throughput`: how fast an executor replays a fixed corpus.
 
-use crate::client::{Client, Executor, Failure, Run, Settings, Shared, Target};
+use crate::client::{Client, Executor, Failure, Run, Settings, Shared};
 use crate::options::{ExecutorChoice, HANG_LIMIT};
 use crate::{choice, cores, inputs, stop};
 use anyhow::{Result, ensure};
@@ -22,6 +22,8 @@ pub struct Args {
     seconds: f64,
     /// The folder of inputs
     corpus: PathBuf,
+    #[command(flatten)]
+    emulation: memrezz_emulator::Emulation,
     /// The target and its arguments, with @@ for the input file
     #[arg(last = true, required = true, value_name = "TARGET")]
     command: Vec<OsString>,
@@ -34,7 +36,8 @@ pub fn run(args: Args) -> Result<()> {
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();
     let settings = Settings::new(args.executor.fixed().unwrap_or(Executor::Fork));
-    let mut client = Client::start(&Target::new(&args.command)?, settings, &Shared::zeroed()?)?;
+    let mut client =
+        Client::start(&args.emulation.target(&args.command)?, settings, &Shared::zeroed()?)?;
     args.executor.check(&client)?;
     if args.executor.fixed().is_none() {
         let sample = &corpus[..corpus.len().min(INPUTS_TO_CHOOSE_BY)];

@@ -12,6 +12,20 @@ const COULD_NOT_RUN: u8 = 2;
 const LLVM: Llvm =
     Llvm { major: env!("MEMREZZ_LLVM_MAJOR"), programs: env!("MEMREZZ_LLVM_PROGRAMS") };
 
+macro_rules! carried {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+static EMULATOR: memrezz_emulator::Files = memrezz_emulator::Files {
+    plugin: carried!("qemu-plugin.so"),
+    guests: [
+        [carried!("guest-x86_64-plain.so"), carried!("guest-x86_64-checks.so")],
+        [carried!("guest-aarch64-plain.so"), carried!("guest-aarch64-checks.so")],
+    ],
+};
+
 /// Tools around MemRezz's compiler and fuzzer
 #[derive(Parser)]
 #[command(name = "memrezz", version)]
@@ -20,6 +34,8 @@ enum Command {
     Tool(tools::Command),
     #[command(flatten)]
     Insight(memrezz_insight::Command),
+    /// Run a program that was not built with memrezz-cc under QEMU, and check its use of the heap
+    Emulate(memrezz_emulator::Args),
     /// Build, test and reproduce the real programs that MemRezz has recipes for
     #[command(subcommand)]
     Subject(SubjectCommand),
@@ -50,8 +66,8 @@ impl Carried {
             llvm_programs: env!("MEMREZZ_LLVM_PROGRAMS"),
             identity: env!("MEMREZZ_PLUGIN_IDENTITY"),
             files: &[
-                (PLUGIN, include_bytes!(concat!(env!("OUT_DIR"), "/memrezz-afl.so"))),
-                ("memrezz-afl.h", include_bytes!(concat!(env!("OUT_DIR"), "/memrezz-afl.h"))),
+                (PLUGIN, carried!("memrezz-afl.so")),
+                ("memrezz-afl.h", carried!("memrezz-afl.h")),
             ],
         }
         .unpack()?;
@@ -67,6 +83,9 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Tool(command) => command.run(),
         Command::Insight(command) => command.run(&LLVM),
+        Command::Emulate(arguments) => {
+            memrezz_emulator::run(&arguments, &EMULATOR).map(|never| match never {})
+        }
         Command::Subject(command) => command.run().map(succeeded),
         Command::Experiment(command) => command.run().map(succeeded),
         Command::Path { file } => {

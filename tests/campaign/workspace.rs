@@ -21,13 +21,17 @@ impl Workspace {
 
     /// `source` is relative to the repository.
     pub fn with_source(source: &str, flags: &str) -> Self {
+        let workspace = Self::empty();
+        workspace.build(source, flags);
+        workspace
+    }
+
+    pub fn empty() -> Self {
         let test = std::thread::current().name().unwrap().replace("::", "-");
         let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("campaign").join(test);
         let _ = fs::remove_dir_all(&root);
         fs::create_dir_all(&root).unwrap();
-        let workspace = Self { root };
-        workspace.build(source, flags);
-        workspace
+        Self { root }
     }
 
     pub fn build(&self, source: &str, flags: &str) {

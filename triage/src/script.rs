@@ -36,7 +36,7 @@ pub fn replay_script(target: &Target, directory: &Path) -> Vec<u8> {
     let settings =
         variables.flat_map(|(name, value)| [name.as_bytes(), b"=", &quote(value), b" "].concat());
     let launch: Vec<u8> = settings.chain(*b"\"$@\" ").collect();
-    let mut words = vec![quote(&target.program)];
+    let mut words = Vec::from_iter(target.launch_words().into_iter().map(quote));
     for arg in &target.args {
         let parts = around_placeholders(arg).into_iter().map(|part| match part {
             [] if !arg.is_empty() => Vec::new(),

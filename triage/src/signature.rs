@@ -1,6 +1,7 @@
 //! Tells bugs apart: by the kind of error, and the innermost place in the target's own code.
 
 use crate::report::{Frame, Report};
+use memrezz_abi::emulation::{GUEST_NAME, REPORT_NOTE, is_toolchain_library};
 use nix::libc;
 use std::ffi::CString;
 use std::path::Path;
@@ -20,7 +21,7 @@ impl Signature {
     /// Callers are left out, so one bug reached along many paths has one signature. The line is
     /// in, so two bugs in one function have two.
     pub fn of(report: &Report) -> Self {
-        let own: Vec<&Frame> = report.frames.iter().filter(|frame| is_own(frame)).collect();
+        let own: Vec<&Frame> = report.frames.iter().filter(own_frames(report)).collect();
         let kind = report.kind.clone();
         if kind == STACK_OVERFLOW
             // The stack runs out anywhere in a cycle of calls, so the cycle goes by its least name.
@@ -28,7 +29,10 @@ impl Signature {
         {
             return Self { kind, function: Some(function.to_string()), place: String::new() };
         }
-        let frame = own.first().copied().or(report.frames.first());
+        // A stripped program's cycle has no names, so it goes by its least call.
+        let calls = own.iter().filter(|frame| frame.function.is_none()).copied();
+        let cycle = if kind == STACK_OVERFLOW { recurring(calls) } else { Vec::new() };
+        let frame = cycle.first().or(own.first()).copied().or(report.frames.first());
         let function = frame.and_then(|frame| frame.function.clone());
         Self { kind, function, place: frame.map(place).unwrap_or_default() }
     }
@@ -89,7 +93,8 @@ fn place(frame: &Frame) -> String {
 
 /// How many of the report's frames it takes to reach the target's own code.
 pub fn deciding_frames(report: &Report) -> Option<usize> {
-    report.frames.iter().position(is_own).map(|index| index + 1)
+    let is_own = own_frames(report);
+    report.frames.iter().position(|frame| is_own(&frame)).map(|index| index + 1)
 }
 
 /// The items that come more than twice, in order.
@@ -97,6 +102,15 @@ pub(crate) fn recurring<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Ve
     let mut items: Vec<T> = items.into_iter().collect();
     items.sort_unstable();
     items.chunk_by(T::eq).filter(|same| same.len() > 2).map(|same| same[0]).collect()
+}
+
+/// An emulated target is its libraries too, wherever they are installed, but for the compiler's.
+fn own_frames(report: &Report) -> impl Fn(&&Frame) -> bool {
+    let is_emulated = report.text.contains(REPORT_NOTE);
+    move |frame| match &frame.module {
+        Some(module) if is_emulated => !is_toolchain_library(module) && module != GUEST_NAME,
+        _ => is_own(frame),
+    }
 }
 
 fn is_own(frame: &Frame) -> bool {
@@ -165,6 +179,16 @@ mod tests {
     }
 
     #[test]
+    fn an_emulated_targets_libraries_are_its_own() {
+        let frames = [
+            "abort (/usr/aarch64-linux-gnu/lib/libc.so.6+0x1)",
+            "xmlFree (/usr/lib/libxml2.so.2+0x2)",
+            &format!("main (/usr/bin/xmllint+0x3)\n\n{REPORT_NOTE}"),
+        ];
+        assert_eq!(signature("ABRT", &frames).to_string(), "ABRT in xmlFree at libxml2.so.2+0x2");
+    }
+
+    #[test]
     fn a_reserved_name_with_a_source_of_its_own_is_the_targets() {
         let frames = ["__asan_memcpy (/a/app+0x10)", "__read_ahead /a/x.c:4:1", "main /a/x.c:9:1"];
         assert_eq!(signature("SEGV", &frames).to_string(), "SEGV in __read_ahead at x.c:4");
@@ -175,6 +199,13 @@ mod tests {
         let cycle = ["value /x.c:1", "array /x.c:2"].repeat(5);
         let with_leaf = [&["alloc /x.c:3"], &cycle[1..]].concat();
         assert_eq!(signature("stack-overflow", &cycle), signature("stack-overflow", &with_leaf));
+        let stripped = |frames: &[u32]| {
+            let stack: String =
+                frames.iter().map(|at| format!("  #0 0x1  (/x+{at:#x})\n")).collect();
+            let text = format!("==1==ERROR: MemRezz: stack-overflow on\n{stack}");
+            Signature::of(&Report::parse(&text).unwrap())
+        };
+        assert_eq!(stripped(&[9, 1, 2, 1, 2, 1, 2]), stripped(&[7, 2, 1, 2, 1, 2, 1]));
     }
 
     #[test]

@@ -30,6 +30,8 @@ pub struct Target {
     pub library_path: Option<OsString>,
     /// Added to its environment.
     pub variables: Vec<(&'static str, OsString)>,
+    /// The words that go before the program to emulate it, or none.
+    pub emulator: Vec<OsString>,
 }
 
 impl Target {
@@ -45,7 +47,23 @@ impl Target {
         let inherited = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty());
         let folders: Vec<_> = own_libraries.into_iter().chain(inherited).collect();
         let library_path = (!folders.is_empty()).then(|| folders.join(OsStr::new(":")));
-        Ok(Self { program, args, input_file: None, library_path, variables: Vec::new() })
+        Ok(Self {
+            program,
+            args,
+            input_file: None,
+            library_path,
+            variables: Vec::new(),
+            emulator: Vec::new(),
+        })
+    }
+
+    pub fn is_emulated(&self) -> bool {
+        !self.emulator.is_empty()
+    }
+
+    /// Its command line, up to its arguments.
+    pub(crate) fn launch_words(&self) -> Vec<&OsStr> {
+        self.emulator.iter().map(OsString::as_os_str).chain([self.program.as_os_str()]).collect()
     }
 
     pub fn has_placeholder(&self) -> bool {
@@ -69,7 +87,9 @@ impl Target {
     /// A command that reads `input`, has a process group of its own, dumps no core, and dies with
     /// the thread that starts it.
     pub fn command(&self, input: &Path) -> Command {
-        let mut command = Command::new(&self.program);
+        let launch = self.launch_words();
+        let mut command = Command::new(launch[0]);
+        command.args(&launch[1..]);
         for arg in &self.args {
             let filled = around_placeholders(arg).join(input.as_os_str().as_bytes());
             command.arg(OsString::from_vec(filled));
@@ -128,10 +148,10 @@ fn find_program(name: &Path) -> Result<PathBuf> {
         });
     }
     if !name.exists() {
-        bail!("the target {shown} does not exist; build it with memrezz-cc, or correct the path");
+        bail!("the target {shown} does not exist; build it, or correct the path");
     }
     if !can_run(name) {
-        bail!("the target {shown} is not an executable file; name a program built by memrezz-cc");
+        bail!("the target {shown} is not an executable file; name a program that you may run");
     }
     Ok(name.to_owned())
 }

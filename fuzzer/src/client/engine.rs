@@ -28,7 +28,7 @@ pub fn hides_input_from_msan(program: &[u8]) -> bool {
 pub fn standalone(target: &Target) -> Target {
     let (mut target, program) =
         (target.clone(), std::fs::read(&target.program).unwrap_or_default());
-    if memmem::find(&program, CHANNEL_VARIABLE.to_bytes()).is_some() {
+    if target.is_emulated() || memmem::find(&program, CHANNEL_VARIABLE.to_bytes()).is_some() {
         return target;
     }
     // Given no file, libFuzzer would start to fuzz, and AFL++'s driver would read nothing.

@@ -36,13 +36,17 @@ impl Launcher {
     pub fn new(target: &Target, settings: Settings, knowledge: File) -> Result<Self> {
         // Only a binary can be judged unseen: a script may start an instrumented program.
         let foreign = std::fs::read(&target.program).ok().filter(|file| {
-            file.starts_with(b"\x7fELF")
+            !target.is_emulated()
+                && file.starts_with(b"\x7fELF")
                 && memchr::memmem::find(file, CHANNEL_VARIABLE.to_bytes()).is_none()
         });
         let shown = target.program.display();
         let recognize = |file: Vec<u8>| {
-            AflBuild::recognize(&file, &knowledge)?
-                .with_context(|| format!("the target {shown} is not instrumented; {REBUILD}"))
+            AflBuild::recognize(&file, &knowledge)?.with_context(|| {
+                format!(
+                    "the target {shown} is not instrumented; {REBUILD}, or add -Q to emulate it"
+                )
+            })
         };
         let afl_build = foreign.map(recognize).transpose()?;
         let input_file = InputFile::for_target(target)?;
@@ -68,6 +72,10 @@ impl Launcher {
             Server::spawn(command, channel.file(), &self.knowledge).with_context(|| {
                 format!("cannot start the target {program}; check that it runs by hand")
             })?;
+        let how = match self.target.is_emulated() {
+            true => "under `memrezz emulate`",
+            false => "by hand and was built with memrezz-cc",
+        };
         let patience = start_patience();
         match await_hello(&mut server, patience) {
             Reply::Word(word) if let Some(build) = &mut self.afl_build => {
@@ -85,8 +93,7 @@ impl Launcher {
                 last_words(&stderr)
             ),
             Reply::Gone => bail!(
-                "the target {program} died at start ({}); check that it runs by hand and was built \
-                 with memrezz-cc{}",
+                "the target {program} died at start ({}); check that it runs {how}{}",
                 server.stop().map_or("status unknown".to_owned(), |status| status.to_string()),
                 last_words(&stderr)
             ),

@@ -5,6 +5,7 @@ use crate::stop;
 use anyhow::{Result, ensure};
 use memchr::memmem;
 use memrezz_abi::channel::CHANNEL_VARIABLE;
+use memrezz_emulator::Emulation;
 use memrezz_triage::{Runner, Sanitizer, Target};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -21,6 +22,8 @@ pub struct TargetArgs {
     /// The file that the target reads its input from; it is overwritten
     #[arg(short = 'f', value_name = "FILE")]
     input_file: Option<PathBuf>,
+    #[command(flatten)]
+    emulation: Emulation,
     /// The target and its arguments, with @@ for the input file
     #[arg(last = true, required = true, value_name = "TARGET")]
     command: Vec<OsString>,
@@ -36,6 +39,7 @@ impl Setup {
     pub fn new(args: &TargetArgs, inputs: &[PathBuf]) -> Result<Self> {
         let mut target = Target::new(&args.command)?;
         target.input_file = args.input_file.as_deref().map(std::path::absolute).transpose()?;
+        args.emulation.apply(&mut target)?;
         if let Some(Ok(file)) = target.input_file.as_ref().map(|file| file.canonicalize()) {
             ensure!(
                 !inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == file)),
@@ -57,7 +61,10 @@ impl Setup {
         let binary = std::fs::read(&target.program).unwrap_or_default();
         let holds = |text| memmem::find(&binary, text).is_some();
         *target = crate::client::standalone(target);
-        if !binary.starts_with(b"\x7fELF") || holds(CHANNEL_VARIABLE.to_bytes()) {
+        if target.is_emulated()
+            || !binary.starts_with(b"\x7fELF")
+            || holds(CHANNEL_VARIABLE.to_bytes())
+        {
             return Ok(setup);
         }
         if crate::client::hides_input_from_msan(&binary) {
@@ -68,7 +75,7 @@ impl Setup {
         if Sanitizer::of(&binary).is_none() {
             let program = shown(&target.program);
             warn(&format!(
-                "{program} has no sanitizer, so only fatal signals show; build it with memrezz-cc"
+                "{program} has no sanitizer, so only fatal signals show; build it with memrezz-cc, or add -Q"
             ));
         }
         Ok(setup)

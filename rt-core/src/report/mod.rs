@@ -46,6 +46,9 @@ pub trait Process: Sized {
     /// Says which object `address` belongs to. It need not be in a redzone.
     fn describe(report: &mut Report<Self>, address: usize);
 
+    /// Adds what is to be said just before the summary.
+    fn remark(_: &mut Report<Self>) {}
+
     /// Ends the process after a report.
     fn die() -> !;
 }
@@ -97,6 +100,7 @@ impl<P: Process> Report<P> {
     }
 
     pub fn finish(mut self) -> ! {
+        P::remark(&mut self);
         let (place, name) = (self.symbolizer.summary(&self.trace), OPTIONS.report_name);
         say!(self.out, "SUMMARY: {name}: {} {place}", self.kind);
         say!(self.out, "=={}==ABORTING", call!(SYS_getpid));

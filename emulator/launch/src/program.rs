@@ -1,0 +1,102 @@
+//! What a program's ELF file says about how it can be emulated.
+
+use anyhow::{Context, Result, bail, ensure};
+use elf::abi::{EM_AARCH64, EM_X86_64, ET_DYN, ET_EXEC, PT_INTERP};
+use elf::endian::AnyEndian;
+use elf::file::Class;
+use elf::to_str::e_machine_to_human_str;
+use elf::{ElfStream, ParseError};
+use memrezz_abi::emulation::Architecture;
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::os::unix::{ffi::OsStrExt, fs::FileExt};
+use std::path::{Path, PathBuf};
+
+type Elf<'a> = ElfStream<AnyEndian, &'a File>;
+
+pub struct Program {
+    pub architecture: Architecture,
+    /// `None` for a static binary.
+    pub loader: Option<PathBuf>,
+    /// `None` if its section headers have been removed.
+    symbols: Option<Vec<Symbol>>,
+}
+
+struct Symbol {
+    name: String,
+    is_defined: bool,
+}
+
+impl Program {
+    pub fn read(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        let file = File::open(path).with_context(|| format!("cannot read {shown}"))?;
+        let mut magic = [0; 4];
+        _ = file.read_at(&mut magic, 0);
+        ensure!(
+            !magic.starts_with(b"#!"),
+            "{shown} is a script, and only machine code can be emulated; name the program that it \
+             starts, or its interpreter with the script as an argument"
+        );
+        ensure!(
+            &magic == b"\x7fELF",
+            "{shown} is not an ELF file; only Linux programs for x86-64 and aarch64 can be emulated"
+        );
+        let damaged = || format!("{shown} is a damaged ELF file; copy it again");
+        let mut elf = Elf::open_stream(&file).with_context(damaged)?;
+        let architecture = architecture(&elf, path)?;
+        ensure!(
+            [ET_EXEC, ET_DYN].contains(&elf.ehdr.e_type) && elf.ehdr.e_entry != 0,
+            "{shown} is a library or an object file; name a program that uses it"
+        );
+        let loader = loader(&elf, &file).with_context(damaged)?;
+        Ok(Self { architecture, loader, symbols: symbols(&mut elf).with_context(damaged)? })
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.symbols.iter().flatten().any(|symbol| symbol.is_defined && symbol.name == name)
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.symbols.iter().flatten().any(|symbol| symbol.name == name)
+    }
+
+    pub fn starts_through_c_library(&self) -> bool {
+        self.symbols.is_none() || self.mentions("__libc_start_main")
+    }
+}
+
+fn architecture(elf: &Elf, path: &Path) -> Result<Architecture> {
+    let header = &elf.ehdr;
+    match (header.e_machine, header.class, header.endianness) {
+        (EM_X86_64, Class::ELF64, AnyEndian::Little) => Ok(Architecture::X86_64),
+        (EM_AARCH64, Class::ELF64, AnyEndian::Little) => Ok(Architecture::Aarch64),
+        (machine, class, order) => bail!(
+            "{} is for an unsupported architecture: {} ({}-bit, {}-endian). Checks and campaigns \
+             work on 64-bit little-endian x86-64 and aarch64 programs only; QEMU by itself may \
+             still run this one, unchecked",
+            path.display(),
+            e_machine_to_human_str(machine).map_or(format!("machine {machine}"), str::to_owned),
+            if class == Class::ELF64 { 64 } else { 32 },
+            if order == AnyEndian::Little { "little" } else { "big" },
+        ),
+    }
+}
+
+fn loader(elf: &Elf, file: &File) -> Result<Option<PathBuf>> {
+    let Some(segment) = elf.segments().iter().find(|segment| segment.p_type == PT_INTERP) else {
+        return Ok(None);
+    };
+    let mut name = [0; 4096];
+    let len = file.read_at(&mut name, segment.p_offset)?;
+    Ok(Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&name[..len])?.to_bytes()).into()))
+}
+
+fn symbols(elf: &mut Elf) -> Result<Option<Vec<Symbol>>, ParseError> {
+    let Some((table, names)) = elf.dynamic_symbol_table()? else { return Ok(None) };
+    let symbol = |entry: elf::symbol::Symbol| {
+        let name = names.get(entry.st_name as usize).ok()?.to_owned();
+        Some(Symbol { name, is_defined: !entry.is_undefined() })
+    };
+    Ok(Some(table.iter().filter_map(symbol).collect()))
+}

@@ -1,0 +1,62 @@
+//! Checks the guest's loads and stores, and the ranges that library functions touch.
+
+use crate::qemu::{Cpu, Shape};
+use crate::{report, shadow};
+use memrezz_rt_core::heap::{self, space};
+use memrezz_rt_core::report::Access;
+use memrezz_rt_core::sys::round_down;
+
+/// How much of a huge object one visit to the slow path allows.
+const ALLOWED_AT_ONCE: usize = 32 << 10;
+
+pub extern "C" fn on_access(_: Cpu, shape: Shape, address: usize, pc: usize) {
+    check(shape, address, pc);
+}
+
+pub extern "C" fn on_store(_: Cpu, shape: Shape, address: usize, pc: usize) {
+    if shape.is_store() {
+        check(shape, address, pc);
+    }
+}
+
+#[inline(always)]
+pub fn check(shape: Shape, address: usize, pc: usize) {
+    if shadow::suspects(address, shape.size_log2()) {
+        investigate(shape, address, pc);
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn investigate(shape: Shape, address: usize, pc: usize) {
+    let (size, is_store) = (shape.size(), shape.is_store());
+    if let Some(bad) = first_bad_byte(address, size) {
+        report::bad_access(Access { function: None, address, size, is_store }, bad, Some(pc));
+    }
+    if let Some(object) = heap::object_at(address) {
+        let start = round_down(address, ALLOWED_AT_ONCE);
+        shadow::allow(start.max(object.start)..object.end.min(start + 2 * ALLOWED_AT_ONCE));
+    }
+}
+
+/// Only the heap has bad bytes.
+#[inline(never)]
+pub fn first_bad_byte(address: usize, size: usize) -> Option<usize> {
+    if size == 0 || !space::contains(address) {
+        return None;
+    }
+    match heap::object_at(address) {
+        Some(object) => (size > object.end - address).then_some(object.end),
+        None => Some(address),
+    }
+}
+
+/// For what a library function or a system call reads or writes.
+#[inline(always)]
+pub fn range(access: Access) {
+    if !shadow::clears(access.address, access.size)
+        && let Some(bad) = first_bad_byte(access.address, access.size)
+    {
+        report::bad_access(access, bad, None);
+    }
+}

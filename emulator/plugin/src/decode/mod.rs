@@ -1,0 +1,56 @@
+//! What an instruction means to the plugin. QEMU has already found its length, and only a few
+//! kinds matter, so this looks at little more than the opcode.
+
+pub mod aarch64;
+mod x86_64;
+
+use memrezz_abi::emulation::Architecture;
+
+/// What memory an instruction may access, besides pushing and popping.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    Nothing,
+    /// A local, a global or a thread-local, whose address is fixed.
+    Variable,
+    /// A local if the function keeps a frame pointer, and otherwise anything.
+    Frame,
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Other,
+    Call,
+    Return,
+    /// Stores aarch64's link register in a new frame.
+    SavesLink,
+    /// Compares with a constant, or else two variables.
+    Compares(Option<u64>),
+    /// Puts a constant, which may be too wide for a comparison's own bytes, in a register.
+    Loads(u64),
+    /// Replaces 16 bits of that constant.
+    Inserts {
+        bits: u64,
+        shift: u32,
+    },
+    /// The guest library's hypercall.
+    Doorbell,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Meaning {
+    pub kind: Kind,
+    pub reach: Reach,
+    pub is_vector: bool,
+}
+
+pub fn decode(architecture: Architecture, bytes: &[u8]) -> Meaning {
+    let unknown = Meaning { reach: Reach::Anything, ..Meaning::default() };
+    match architecture {
+        Architecture::X86_64 => x86_64::decode(bytes),
+        Architecture::Aarch64 => bytes.try_into().ok().map(u32::from_le_bytes).map(aarch64::decode),
+    }
+    .unwrap_or(unknown)
+}

@@ -1,0 +1,138 @@
+//! x86-64's encoding: prefixes, an opcode from one of four maps, and for most a ModRM byte.
+
+use super::{Kind, Meaning, Reach};
+
+const REX_W: u8 = 8;
+const REX_B: u8 = 1;
+const CMP: u8 = 7;
+
+#[derive(Default)]
+struct Prefixes {
+    is_thread_local: bool,
+    is_16_bit: bool,
+    is_vex: bool,
+    rex: u8,
+}
+
+pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
+    let mut prefixes = Prefixes::default();
+    let (map, opcode, operands) = loop {
+        match *bytes {
+            [0x64 | 0x65, ..] => prefixes.is_thread_local = true,
+            [0x66, ..] => prefixes.is_16_bit = true,
+            [0x26 | 0x2E | 0x36 | 0x3E | 0x67 | 0xF0 | 0xF2 | 0xF3, ..] => {}
+            [rex @ 0x40..=0x4F, ..] => prefixes.rex = rex,
+            [0xC4, fields, _, opcode, ref rest @ ..] => {
+                (prefixes.is_vex, prefixes.rex) = (true, !fields >> 5 & REX_B);
+                break (fields & 0x1F, opcode, rest);
+            }
+            [0xC5, _, opcode, ref rest @ ..] => {
+                prefixes.is_vex = true;
+                break (1, opcode, rest);
+            }
+            [0x0F, 0x38, opcode, ref rest @ ..] => break (2, opcode, rest),
+            [0x0F, 0x3A, opcode, ref rest @ ..] => break (3, opcode, rest),
+            [0x0F, opcode, ref rest @ ..] => break (1, opcode, rest),
+            [opcode, ref rest @ ..] => break (0, opcode, rest),
+            [] => return None,
+        }
+        bytes = &bytes[1..];
+    };
+    let reach = match (map, opcode) {
+        // `lea`, and hints.
+        (0, 0x8D) | (1, 0x0D | 0x18..=0x1F) => Reach::Nothing,
+        // String instructions, `xlat`, and masked stores.
+        (0, 0xA0..=0xA7 | 0xAA..=0xAF | 0xD7) | (1, 0xF7) => Reach::Anything,
+        _ if has_modrm(map, opcode) => reach(operands, &prefixes)?,
+        _ => Reach::Nothing,
+    };
+    let is_vector = prefixes.is_vex
+        || matches!((map, opcode), (1, 0x10..=0x17 | 0x28..=0x2F | 0x50..=0x7F | 0xD0..) | (2.., _));
+    Some(Meaning { kind: kind(map, opcode, operands, &prefixes), reach, is_vector })
+}
+
+fn has_modrm(map: u8, opcode: u8) -> bool {
+    match (map, opcode) {
+        (0, ..0x40) => opcode & 4 == 0,
+        (0, 0x63 | 0x69 | 0x6B | 0x80..=0x8F | 0xC0 | 0xC1 | 0xC6 | 0xC7 | 0xD0..=0xDF) => true,
+        (0, _) => matches!(opcode, 0xF6 | 0xF7 | 0xFE | 0xFF),
+        (1, 0x05..=0x0B | 0x30..=0x37 | 0x77 | 0x80..=0x8F | 0xA0..=0xA2 | 0xA8..=0xAA) => false,
+        (1, 0xC8..=0xCF) => false,
+        _ => true,
+    }
+}
+
+fn reach(operands: &[u8], prefixes: &Prefixes) -> Option<Reach> {
+    const RSP: u8 = 4;
+    const RBP: u8 = 5;
+    let (mode, register) = (operands.first()? >> 6, operands[0] & 7);
+    if mode == 3 {
+        return Some(Reach::Nothing);
+    }
+    let base = if register == RSP { operands.get(1)? & 7 } else { register };
+    Some(match base | (prefixes.rex & REX_B) << 3 {
+        _ if prefixes.is_thread_local || (mode, register) == (0, RBP) => Reach::Variable,
+        RSP => Reach::Variable,
+        RBP if mode != 0 => Reach::Frame,
+        _ => Reach::Anything,
+    })
+}
+
+fn kind(map: u8, opcode: u8, operands: &[u8], prefixes: &Prefixes) -> Kind {
+    let extension = operands.first().map(|modrm| modrm >> 3 & 7);
+    let wide = if prefixes.is_16_bit { 2 } else { 4 };
+    let constant = |size| immediate(operands, size);
+    match (map, opcode, extension) {
+        (0, 0xE8, _) | (0, 0xFF, Some(2)) => Kind::Call,
+        (0, 0xC2 | 0xC3, _) => Kind::Return,
+        (0, 0x38..=0x3B, _) => Kind::Compares(None),
+        (0, 0x3C, _) | (0, 0x80 | 0x83, Some(CMP)) => Kind::Compares(constant(1)),
+        (0, 0x3D, _) | (0, 0x81, Some(CMP)) => Kind::Compares(constant(wide)),
+        (0, 0xB8..=0xBF, _) if prefixes.rex & REX_W != 0 => {
+            constant(8).map_or(Kind::Other, Kind::Loads)
+        }
+        (1, 0xC3, _) => Kind::Doorbell,
+        _ => Kind::Other,
+    }
+}
+
+/// The instruction's last bytes, sign-extended.
+fn immediate(operands: &[u8], size: usize) -> Option<u64> {
+    let mut bytes = [0; 8];
+    bytes[8 - size..].copy_from_slice(&operands[operands.len().checked_sub(size)?..]);
+    Some((i64::from_le_bytes(bytes) >> (64 - 8 * size)) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_accesses_that_cannot_reach_the_heap_are_told_apart() {
+        let cases: [(&[u8], Reach); 12] = [
+            (b"\x48\x8B\x44\x24\x08", Reach::Variable), // mov 8(%rsp), %rax
+            (b"\x49\x8B\x44\x24\x08", Reach::Anything), // mov 8(%r12), %rax
+            (b"\x41\x8B\x05\0\0\0\0", Reach::Variable), // mov 0(%rip), %eax
+            (b"\x8B\x45\xFC", Reach::Frame),            // mov -4(%rbp), %eax
+            (b"\x41\x8B\x45\xFC", Reach::Anything),     // mov -4(%r13), %eax
+            (b"\x8B\x04\x85\0\0\0\0", Reach::Anything), // mov 0(,%rax,4), %eax
+            (b"\xC4\xC1\x7A\x6F\x04\x24", Reach::Anything), // vmovdqu (%r12), %xmm0
+            (b"\xC5\xFA\x6F\x04\x24", Reach::Variable), // vmovdqu (%rsp), %xmm0
+            (b"\xF3\x48\xAB", Reach::Anything),         // rep stosq
+            (b"\xFF\x30", Reach::Anything),             // push (%rax)
+            (b"\x48\x8D\x07", Reach::Nothing),          // lea (%rdi), %rax
+            (b"\x55", Reach::Nothing),                  // push %rbp
+        ];
+        for (bytes, reach) in cases {
+            assert_eq!(decode(bytes).unwrap().reach, reach, "{bytes:02X?}");
+        }
+    }
+
+    #[test]
+    fn a_comparison_gives_its_constant() {
+        let kind = |bytes: &[u8]| decode(bytes).unwrap().kind;
+        assert_eq!(kind(b"\x81\x7F\x04RIFF"), Kind::Compares(Some(0x4646_4952)));
+        assert_eq!(kind(b"\x66\x3D\xFE\xFF"), Kind::Compares(Some(-2i64 as u64)));
+        assert_eq!(kind(b"\x83\xC0\x01"), Kind::Other);
+    }
+}

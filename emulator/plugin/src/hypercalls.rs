@@ -1,0 +1,80 @@
+//! Answers the guest library.
+
+use crate::qemu::{Cpu, Shape};
+use crate::strings::{self, FUNCTIONS};
+use crate::{heap, modules, report, server, thread};
+use memrezz_abi::emulation::{self, Hypercall};
+use memrezz_rt_core::heap::object_at;
+use memrezz_rt_core::heap::slot::Family;
+use memrezz_rt_core::sys::{peek, poke};
+use std::mem::offset_of;
+
+/// `struct call` of `guest.h`.
+#[repr(C)]
+struct Call {
+    operation_then_result: usize,
+    caller: usize,
+    arguments: [usize; 4],
+}
+
+/// The guest has just stored the operation at the start of its [`Call`].
+pub extern "C" fn on_doorbell(cpu: Cpu, _: Shape, call: usize, _: usize) {
+    let (thread, arguments) = (thread::of(cpu), call + offset_of!(Call, arguments));
+    // One at a time, as they were stored: a wider load would stall.
+    let [a, b, c, d] = [0, 1, 2, 3].map(|index| {
+        // SAFETY: the guest library has just written its call there.
+        unsafe { (arguments as *const usize).add(index).read_volatile() }
+    });
+    let (operation, caller) = (peek::<usize>(call), peek(call + offset_of!(Call, caller)));
+    let leave = |values: [usize; 2]| poke(arguments, values);
+    let allocated = |object: Option<usize>| {
+        let pages = object.map_or(0..0, heap::unexposed);
+        leave([pages.start, pages.len()]);
+        object.unwrap_or(0)
+    };
+    let hypercall = Hypercall::from_number(operation as u32).unwrap_or(Hypercall::Function);
+    // A fault's report needs the call that was interrupted.
+    if hypercall != Hypercall::Fault {
+        (thread.caller, thread.function) = (caller, None);
+    }
+    let mut result = 0;
+    match hypercall {
+        Hypercall::Function => {
+            let (function, perform) = FUNCTIONS[operation - Hypercall::Function as usize];
+            thread.function = Some(function);
+            result = perform(&strings::Call { function, caller }, [a, b, c, d]);
+            thread.function = None;
+        }
+        Hypercall::Allocate => result = allocated(heap::allocate(thread, a, b, family(c))),
+        Hypercall::Reallocate => result = allocated(heap::reallocate(thread, a, b)),
+        Hypercall::Free => heap::free(thread, a, family(b), (c != usize::MAX).then_some(c)),
+        Hypercall::UsableSize => result = object_at(a).map_or(0, |object| object.len()),
+        Hypercall::Exposed => heap::note_exposed(a..a + b),
+        Hypercall::SameModule => {
+            result = modules::at(b).is_some_and(|it| it.image.contains(&a)).into()
+        }
+        Hypercall::Unwind => thread.unwind_to(a),
+        Hypercall::Fault => report::fault(thread, a as i32, b, c),
+        Hypercall::Hello => {
+            leave([report::signal_mask(), 0]);
+            result = server::is_wanted().into();
+        }
+        Hypercall::Suspends => result = server::suspends(a != 0).into(),
+        Hypercall::Greet => server::greet(Some(a as i32), b),
+        Hypercall::Next => {
+            let (order, values) = server::next_order();
+            leave(values);
+            result = order as usize;
+        }
+        Hypercall::EndRun => result = server::end_run(a as u8).into(),
+    }
+    poke(call, result);
+}
+
+fn family(number: usize) -> Family {
+    match emulation::Family::from_number(number as u32).unwrap_or_default() {
+        emulation::Family::Malloc => Family::Malloc,
+        emulation::Family::New => Family::New,
+        emulation::Family::NewArray => Family::NewArray,
+    }
+}

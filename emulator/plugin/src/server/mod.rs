@@ -1,0 +1,216 @@
+//! The fork server. It speaks [`memrezz_abi::channel`], as the runtime does.
+//!
+//! The guest is suspended within a hypercall, and the plugin forks QEMU itself. A worker serves one
+//! run, or many if it can be restored; then it talks to the fuzzer directly. Between workers the
+//! server has the guest translate what they needed, so that no later worker must.
+
+mod peer;
+mod snapshot;
+mod translations;
+
+use crate::settings::SETTINGS;
+use crate::system_calls::Sysno;
+use crate::{heap, thread};
+use memrezz_abi::channel::{NO_SNAPSHOTS, executor, shortage};
+use memrezz_abi::emulation::{Depth, Order, Start};
+use memrezz_rt_core::options::OPTIONS;
+use memrezz_rt_core::report::fatal;
+use memrezz_rt_core::sync::Setting;
+use memrezz_rt_core::sys::{self, call};
+use peer::{Peer, channel};
+use snapshot::Snapshot;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use peer::{connect, is_wanted};
+pub use translations::note as note_translation;
+
+/// An order to the guest library, with its arguments.
+type Task = (Order, [usize; 2]);
+
+/// The reason for an escape by a call that has no number on x86-64.
+const UNKNOWN_CALL: u32 = NO_SNAPSHOTS - 1;
+
+static SERVER: Setting<*mut Server> = Setting::new(std::ptr::null_mut());
+static IS_AT_MAIN: Setting<bool> = Setting::new(false);
+
+struct Server {
+    peer: Peer,
+    /// Whether the guest library waits for orders.
+    has_guest: bool,
+    heap: Option<heap::Checkpoint>,
+    /// The guest's list of its mappings, until the snapshot has been taken.
+    maps: Option<c_int>,
+    program_break: usize,
+    snapshot: Option<Snapshot>,
+    is_worker: bool,
+    /// What the guest must do before the next run.
+    tasks: Vec<Task>,
+    /// The exit status of a run after which this worker is to be restored.
+    ended: Option<u8>,
+}
+
+fn server() -> Option<&'static mut Server> {
+    // SAFETY: a worker that starts a thread has given up its snapshot, and only reads from then on.
+    unsafe { SERVER.as_mut() }
+}
+
+/// The snapshot, in a worker whose run can still be undone.
+fn armed_snapshot() -> Option<&'static mut Snapshot> {
+    server().filter(|server| server.is_worker && server.ended.is_none())?.snapshot.as_mut()
+}
+
+pub fn suspends(is_at_main: bool) -> bool {
+    let waits_for_main = SETTINGS.start == Start::Main && !OPTIONS.fork_early;
+    if !is_wanted() || is_at_main != waits_for_main {
+        return false;
+    }
+    if thread::have_been_started() {
+        fatal(format_args!(
+            "a library starts threads before main, which runs would lack; set MEMREZZ_OPTIONS=fork_early=1"
+        ));
+    }
+    IS_AT_MAIN.set(is_at_main);
+    true
+}
+
+/// `maps` is `None` for a program without the guest library.
+pub fn greet(maps: Option<c_int>, program_break: usize) {
+    let aside = maps.and_then(memrezz_rt_core::input::set_aside);
+    maps.into_iter().for_each(sys::close);
+    SERVER.set(Box::leak(Box::new(Server {
+        peer: Peer::greet(),
+        has_guest: maps.is_some(),
+        heap: (SETTINGS.depth == Depth::Checks).then(heap::Checkpoint::take),
+        maps: aside,
+        program_break,
+        snapshot: None,
+        is_worker: false,
+        tasks: Vec::new(),
+        ended: None,
+    })));
+}
+
+pub fn next_order() -> Task {
+    let Some(server) = server() else { unreachable!("the guest greets first") };
+    if let Some(maps) = server.maps.take() {
+        if server.peer.executor() == executor::SNAPSHOT && *IS_AT_MAIN {
+            server.snapshot = Snapshot::take(maps, server.program_break, server.heap.as_ref());
+        }
+        sys::close(maps);
+    }
+    if server.is_worker { server.go_on_working() } else { server.serve() }
+}
+
+/// Returns whether the guest is to go back to where it was suspended.
+pub fn end_run(exit_code: u8) -> bool {
+    let Some(snapshot) = armed_snapshot() else { return false };
+    let tasks = snapshot.tasks();
+    server().map(|server| (server.tasks, server.ended) = (tasks, Some(exit_code))).is_some()
+}
+
+pub fn before_system_call(call: Option<Sysno>, arguments: [usize; 4]) {
+    let Some(server) = server() else {
+        if SETTINGS.start == Start::SystemCall && is_wanted() && !is_start_up(call) {
+            greet(None, 0);
+            next_order();
+        }
+        return;
+    };
+    if armed_snapshot().is_some_and(|snapshot| !snapshot.can_undo(call, arguments)) {
+        server.snapshot = None;
+        peer::count_escape(call.map_or(UNKNOWN_CALL, |call| call.id() as u32));
+    }
+}
+
+pub fn after_system_call(call: Sysno, arguments: [usize; 4], result: usize) {
+    if let Some(snapshot) = armed_snapshot() {
+        snapshot.note_result(call, arguments, result);
+    }
+}
+
+/// What a static C library does before `main`, and which cannot depend on the input.
+fn is_start_up(call: Option<Sysno>) -> bool {
+    use Sysno::*;
+    let calls = [
+        brk,
+        arch_prctl,
+        set_tid_address,
+        set_robust_list,
+        rseq,
+        prlimit64,
+        uname,
+        readlink,
+        readlinkat,
+        getrandom,
+        mprotect,
+    ];
+    call.is_some_and(|call| calls.contains(&call))
+}
+
+/// Returns whether a report is wanted.
+pub fn note_crash(key: impl FnOnce() -> u64) -> bool {
+    let Some(channel) = channel().filter(|_| server().is_some()) else { return true };
+    channel.progress.crash_key.store(key(), Relaxed);
+    peer::is_debugged()
+}
+
+#[cold]
+pub fn out_of_memory() -> ! {
+    if let Some(channel) = channel() {
+        channel.progress.out_of_memory.store(shortage::LIMIT, Relaxed);
+    }
+    call!(SYS_kill, call!(SYS_getpid), libc::SIGKILL);
+    sys::exit(1)
+}
+
+impl Server {
+    /// Returns in a new worker, or with an order for the guest to carry out first.
+    fn serve(&mut self) -> Task {
+        loop {
+            if self.has_guest
+                && let Some(task) = translations::next_task()
+            {
+                return task;
+            }
+            if self.peer.await_request() {
+                translations::renew_allowance();
+            }
+            if self.snapshot.is_none() && self.peer.executor() == executor::SNAPSHOT {
+                peer::count_escape(NO_SNAPSHOTS);
+            }
+            self.peer.begin_run();
+            // The C library's `fork` would have QEMU start its helper thread again in each worker.
+            match call!(SYS_fork) {
+                0 => return self.become_worker(),
+                ..0 => fatal(format_args!("the fork server cannot fork")),
+                worker => self.peer.await_worker(worker as c_int),
+            }
+        }
+    }
+
+    fn become_worker(&mut self) -> Task {
+        call!(SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        self.is_worker = true;
+        translations::start_listing();
+        if self.snapshot.as_mut().is_some_and(|snapshot| !snapshot.arm()) {
+            self.snapshot = None;
+            peer::count_escape(NO_SNAPSHOTS);
+        }
+        (Order::Run, [0; 2])
+    }
+
+    fn go_on_working(&mut self) -> Task {
+        if let Some(task) = self.tasks.pop() {
+            return task;
+        }
+        let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
+        self.heap.iter().for_each(heap::Checkpoint::restore);
+        self.peer.finish_run(self.ended.take().unwrap_or(0));
+        if !can_go_on || self.peer.await_request() && self.peer.wants_new_worker() {
+            sys::exit(0);
+        }
+        self.peer.begin_run();
+        (Order::Run, [0; 2])
+    }
+}

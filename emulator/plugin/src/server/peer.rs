@@ -1,0 +1,198 @@
+//! The conversation with the fuzzer.
+//!
+//! The server and its worker take turns to speak. What the next speaker must know lies in memory
+//! that they share, so the server can go on wherever a worker dies.
+
+use super::translations;
+use crate::feedback::{comparisons, edges};
+use crate::heap;
+use crate::settings::SETTINGS;
+use memrezz_abi::channel::*;
+use memrezz_abi::edges::Scanner;
+use memrezz_abi::emulation::Depth;
+use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_rt_core::channel as link;
+use memrezz_rt_core::input::{InputFile, Offsets};
+use memrezz_rt_core::log::{Logger, Scratch};
+use memrezz_rt_core::report::fatal;
+use memrezz_rt_core::sync::Setting;
+use memrezz_rt_core::sys::{self, call};
+use std::env::var_os;
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// No fuzzer sends this as a request.
+const NO_REQUEST: u32 = 0xA5C3_5A3C;
+
+static CHANNEL: Setting<*mut Channel> = Setting::new(std::ptr::null_mut());
+
+pub fn connect() {
+    if var_os(OsStr::from_bytes(CHANNEL_VARIABLE.to_bytes())).is_some() {
+        CHANNEL.set(link::map());
+    }
+    if let Some(channel) = channel() {
+        edges::count_into(&mut channel.counters);
+    }
+}
+
+/// Whether a fuzzer started this process.
+pub fn is_wanted() -> bool {
+    !CHANNEL.is_null()
+}
+
+pub fn channel() -> Option<&'static mut Channel> {
+    // SAFETY: the mapping lasts for ever, and the fuzzer writes it only between requests.
+    unsafe { CHANNEL.as_mut() }
+}
+
+pub fn is_debugged() -> bool {
+    var_os("MEMREZZ_DEBUG").is_some()
+}
+
+/// For a run that has a process to itself, though snapshots were asked for.
+pub fn count_escape(reason: u32) {
+    if let Some(channel) = channel() {
+        channel.progress.escapes.fetch_add(1, Relaxed);
+        channel.progress.escape_reason.store(reason, Relaxed);
+    }
+}
+
+fn feedback() -> Feedback {
+    const VARIABLE: &str = "MEMREZZ_FEEDBACK";
+    match var_os(VARIABLE).filter(|name| !name.is_empty()) {
+        _ if SETTINGS.depth == Depth::Edges => Feedback::None,
+        None => Feedback::default(),
+        Some(name) => name.to_str().and_then(Feedback::from_name).unwrap_or_else(|| {
+            fatal(format_args!("{VARIABLE} is {name:?}; use tuned, address or none"))
+        }),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+enum Phase {
+    /// Waiting for a request.
+    Idle,
+    /// The request has a run left.
+    Pending,
+    Running,
+}
+
+struct Shared {
+    phase: Phase,
+    /// The kernel writes the request here, so it is not lost if the reader is killed at once.
+    request: u32,
+    next_slot: u32,
+    scratch: Scratch,
+}
+
+pub struct Peer {
+    shared: &'static mut Shared,
+    logger: Logger,
+    file: InputFile,
+    offsets: Offsets,
+    scanner: Scanner,
+}
+
+impl Peer {
+    pub fn greet() -> Self {
+        let Some(channel) = channel() else { unreachable!("only a fuzzer is greeted") };
+        let (knowledge, feedback) = (link::accept(channel), feedback());
+        let file = InputFile::new(&channel.setup)
+            .unwrap_or_else(|| fatal(format_args!("cannot open the input file")));
+        let sanitizer =
+            if SETTINGS.depth == Depth::Checks { Sanitizer::default() } else { Sanitizer::None };
+        (channel.hello.sanitizer, channel.hello.feedback) = (sanitizer as u32, feedback as u32);
+        channel.hello.edges = edges::count_into(&mut channel.counters) as u32;
+        // SAFETY: zeroes are a valid value, and the server uses it only while it has no worker.
+        let shared = unsafe { &mut *link::shared_memory::<Shared>() };
+        shared.request = NO_REQUEST;
+        let (scratch, logs_addresses) = (&raw mut shared.scratch, feedback == Feedback::Address);
+        translations::share();
+        for descriptor in [CONTROL_FD, STATUS_FD] {
+            call!(SYS_fcntl, descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+        if !is_debugged() {
+            link::silence_program();
+        }
+        link::send(0);
+        let logger = Logger { channel, knowledge, scratch, logs_addresses, flags: 0 };
+        Self { shared, logger, file, offsets: Offsets::record(), scanner: Scanner::fastest() }
+    }
+
+    pub fn executor(&self) -> u32 {
+        self.logger.channel().setup.executor
+    }
+
+    pub fn wants_new_worker(&self) -> bool {
+        self.logger.channel().request.flags & flags::NEW_WORKER != 0
+    }
+
+    /// Returns whether the request is a new one. Exits when the fuzzer has gone.
+    pub fn await_request(&mut self) -> bool {
+        let (shared, channel) = (&mut *self.shared, self.logger.channel());
+        if shared.phase != Phase::Idle {
+            return false;
+        }
+        if shared.request == NO_REQUEST
+            && sys::retry(|| call!(SYS_read, CONTROL_FD, &raw mut shared.request, 4)) != 4
+        {
+            sys::exit(0);
+        }
+        shared.next_slot = channel.request.first;
+        channel.counters[..MAX_EDGES.min(channel.hello.edges as usize)].fill(0);
+        (shared.phase, shared.request) = (Phase::Pending, NO_REQUEST);
+        true
+    }
+
+    pub fn begin_run(&mut self) {
+        let channel = self.logger.channel();
+        link::begin_run(channel, self.shared.next_slot);
+        if channel.setup.memory_limit != 0 {
+            heap::limit_growth(channel.setup.memory_limit as usize);
+        }
+        Logger { flags: channel.request.flags, ..self.logger }.begin_run();
+        edges::begin_run();
+        comparisons::begin_run();
+        let (slot, bytes) = link::slot(channel, self.shared.next_slot);
+        self.file.reopen();
+        self.file.deliver(&bytes[..bytes.len().min(slot.len as usize)]);
+        self.offsets.rewind();
+        self.shared.phase = Phase::Running;
+    }
+
+    pub fn finish_run(&mut self, exit_code: u8) {
+        let channel = self.logger.channel();
+        link::finish_run(&self.logger, self.scanner, self.shared.next_slot, exit_code);
+        (self.shared.phase, self.shared.next_slot) = (Phase::Pending, self.shared.next_slot + 1);
+        if self.shared.next_slot >= channel.request.end {
+            channel.progress.peak_resident.fetch_max(sys::usage().ru_maxrss as u32, Relaxed);
+            self.answer(0);
+        }
+    }
+
+    /// Returns when the worker has ended, and so has the run that it was in.
+    pub fn await_worker(&mut self, worker: c_int) {
+        let progress = &self.logger.channel().progress;
+        let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
+        progress.worker.store(worker as u32, Relaxed);
+        sys::retry(|| call!(SYS_wait4, worker, &raw mut status, 0, &raw mut usage));
+        progress.worker.store(0, Relaxed);
+        progress.peak_resident.fetch_max(usage.ru_maxrss as u32, Relaxed);
+        match self.shared.phase {
+            Phase::Running if libc::WIFEXITED(status) => {
+                self.finish_run(libc::WEXITSTATUS(status) as u8)
+            }
+            Phase::Running => self.answer(status),
+            Phase::Idle | Phase::Pending => {}
+        }
+    }
+
+    fn answer(&mut self, status: c_int) {
+        self.shared.phase = Phase::Idle;
+        if !link::send(status as u32) {
+            sys::exit(0);
+        }
+    }
+}

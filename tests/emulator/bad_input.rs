@@ -1,0 +1,100 @@
+//! Each says what will not work, and what will.
+
+use crate::guest::{AARCH64, Guest, X86_64, on_both};
+use crate::workspace::{Workspace, finish};
+use std::os::unix::fs::PermissionsExt;
+
+const GATE: &str = "tests/emulator/fixtures/gate.c";
+
+fn write_program(work: &Workspace, name: &str, bytes: impl AsRef<[u8]>) {
+    work.write(name, bytes);
+    std::fs::set_permissions(work.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+#[track_caller]
+fn all_refuse(work: &Workspace, arguments: &str, phrases: [&str; 2]) {
+    work.write("input", "x");
+    for ending in [
+        work.memrezz(&format!("emulate {arguments}")),
+        work.memrezz(&format!("replay -Q input {arguments}")),
+        work.fuzz(&format!("-Q -o out {arguments}")),
+    ] {
+        ending.expect(2, phrases[0]).and(phrases[1]);
+    }
+    assert!(!work.path("out").exists());
+}
+
+#[test]
+fn a_qemu_that_will_not_do() {
+    let work = X86_64.with(GATE, "");
+    let mut without_path = work.command(env!("CARGO_BIN_EXE_memrezz"), "emulate -- ./target");
+    finish(without_path.env("PATH", "/nowhere")).expect(2, "cannot run qemu-x86_64");
+    all_refuse(&work, "--qemu ./absent -- ./target", ["apt install qemu-user", "work without it"]);
+    write_program(&work, "bare", "#!/bin/sh\nqemu-x86_64 \"$@\" | grep -v plugin\n");
+    all_refuse(&work, "--qemu ./bare -- ./target", ["no plugin support", "--enable-plugins"]);
+    all_refuse(&work, "--qemu qemu-aarch64 -- ./target", ["emulates aarch64", "needs qemu-x86_64"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_emulated() {
+    const MACHINE_AT: usize = 18;
+    const RISC_V: u8 = 243;
+    let work = X86_64.with(GATE, "");
+    let mut program = work.read("target");
+    write_program(&work, "cut", &program[..100]);
+    all_refuse(&work, "-- ./cut", ["damaged ELF file", "copy it again"]);
+    program[MACHINE_AT] = RISC_V;
+    write_program(&work, "foreign", program);
+    all_refuse(&work, "-- ./foreign", ["unsupported architecture: RISC-V", "x86-64 and aarch64"]);
+    write_program(&work, "script", "#!/bin/sh\n");
+    all_refuse(&work, "-- ./script", ["is a script", "its interpreter"]);
+    X86_64.build(&work, GATE, "-fsanitize=address -o sanitized");
+    all_refuse(&work, "-- ./sanitized", ["built with a sanitizer", "a plain build"]);
+    work.build(GATE, "");
+    all_refuse(&work, "-- ./target", ["built with memrezz-cc", "without -Q"]);
+}
+
+#[test]
+fn a_sysroot_must_hold_the_loader() {
+    let work = AARCH64.with(GATE, "-Wl,--dynamic-linker=/lib/ld-own.so.1");
+    all_refuse(&work, "-- ./target", ["needs the loader /lib/ld-own.so.1", "--sysroot"]);
+    all_refuse(&work, "--sysroot root -- ./target", ["is not a folder", "correct its path"]);
+    work.write("root/lib/other", "");
+    all_refuse(&work, "--sysroot root -- ./target", ["lacks /lib/ld-own.so.1", "stands for /"]);
+    for (from, to) in [("ld-linux-aarch64.so.1", "ld-own.so.1"), ("libc.so.6", "libc.so.6")] {
+        let libraries = std::path::Path::new("/usr/aarch64-linux-gnu/lib");
+        std::fs::copy(libraries.join(from), work.path("root/lib").join(to)).unwrap();
+    }
+    work.write("input", "HEAP");
+    work.memrezz("emulate --sysroot root -- ./target input").expect(1, "root/lib/libc.so.6+0x");
+}
+
+#[test]
+fn a_plain_program_needs_q_and_so_do_its_options() {
+    let work = X86_64.with(GATE, "");
+    work.fuzz("-o out -- ./target").expect(2, "add -Q");
+    work.fuzz("-o out --module target -- ./target").expect(2, "--module needs -Q");
+}
+
+#[test]
+fn an_allocator_of_the_programs_own_is_kept() {
+    let work = X86_64.with(GATE, "-DOWN_MALLOC");
+    work.write("input", "HEAP");
+    work.memrezz("emulate -- ./target input").expect(0, "has its own malloc");
+}
+
+#[test]
+fn a_program_that_becomes_another_is_told() {
+    Workspace::empty().memrezz("emulate -- env true").expect(0, "true\", which is not checked");
+}
+
+fn a_static_binary_is_fuzzed_for_its_signals(guest: Guest) {
+    let work = guest.with(GATE, "-O1 -static");
+    work.write("input", "HEAP");
+    let run = work.memrezz("emulate -- ./target input");
+    run.expect(0, "statically linked").and("heap errors will not be detected").and("still guide");
+    work.write("seeds/seed", "some words to start from");
+    work.fuzz("-Q -i seeds -o out --until-bug -V 120 -- ./target @@").expect(1, "SEGV");
+}
+
+on_both!(a_static_binary_is_fuzzed_for_its_signals);

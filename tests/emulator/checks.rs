@@ -1,0 +1,67 @@
+//! What is caught and what is not, on fixtures that list their own cases.
+
+use crate::guest::{Guest, X86_64, on_both};
+use crate::workspace::{Workspace, finish};
+
+const HEAP: &str = "tests/emulator/fixtures/heap.cpp";
+/// A binary does not say where its locals and globals begin and end. And this `qsort` is given one
+/// element too many, but never touches it.
+const UNDETECTED: [&str; 3] = ["stack-", "global-", "qsort|"];
+
+#[track_caller]
+fn check_cases(work: &Workspace) {
+    let list = work.memrezz("emulate -- ./target");
+    let cases = list.expect(0, "|").text.lines();
+    let mistake = |line: &str| {
+        let (name, phrases) = line.split_once('|').unwrap();
+        let mut command = work.command(env!("CARGO_BIN_EXE_memrezz"), "emulate -- ./target");
+        let run = finish(command.arg(name).env("MEMREZZ_OPTIONS", "symbolize=0"));
+        let is_right = match phrases {
+            "" => run.status == Some(0) && run.text == "ok\n",
+            _ => run.status == Some(1) && phrases.split('|').all(|it| run.text.contains(it)),
+        };
+        (!is_right).then(|| format!("{line}: {:?}\n{:.600}\n", run.status, run.text))
+    };
+    let detectable = cases.filter(|line| !UNDETECTED.iter().any(|kind| line.contains(kind)));
+    let mistakes: String = detectable.filter_map(mistake).collect();
+    assert!(mistakes.is_empty(), "{mistakes}");
+}
+
+fn heap_errors(guest: Guest) {
+    check_cases(&guest.with(HEAP, "-O2"));
+}
+
+#[test]
+fn heap_errors_unoptimised_at_a_fixed_address() {
+    check_cases(&X86_64.with(HEAP, "-O0 -fno-pie -no-pie"));
+}
+
+fn the_sanitizers_common_errors(guest: Guest) {
+    check_cases(&guest.with("tests/sanitizer/fixtures/errors.cpp", "-O1"));
+}
+
+fn the_sanitizers_library_calls(guest: Guest) {
+    check_cases(
+        &guest.with("tests/sanitizer/fixtures/libc_errors.cpp", "-O0 -fno-builtin -fpermissive"),
+    );
+}
+
+fn correct_programs(guest: Guest) {
+    let work = guest.with("tests/emulator/fixtures/correct.cpp", "-O2 -D_FORTIFY_SOURCE=2");
+    guest.build(&work, "tests/emulator/fixtures/library.c", "-O2 -shared -fPIC -o libextra.so");
+    check_cases(&work);
+}
+
+#[test]
+fn a_programs_own_operator_new_is_kept() {
+    check_cases(&X86_64.with("tests/sanitizer/fixtures/replaced_new.cpp", "-O1"));
+}
+
+fn string_functions_give_the_c_librarys_results(guest: Guest) {
+    let work = guest.with("tests/emulator/fixtures/strings.c", "-O1 -fno-builtin");
+    let plain = work.memrezz("emulate --no-checks -- ./target");
+    plain.expect(0, "wcscpy");
+    assert_eq!(work.memrezz("emulate -- ./target").expect(0, "").text, plain.text);
+}
+
+on_both!(heap_errors the_sanitizers_common_errors the_sanitizers_library_calls correct_programs string_functions_give_the_c_librarys_results);
