@@ -309,10 +309,6 @@ impl Plan {
                     contestant.args.iter().skip(1).any(|arg| arg == "$TARGET"),
                     "{line}: `args` must hold a command, with \"$TARGET\" as one of its arguments"
                 );
-                ensure!(
-                    self.settings.replay.is_none(),
-                    "{line}: a command cannot take part in a `replay`"
-                );
             }
             ensure!(
                 contestant.afl_from.is_none() && !contestant.plugin

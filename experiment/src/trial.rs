@@ -4,7 +4,7 @@ use crate::campaign::Campaign;
 use crate::fuzzer::Setup;
 use crate::measure::Measure;
 use crate::overhead::Overhead;
-use crate::plan::{Entry, Settings};
+use crate::plan::{Entry, FuzzerKind, Settings};
 use crate::recipe::Bug;
 use crate::store::Record;
 use crate::target::Target;
@@ -95,6 +95,7 @@ impl Arena<'_> {
         });
         let growth = growth.transpose().context("cannot count the edges")?.unwrap_or_default();
         let replay = self.fixed_corpus.as_ref().zip(self.settings.replay.as_ref());
+        let replay = replay.filter(|_| setup.contestant.fuzzer != FuzzerKind::Command);
         let replay =
             replay.map(|(corpus, replay)| fuzzer.replay(setup, corpus, replay.seconds, core));
         let replay = replay.transpose().context("cannot replay the fixed corpus")?;

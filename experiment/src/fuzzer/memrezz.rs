@@ -10,6 +10,9 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+/// The options of a campaign that its replay shares.
+const EMULATION: [&str; 2] = ["-Q", "--no-checks"];
+
 pub struct Memrezz;
 
 /// The line that `memrezz throughput` prints.
@@ -79,6 +82,7 @@ impl Fuzzer for Memrezz {
         if let Some(executor) = chosen_executor(&setup.contestant.args) {
             command.args(["--executor", executor]);
         }
+        command.args(setup.contestant.args.iter().filter(|arg| EMULATION.contains(&arg.as_str())));
         setup.target.append_to(command.arg(corpus));
         let workspace = Workspace::new()?;
         workspace.run_to_end(core, &mut command, seconds)?;
