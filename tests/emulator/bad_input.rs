@@ -84,6 +84,14 @@ fn an_allocator_of_the_programs_own_is_kept() {
 }
 
 #[test]
+fn another_c_library_is_named() {
+    let work = X86_64.with(GATE, "-Wl,--dynamic-linker=./ld-musl-x86_64.so.1");
+    std::fs::copy("/lib64/ld-linux-x86-64.so.2", work.path("ld-musl-x86_64.so.1")).unwrap();
+    work.write("input", "HEAP");
+    work.memrezz("emulate -- ./target input").expect(0, "has another C library than glibc");
+}
+
+#[test]
 fn a_program_that_becomes_another_is_told() {
     Workspace::empty().memrezz("emulate -- env true").expect(0, "true\", which is not checked");
 }

@@ -42,6 +42,7 @@ pub fn prepare(plan: &Plan, target: &Target, name: &OsStr, files: &Files) -> Res
     if plan.start != Start::SystemCall {
         let guests = files.guests[plan.architecture as usize];
         let guest = guests[usize::from(plan.depth == Depth::Checks)];
+        preloads.extend(plan.may_lack_dlsym.then(|| "libdl.so.2".into()));
         preloads.insert(0, hand_over(GUEST_NAME, guest, GUEST_FD)?.into());
     }
     if !preloads.is_empty() {

@@ -14,6 +14,8 @@ pub struct Plan {
     pub qemu: PathBuf,
     pub architecture: Architecture,
     pub sysroot: Option<PathBuf>,
+    /// The guest library needs it, and an old glibc keeps it in `libdl`.
+    pub may_lack_dlsym: bool,
     pub depth: Depth,
     pub start: Start,
     pub settings: Settings,
@@ -32,19 +34,23 @@ impl Plan {
             "{shown} was built with a sanitizer, which cannot run under emulation; use a plain \
              build, or run this one without -Q or `emulate`"
         );
-        let start = match program.loader {
-            None => Start::SystemCall,
-            Some(_) if program.starts_through_c_library() => Start::Main,
-            Some(_) => Start::Constructors,
+        let start = match program.has_glibc() {
+            true if program.starts_through_c_library() => Start::Main,
+            true => Start::Constructors,
+            false => Start::SystemCall,
+        };
+        let (cause, remedy) = match program.loader {
+            None => ("is statically linked", "a dynamically linked build"),
+            Some(_) => ("has another C library than glibc", "a build for glibc"),
         };
         let (depth, warning) = match start {
             _ if settings.no_checks => (Depth::Edges, None),
             Start::SystemCall => (
                 Depth::Feedback,
                 Some(format!(
-                    "{shown} is statically linked, so its allocator cannot be replaced and heap errors \
-                 will not be detected. Fatal signals still show, without a stack, and edges still \
-                 guide a campaign. For the checks, use a dynamically linked build"
+                    "{shown} {cause}, so its allocator cannot be replaced and heap errors will not \
+                     be detected. Fatal signals still show, without a stack, and edges still \
+                     guide a campaign. For the checks, use {remedy}"
                 )),
             ),
             _ if program.defines("malloc") => (
@@ -57,10 +63,12 @@ impl Plan {
             ),
             _ => (Depth::Checks, None),
         };
+        let sysroot = sysroot(&program, path, settings)?;
         Ok(Self {
+            may_lack_dlsym: sysroot.is_some() && !program.needs_recent_glibc,
             qemu: qemu::find(program.architecture, settings.qemu.as_deref())?,
             architecture: program.architecture,
-            sysroot: sysroot(&program, path, settings)?,
+            sysroot,
             depth,
             start,
             settings: settings.clone(),

@@ -18,6 +18,8 @@ pub struct Program {
     pub architecture: Architecture,
     /// `None` for a static binary.
     pub loader: Option<PathBuf>,
+    /// It was linked against glibc 2.34 or later, which has taken in `libdl`.
+    pub needs_recent_glibc: bool,
     /// `None` if its section headers have been removed.
     symbols: Option<Vec<Symbol>>,
 }
@@ -50,7 +52,13 @@ impl Program {
             "{shown} is a library or an object file; name a program that uses it"
         );
         let loader = loader(&elf, &file).with_context(damaged)?;
-        Ok(Self { architecture, loader, symbols: symbols(&mut elf).with_context(damaged)? })
+        let needs_recent_glibc = has_version(&mut elf, "GLIBC_2.34").with_context(damaged)?;
+        Ok(Self {
+            architecture,
+            loader,
+            needs_recent_glibc,
+            symbols: symbols(&mut elf).with_context(damaged)?,
+        })
     }
 
     pub fn defines(&self, name: &str) -> bool {
@@ -59,6 +67,12 @@ impl Program {
 
     pub fn mentions(&self, name: &str) -> bool {
         self.symbols.iter().flatten().any(|symbol| symbol.name == name)
+    }
+
+    /// Other C libraries go by their loaders' names.
+    pub fn has_glibc(&self) -> bool {
+        let loader = self.loader.as_deref().and_then(Path::file_name).map(OsStr::to_string_lossy);
+        loader.is_some_and(|name| !["musl", "uClibc", "linker"].iter().any(|it| name.contains(it)))
     }
 
     pub fn starts_through_c_library(&self) -> bool {
@@ -90,6 +104,18 @@ fn loader(elf: &Elf, file: &File) -> Result<Option<PathBuf>> {
     let mut name = [0; 4096];
     let len = file.read_at(&mut name, segment.p_offset)?;
     Ok(Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&name[..len])?.to_bytes()).into()))
+}
+
+fn has_version(elf: &mut Elf, version: &str) -> Result<bool, ParseError> {
+    let Some((_, names)) = elf.dynamic_symbol_table()? else { return Ok(false) };
+    let mut offset = 0;
+    while let Ok(name) = names.get_raw(offset) {
+        if name == version.as_bytes() {
+            return Ok(true);
+        }
+        offset += name.len() + 1;
+    }
+    Ok(false)
 }
 
 fn symbols(elf: &mut Elf) -> Result<Option<Vec<Symbol>>, ParseError> {

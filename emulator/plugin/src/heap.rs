@@ -7,6 +7,7 @@ use crate::{report, server, shadow};
 use memrezz_abi::emulation::Depth;
 use memrezz_abi::token::redzone;
 use memrezz_rt_core::heap::classes::{self, CLASSES};
+use memrezz_rt_core::heap::quarantine::Quarantine;
 use memrezz_rt_core::heap::slot::{Family, Record, Slot, State};
 use memrezz_rt_core::heap::{space, total_memory};
 use memrezz_rt_core::options::OPTIONS;
@@ -26,17 +27,15 @@ static POOL: Lock<Pool> = Lock::new(sys::zeroed());
 /// For each zone, how far QEMU knows it to be the guest's. No snapshot restores that.
 static EXPOSED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
-/// Slots are named by their handles, with 0 for none.
 #[derive(Clone, Copy)]
 struct Pool {
-    quarantine_oldest: u32,
-    quarantine_newest: u32,
-    quarantined_bytes: usize,
+    quarantine: Quarantine,
     quarantine_limit: usize,
     live_bytes: usize,
     live_limit: usize,
     /// Huge objects below this are part of a snapshot, and must keep their pages.
     saved_end: usize,
+    /// For each class, the handle of the first free slot, or 0.
     free_lists: [u32; classes::COUNT],
 }
 
@@ -191,43 +190,23 @@ impl Pool {
 
     /// Makes a live slot's object inaccessible, and delays the slot's reuse.
     fn give_back(&mut self, slot: Slot) {
-        let (object, handle) = (slot.object(), space::handle(slot));
+        let object = slot.object();
         self.live_bytes -= object.len();
         if slot.class().is_huge() && slot.start >= self.saved_end {
             discard(slot.start - usize::from(slot.class().lead)..slot.end());
         } else {
             shadow::forbid(object);
         }
-        slot.update(|record| (record.state, record.link) = (State::Freed, 0));
-        match space::from_handle(std::mem::replace(&mut self.quarantine_newest, handle)) {
-            Some(newest) => newest.update(|record| record.link = handle),
-            None => self.quarantine_oldest = handle,
-        }
-        self.quarantined_bytes += weight(slot);
-        while self.quarantined_bytes > self.quarantine_limit
-            && let Some(oldest) = space::from_handle(self.quarantine_oldest)
-        {
-            self.release(oldest);
+        slot.update(|record| record.state = State::Freed);
+        self.quarantine.push(slot);
+        while let Some((oldest, handle)) = self.quarantine.pop_above(self.quarantine_limit) {
+            // A huge slot is taken to be zero, which one that has kept its pages is not.
+            if !oldest.class().is_huge() || oldest.start >= self.saved_end {
+                let next = std::mem::replace(&mut self.free_lists[oldest.class_index], handle);
+                oldest.update(|record| record.link = next);
+            }
         }
     }
-
-    fn release(&mut self, oldest: Slot) {
-        let handle = std::mem::replace(&mut self.quarantine_oldest, oldest.record().link);
-        if self.quarantine_oldest == 0 {
-            self.quarantine_newest = 0;
-        }
-        self.quarantined_bytes -= weight(oldest);
-        // A huge slot is taken to be zero, which one that has kept its pages is not.
-        if !oldest.class().is_huge() || oldest.start >= self.saved_end {
-            let next = std::mem::replace(&mut self.free_lists[oldest.class_index], handle);
-            oldest.update(|record| record.link = next);
-        }
-    }
-}
-
-/// A huge object holds no memory once freed, so it must not push everything else out.
-fn weight(slot: Slot) -> usize {
-    slot.class().slot.min(classes::HUGE_SPAN)
 }
 
 /// For whole spans of the huge zone.
@@ -249,7 +228,7 @@ impl Checkpoint {
         let mut pool = POOL.lock();
         space::skip_to_fresh_pages();
         let ends = [0, 1].map(|zone| space::carved(zone).end);
-        (pool.quarantine_oldest, pool.quarantine_newest, pool.quarantined_bytes) = (0, 0, 0);
+        pool.quarantine = Quarantine::EMPTY;
         (pool.free_lists, pool.saved_end) = ([0; _], ends[1]);
         Self { pool: *pool, tops: space::tops(), ends }
     }

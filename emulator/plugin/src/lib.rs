@@ -25,7 +25,7 @@ mod translate;
 
 use memrezz_abi::emulation::{Depth, PLUGIN_FD};
 use memrezz_rt_core::options;
-use memrezz_rt_core::report::depot;
+use memrezz_rt_core::report::{depot, warn};
 use memrezz_rt_core::sys;
 use settings::SETTINGS;
 use std::os::unix::ffi::OsStringExt;
@@ -35,6 +35,9 @@ fn install(plugin: qemu::Plugin, arguments: impl Iterator<Item = &'static str>) 
     sys::close(PLUGIN_FD);
     settings::read(arguments);
     options::read(std::env::var_os("MEMREZZ_OPTIONS").unwrap_or_default().into_vec().leak());
+    if options::OPTIONS.detect_leaks {
+        warn(format_args!("ignoring `detect_leaks`: leaks are not found under emulation"));
+    }
     thread::adopt_first();
     server::connect();
     if SETTINGS.depth == Depth::Checks && thread::keeps_stacks() {

@@ -1,6 +1,7 @@
 //! The part of QEMU's plugin interface that is the same from version 7.2 on.
 
 use memrezz_rt_core::report::fatal;
+use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{c_string, view};
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -109,18 +110,20 @@ impl Instruction {
 }
 
 /// The size and direction of an access. Asking QEMU would double the cost of a check, so this reads
-/// the bits itself, once [`Shape::is_understood`] has compared its answers with QEMU's.
+/// the bits itself, once [`Shape::learn`] has compared its answers with QEMU's.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Shape(u32);
 
+/// Differs between versions of QEMU.
+static SIZE_AT: Setting<u32> = Setting::new(0);
+
 impl Shape {
-    const SIZE_AT: u32 = 4;
     const STORE: u32 = 2 << 16;
 
     #[inline(always)]
     pub fn size_log2(self) -> usize {
-        (self.0 >> Self::SIZE_AT & 7) as usize
+        (self.0.wrapping_shr(*SIZE_AT) & 7) as usize
     }
 
     #[inline(always)]
@@ -133,8 +136,12 @@ impl Shape {
         self.0 & Self::STORE != 0
     }
 
-    fn is_understood() -> bool {
-        (0..u32::BITS).map(|bit| Self(1 << bit)).all(|shape| {
+    /// Returns false if the bits cannot be read.
+    fn learn() -> bool {
+        let mut bits = (0..u32::BITS).map(|bit| Self(1 << bit));
+        let lowest = bits.clone().position(|shape| qemu_plugin_mem_size_shift(shape) == 1);
+        SIZE_AT.set(lowest.unwrap_or(0) as u32);
+        bits.all(|shape| {
             qemu_plugin_mem_size_shift(shape) as usize == shape.size_log2()
                 && qemu_plugin_mem_is_store(shape) == shape.is_store()
         })
@@ -158,7 +165,7 @@ static CHOOSE_VERSION: extern "C" fn() = {
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn qemu_plugin_install(plugin: Plugin, _: usize, count: c_int, list: usize) -> c_int {
-    if !Shape::is_understood() {
+    if !Shape::learn() {
         fatal(format_args!("this QEMU describes accesses in a new way; use version 7.2"));
     }
     let arguments = view::<*const c_char>(list, count as usize).iter();

@@ -29,6 +29,8 @@ const LEAST_TIMEOUT: Duration = Duration::from_millis(20);
 /// A busy machine would often pass this one by chance, so it applies only while turns take
 /// several times their due: then a few slow mutants are using most of the time.
 const LEAST_TIGHT_TIMEOUT: Duration = Duration::from_millis(3);
+/// Replacing an emulated worker costs about this much.
+const LEAST_EMULATED_TIMEOUT: Duration = Duration::from_millis(20);
 const TIGHTENING_OVERRUN: f64 = 2.0;
 const OVERRUN_WEIGHT: f64 = 0.02;
 
@@ -86,7 +88,9 @@ impl Campaign<'_> {
             return timeout.limit;
         }
         let cost = cost.max(self.schedule.edges.usual_cost());
-        let least = if self.recent_overrun > TIGHTENING_OVERRUN {
+        let least = if self.executor.client.target().is_emulated() {
+            LEAST_EMULATED_TIMEOUT
+        } else if self.recent_overrun > TIGHTENING_OVERRUN {
             LEAST_TIGHT_TIMEOUT
         } else {
             LEAST_TIMEOUT

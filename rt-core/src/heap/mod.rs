@@ -1,6 +1,7 @@
 //! Where objects lie, and what is known about each.
 
 pub mod classes;
+pub mod quarantine;
 pub mod slot;
 pub mod space;
 

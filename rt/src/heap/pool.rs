@@ -10,6 +10,7 @@ use core::ops::Range;
 use memrezz_abi::channel::shortage;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::WORD;
+use memrezz_rt_core::heap::quarantine::Quarantine;
 use memrezz_rt_core::heap::total_memory;
 
 pub static POOL: Lock<Pool> = Lock::new(Pool::new());
@@ -33,9 +34,7 @@ const EMPTY_BINS: [Bin; classes::COUNT] = sys::zeroed();
 /// The bins come last, so that what every run writes lies on one page.
 #[repr(C)]
 pub struct Pool {
-    quarantine_oldest: u32,
-    quarantine_newest: Option<Slot>,
-    quarantined_bytes: usize,
+    quarantine: Quarantine,
     quarantine_limit: usize,
     live_bytes: usize,
     live_limit: usize,
@@ -64,9 +63,7 @@ pub struct Usage {
 impl Pool {
     const fn new() -> Self {
         Self {
-            quarantine_oldest: 0,
-            quarantine_newest: None,
-            quarantined_bytes: 0,
+            quarantine: Quarantine::EMPTY,
             quarantine_limit: 0,
             live_bytes: 0,
             live_limit: usize::MAX,
@@ -190,21 +187,11 @@ impl Pool {
             }
             State::Freed
         };
-        slot.update(|record| (record.state, record.link) = (state, 0));
-        match self.quarantine_newest.replace(slot) {
-            Some(newest) => newest.update(|record| record.link = space::handle(slot)),
-            None => self.quarantine_oldest = space::handle(slot),
-        }
-        self.quarantined_bytes += Self::weight(slot);
-        if self.quarantined_bytes > self.quarantine_limit {
+        slot.update(|record| record.state = state);
+        self.quarantine.push(slot);
+        if self.quarantine.bytes() > self.quarantine_limit {
             self.shrink_quarantine(self.quarantine_limit);
         }
-    }
-
-    /// A huge object holds no memory once freed, so it must not push everything else out.
-    #[inline(always)]
-    fn weight(slot: Slot) -> usize {
-        slot.class().slot.min(classes::HUGE_SPAN)
     }
 
     fn is_sealed(&self, slot: Slot) -> bool {
@@ -241,18 +228,11 @@ impl Pool {
     /// Makes the oldest freed slots reusable.
     #[inline(never)]
     pub fn shrink_quarantine(&mut self, bytes: usize) {
-        while self.quarantined_bytes > bytes
-            && let Some(slot) = space::from_handle(self.quarantine_oldest)
-        {
-            let handle = core::mem::replace(&mut self.quarantine_oldest, slot.record().link);
-            self.quarantined_bytes -= Self::weight(slot);
+        while let Some((slot, handle)) = self.quarantine.pop_above(bytes) {
             if !self.is_sealed(slot) {
                 let next = core::mem::replace(&mut self.bins[slot.class_index].free, handle);
                 slot.update(|record| record.link = next);
             }
-        }
-        if self.quarantine_oldest == 0 {
-            self.quarantine_newest = None;
         }
     }
 
@@ -274,7 +254,7 @@ impl Pool {
     pub fn seal(&mut self) {
         space::skip_to_fresh_pages();
         self.sealed = [0, 1].map(|zone| space::unused(zone).start);
-        (self.quarantine_oldest, self.quarantine_newest, self.quarantined_bytes) = (0, None, 0);
+        self.quarantine = Quarantine::EMPTY;
         (self.bins, self.frontier) = (EMPTY_BINS, 0);
         // Every run must find the same memory, whether or not another has used it before.
         sys::zero(self.sealed[0]..self.dirty_end.max(self.sealed[0]));

@@ -21,6 +21,7 @@ use peer::{Peer, channel};
 use snapshot::Snapshot;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 pub use peer::{connect, is_wanted};
 pub use translations::note as note_translation;
@@ -30,6 +31,8 @@ type Task = (Order, [usize; 2]);
 
 /// The reason for an escape by a call that has no number on x86-64.
 const UNKNOWN_CALL: u32 = NO_SNAPSHOTS - 1;
+/// A worker's first run also faults its pages in, and links QEMU's blocks again.
+const WARMING_UP: Duration = Duration::from_millis(50);
 
 static SERVER: Setting<*mut Server> = Setting::new(std::ptr::null_mut());
 static IS_AT_MAIN: Setting<bool> = Setting::new(false);
@@ -193,6 +196,9 @@ impl Server {
         call!(SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         self.is_worker = true;
         translations::start_listing();
+        if self.snapshot.is_some() {
+            peer::excuse(WARMING_UP);
+        }
         if self.snapshot.as_mut().is_some_and(|snapshot| !snapshot.arm()) {
             self.snapshot = None;
             peer::count_escape(NO_SNAPSHOTS);

@@ -21,9 +21,12 @@ use std::env::var_os;
 use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
+/// For the time of a run, until one has been measured.
+const FIRST_GUESS: Duration = Duration::from_millis(1);
 
 static CHANNEL: Setting<*mut Channel> = Setting::new(std::ptr::null_mut());
 
@@ -58,6 +61,13 @@ pub fn count_escape(reason: u32) {
     }
 }
 
+/// Moves the run's start on by `time`, which is the emulator's and not the input's. Otherwise the
+/// inputs that reach new code would seem to hang.
+pub fn excuse(time: Duration) {
+    let later = |started: u64| (started != 0).then(|| started.wrapping_add(time.as_nanos() as u64));
+    _ = channel().map(|channel| channel.progress.started.fetch_update(Relaxed, Relaxed, later));
+}
+
 fn feedback() -> Feedback {
     const VARIABLE: &str = "MEMREZZ_FEEDBACK";
     match var_os(VARIABLE).filter(|name| !name.is_empty()) {
@@ -84,6 +94,9 @@ struct Shared {
     /// The kernel writes the request here, so it is not lost if the reader is killed at once.
     request: u32,
     next_slot: u32,
+    /// When the run truly began, and how long the last one took that had no time excused.
+    started: u64,
+    usual_nanoseconds: u64,
     scratch: Scratch,
 }
 
@@ -107,7 +120,7 @@ impl Peer {
         channel.hello.edges = edges::count_into(&mut channel.counters) as u32;
         // SAFETY: zeroes are a valid value, and the server uses it only while it has no worker.
         let shared = unsafe { &mut *link::shared_memory::<Shared>() };
-        shared.request = NO_REQUEST;
+        (shared.request, shared.usual_nanoseconds) = (NO_REQUEST, FIRST_GUESS.as_nanos() as u64);
         let (scratch, logs_addresses) = (&raw mut shared.scratch, feedback == Feedback::Address);
         translations::share();
         for descriptor in [CONTROL_FD, STATUS_FD] {
@@ -149,6 +162,7 @@ impl Peer {
     pub fn begin_run(&mut self) {
         let channel = self.logger.channel();
         link::begin_run(channel, self.shared.next_slot);
+        self.shared.started = channel.progress.started.load(Relaxed);
         if channel.setup.memory_limit != 0 {
             heap::limit_growth(channel.setup.memory_limit as usize);
         }
@@ -165,6 +179,14 @@ impl Peer {
     pub fn finish_run(&mut self, exit_code: u8) {
         let channel = self.logger.channel();
         link::finish_run(&self.logger, self.scanner, self.shared.next_slot, exit_code);
+        let is_excused = channel.progress.started.load(Relaxed) != self.shared.started;
+        let took = &mut link::slot(channel, self.shared.next_slot).0.nanoseconds;
+        // The excuses are generous, and must not make a run look quick.
+        if is_excused {
+            *took = self.shared.usual_nanoseconds.max(*took);
+        } else {
+            self.shared.usual_nanoseconds = *took;
+        }
         (self.shared.phase, self.shared.next_slot) = (Phase::Pending, self.shared.next_slot + 1);
         if self.shared.next_slot >= channel.request.end {
             channel.progress.peak_resident.fetch_max(sys::usage().ru_maxrss as u32, Relaxed);

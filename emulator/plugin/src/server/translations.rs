@@ -4,21 +4,20 @@
 //! and signals itself while QEMU translates it. QEMU looks for signals before it enters a block, so
 //! the block is kept without having run.
 
-use super::Task;
-use super::peer::channel;
+use super::{Task, peer};
 use crate::modules;
 use memrezz_abi::emulation::{Order, TRANSLATED_SIGNAL};
 use memrezz_rt_core::channel::shared_memory;
 use memrezz_rt_core::sync::Lock;
 use memrezz_rt_core::sys::call;
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 const MOST_LISTED: usize = 1 << 18;
 /// The fuzzer waits only so long for a request, so the server translates no more during one.
 const ALLOWANCE: usize = 2000;
-/// About what a translation takes. It is no part of a run's time, or new code would seem to hang.
-const NANOSECONDS_EACH: u64 = 40_000;
+/// More than a translation takes.
+const TIME_FOR_EACH: Duration = Duration::from_micros(100);
 
 static STATE: Lock<State> = Lock::new(State {
     translated: FxHashSet::with_hasher(FxBuildHasher),
@@ -62,9 +61,10 @@ pub fn renew_allowance() {
 
 /// QEMU is translating the block at `address`.
 pub fn note(address: usize) {
-    let Some(channel) = channel() else { return };
-    let later = |started: u64| (started != 0).then(|| started.wrapping_add(NANOSECONDS_EACH));
-    _ = channel.progress.started.fetch_update(Relaxed, Relaxed, later);
+    if !peer::is_wanted() {
+        return;
+    }
+    peer::excuse(TIME_FOR_EACH);
     let state = &mut *STATE.lock();
     if !state.is_worker {
         state.translated.insert(address);
