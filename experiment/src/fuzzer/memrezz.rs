@@ -4,7 +4,7 @@ use super::{Details, Fuzzer, Launch, Progress, Setup, stats_file};
 use crate::plan::Contestant;
 use crate::toolchain::Toolchain;
 use crate::workspace::Workspace;
-use crate::{files, machine};
+use crate::{files, machine, process};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,11 @@ struct Throughput {
 }
 
 impl Fuzzer for Memrezz {
-    fn program(&self, _: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+    fn program(&self, contestant: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
+        // An emulated target's compiler has nothing to do with MemRezz.
+        if contestant.args.iter().any(|arg| arg == "-Q") {
+            return process::find_program("memrezz-fuzz").map(Some);
+        }
         toolchain.sibling("memrezz-fuzz").map(Some)
     }
 
@@ -77,7 +81,7 @@ impl Fuzzer for Memrezz {
     }
 
     fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
-        let mut command = setup.command(&setup.toolchain.sibling("memrezz")?);
+        let mut command = setup.command(&setup.program.with_file_name("memrezz"));
         command.args(["throughput", "--seconds", &seconds.to_string()]);
         if let Some(executor) = chosen_executor(&setup.contestant.args) {
             command.args(["--executor", executor]);
