@@ -33,7 +33,7 @@ macro_rules! structures {
 
             cases! {
                 common_errors: "errors.cpp", ["-O2"];
-                correct_programs: "correct.cpp", ["-O1"];
+                correct_programs: "correct.cpp", ["-O0"];
                 objects_o0: "objects.cpp", ["-O0"];
                 objects_o2: "objects.cpp", ["-O2"];
                 control_flow: "control_flow.cpp", ["-O2"];

@@ -194,7 +194,7 @@ fn examine_and_report(
     size: usize,
     is_store: bool,
 ) {
-    if size <= SHORT_RANGE && metadata::is_unmarked(address, size) {
+    if size < LONG_RANGE && !poison::is_in_use() && metadata::is_unmarked(address, size) {
         return;
     }
     let access = Access { function, address, size, is_store };

@@ -20,6 +20,7 @@ use crate::options::OPTIONS;
 use crate::report::{self, FreeError};
 use crate::sys::{self, PAGE, round_up};
 use core::alloc::{GlobalAlloc, Layout};
+use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, WORD};
 
@@ -45,27 +46,23 @@ pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> 
         slot.update(|record| *record = live);
         metadata::hand_out(object, size);
     } else {
-        lay_out_large(slot, live, dirty_end);
+        lay_out_large(slot, live, object..object + size, dirty_end);
     }
     Some(object)
 }
 
 /// Memory from `dirty_end` on is still as the kernel gave it, and stays untouched.
 #[inline(never)]
-fn lay_out_large(slot: Slot, live: Record, dirty_end: usize) {
-    if slot.record().state != State::Unused {
-        metadata::lift(slot.start..slot.end());
-    }
+fn lay_out_large(slot: Slot, live: Record, object: Range<usize>, dirty_end: usize) {
+    let used = if slot.record().state == State::Unused { 0..0 } else { slot.start..slot.end() };
     slot.update(|record| *record = live);
-    let object = slot.object();
-    let words = object.start..round_up(object.end, WORD);
+    let end = object.start + round_up(object.len(), WORD);
     // A redzone takes as much of the slot's slack as costs no further page.
     let (span, redzone) =
-        (slot.start - usize::from(slot.class().lead), token::redzone(words.len()));
-    metadata::forbid(span.max(sys::round_down(words.start - redzone, PAGE))..words.start);
-    sys::zero(words.start..dirty_end.clamp(words.start, words.end));
-    metadata::forbid(words.end..slot.end().min(round_up(words.end + redzone, PAGE)));
-    metadata::mark_end(object.start, object.len());
+        (slot.start - usize::from(slot.class().lead), token::redzone(end - object.start));
+    let first = span.max(sys::round_down(object.start - redzone, PAGE));
+    sys::zero(object.start..dirty_end.clamp(object.start, end));
+    metadata::surround(object, first..slot.end().min(round_up(end + redzone, PAGE)), used);
 }
 
 /// Frees the object at `address`. `size` is what a sized `delete` believes it to be.

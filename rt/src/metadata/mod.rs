@@ -85,13 +85,17 @@ pub fn lift(words: Range<usize>) {
     }
 }
 
-/// Forbids the padding of an object whose words are usable, and whose redzone is not.
+/// Forbids what lies around a zeroed object within `room`. An earlier object has `used` some memory.
 #[inline(always)]
-pub fn mark_end(object: usize, size: usize) {
+pub fn surround(object: Range<usize>, room: Range<usize>, used: Range<usize>) {
     if has_tokens() {
-        tokens::mark_end(object, size);
+        tokens::fill(room.start..object.start);
+        tokens::fill(sys::round_up(object.end, WORD)..room.end);
+        tokens::mark_end(object.start, object.len());
     } else {
-        marks::forbid(object + size..sys::round_up(object + size, WORD));
+        marks::lift(used);
+        marks::forbid(room.start..object.start);
+        marks::forbid(object.end..room.end);
     }
 }
 
@@ -104,7 +108,7 @@ pub fn hand_out(object: usize, size: usize) {
 /// The byte next to a heap object that unchecked code has overwritten. Only tokens show that.
 #[inline(always)]
 pub fn damage_around(object: &Range<usize>) -> Option<usize> {
-    (has_tokens() && !tokens::surround(object)).then(|| tokens::first_damaged_byte(object))
+    (has_tokens() && !tokens::are_intact_around(object)).then(|| tokens::first_damaged_byte(object))
 }
 
 /// For the heap that a run has used, once a snapshot has restored the rest.
@@ -125,10 +129,15 @@ pub fn is_suspect(address: usize) -> bool {
     if has_tokens() { tokens::is_suspect(address) } else { marks::is_marked(address) }
 }
 
-/// For a range that [`has_tags`] cannot settle: whether one quick look does.
+/// A quick test for a short range, where there are no tokens and no poison. It never accepts a
+/// marked byte.
 #[inline(always)]
 pub fn is_unmarked(start: usize, size: usize) -> bool {
-    !has_tokens() && marks::first(start..start.saturating_add(size)).is_none()
+    match *STRUCTURE {
+        Structure::Shadow => shadow::is_unmarked(start, size),
+        Structure::Tree => marks::first(start..start.saturating_add(size)).is_none(),
+        Structure::TaggedTokens | Structure::BareTokens => false,
+    }
 }
 
 /// The first suspect among `bytes` that `judge` convicts, and its verdict.

@@ -10,7 +10,7 @@ use crate::sys::{self, PAGE, peek, poke, round_down, round_up};
 use core::ffi::c_int;
 use core::ops::Range;
 use memrezz_abi::shadow::{FORBIDDEN, SLACK, Shadow, code};
-use memrezz_abi::token::WORD;
+use memrezz_abi::token::{MIN_REDZONE, WORD};
 
 /// Serves code that runs before the runtime does.
 static EARLY: Setting<[u8; SLACK]> = Setting::new([0; _]);
@@ -125,6 +125,17 @@ pub fn lift(words: Range<usize>) {
 pub fn pages_for(pages: Range<usize>) -> [Range<usize>; 2] {
     cells(pages.start / WORD..pages.end / WORD)
         .map(|cells| round_down(cells.start, PAGE)..round_up(cells.end, PAGE))
+}
+
+/// Looks once in each stretch that could hold a redzone, and at the end.
+#[inline(always)]
+pub fn is_unmarked(start: usize, size: usize) -> bool {
+    let (mut number, last) = (start / WORD, start.wrapping_add(size).wrapping_sub(1));
+    while number < last / WORD && peek::<u8>(cell(number)) == 0 {
+        number += MIN_REDZONE / WORD;
+    }
+    let code = peek::<i8>(cell(last / WORD));
+    number >= last / WORD && (code == 0 || ((last % WORD) as i8) < code)
 }
 
 /// The first marked byte of a range that is not empty.

@@ -162,7 +162,7 @@ pub fn hand_out(object: usize, size: usize) {
 
 /// Unchecked code that overflows leaves its trace in the padding or the nearest tokens.
 #[inline(always)]
-pub fn surround(object: &Range<usize>) -> bool {
+pub fn are_intact_around(object: &Range<usize>) -> bool {
     let (size, end) = (object.len(), round_up(object.end, WORD));
     let differences =
         |block: usize| peek::<Block>(block).iter().fold(0, |all, word| all | word ^ *TOKEN);
