@@ -12,7 +12,8 @@ const LIBRARIES: usize = 2;
 
 /// What one page table covers. Extents are rounded to it.
 const UNIT: usize = 2 << 20;
-const MOST_DOUBLINGS: u32 = 8;
+/// A window of this many bits holds the whole address space, so nothing folds.
+const ADDRESS_BITS: u32 = 47;
 
 #[derive(Debug, PartialEq)]
 pub struct Layout {
@@ -57,8 +58,7 @@ fn share_shadow(a: &Range<usize>, b: &Range<usize>, window: usize) -> bool {
 /// The ways to lay out a heap of `extent` bytes, smallest window first. The heap goes as close below
 /// the libraries as it can: later mappings then pass it by, instead of folding onto it.
 pub fn layouts(residents: &Residents, extent: usize) -> impl Iterator<Item = Layout> {
-    let windows =
-        (1..=MOST_DOUBLINGS).map(move |doublings| extent.next_power_of_two() << doublings);
+    let windows = (extent.ilog2() + 1..=ADDRESS_BITS).map(|bits| 1 << bits);
     windows.filter_map(move |window| {
         let is_apart = |extent: &Range<usize>| {
             extent.len() <= window
