@@ -23,10 +23,29 @@ pub struct Instance {
     pub executor: String,
     pub strategy: String,
     pub stability: String,
+    /// `None` with a single build.
+    pub switching: Option<Switching>,
+    pub companions: Option<Companions>,
     #[serde(flatten)]
     pub figures: Figures,
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Switching {
+    /// The one in use.
+    pub build: String,
+    pub sanitizer: String,
+    pub switches: u64,
+    pub sampling_share: String,
+}
+
+#[derive(Serialize)]
+pub struct Companions {
+    pub runs: u64,
+    pub backlog: u64,
+    pub share: String,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -116,6 +135,17 @@ impl Instance {
             executor: text("executor"),
             strategy: text("strategy"),
             stability: text("stability"),
+            switching: (number("samplings") > 0).then(|| Switching {
+                build: text("build"),
+                sanitizer: text("sanitizer"),
+                switches: number("build_switches"),
+                sampling_share: text("sampling_share"),
+            }),
+            companions: (number("companion_execs") > 0).then(|| Companions {
+                runs: number("companion_execs"),
+                backlog: number("companion_backlog"),
+                share: text("companion_share"),
+            }),
             figures: Figures {
                 seconds: number("run_time"),
                 runs: number("execs_done"),

@@ -1,6 +1,6 @@
 //! `memrezz status`.
 
-use crate::campaign::{Campaign, Instance};
+use crate::campaign::{Campaign, Companions, Instance, Switching};
 use crate::text::{clock, counted, grouped, one_line, say};
 use anyhow::Result;
 use serde_json::json;
@@ -57,8 +57,9 @@ fn to_text(campaign: &Campaign) -> String {
     lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
 }
 
-/// The figures of all instances together, each with its label.
-pub fn overview(campaign: &Campaign) -> [(&'static str, String); 6] {
+/// The figures of all instances together, each with its label. Builds and companions are the first
+/// instance's.
+pub fn overview(campaign: &Campaign) -> Vec<(&'static str, String)> {
     let (total, instances) = (campaign.total(), counted(campaign.instances.len(), "instance"));
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
     let state = match (campaign.running(), total.last_find) {
@@ -73,14 +74,32 @@ pub fn overview(campaign: &Campaign) -> [(&'static str, String); 6] {
     };
     let [edge, store, load] = [total.edge_finds, total.store_finds, total.load_finds].map(grouped);
     let [crashes, hangs] = [total.crashes, total.hangs].map(grouped);
-    [
+    let mut rows = vec![
         ("state", state),
         ("runs", format!("{} at {}/s", grouped(total.runs), grouped(total.runs_per_second))),
         ("edges", format!("{} of {}", grouped(total.edges), grouped(total.total_edges))),
         ("corpus", counted(total.corpus as usize, "input")),
         ("finds", format!("{edge} edge, {store} store, {load} load")),
         ("saved", format!("{crashes} crashing, {hangs} hanging")),
-    ]
+    ];
+    let first = campaign.instances.first();
+    if let Some(Switching { sanitizer, switches, sampling_share, .. }) =
+        first.and_then(|own| own.switching.as_ref())
+    {
+        rows.push((
+            "build",
+            format!("{sanitizer}; switches: {switches}; sampling: {sampling_share} of the time"),
+        ));
+    }
+    if let Some(Companions { runs, backlog, share }) = first.and_then(|own| own.companions.as_ref())
+    {
+        let [runs, backlog] = [*runs, *backlog].map(grouped);
+        rows.push((
+            "companion",
+            format!("{runs} checked in {share} of the time, {backlog} waiting"),
+        ));
+    }
+    rows
 }
 
 /// One cell for each of [`INSTANCE_COLUMNS`].

@@ -75,6 +75,7 @@ fn a_read_that_takes_no_new_edge_is_found() {
     let wanted = [format!("{UNINITIALISED}-combine"), format!("{UNINITIALISED}-look_up")];
     work.fuzz_for(&[&wanted[0], &wanted[1]], "out", "-i seeds --strategy e -w msan -- ./target");
     assert!(work.count("out/default", "companion_patterns") > 0);
+    work.memrezz("status out").expect(0, "checked in");
 }
 
 #[test]
@@ -168,7 +169,8 @@ fn a_campaign_makes_the_same_inputs_with_a_companion_that_hangs_or_has_no_saniti
     let args = "-s 1 -E 3000 -t 200 --strategy e";
     let status = work.fuzz(&format!("-o alone {args} -- ./target @@")).status.unwrap();
     work.fuzz(&format!("-o both {args} -w plain -w sleeper -- ./target @@"))
-        .expect(status, "plain has none of clang's sanitizers");
+        .expect(status, "plain has none of clang's sanitizers")
+        .and("sleeper did not finish an input");
     assert_eq!(work.queue("both/default"), work.queue("alone/default"));
 }
 

@@ -68,7 +68,15 @@ impl Campaign<'_> {
             && let Some(candidate) = companions.backlog.take()
         {
             for (program, companion) in &mut companions.all {
-                let finding = companion.run(&candidate.input, self.patience_for(&candidate))?;
+                let (patience, earlier) = (self.patience_for(&candidate), companion.timeouts);
+                let finding = companion.run(&candidate.input, patience)?;
+                if earlier == 0 && companion.timeouts > 0 && candidate.number.is_some() {
+                    self.events.note(format!(
+                        "warning: {} did not finish an input of the queue within {} ms; check that it runs by hand, or raise -t",
+                        companion.target().program.display(),
+                        patience.as_millis()
+                    ));
+                }
                 if let Some(Finding { report, signal }) = finding {
                     let Candidate { source: parent, operation, .. } = candidate;
                     let origin = Origin::Mutant { parent, operation };

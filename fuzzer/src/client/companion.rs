@@ -35,6 +35,7 @@ pub struct Companion {
     server: Server,
     setup: Setup,
     pub sanitizer: Option<Sanitizer>,
+    pub timeouts: u64,
 }
 
 /// All that stays the same when a companion is started again.
@@ -75,7 +76,7 @@ impl Companion {
         };
         setup.library.write_all(library)?;
         fcntl(&setup.stderr, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-        Ok(Self { server: setup.launch()?, setup, sanitizer: Sanitizer::of(&program) })
+        Ok(Self { server: setup.launch()?, setup, sanitizer: Sanitizer::of(&program), timeouts: 0 })
     }
 
     /// A run that takes longer than `timeout` shows nothing.
@@ -95,7 +96,10 @@ impl Companion {
                 Reply::Word(status) => return self.finding(ExitStatus::from_raw(status as i32)),
                 Reply::NotYet if stop::is_requested() => return Ok(None),
                 Reply::NotYet if !patience.is_zero() => {}
-                Reply::NotYet | Reply::Gone => return self.restart().map(|()| None),
+                reply => {
+                    self.timeouts += u64::from(matches!(reply, Reply::NotYet));
+                    return self.restart().map(|()| None);
+                }
             }
         }
     }
