@@ -26,13 +26,15 @@ impl Campaign<'_> {
         if is_wanted { flags::PATTERN } else { 0 }
     }
 
-    /// A resume leaves out the entries that these companions have had.
+    /// The executor must hold the entry's run. A resume leaves out the entries that these
+    /// companions have had.
     pub(super) fn offer_entry(&mut self, id: CorpusId, input: &[u8], is_pioneer: bool) {
         let (Some(companions), entry) = (&mut self.companions, &self.entries[id.0]) else { return };
         if entry.number >= self.totals.checked_entries.below(companions.identity) {
             let (input, cost, number) = (input.to_vec(), entry.cost, Some(entry.number));
             let candidate = Candidate { input, source: id, operation: "none", cost, number };
-            companions.backlog.add_entry(candidate, is_pioneer);
+            let edges = || self.executor.run().hits.iter().map(|hit| hit.edge).collect();
+            companions.backlog.add_entry(candidate, is_pioneer.then(edges));
         }
     }
 
@@ -91,7 +93,7 @@ impl Campaign<'_> {
             }
             self.totals.companion_runs += 1;
             if stop::is_requested() {
-                companions.backlog.put_back(candidate);
+                companions.backlog.add_entry(candidate, None);
             }
         }
         if self.chosen_file() != file {

@@ -169,8 +169,7 @@ impl Campaign<'_> {
             turns: 0,
             compares_at_turn: 0,
         });
-        let is_pioneer = finds.first_edges > 0 || matches!(origin, Origin::Seed { .. });
-        self.offer_entry(id, input, is_pioneer);
+        self.offer_entry(id, input, finds.first_edges > 0);
         finds.replaced.into_iter().try_for_each(|loser| self.retire(CorpusId(loser)))
     }
 

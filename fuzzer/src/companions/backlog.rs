@@ -1,7 +1,8 @@
 //! The inputs that wait for the companions.
 
 use libafl::corpus::CorpusId;
-use std::collections::VecDeque;
+use rustc_hash::FxHashSet;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Few mutants wait, so that they come from what the campaign is working on now.
 const MAX_MUTANTS: usize = 256;
@@ -20,91 +21,116 @@ pub struct Candidate {
 
 #[derive(Clone, Copy)]
 enum Lane {
-    /// Seeds, and entries that took an edge for the first time.
     Pioneers,
     Entries,
-    /// Mutants with a set of edges that no candidate had before.
     Patterns,
-    /// Any mutants. What data alone decides, such as how much of a buffer is set, shows in no
-    /// pattern.
     Others,
 }
 
 /// The lanes take turns, so that a flood in one starves no other.
 const ROTA: [Lane; 8] = {
     use Lane::*;
-    [Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Patterns, Others]
+    [Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Pioneers, Others]
 };
 
 pub struct Backlog {
-    lanes: [VecDeque<Candidate>; 4],
+    /// By number: entries that may have an edge which no companion has run, with all their edges.
+    pioneers: BTreeMap<u32, (Candidate, Vec<u32>)>,
+    entries: BTreeMap<u32, Candidate>,
+    /// Mutants with a set of edges that no candidate had before.
+    patterns: VecDeque<Candidate>,
+    /// Any mutants. What data alone decides, such as how much of a buffer is set, shows in no
+    /// pattern.
+    others: VecDeque<Candidate>,
     turn: usize,
+    taken_edges: FxHashSet<u32>,
     /// A pattern pushes out the one before it at its place, which may then be checked again.
-    patterns: Box<[u32]>,
+    taken_patterns: Box<[u32]>,
     /// The number that follows those of the entries so far.
     next_number: u32,
 }
 
 impl Backlog {
     pub fn new() -> Self {
-        let patterns = vec![0; REMEMBERED_PATTERNS].into();
-        Self { lanes: Default::default(), turn: 0, patterns, next_number: 0 }
+        Self {
+            pioneers: BTreeMap::new(),
+            entries: BTreeMap::new(),
+            patterns: VecDeque::new(),
+            others: VecDeque::new(),
+            turn: 0,
+            taken_edges: FxHashSet::default(),
+            taken_patterns: vec![0; REMEMBERED_PATTERNS].into(),
+            next_number: 0,
+        }
     }
 
-    /// Entries must come in the order of their numbers.
-    pub fn add_entry(&mut self, entry: Candidate, is_pioneer: bool) {
-        self.next_number = entry.number.map_or(self.next_number, |number| number + 1);
-        self.lanes[if is_pioneer { Lane::Pioneers } else { Lane::Entries } as usize]
-            .push_back(entry);
+    /// `edges` are given if the entry was the first to take one of them. A mutant is dropped.
+    pub fn add_entry(&mut self, entry: Candidate, edges: Option<Vec<u32>>) {
+        let Some(number) = entry.number else { return };
+        self.next_number = self.next_number.max(number + 1);
+        match edges {
+            Some(edges) => _ = self.pioneers.insert(number, (entry, edges)),
+            None => _ = self.entries.insert(number, entry),
+        }
     }
 
     /// While this is false, patterns need not even be computed.
     pub fn wants_patterns(&self) -> bool {
-        self.lanes[Lane::Patterns as usize].len() < MAX_MUTANTS
+        self.patterns.len() < MAX_MUTANTS
     }
 
     /// Returns whether the pattern was taken. One that finds no room stays new.
     pub fn add_if_new(&mut self, pattern: u32, mutant: impl FnOnce() -> Candidate) -> bool {
         let place = pattern as usize % REMEMBERED_PATTERNS;
-        let is_taken = self.patterns[place] != pattern && self.wants_patterns();
+        let is_taken = self.taken_patterns[place] != pattern && self.wants_patterns();
         if is_taken {
-            self.patterns[place] = pattern;
-            self.lanes[Lane::Patterns as usize].push_back(mutant());
+            self.taken_patterns[place] = pattern;
+            self.patterns.push_back(mutant());
         }
         is_taken
     }
 
     pub fn add_if_room(&mut self, mutant: impl FnOnce() -> Candidate) {
-        let lane = &mut self.lanes[Lane::Others as usize];
-        if lane.len() < MAX_MUTANTS {
-            lane.push_back(mutant());
+        if self.others.len() < MAX_MUTANTS {
+            self.others.push_back(mutant());
         }
     }
 
-    /// Other mutants get more than their turn only when nothing else waits.
     pub fn take(&mut self) -> Option<Candidate> {
-        (0..ROTA.len()).find_map(|_| {
+        // Twice round, because pioneers may join the entries after those have had their turn.
+        (0..2 * ROTA.len()).find_map(|_| {
             let lane = ROTA[self.turn];
             self.turn = (self.turn + 1) % ROTA.len();
-            self.lanes[lane as usize].pop_front()
+            match lane {
+                Lane::Pioneers => self.take_pioneer(),
+                Lane::Entries => self.entries.pop_first().map(|(_, entry)| entry),
+                Lane::Patterns => self.patterns.pop_front(),
+                Lane::Others => self.others.pop_front(),
+            }
         })
     }
 
-    /// For an entry whose check was cut short.
-    pub fn put_back(&mut self, candidate: Candidate) {
-        if candidate.number.is_some() {
-            self.lanes[Lane::Pioneers as usize].push_front(candidate);
+    /// The newest first. It often takes the edges of its ancestors, which can then wait.
+    fn take_pioneer(&mut self) -> Option<Candidate> {
+        loop {
+            let (number, (entry, edges)) = self.pioneers.pop_last()?;
+            let earlier = self.taken_edges.len();
+            self.taken_edges.extend(edges);
+            if self.taken_edges.len() > earlier {
+                return Some(entry);
+            }
+            self.entries.insert(number, entry);
         }
     }
 
     pub fn waiting_entries(&self) -> usize {
-        self.lanes[Lane::Pioneers as usize].len() + self.lanes[Lane::Entries as usize].len()
+        self.pioneers.len() + self.entries.len()
     }
 
     /// Every entry with a lower number has been taken.
     pub fn first_waiting_number(&self) -> u32 {
-        let oldest = self.lanes.iter().flat_map(|lane| lane.iter().take(2));
-        oldest.filter_map(|candidate| candidate.number).min().unwrap_or(self.next_number)
+        let oldest = self.pioneers.keys().take(1).chain(self.entries.keys().take(1));
+        oldest.copied().min().unwrap_or(self.next_number)
     }
 }
 
@@ -129,14 +155,26 @@ mod tests {
     #[test]
     fn a_flood_of_seeds_starves_no_mutant_and_no_entry_is_dropped() {
         let mut backlog = Backlog::new();
-        (0..1000).for_each(|number| backlog.add_entry(candidate("seed", Some(number)), true));
-        backlog.add_entry(candidate("entry", Some(1000)), false);
+        for number in 0..1000 {
+            backlog.add_entry(candidate("seed", Some(number)), Some(vec![number]));
+        }
+        backlog.add_entry(candidate("entry", Some(1000)), None);
         backlog.add_if_new(1, || candidate("pattern", None));
         backlog.add_if_room(|| candidate("other", None));
-        let first: Vec<_> = (0..6).map(|_| backlog.take().unwrap().operation).collect();
-        assert_eq!(first, ["seed", "entry", "seed", "pattern", "seed", "other"]);
-        assert_eq!((backlog.first_waiting_number(), backlog.waiting_entries()), (3, 997));
-        assert_eq!(std::iter::from_fn(|| backlog.take()).count(), 997);
+        let first: Vec<_> = (0..7).map(|_| backlog.take().unwrap().operation).collect();
+        assert_eq!(first, ["seed", "entry", "seed", "pattern", "seed", "seed", "other"]);
+        assert_eq!((backlog.first_waiting_number(), backlog.waiting_entries()), (0, 996));
+        assert_eq!(std::iter::from_fn(|| backlog.take()).count(), 996);
         assert_eq!(backlog.first_waiting_number(), 1001);
+    }
+
+    #[test]
+    fn an_entry_whose_edges_have_all_been_run_waits_for_those_that_have_not() {
+        let mut backlog = Backlog::new();
+        for (number, edges) in (0..).zip([vec![7], vec![1], vec![1, 2], vec![1, 2, 3]]) {
+            backlog.add_entry(candidate("", Some(number)), Some(edges));
+        }
+        let order: Vec<_> = std::iter::from_fn(|| backlog.take()?.number).collect();
+        assert_eq!(order, [3, 0, 1, 2]);
     }
 }

@@ -20,7 +20,7 @@ use std::time::Instant;
 use xxhash_rust::xxh3::Xxh3;
 
 /// Enough for the seeds of a short campaign.
-const ADVANCE: u64 = 50 * MILLISECOND;
+const ADVANCE: u64 = 30 * MILLISECOND;
 /// Companions run in bursts, because they and the target push each other out of the caches.
 const LEAST_BURST: u64 = 5 * MILLISECOND;
 
@@ -31,7 +31,7 @@ pub struct CompanionOptions {
     pub paths: Vec<PathBuf>,
 
     /// The share of the time that all the builds after -w get together
-    #[arg(long, value_name = "PERCENT", default_value_t = 4, requires = "paths")]
+    #[arg(long, value_name = "PERCENT", default_value_t = 5, requires = "paths")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=95))]
     companion_share: u8,
 }
