@@ -70,9 +70,9 @@ pub struct Confirmer {
 impl Confirmer {
     /// The threads may use the cores that the caller may use now.
     pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
+        let minimizing = Minimizing::start(options, programs, events);
         let (stamps, programs) = (programs.stamps.clone(), programs.standalone());
         let (bugs, ended) = (Bugs::within(&options.output), Arc::new(OnceLock::new()));
-        let minimizing = Minimizing::start(options, &programs, events);
         let judge = Judge {
             programs,
             stamps,

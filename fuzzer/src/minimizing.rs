@@ -2,16 +2,19 @@
 
 use crate::events::Events;
 use crate::options::Options;
-use crate::programs::TARGET;
+use crate::programs::{Programs, TARGET};
 use crate::stop;
 use anyhow::{Context, Result};
 use memrezz_triage::{Bugs, Classifier, Minimizer, Runner, Stopped, Target};
-use std::sync::mpsc::{self, Sender};
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const TIME_PER_BUG: Duration = Duration::from_secs(10);
+/// The time for each of the bugs that are postponed is then 2% of the campaign at most.
+const POSTPONEMENT: Duration = TIME_PER_BUG.saturating_mul(50);
 /// For all that is left when the campaign ends.
 const FINAL_TIME: Duration = Duration::from_secs(2);
 /// A campaign that must repeat should leave the same inputs on a busy machine too.
@@ -39,11 +42,14 @@ pub struct Minimizing {
 }
 
 impl Minimizing {
-    pub fn start(options: &Options, programs: &[Target], events: &Events) -> Self {
+    pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
         let (sender, ids) = mpsc::channel::<String>();
         let ended = Arc::new(OnceLock::new());
         let worker = Worker {
-            programs: programs.to_vec(),
+            programs: programs.standalone(),
+            builds: programs.builds().len(),
+            has_spare_core: std::thread::available_parallelism()
+                .is_ok_and(|cores| cores.get() > options.jobs),
             bugs: Bugs::within(&options.output),
             classifier: Classifier::default(),
             timeout: options.timeout.limit + START_PATIENCE,
@@ -56,14 +62,7 @@ impl Minimizing {
                 // The campaign needs that file for as long as it runs.
                 worker.ended.wait();
             }
-            for id in ids {
-                match worker.minimize(&id) {
-                    Err(error) if !error.is::<Stopped>() => {
-                        events.note(format!("the input of {id} was not minimised: {error:#}"));
-                    }
-                    _ => {}
-                }
-            }
+            worker.serve(&ids, &events);
         });
         Self { backlog: Backlog(sender), ended, thread }
     }
@@ -81,7 +80,10 @@ impl Minimizing {
 }
 
 struct Worker {
+    /// The first `builds` of them are no companions.
     programs: Vec<Target>,
+    builds: usize,
+    has_spare_core: bool,
     bugs: Bugs,
     classifier: Classifier,
     timeout: Duration,
@@ -90,6 +92,39 @@ struct Worker {
 }
 
 impl Worker {
+    /// With no core to spare, minimising takes its time from fuzzing. A companion's bugs then
+    /// wait until the campaign can afford them, or has ended.
+    fn serve(&self, ids: &Receiver<String>, events: &Events) {
+        let minimize = |id: String| match self.minimize(&id) {
+            Err(error) if !error.is::<Stopped>() => {
+                events.note(format!("the input of {id} was not minimised: {error:#}"));
+            }
+            _ => {}
+        };
+        let (mut postponed, mut next_turn) = (VecDeque::new(), Instant::now() + POSTPONEMENT);
+        loop {
+            let wait = next_turn.saturating_duration_since(Instant::now());
+            match ids.recv_timeout(if postponed.is_empty() { Duration::MAX } else { wait }) {
+                Ok(id) if !self.has_spare_core && self.finder_of(&id) >= self.builds => {
+                    postponed.push_back(id)
+                }
+                Ok(id) => minimize(id),
+                Err(RecvTimeoutError::Timeout) => {
+                    postponed.pop_front().into_iter().for_each(minimize);
+                    next_turn = Instant::now() + POSTPONEMENT;
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return postponed.into_iter().for_each(minimize);
+                }
+            }
+        }
+    }
+
+    fn finder_of(&self, id: &str) -> usize {
+        let finder = self.programs.iter().position(|program| self.bugs.was_found_by(id, program));
+        finder.unwrap_or(TARGET)
+    }
+
     fn minimize(&self, id: &str) -> Result<()> {
         if self.has_ended_for(self.final_time) {
             return Ok(());
@@ -97,8 +132,7 @@ impl Worker {
         let started = Instant::now();
         let must_stop =
             || stop::is_interrupted() || self.has_ended_for(self.final_time + REPORT_TIME);
-        let finder = self.programs.iter().find(|program| self.bugs.was_found_by(id, program));
-        let target = finder.unwrap_or(&self.programs[TARGET]);
+        let target = &self.programs[self.finder_of(id)];
         let minimizer = Minimizer {
             runner: Runner { target, timeout: self.timeout, must_stop: &must_stop },
             classifier: &self.classifier,

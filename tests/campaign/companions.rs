@@ -65,6 +65,22 @@ fn an_uninitialised_read_is_reported_and_replays_however_the_input_arrives() {
 }
 
 #[test]
+fn on_one_core_a_companions_bug_is_still_minimised_in_the_end() {
+    let work = Workspace::with("subtle", "");
+    work.clang("msan", SOURCE, "-fsanitize=memory");
+    work.write("seed", LOOK_UP_BUG);
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let cores = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
+    let mut pinned = work.command("taskset", "-c");
+    pinned
+        .arg(cores.split(['-', ',', '\n']).next().unwrap())
+        .arg(env!("CARGO_BIN_EXE_memrezz-fuzz"));
+    finish(pinned.args("-i seed -o out -s 1 -E 1 -w msan -- ./target".split(' ')))
+        .expect(1, "1 bugs");
+    assert_eq!(work.read(&format!("out/bugs/{}/input", work.names("out/bugs")[0])).len(), 8);
+}
+
+#[test]
 fn a_read_that_takes_no_new_edge_is_found() {
     let work = Workspace::with("subtle", "");
     work.clang("msan", SOURCE, "-fsanitize=memory");

@@ -8,4 +8,5 @@ mod engine;
 mod executors;
 mod feedback;
 mod lifetime;
+mod switching;
 mod workspace;
