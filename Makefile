@@ -3,7 +3,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
-TEST_PACKAGES := afl++ meson ninja-build ccache cmake autoconf automake libtool-bin \
+TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
