@@ -7,6 +7,7 @@ use crate::toolchain::{Catalog, Toolchain, ToolchainSpec};
 use crate::{files, known_bug, process};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use memrezz_triage::say;
 use std::path::Path;
 
 #[derive(Subcommand)]
@@ -51,7 +52,7 @@ impl SubjectCommand {
         match self {
             Self::Test(_) => {
                 let log = builder.test()?;
-                println!("{}: tests passed; see {}", recipe.name, log.display());
+                say(&format!("{}: tests passed; see {}", recipe.name, log.display()));
                 Ok(())
             }
             Self::Reproduce(_) => reproduce(&recipe, &builder),
@@ -94,7 +95,12 @@ fn list() -> Result<()> {
     for name in Recipe::built_in_names() {
         let recipe = Recipe::load(&name, Path::new("."))?;
         let programs: Vec<_> = recipe.programs.keys().map(String::as_str).collect();
-        println!("{name:<10} {}\n{:<10} programs: {}", recipe.description, "", programs.join(", "));
+        say(&format!(
+            "{name:<10} {}\n{:<10} programs: {}",
+            recipe.description,
+            "",
+            programs.join(", ")
+        ));
     }
     Ok(())
 }
@@ -103,10 +109,10 @@ fn build(cache: &Cache, recipe: &Recipe, builder: &Builder) -> Result<()> {
     for name in recipe.programs.keys() {
         let target = builder.program(name)?;
         let line = format!("{name}: {} {}", target.path.display(), target.args.join(" "));
-        println!("{}", line.trim_end());
+        say(line.trim_end());
     }
     if let Some(folder) = recipe.seeds(cache, None)?.first().and_then(|seed| seed.parent()) {
-        println!("seeds: {}", folder.display());
+        say(&format!("seeds: {}", folder.display()));
     }
     Ok(())
 }
@@ -128,7 +134,7 @@ fn reproduce(recipe: &Recipe, builder: &Builder) -> Result<()> {
             "{program} reported no {finding}. Its output:\n{}",
             verdict.output
         );
-        println!("{program}: {finding}");
+        say(&format!("{program}: {finding}"));
     }
     Ok(())
 }

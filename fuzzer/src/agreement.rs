@@ -6,6 +6,7 @@ use crate::{cores, inputs, stop};
 use anyhow::{Result, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_triage::printable;
+use memrezz_triage::say;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -116,19 +117,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for (((path, input), forked), difference) in corpus.iter().zip(&forked).zip(differences) {
         let Some(difference) = difference else { continue };
         if observer.is_steady(input, forked)? {
-            println!("{}: {difference}", printable(&path.to_string_lossy()));
+            say(&format!("{}: {difference}", printable(&path.to_string_lossy())));
             differing += 1;
         } else {
             unsteady += 1;
         }
     }
-    println!(
+    say(&format!(
         "{} inputs in {} orders: {} agree, {differing} differ, {unsteady} vary even under fork; \
          {escapes} runs escaped to a forked process",
         corpus.len(),
         args.orders,
         corpus.len() - differing - unsteady,
-    );
+    ));
     Ok(if differing == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

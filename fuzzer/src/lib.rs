@@ -38,11 +38,16 @@ mod switching;
 pub mod throughput;
 pub mod tools;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
 
 const FOUND_BUG: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
+
+/// The command line of `memrezz-fuzz`, for its man page and its completions.
+pub fn command() -> clap::Command {
+    options::Options::command()
+}
 
 /// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
 pub fn main(companion_server: &'static [u8]) -> ExitCode {

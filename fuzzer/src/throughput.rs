@@ -4,6 +4,7 @@ use crate::client::{Client, Executor, Failure, Run, Settings, Shared};
 use crate::options::{ExecutorChoice, HANG_LIMIT};
 use crate::{choice, cores, inputs, stop};
 use anyhow::{Result, ensure};
+use memrezz_triage::say;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         "escapes": client.escapes().saturating_sub(earlier_escapes),
         "failures": failures,
     });
-    println!("{line}");
+    say(&line.to_string());
     Ok(())
 }
 

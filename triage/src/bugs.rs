@@ -1,7 +1,8 @@
 //! The `bugs` folder of a campaign: one folder for each distinct bug.
 
 use crate::minimize::Minimizer;
-use crate::report::{Report, printable};
+use crate::printable;
+use crate::report::Report;
 use crate::script::replay_script;
 use crate::signature::Signature;
 use crate::target::Target;

@@ -15,14 +15,16 @@ mod script;
 mod shrink;
 mod signature;
 mod target;
+mod terminal;
 mod warden;
 
 pub use bugs::{Bug, Bugs, JSON_VERSION};
 pub use classifier::{Classifier, Example};
 pub use minimize::{Minimized, Minimizer};
-pub use report::{Access, Frame, Report, printable};
+pub use report::{Access, Frame, Report};
 pub use runner::{ATTEMPTS, Ending, Runner, Stopped};
 pub use sanitizers::{Sanitizer, UBSAN_VARIABLE};
 pub use signature::{Signature, deciding_frames};
 pub use target::{OPTIONS_VARIABLE, Target, report_variables, runtime_options};
+pub use terminal::{printable, say};
 pub use warden::{Warden, private_folder};

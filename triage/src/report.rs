@@ -164,16 +164,10 @@ fn split_number(text: &str) -> (&str, Option<u32>) {
     split.map_or((text, None), |(rest, number)| (rest, Some(number)))
 }
 
-/// `text` without the characters through which a target could drive a terminal or reorder a line.
-pub fn printable(text: &str) -> String {
-    let is_bidi = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t' || is_bidi(c);
-    text.chars().map(|c| if is_harmful(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::printable;
 
     const STDERR: &str = "\
 noise==77==ERROR: MemRezz: heap-buffer-overflow on address 0x10 at pc 0x1

@@ -18,6 +18,7 @@ use crate::measure::Measure;
 use crate::plan::{Contestant, Entry, Plan};
 use crate::store::{Record, Store};
 use anyhow::{Context, Result, ensure};
+use memrezz_triage::say;
 use std::collections::BTreeSet;
 use std::path::Path;
 use summary::Summary;
@@ -81,7 +82,7 @@ pub fn write(experiments: &[(Plan, Store)], summary: Option<&Path>) -> Result<()
     }
     for (path, contents) in pages {
         files::write(&path, contents)?;
-        println!("{}", path.display());
+        say(&path.to_string_lossy());
     }
     Ok(())
 }

@@ -176,6 +176,9 @@ impl Client {
         timeout: Duration,
         failed: &mut Run,
     ) -> Result<Option<(usize, Failure)>> {
+        if self.was_scribbled_on && slots.len() > 1 {
+            return self.screen_singly(slots, |own, slot| own.screen(slot, flags, timeout, failed));
+        }
         let Some(failure) = self.hand_over(slots.clone(), flags, timeout)? else { return Ok(None) };
         self.drain_counters(failed);
         let current = self.channel.progress.current.load(Relaxed) as usize;
@@ -336,14 +339,6 @@ impl Client {
             return Ok((status != 0).then(|| self.cause_of_death(status).unwrap_or(if_killed)));
         }
         self.replace_server(if_killed)
-    }
-
-    /// What is left of the batch becomes empty inputs.
-    fn replace_channel(&mut self) -> Result<Option<Failure>> {
-        self.was_scribbled_on = true;
-        self.server.kill();
-        self.channel = Shared::zeroed()?;
-        self.replace_server(Failure::Lost)
     }
 
     fn replace_server(&mut self, failure: Failure) -> Result<Option<Failure>> {

@@ -5,10 +5,7 @@ use memrezz_triage::printable;
 use std::io::Write;
 use std::path::Path;
 
-/// A closed stdout, as under `head`, is no reason to leave the work undone.
-pub fn say(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", printable(text));
-}
+pub use memrezz_triage::say;
 
 pub fn warn(text: &str) {
     let _ = writeln!(std::io::stderr(), "memrezz: {}", printable(text));

@@ -10,6 +10,7 @@ mod context;
 mod custom_mutator;
 mod edge_map;
 mod harness;
+mod orphans;
 mod peer;
 mod replay;
 mod snapshot;
@@ -27,6 +28,7 @@ use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
 use memrezz_rt_core::input;
+use orphans::Orphans;
 use peer::{AUDIT, Peer, Phase};
 use snapshot::Snapshot;
 
@@ -176,6 +178,8 @@ extern "C" fn serve(_: usize) -> ! {
         &raw mut server.child_action,
         size_of::<u64>()
     );
+    // AFL++ needs a child of the server that is no worker.
+    let orphans = server.peer.afl().is_none().then(Orphans::adopt);
     loop {
         server.peer.await_request();
         if let Some(afl) = server.peer.afl() {
@@ -186,6 +190,7 @@ extern "C" fn serve(_: usize) -> ! {
             server.peer.begin_run();
         }
         let status = server.run_worker(worker);
+        orphans.iter().for_each(Orphans::end_all);
         server.after_worker(worker, status);
         recycled::stop_if_taken();
     }

@@ -6,6 +6,7 @@
 use super::afl::Afl;
 use super::connection::{self, channel, send};
 use super::input::{InputFile, Offsets};
+use super::orphans::Orphans;
 use super::{edge_map, harness};
 use crate::heap::POOL;
 use crate::log::{self, Logger, Scratch};
@@ -20,6 +21,8 @@ use memrezz_rt_core::channel as link;
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
+/// How often a persistent worker counts the processes that its runs have left.
+const RUNS_BETWEEN_COUNTS: u32 = 1024;
 /// The reason for an escape whose run is to be compared with a forked one.
 pub const AUDIT: u32 = NO_SNAPSHOTS - 1;
 
@@ -58,6 +61,7 @@ pub struct Peer {
     /// Null under `memrezz-fuzz`.
     afl: *mut Afl,
     offsets: Offsets,
+    pipes: [(u64, u64); 2],
     scanner: Scanner,
     runs_of_worker: u32,
     pub input_file_is_stale: bool,
@@ -73,6 +77,7 @@ impl Peer {
             file: None,
             afl: core::ptr::null_mut(),
             offsets: Offsets::default(),
+            pipes: pipes(),
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
             input_file_is_stale: true,
@@ -113,6 +118,11 @@ impl Peer {
             executor::SNAPSHOT => executor::SNAPSHOT,
             _ => executor::FORK,
         }
+    }
+
+    /// Under `memrezz-fuzz`, whether nothing undoes what a run does to its process.
+    fn persists(&self) -> bool {
+        self.afl.is_null() && self.executor() == executor::PERSISTENT
     }
 
     /// The descriptors that the program must not disturb.
@@ -170,7 +180,11 @@ impl Peer {
 
     pub fn begin_next_run_of_worker(&mut self) {
         self.runs_of_worker += 1;
-        if self.await_request() && self.request_flags() & flags::NEW_WORKER != 0 {
+        if self.await_request() && self.request_flags() & flags::NEW_WORKER != 0
+            || self.runs_of_worker.is_multiple_of(RUNS_BETWEEN_COUNTS)
+                && self.persists()
+                && Orphans::are_many()
+        {
             sys::exit(0);
         }
         self.begin_first_run_of_worker();
@@ -247,7 +261,9 @@ impl Peer {
 
     pub fn answer(&mut self, status: c_int) {
         self.shared().phase = Phase::Idle;
-        if !send(status as u32) {
+        // The program may have put files of its own under the pipes' numbers.
+        let has_lost_pipes = self.persists() && pipes() != self.pipes;
+        if has_lost_pipes || !send(status as u32) {
             self.shared().phase = Phase::Unanswered;
             sys::exit(0);
         }
@@ -290,4 +306,13 @@ impl Peer {
             reason.inspect(|&reason| channel.progress.escape_reason.store(reason, Relaxed));
         }
     }
+}
+
+/// The files that have the numbers of the two pipes.
+fn pipes() -> [(u64, u64); 2] {
+    [CONTROL_FD, STATUS_FD].map(|descriptor| {
+        let mut file: libc::stat = sys::zeroed();
+        call!(SYS_fstat, descriptor, &raw mut file);
+        (file.st_dev, file.st_ino)
+    })
 }

@@ -1,0 +1,71 @@
+//! The processes that runs leave behind. Thousands of runs a second would soon fill the machine
+//! with them, so the server adopts and kills them, whatever session they have moved to.
+
+use crate::sys::{self, call};
+use arrayvec::{ArrayString, ArrayVec};
+use core::ffi::{CStr, c_int};
+use core::fmt::Write;
+
+const MOST_LISTED: usize = 64;
+/// Each round ends a generation, and a run could have left a fork bomb.
+const MOST_ROUNDS: usize = 10_000;
+
+type Processes = ArrayVec<c_int, MOST_LISTED>;
+
+pub struct Orphans {
+    /// The children of the program's start-up, which every run may need.
+    spared: Processes,
+}
+
+impl Orphans {
+    /// For the server, before its first worker.
+    pub fn adopt() -> Self {
+        call!(SYS_prctl, libc::PR_SET_CHILD_SUBREAPER, 1);
+        Self { spared: children_of(call!(SYS_getpid)) }
+    }
+
+    /// For the server, while it has no worker. It costs one system call if there are none.
+    #[inline]
+    pub fn end_all(&self) {
+        let mut child: libc::siginfo_t = sys::zeroed();
+        let any = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+        if call!(SYS_waitid, libc::P_ALL, 0, &raw mut child, any, 0) == 0 {
+            self.end_listed();
+        }
+    }
+
+    #[cold]
+    fn end_listed(&self) {
+        for _ in 0..MOST_ROUNDS {
+            let mut orphans = children_of(call!(SYS_getpid));
+            orphans.retain(|child| !self.spared.contains(child));
+            if orphans.is_empty() {
+                return;
+            }
+            orphans.iter().for_each(|&orphan| _ = call!(SYS_kill, orphan, libc::SIGKILL));
+            for orphan in orphans {
+                sys::retry(|| call!(SYS_wait4, orphan, 0, libc::__WALL, 0));
+            }
+        }
+    }
+
+    /// For a persistent worker, whose runs' children end only with it.
+    #[cold]
+    pub fn are_many() -> bool {
+        [call!(SYS_getpid), call!(SYS_getppid)].into_iter().any(|id| children_of(id).is_full())
+    }
+}
+
+/// The first few of those that its main thread has.
+fn children_of(process: isize) -> Processes {
+    let mut path = ArrayString::<64>::new();
+    let _ = write!(path, "/proc/{process}/task/{process}/children\0");
+    let path = CStr::from_bytes_until_nul(path.as_bytes()).unwrap_or_default();
+    let Some(file) = sys::open(path, libc::O_RDONLY) else { return Processes::new() };
+    // Room for more numbers than are taken, so the last one taken is whole.
+    let mut text = [0; 8 * (MOST_LISTED + 1)];
+    let count = sys::read(file, &mut text);
+    sys::close(file);
+    let numbers = str::from_utf8(&text[..count]).unwrap_or_default().split_ascii_whitespace();
+    numbers.flat_map(str::parse).take(MOST_LISTED).collect()
+}

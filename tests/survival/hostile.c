@@ -1,0 +1,88 @@
+// One input in eight does what the variable MISCHIEF names. The bug takes several steps to reach,
+// so finding it shows that the campaign went on. With -DHARNESS it is a harness.
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char *volatile kept;
+static const char *mischief;
+
+static int is(const char *name) { return strcmp(mischief, name) == 0; }
+
+static void stall(void) {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  for (;;)
+    pause();
+}
+
+static void scribble(unsigned seed) {
+  FILE *maps = fopen("/proc/self/maps", "r");
+  char line[512], access[8];
+  unsigned long start, end;
+  while (fgets(line, sizeof line, maps)) {
+    if (sscanf(line, "%lx-%lx %7s", &start, &end, access) != 3 || strcmp(access, "rw-s") != 0 ||
+        !strstr(line, "memfd:memrezz "))
+      continue;
+    // All but the long arrays at both ends, which would only take time.
+    if (end - start > 16 << 20)
+      start += 8 << 20, end = start + (1 << 20);
+    for (uint32_t *word = (uint32_t *)start; word < (uint32_t *)end; word++)
+      *word = seed = seed * 1664525 + 1013904223;
+  }
+  fclose(maps);
+}
+
+static void misbehave(unsigned seed) {
+  static const char flood[1 << 16];
+  if (is("hang"))
+    stall();
+  if (is("stop"))
+    raise(SIGSTOP);
+  if (is("kill-server") && getenv("LD_BIND_NOW"))
+    kill(getppid(), SIGKILL);
+  if (is("children") && fork() == 0) {
+    setsid();
+    if (seed % 2 && fork() != 0)
+      _exit(0);
+    stall();
+  }
+  if (is("close"))
+    closefrom(0);
+  if (is("reuse")) {
+    int zeroes = open("/dev/zero", O_RDWR);
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+      dup2(zeroes, descriptor);
+  }
+  while (is("flood"))
+    if (write(1, flood, sizeof flood) + write(2, flood, sizeof flood) == 0)
+      break;
+  while (is("hoard"))
+    memset(kept = malloc(1 << 20), 1, 1 << 20);
+  if (is("scribble"))
+    scribble(seed);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  mischief = getenv("MISCHIEF");
+  if (size < 4)
+    return 0;
+  if (data[3] % 8 == 1)
+    misbehave(data[0] + 256 * data[3]);
+  else if (data[0] == 'b' && memcmp(data + 1, "ug!", 3) > 0 && data[1] == 'u' && data[2] == 'g')
+    (kept = malloc(1))[size] = 0;
+  return 0;
+}
+
+#ifndef HARNESS
+int main(int argc, char **argv) {
+  uint8_t data[16];
+  return LLVMFuzzerTestOneInput(data, fread(data, 1, sizeof data, fopen(argv[1], "r")));
+}
+#endif
