@@ -67,8 +67,10 @@ impl Guide {
         let Settings { strategy, slots, folder, resumes } = settings;
         let feedback = link::vet_target(link, &strategy)?;
         let Link { order, report, channel, knowledge, target_identity, .. } = link;
-        let logs = [(Signals::LOAD, flags::LOG_LOADS), (Signals::STORE, flags::LOG_STORES)];
-        let logs = logs.into_iter().filter(|&(signal, _)| strategy.uses(signal));
+        let log_flags = match strategy.log_flags() {
+            0 => 0,
+            logs => logs | flags::INSPECT,
+        };
         let edge_suffices = strategy.edge_suffices();
         order.hides_edges = (!edge_suffices).into();
         let needs_mark = Condition::from_fn(|news| {
@@ -88,7 +90,7 @@ impl Guide {
             order,
             report,
             channel,
-            log_flags: logs.map(|(_, flag)| flag | flags::INSPECT).fold(0, |all, flag| all | flag),
+            log_flags,
             needs_mark,
             is_rationed: edge_suffices && feedback == Feedback::Tuned,
             ledger,

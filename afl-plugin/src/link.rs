@@ -4,7 +4,6 @@ use anyhow::{Context, Result, ensure};
 use memrezz_abi::VERSION;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::plugin::{LINK_VARIABLE, Link};
-use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Strategy;
 use std::ffi::OsStr;
 use std::io;
@@ -51,8 +50,7 @@ pub fn vet_target(link: &Link, strategy: &Strategy) -> Result<Feedback> {
     );
     let feedback = Feedback::from_number(link.channel.hello.feedback).unwrap_or(Feedback::None);
     ensure!(
-        feedback != Feedback::None
-            || !strategy.uses(Signals::LOAD) && !strategy.uses(Signals::STORE),
+        feedback != Feedback::None || strategy.log_flags() == 0,
         "the target was built with MEMREZZ_FEEDBACK=none, so it logs no loads or stores for the \
          strategy {strategy}; rebuild it, or set MEMREZZ_STRATEGY=e"
     );

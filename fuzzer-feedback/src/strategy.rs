@@ -1,5 +1,6 @@
 //! Strategy expressions: which combinations of new edges, stores and loads make an input new.
 
+use memrezz_abi::channel::flags;
 use memrezz_abi::signal::Signals;
 use std::{fmt, iter::Peekable, str::FromStr};
 
@@ -28,6 +29,12 @@ impl Strategy {
     /// Whether `signal` can change the verdict. One that cannot need not be logged.
     pub fn uses(&self, signal: Signals) -> bool {
         Signals::every().any(|others| self.accepts(others) != self.accepts(others | signal))
+    }
+
+    /// The `LOG_` flags of a run that shows all that it looks at. 0 if that is only edges.
+    pub fn log_flags(&self) -> u32 {
+        let flag_for = |signal, flag| if self.uses(signal) { flag } else { 0 };
+        flag_for(Signals::LOAD, flags::LOG_LOADS) | flag_for(Signals::STORE, flags::LOG_STORES)
     }
 }
 
@@ -191,6 +198,7 @@ mod tests {
     fn a_signal_that_cannot_matter_is_unused() {
         let strategy: Strategy = "e|(e&l)|s".parse().unwrap();
         assert!(strategy.uses(Signals::STORE) && !strategy.uses(Signals::LOAD));
+        assert_eq!(strategy.log_flags(), flags::LOG_STORES);
     }
 
     #[test]

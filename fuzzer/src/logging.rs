@@ -2,9 +2,7 @@
 
 use crate::cost::{Allowance, COUNTED_LOGGING_SLOWDOWN, MILLISECOND};
 use crate::schedule::Purpose;
-use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
-use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Strategy;
 
 /// The part of the campaign that memory feedback may cost when edges alone can carry it.
@@ -29,9 +27,7 @@ pub struct Logging {
 
 impl Logging {
     pub fn new(strategy: &Strategy, feedback: Feedback) -> Self {
-        let wanted = [(Signals::LOAD, flags::LOG_LOADS), (Signals::STORE, flags::LOG_STORES)];
-        let used = wanted.into_iter().filter(|&(signal, _)| strategy.uses(signal));
-        let flags = if feedback == Feedback::None { 0 } else { used.map(|(_, flag)| flag).sum() };
+        let flags = if feedback == Feedback::None { 0 } else { strategy.log_flags() };
         // With `!`, what an unlogged run lacks could be mistaken for a reason to keep it.
         let edge_suffices = strategy.edge_suffices();
         let is_rationed = feedback == Feedback::Tuned && edge_suffices;

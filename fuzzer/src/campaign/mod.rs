@@ -247,8 +247,8 @@ fn start_target(
 }
 
 fn feedback_of(client: &Client, strategy: &Strategy, events: &Events) -> Result<Feedback> {
-    let build = Feedback::from_number(client.hello().feedback).unwrap_or(Feedback::None);
-    if build == Feedback::None && (strategy.uses(Signals::LOAD) || strategy.uses(Signals::STORE)) {
+    let build = client.feedback();
+    if build == Feedback::None && strategy.log_flags() != 0 {
         let how = if client.is_afl_build() {
             "by AFL++'s compiler"
         } else {

@@ -39,7 +39,7 @@ use memrezz_abi::channel::{
     Channel, Comparison, Hello, MAX_EDGES, Request, Slot, executor, flags, shortage,
 };
 use memrezz_abi::knowledge::Knowledge;
-use memrezz_abi::module::Sanitizer;
+use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_triage::UBSAN_VARIABLE;
 use nix::sys::signal::Signal;
 use nix::time::{ClockId, clock_gettime};
@@ -214,6 +214,10 @@ impl Client {
 
     pub fn sanitizer(&self) -> Sanitizer {
         Sanitizer::from_number(self.hello().sanitizer).unwrap_or(Sanitizer::None)
+    }
+
+    pub fn feedback(&self) -> Feedback {
+        Feedback::from_number(self.hello().feedback).unwrap_or(Feedback::None)
     }
 
     /// `None` unless the target's heap has a size.

@@ -92,7 +92,7 @@ impl Observer {
     fn start(setup: &Setup, strategy: &Strategy) -> Result<Self> {
         let client =
             Client::start(&setup.target, Settings::new(Executor::Fork), &Shared::zeroed()?)?;
-        let build = Feedback::from_number(client.hello().feedback).unwrap_or(Feedback::None);
+        let build = client.feedback();
         let sees_edges = strategy.uses(Signals::EDGE);
         ensure!(
             sees_edges || build != Feedback::None,
