@@ -189,7 +189,7 @@ impl Guide {
 
     fn deserves_turn(&self, entry: &Entry) -> bool {
         let is_next =
-            entry.holds_record() || self.rota.allows_the_rest() || !self.ledger.has_holders();
+            entry.holds_record || self.rota.allows_the_rest() || !self.ledger.has_holders();
         !entry.is_for_memory() || is_next && !entry.is_replaced && self.is_affordable()
     }
 
@@ -335,7 +335,7 @@ impl Guide {
         let for_memory = entry.filter(|entry| entry.is_for_memory());
         self.ration.note_turn(took, for_memory.is_some() && !turn.is_paid);
         if let Some(entry) = for_memory {
-            self.rota.note_turn(took, entry.holds_record());
+            self.rota.note_turn(took, entry.holds_record);
         }
         if let Some(file) = self.files.get_mut(turn.path.as_os_str()) {
             (file.had_turn, file.is_paid) = (true, false);

@@ -1,6 +1,5 @@
 //! The inputs that AFL++ has kept, and what each was kept for.
 
-use memrezz_abi::feature::Kind;
 use memrezz_abi::knowledge::Knowledge;
 use memrezz_fuzzer_feedback::{Finds, Novelty, Run, Strategy, is_record};
 use std::collections::HashMap;
@@ -11,16 +10,13 @@ pub struct Entry {
     pub finds: Finds,
     /// It was kept only for records, and all have been beaten.
     pub is_replaced: bool,
-    records: usize,
+    /// It was kept for memory, and has a record that is not beaten yet.
+    pub holds_record: bool,
 }
 
 impl Entry {
     pub fn is_for_memory(&self) -> bool {
         self.mark.is_some() && !self.finds.for_edges
-    }
-
-    pub fn holds_record(&self) -> bool {
-        self.records > 0
     }
 }
 
@@ -28,21 +24,15 @@ pub struct Ledger {
     novelty: Novelty<&'static mut Knowledge>,
     pub entries: Vec<Entry>,
     by_hash: HashMap<u64, usize>,
-    /// The records that memory entries hold.
-    holders: HashMap<(usize, Kind), usize>,
+    /// How many entries have [`Entry::holds_record`].
+    holders: usize,
     pub is_unsaved: bool,
 }
 
 impl Ledger {
     pub fn new(knowledge: &'static mut Knowledge, strategy: Strategy) -> Self {
         let novelty = Novelty::new(knowledge, strategy);
-        Self {
-            novelty,
-            entries: Vec::new(),
-            by_hash: HashMap::new(),
-            holders: HashMap::new(),
-            is_unsaved: true,
-        }
+        Self { novelty, entries: Vec::new(), by_hash: HashMap::new(), holders: 0, is_unsaved: true }
     }
 
     pub fn admit(&mut self, input_hash: u64, mark: Option<u32>, run: &Run) -> usize {
@@ -51,17 +41,12 @@ impl Ledger {
         for &loser in &finds.replaced {
             self.entries[loser].is_replaced = true;
         }
-        let mut entry = Entry { input_hash, mark, finds, is_replaced: false, records: 0 };
-        for record in entry.finds.features.iter().filter(|feature| is_record(feature)) {
-            let key = (record.site(), record.kind());
-            if let Some(loser) = self.holders.remove(&key) {
-                self.entries[loser].records -= 1;
-            }
-            if entry.is_for_memory() {
-                self.holders.insert(key, number);
-                entry.records += 1;
-            }
+        for &loser in &finds.beaten {
+            self.holders -= usize::from(std::mem::take(&mut self.entries[loser].holds_record));
         }
+        let mut entry = Entry { input_hash, mark, finds, is_replaced: false, holds_record: false };
+        entry.holds_record = entry.is_for_memory() && entry.finds.features.iter().any(is_record);
+        self.holders += usize::from(entry.holds_record);
         self.entries.push(entry);
         self.set_input(number, input_hash);
         number
@@ -75,7 +60,7 @@ impl Ledger {
     }
 
     pub fn has_holders(&self) -> bool {
-        !self.holders.is_empty()
+        self.holders > 0
     }
 
     pub fn find(&self, input_hash: u64) -> Option<usize> {

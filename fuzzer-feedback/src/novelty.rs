@@ -22,7 +22,9 @@ pub struct Finds {
     pub first_edges: usize,
     pub hits: Vec<Hit>,
     pub features: Vec<Feature>,
-    /// Inputs that were kept only for records which this one has now beaten.
+    /// Inputs whose last record this one has beaten.
+    pub beaten: Vec<usize>,
+    /// Those of `beaten` that were kept only for records.
     pub replaced: Vec<usize>,
 }
 
@@ -33,6 +35,8 @@ pub struct Novelty<K> {
     filter_keys: [FilterKeys; 2],
     budgets: SiteBudgets,
     records: Records,
+    /// The inputs that were kept only for records, and still hold one.
+    replaceable: HashSet<usize>,
     edges: usize,
     unstable: HashSet<u32>,
 }
@@ -45,6 +49,7 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
             filter_keys: Default::default(),
             budgets: SiteBudgets::default(),
             records: Records::default(),
+            replaceable: HashSet::new(),
             edges: 0,
             unstable: HashSet::new(),
         }
@@ -57,7 +62,7 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
     /// Changes nothing, so what a discarded run showed stays new.
     pub fn news(&self, run: &Run) -> Signals {
         let has_edge = run.hits.iter().any(|&hit| self.lacks_hit(hit));
-        let features = run.features.iter().filter(|feature| self.knowledge.lacks(feature));
+        let features = run.features.iter().filter(|feature| self.lacks_feature(feature));
         features.fold(if has_edge { Signals::EDGE } else { Signals::NONE }, |news, feature| {
             news | Signals::of_access(feature.is_store())
         })
@@ -88,21 +93,23 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
         let mut features = run.features.clone();
         features.sort_by_key(|feature| Reverse(feature.value));
         for feature in features {
-            if self.knowledge.lacks(&feature) {
+            if self.lacks_feature(&feature) {
                 self.learn_feature(&feature);
                 if is_record(&feature) {
-                    finds.replaced.extend(self.records.award(&feature, input));
+                    finds.beaten.extend(self.records.award(&feature, input));
                 }
                 finds.signals |= Signals::of_access(feature.is_store());
                 finds.features.push(feature);
             }
         }
+        finds.replaced =
+            finds.beaten.iter().copied().filter(|loser| self.replaceable.remove(loser)).collect();
 
         if !finds.for_edges || !self.strategy.accepts(Signals::EDGE) {
             self.charge_sites(&finds.features);
         }
         if !finds.for_edges && !finds.features.is_empty() && finds.features.iter().all(is_record) {
-            self.records.mark_replaceable(input, finds.features.len());
+            self.replaceable.insert(input);
         }
         finds
     }
@@ -146,6 +153,11 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
         hit.bucket() & !self.knowledge.edges[hit.edge as usize] != 0
     }
 
+    /// Only a spoilt list has a closeness beyond 32 bits, which could never be learnt.
+    fn lacks_feature(&self, feature: &Feature) -> bool {
+        self.knowledge.lacks(feature) && (!is_record(feature) || feature.value <= u32::MAX.into())
+    }
+
     /// Returns whether the edge was unknown.
     fn learn_buckets(&mut self, edge: u32, buckets: u8) -> bool {
         let seen = &mut self.knowledge.edges[edge as usize];
@@ -156,7 +168,7 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
     }
 
     fn learn_feature(&mut self, feature: &Feature) {
-        let closeness = u32::try_from(feature.value).unwrap_or(u32::MAX);
+        let closeness = feature.value as u32;
         match feature.kind() {
             Kind::NearEnd => self.knowledge.sites[feature.site()].near_end = closeness,
             Kind::NearStart => self.knowledge.sites[feature.site()].near_start = closeness,
@@ -237,7 +249,15 @@ mod tests {
     fn a_holder_with_a_new_edge_is_never_replaced() {
         let mut novelty = novelty("hybrid");
         novelty.admit(&Run { hits: taking(7, 1).hits, ..approaching(1, 9) }, 0);
-        assert!(novelty.admit(&approaching(1, 0), 1).replaced.is_empty());
+        let finds = novelty.admit(&approaching(1, 0), 1);
+        assert_eq!((finds.beaten, finds.replaced), (vec![0], vec![]));
+    }
+
+    #[test]
+    fn an_impossible_record_is_not_news_and_shuts_out_no_real_one() {
+        let (mut novelty, spoilt) = (novelty("s"), storing(Kind::NearEnd, 1, u64::MAX));
+        assert!(!novelty.is_new(&spoilt) && novelty.admit(&spoilt, 0).features.is_empty());
+        assert!(novelty.is_new(&approaching(1, 9)));
     }
 
     #[test]
