@@ -18,6 +18,9 @@ mod state;
 mod trial;
 mod turn;
 
+use std::io::Write;
+
+/// A log on a full disk is no reason to end a campaign, as `eprintln!` would.
 fn say(message: impl std::fmt::Display) {
-    eprintln!("[MemRezz] {message}");
+    let _ = writeln!(std::io::stderr(), "[MemRezz] {message}");
 }

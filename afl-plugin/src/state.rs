@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use xxhash_rust::xxh3::xxh3_64;
 
 const FILE_NAME: &str = "memrezz_state";
 const FORMAT: u32 = 1;
@@ -59,14 +60,14 @@ impl StateFile {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct State {
     identity: u64,
     used_marks: u32,
     entries: Vec<SavedEntry>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct SavedEntry {
     input_hash: u64,
     mark: Option<u32>,
@@ -74,7 +75,7 @@ struct SavedEntry {
     features: Vec<SavedFeature>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct SavedFeature {
     kind: u8,
     site: u32,
@@ -113,17 +114,14 @@ impl SavedEntry {
 
 fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Result<()> {
     let entries = ledger.entries.iter().map(SavedEntry::of).collect();
-    let bytes = postcard::to_allocvec(&(FORMAT, State { identity, used_marks, entries }))?;
-    let draft = path.with_extension("new");
-    fs::write(&draft, bytes)?;
-    Ok(fs::rename(draft, path)?)
+    let (bytes, draft) =
+        (encode(&State { identity, used_marks, entries })?, path.with_extension("new"));
+    let written = fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path));
+    Ok(written.inspect_err(|_| _ = fs::remove_file(&draft))?)
 }
 
 fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
-    let bytes = fs::read(path)?;
-    let (format, rest) = postcard::take_from_bytes::<u32>(&bytes).context("it is damaged")?;
-    ensure!(format == FORMAT, "another version of MemRezz wrote it");
-    let state: State = postcard::from_bytes(rest).context("it is damaged")?;
+    let state = decode(&fs::read(path)?)?;
     ensure!(state.identity == identity, "it is for another build, strategy or number of slots");
     for entry in state.entries {
         ledger.admit(entry.input_hash, entry.mark, &entry.run());
@@ -131,9 +129,28 @@ fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
     Ok(state.used_marks)
 }
 
+/// A checksum ends the file, since most damage to packed numbers gives other valid numbers.
+fn encode(state: &State) -> Result<Vec<u8>> {
+    let mut bytes = postcard::to_allocvec(&(FORMAT, state))?;
+    bytes.extend(xxh3_64(&bytes).to_le_bytes());
+    Ok(bytes)
+}
+
+fn decode(bytes: &[u8]) -> Result<State> {
+    const DAMAGED: &str = "it is damaged";
+    let whole = bytes.split_last_chunk().filter(|(body, sum)| xxh3_64(body).to_le_bytes() == **sum);
+    let (format, rest) =
+        postcard::take_from_bytes::<u32>(whole.context(DAMAGED)?.0).context(DAMAGED)?;
+    ensure!(format == FORMAT, "another version of MemRezz wrote it");
+    postcard::from_bytes(rest).context(DAMAGED)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     fn ledger() -> Ledger {
         // SAFETY: zeroed knowledge is valid, and empty.
@@ -157,5 +174,51 @@ mod tests {
         let entries = loaded.entries.iter().map(|entry| (entry.mark, entry.is_replaced));
         assert!(entries.eq([(Some(1), true), (Some(2), false)]));
         assert_eq!(loaded.find(2), Some(1));
+    }
+
+    /// With few sites, so that entries compete for their records.
+    fn states() -> impl Strategy<Value = State> {
+        let value = prop_oneof![0..9_u64, any::<u64>()];
+        let feature = (any::<u8>(), 0..3_u32, any::<bool>(), value)
+            .prop_map(|(kind, site, is_store, value)| SavedFeature { kind, site, is_store, value });
+        let entry =
+            (any::<(u64, Option<u32>)>(), vec(any::<(u32, u8)>(), 0..2), vec(feature, 0..6))
+                .prop_map(|((input_hash, mark), hits, features)| SavedEntry {
+                    input_hash,
+                    mark,
+                    hits,
+                    features,
+                });
+        (any::<(u64, u32)>(), vec(entry, 0..8))
+            .prop_map(|((identity, used_marks), entries)| State { identity, used_marks, entries })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_state_reads_back_unless_it_is_changed_or_cut(state in states(), at: u16, bit in 0..8) {
+            let mut bytes = encode(&state).unwrap();
+            prop_assert_eq!(decode(&bytes).unwrap(), state);
+            let at = usize::from(at) % bytes.len();
+            prop_assert!(decode(&bytes[..at]).is_err());
+            bytes[at] ^= 1 << bit;
+            prop_assert!(decode(&bytes).is_err());
+        }
+
+        #[test]
+        fn any_entries_make_a_consistent_ledger(state in states()) {
+            let mut ledger = ledger();
+            for entry in state.entries {
+                ledger.admit(entry.input_hash, entry.mark, &entry.run());
+            }
+            let entries = &ledger.entries;
+            prop_assert_eq!(ledger.has_holders(), entries.iter().any(|it| it.holds_record));
+            prop_assert!(!entries.iter().any(|it| it.is_replaced && it.holds_record));
+        }
     }
 }

@@ -39,6 +39,7 @@ pub mod throughput;
 pub mod tools;
 
 use clap::{CommandFactory, Parser};
+use std::io::Write;
 use std::process::ExitCode;
 
 const FOUND_BUG: u8 = 1;
@@ -55,7 +56,9 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
         Ok(0) => ExitCode::SUCCESS,
         Ok(_bugs) => ExitCode::from(FOUND_BUG),
         Err(error) => {
-            eprintln!("memrezz-fuzz: {}", memrezz_triage::printable(&format!("{error:#}")));
+            // The status must hold even if the log is on the disk that has filled up.
+            let text = memrezz_triage::printable(&format!("{error:#}"));
+            let _ = writeln!(std::io::stderr(), "memrezz-fuzz: {text}");
             ExitCode::from(COULD_NOT_RUN)
         }
     }

@@ -85,3 +85,9 @@ fn a_campaign_with_no_usable_seed_starts_from_nothing() {
     work.write("seeds/crashing", "aborts");
     work.fuzz("-i seeds -o out -E 1000 -- ./target @@").expect(1, "starting from nothing");
 }
+
+#[test]
+fn the_status_holds_when_the_log_cannot_be_written() {
+    let (work, full) = (Workspace::empty(), std::fs::File::create("/dev/full").unwrap());
+    finish(work.fuzzer("-o out -- ./absent").stderr(full)).expect(2, "");
+}
