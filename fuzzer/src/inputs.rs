@@ -1,6 +1,7 @@
 //! Reads inputs from folders.
 
 use crate::client::MAX_INPUT_LEN;
+use crate::tools::terminal::shown;
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -43,16 +44,23 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     Ok(input)
 }
 
+/// A whole input. A file that is longer than any may be is refused.
+pub fn read_whole(path: &Path) -> Result<Vec<u8>> {
+    let input = read(path, MAX_INPUT_LEN + 1).with_context(|| cannot_read(path))?;
+    let (name, most) = (shown(path), MAX_INPUT_LEN >> 20);
+    ensure!(input.len() <= MAX_INPUT_LEN, "the input {name} is over {most} MiB; shorten it");
+    Ok(input)
+}
+
 /// Every input of a corpus, which must have one.
 pub fn read_corpus(folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
-    let cannot_read = |path: &Path| format!("cannot read {}; check the path", path.display());
     let files = list(folder).with_context(|| cannot_read(folder))?.files;
     ensure!(!files.is_empty(), "{} holds no inputs; name a folder that does", folder.display());
-    let load = |(_, path): (u64, PathBuf)| {
-        let input = read(&path, MAX_INPUT_LEN).with_context(|| cannot_read(&path))?;
-        Ok((path, input))
-    };
-    files.into_iter().map(load).collect()
+    files.into_iter().map(|(_, path)| read_whole(&path).map(|input| (path, input))).collect()
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}; check the path, and that it is a file or a folder", shown(path))
 }
 
 #[cfg(test)]

@@ -91,3 +91,33 @@ fn the_status_holds_when_the_log_cannot_be_written() {
     let (work, full) = (Workspace::empty(), std::fs::File::create("/dev/full").unwrap());
     finish(work.fuzzer("-o out -- ./absent").stderr(full)).expect(2, "");
 }
+
+#[test]
+fn each_limit_can_be_reached_and_is_named_when_passed() {
+    let work = Workspace::with("parser", "");
+    let at_limits = |excess: usize| {
+        work.write("long", format!("\"{}\"", "a".repeat(4096 + excess)));
+        work.write("folder/word", "a".repeat(4096 + excess));
+        work.write("large", "#".repeat((16 << 20) + excess));
+        let depth = 32 + excess;
+        [
+            format!("-G {}", (32 << 20) + excess),
+            "-x long".to_owned(),
+            "-x folder".to_owned(),
+            "-x large".to_owned(),
+            format!("--strategy {}e{}", "(".repeat(depth), ")".repeat(depth)),
+        ]
+    };
+    let causes = ["33554432", "over 4096 bytes", "over 4096 bytes", "over 16 MiB", "32 deep"];
+    for (args, cause) in at_limits(1).iter().zip(causes) {
+        work.fuzz(&format!("-o out -E 1 {args} -- ./target")).expect(2, cause);
+        assert!(!work.path("out").exists(), "{args}");
+    }
+    work.fuzz(&format!("-o out -E 1 {} -- ./target", at_limits(0).join(" "))).expect(0, "finished");
+
+    // A file without an end is refused as quickly.
+    work.fuzz("-o other -x /dev/zero -- ./target").expect(2, "over 16 MiB");
+    work.memrezz("minimize -i /dev/zero -o small -- ./target").expect(2, "over 32 MiB");
+    work.write("corpus/huge", vec![0; (32 << 20) + 1]);
+    work.memrezz("throughput corpus -- ./target").expect(2, "over 32 MiB");
+}

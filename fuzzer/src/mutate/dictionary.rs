@@ -6,7 +6,7 @@ use libafl_bolts::rands::Rand;
 use std::collections::HashSet;
 use std::path::Path;
 
-const MAX_FILE_BYTES: usize = 1 << 24;
+const MAX_BYTES: usize = 1 << 24;
 const MAX_WORD_BYTES: usize = 4096;
 /// Comparisons also see data, of which there is no end.
 const MAX_OBSERVED_WORDS: usize = 1024;
@@ -23,22 +23,8 @@ pub struct Dictionary {
 impl Dictionary {
     /// Adds a dictionary file, or a folder with one word in each file.
     pub fn load(&mut self, path: &Path) -> Result<()> {
-        let shown = path.display();
-        let cannot_read = || format!("cannot read the dictionary {shown}; check the path after -x");
-        if path.is_dir() {
-            for (_, file) in inputs::list(path).with_context(cannot_read)?.files {
-                self.given.push(inputs::read(&file, MAX_WORD_BYTES).with_context(cannot_read)?);
-            }
-            return Ok(());
-        }
-        let text = inputs::read(path, MAX_FILE_BYTES + 1).with_context(cannot_read)?;
-        ensure!(text.len() <= MAX_FILE_BYTES, "the dictionary {shown} is over 16 MiB; shorten it");
-        let words = parse(&text).map_err(|(line, fault)| {
-            anyhow!(
-                "{shown}, line {line}: {fault}; write each word as \"text\" or name=\"te\\x78t\""
-            )
-        })?;
-        self.given.extend(words);
+        let words = if path.is_dir() { read_folder(path) } else { read_file(path) }?;
+        self.given.extend(words.into_iter().filter(|word| !word.is_empty()));
         Ok(())
     }
 
@@ -73,14 +59,63 @@ impl Dictionary {
     }
 }
 
+fn read_folder(folder: &Path) -> Result<Vec<Vec<u8>>> {
+    let files = inputs::list(folder).with_context(|| cannot_read(folder))?.files;
+    if let Some((len, largest)) = files.last() {
+        ensure!(
+            *len <= MAX_WORD_BYTES as u64,
+            "the word in {} is over {MAX_WORD_BYTES} bytes long; shorten it, or if it lists words, \
+             give -x that file",
+            largest.display()
+        );
+    }
+    check_size(folder, files.iter().map(|&(len, _)| len as usize).sum())?;
+    let read = |file: &Path| inputs::read(file, MAX_WORD_BYTES).with_context(|| cannot_read(file));
+    files.iter().map(|(_, file)| read(file)).collect()
+}
+
+/// As in AFL++, `FILE@N` leaves out the words whose level is above N.
+fn read_file(path: &Path) -> Result<Vec<Vec<u8>>> {
+    let with_level = path.to_str().filter(|_| !path.exists()).and_then(|text| {
+        let (file, level) = text.rsplit_once('@')?;
+        Some((Path::new(file), level.parse().ok()?))
+    });
+    let (path, most_level) = with_level.unwrap_or((path, u32::MAX));
+    let text = inputs::read(path, MAX_BYTES + 1).with_context(|| cannot_read(path))?;
+    check_size(path, text.len())?;
+    parse(&text, most_level).map_err(|(line, fault)| {
+        let shown = path.display();
+        anyhow!("{shown}, line {line}: {fault}; write each word as \"text\" or name=\"te\\x78t\"")
+    })
+}
+
+fn check_size(path: &Path, bytes: usize) -> Result<()> {
+    let (shown, most) = (path.display(), MAX_BYTES >> 20);
+    ensure!(bytes <= MAX_BYTES, "the dictionary {shown} is over {most} MiB; shorten it");
+    Ok(())
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read the dictionary {}; check the path after -x", path.display())
+}
+
 /// The error is a line number and what is wrong there.
-fn parse(text: &[u8]) -> Result<Vec<Vec<u8>>, (usize, &'static str)> {
+fn parse(text: &[u8], most_level: u32) -> Result<Vec<Vec<u8>>, (usize, &'static str)> {
     let lines = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).split(|&byte| byte == b'\n');
     let lines = lines.map(<[u8]>::trim_ascii).zip(1..);
     lines
         .filter(|(line, _)| !line.is_empty() && !line.starts_with(b"#"))
+        .filter(|(line, _)| level(line) <= most_level)
         .map(|(line, number)| parse_line(line).map_err(|fault| (number, fault)))
         .collect()
+}
+
+/// The N of `name@N="text"`, or 0.
+fn level(line: &[u8]) -> u32 {
+    let name = line.iter().take_while(|&&byte| byte != b'"');
+    let rest = name.skip_while(|&&byte| byte != b'@').skip(1);
+    let digits = rest.map_while(|&byte| char::from(byte).to_digit(10));
+    digits.fold(0, |level, digit| level.saturating_mul(10).saturating_add(digit))
 }
 
 fn parse_line(line: &[u8]) -> Result<Vec<u8>, &'static str> {
@@ -112,17 +147,24 @@ fn hex_digit(digit: u8) -> Result<u8, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn untidy_files_are_read() {
         let text = b"\xEF\xBB\xBF# comment\r\n\r\n  kw@2 = \"a b\"  \r\n\"\\x00\\\\\\\"\xFF\"";
-        assert_eq!(parse(text).unwrap(), [&b"a b"[..], b"\0\\\"\xFF"]);
+        assert_eq!(parse(text, 2).unwrap(), [&b"a b"[..], b"\0\\\"\xFF"]);
     }
 
     #[test]
     fn a_bad_line_is_named_by_number() {
         for bad in ["word", "\"open", "\"", "\"\\x4\"", "\"\\xZZ\"", "\"\\q\"", "\"a\\\""] {
-            assert_eq!(parse(format!("\"ok\"\n\n{bad}\n").as_bytes()).unwrap_err().0, 3, "{bad}");
+            assert_eq!(
+                parse(format!("\"ok\"\n\n{bad}\n").as_bytes(), 0).unwrap_err().0,
+                3,
+                "{bad}"
+            );
         }
     }
 
@@ -131,5 +173,54 @@ mod tests {
         let mut dictionary = Dictionary::default();
         dictionary.add_compiled(b"\x02ab\x00\x02ab\x01c\x09d");
         assert_eq!(dictionary.compiled, [&b"ab"[..], b"c"]);
+    }
+
+    #[test]
+    fn a_level_after_the_path_leaves_out_higher_ones_and_no_word_is_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("d"), "\"@9\"\n\"\"\na@1=\"a\"\nb@10=\"b\"").unwrap();
+        let count = |name| {
+            let mut dictionary = Dictionary::default();
+            dictionary.load(&folder.path().join(name)).unwrap();
+            dictionary.len()
+        };
+        assert_eq!(["d@0", "d@9", "d"].map(count), [1, 2, 3]);
+    }
+
+    fn line_of(word: &[u8]) -> String {
+        let escape = |&byte: &u8| match byte {
+            b'"' | b'\\' => format!("\\{}", char::from(byte)),
+            b' '..=b'~' => char::from(byte).to_string(),
+            _ => format!("\\x{byte:02X}"),
+        };
+        format!("\"{}\"", word.iter().map(escape).collect::<String>())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_words_read_back(
+            words in vec(vec(any::<u8>(), 0..20), 0..8),
+            before in " {0,2}([a-z_]{1,4}(@[0-9])? ?= ?)?",
+            after in " {0,2}\r?\n(#[ -~]{0,8}\n)?",
+        ) {
+            let lines = words.iter().map(|word| format!("{before}{}{after}", line_of(word)));
+            prop_assert_eq!(parse(lines.collect::<String>().as_bytes(), 9), Ok(words));
+        }
+
+        #[test]
+        fn any_text_is_read_or_refused_by_one_of_its_lines(text in r#"("?[\\x4fn"@=#é ]{0,6}"?\n){0,4}"#) {
+            match parse(text.as_bytes(), 4) {
+                Ok(words) => prop_assert!(words.concat().len() <= text.len()),
+                Err((number, _)) => {
+                    prop_assert!(parse_line(text.lines().nth(number - 1).unwrap().trim().as_bytes()).is_err());
+                }
+            }
+        }
     }
 }

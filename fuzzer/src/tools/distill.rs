@@ -7,7 +7,7 @@ use super::terminal::{counted, say, shown, warn};
 use super::{parallel, status};
 use crate::client::{Client, Executor, Failure, MAX_INPUT_LEN, Run, Settings, Shared};
 use crate::logging::Logging;
-use crate::stop;
+use crate::{inputs, stop};
 use anyhow::{Context, Result, bail, ensure};
 use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
@@ -104,7 +104,8 @@ impl Observer {
     }
 
     fn observe(&mut self, path: &Path, marks: &Mutex<Marks>) -> Result<Sighting> {
-        let input = finder::read(path)?;
+        let input =
+            inputs::read(path, MAX_INPUT_LEN + 1).with_context(|| inputs::cannot_read(path))?;
         if input.len() > MAX_INPUT_LEN {
             return Ok(Err("is longer than a campaign allows"));
         }

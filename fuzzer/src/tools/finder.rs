@@ -1,7 +1,7 @@
 //! Picks the inputs out of what fuzzers leave in their folders.
 
 use super::terminal::{counted, shown, warn};
-use crate::inputs;
+use crate::inputs::{self, cannot_read};
 use anyhow::{Context, Result, bail, ensure};
 use memrezz_triage::Bugs;
 use std::collections::HashMap;
@@ -49,10 +49,6 @@ pub fn find(paths: &[PathBuf], wanted: Wanted) -> Result<Vec<PathBuf>> {
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| cannot_read(path))
-}
-
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}; check the path, and that it is a file or a folder", shown(path))
 }
 
 fn sift(files: &mut Vec<(u64, PathBuf)>, root: &Path, wanted: Wanted) {

@@ -1,9 +1,8 @@
 //! `memrezz minimize`: a smaller input with the same bug.
 
-use super::finder;
 use super::setup::{Setup, TargetArgs};
 use super::terminal::{counted, say, shown, spinner, warn};
-use crate::stop;
+use crate::{inputs, stop};
 use anyhow::{Context, Result, ensure};
 use memrezz_triage::{Classifier, Minimizer, Stopped};
 use std::fs::{self, Permissions};
@@ -34,7 +33,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (from, to) = (shown(&args.input), shown(&args.output));
     ensure!(!args.input.is_dir(), "{from} is a folder; name one input, or use `memrezz triage`");
-    let input = finder::read(&args.input)?;
+    let input = inputs::read_whole(&args.input)?;
     let setup = Setup::for_any_build(&args.target, std::slice::from_ref(&args.input))?;
     ensure!(
         args.output.symlink_metadata().is_err() || is_empty_file(&args.output),
