@@ -1,9 +1,10 @@
 //! An instance's growth by signal, for which `plot_data` has no columns: a line of JSON a sample.
 
+use crate::files;
 use crate::stats::Stats;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -48,8 +49,8 @@ pub(crate) fn interval(age_in_milliseconds: u64) -> Duration {
 
 pub(crate) fn append(instance: &Path, sample: &Sample) -> Result<()> {
     let (path, line) = (instance.join(FILE_NAME), serde_json::to_string(sample)? + "\n");
-    let file = File::options().create(true).append(true).open(&path);
-    file.and_then(|mut file| file.write_all(line.as_bytes()))
+    files::open_lines(&path)
+        .and_then(|mut file| file.write_all(line.as_bytes()))
         .with_context(|| format!("cannot extend {}; make room on its disk", path.display()))
 }
 

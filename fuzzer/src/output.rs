@@ -1,17 +1,16 @@
 //! An instance's folder, in AFL++'s layout. Every file in it appears whole or not at all.
 
+use crate::files;
 use crate::options::Options;
-use crate::stats::{PLOT_HEADER, Stats, Totals};
+use crate::saved_state::SavedState;
+use crate::stats::{PLOT_HEADER, Stats};
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const STATE_FILE: &str = "state.json";
-const STATE_VERSION: u32 = 1;
-const DRAFT_FILE: &str = ".draft";
 
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -26,16 +25,6 @@ impl Shelf {
     pub fn name(self) -> &'static str {
         ["queue", "crashes", "hangs"][self as usize]
     }
-}
-
-/// What a resume cannot learn by running the queue again.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SavedState {
-    version: u32,
-    pub totals: Totals,
-    /// For each peer, the first number in its queue that has not been tried.
-    pub peers: BTreeMap<String, u32>,
 }
 
 pub struct InstanceFolder {
@@ -79,8 +68,7 @@ impl InstanceFolder {
         for shelf in Shelf::ALL {
             fs::create_dir_all(path.join(shelf.name())).with_context(cannot_write)?;
         }
-        let plot = File::options().create(true).append(true).open(path.join("plot_data"));
-        let mut plot = plot.with_context(cannot_write)?;
+        let mut plot = files::open_lines(&path.join("plot_data")).with_context(cannot_write)?;
         if plot.metadata()?.len() == 0 {
             plot.write_all(PLOT_HEADER.as_bytes()).with_context(cannot_write)?;
         }
@@ -112,8 +100,7 @@ impl InstanceFolder {
     }
 
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let draft = self.path.join(DRAFT_FILE);
-        fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path)).with_context(|| {
+        files::write_whole(&self.path, path, bytes).with_context(|| {
             format!(
                 "cannot write {}; make room on its disk, then resume with `-i -`",
                 path.display()
@@ -124,23 +111,17 @@ impl InstanceFolder {
     /// `None` if the state is missing or damaged, which loses only counters.
     pub fn load_state(&self) -> Result<Option<SavedState>> {
         let path = self.path.join(STATE_FILE);
-        let json: Option<serde_json::Value> =
-            fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let version = json.as_ref().and_then(|json| json["version"].as_u64());
+        let bytes = fs::read(&path).unwrap_or_default();
         ensure!(
-            version.is_none_or(|version| version == u64::from(STATE_VERSION)),
+            !SavedState::is_of_other_version(&bytes),
             "{} is from another version of MemRezz; delete it to resume without the counters",
             path.display()
         );
-        Ok(version.and(json).and_then(|json| serde_json::from_value(json).ok()))
+        Ok(SavedState::parse(&bytes))
     }
 
     pub fn save(&self, stats: &Stats, peers: &BTreeMap<String, u32>) -> Result<()> {
-        let state = SavedState {
-            version: STATE_VERSION,
-            totals: stats.totals.clone(),
-            peers: peers.clone(),
-        };
+        let state = SavedState::new(stats.totals.clone(), peers.clone());
         self.write(&self.path.join(STATE_FILE), &serde_json::to_vec_pretty(&state)?)?;
         // A recent `afl-whatsup` finds instances by this file.
         let setup = self.path.join("fuzzer_setup");
@@ -152,7 +133,9 @@ impl InstanceFolder {
 
     pub fn plot(&mut self, stats: &Stats) -> Result<()> {
         let written = self.plot.write_all(stats.to_plot_line().as_bytes());
-        written.with_context(|| format!("cannot extend plot_data in {}", self.path.display()))
+        written.with_context(|| {
+            format!("cannot extend plot_data in {}; make room on its disk", self.path.display())
+        })
     }
 }
 

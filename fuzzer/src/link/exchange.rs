@@ -2,9 +2,9 @@
 
 use super::line::{Line, Message};
 use crate::client::MAX_INPUT_LEN;
-use crate::inputs;
 use crate::output::{Shelf, field, numbered_files};
 use crate::peers::rest_after_listing;
+use crate::{files, inputs};
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
@@ -62,10 +62,10 @@ impl Exchange {
         }
         let inbox = self.output.join(INBOX);
         let name = format!("id:{:06},hash:{hash:032x}", self.next_number);
-        let (draft, path) = (inbox.join(".draft"), inbox.join(Shelf::Queue.name()).join(name));
-        let written = fs::write(&draft, input).and_then(|()| fs::rename(&draft, &path));
+        let path = inbox.join(Shelf::Queue.name()).join(name);
         self.next_number += 1;
-        written.with_context(|| format!("cannot write {}", path.display()))
+        files::write_whole(&inbox, &path, input)
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub fn send_if_due(&mut self, line: &Line) {

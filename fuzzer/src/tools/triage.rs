@@ -4,6 +4,7 @@ use super::finder::{self, Wanted};
 use super::setup::{Setup, TargetArgs};
 use super::terminal::{counted, say, shown, warn};
 use super::{parallel, status};
+use crate::files;
 use crate::output::field_value;
 use anyhow::{Context, Result};
 use memrezz_triage::{ATTEMPTS, Bug, Bugs, Classifier, Ending, Example, Minimizer};
@@ -128,7 +129,8 @@ fn keep_unconfirmed(crash: &Path, label: &str, output: &Path) -> Result<()> {
     if copy.exists() {
         return Ok(());
     }
-    let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&copy, input));
+    let written =
+        fs::create_dir_all(&folder).and_then(|()| files::write_whole(&folder, &copy, &input));
     written.with_context(|| cannot_write(&folder))
 }
 
