@@ -5,8 +5,7 @@ use crate::client::{Client, Executor, Settings, Shared};
 use crate::{cores, inputs, stop};
 use anyhow::{Result, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
-use memrezz_triage::printable;
-use memrezz_triage::say;
+use memrezz_triage::{Warden, printable, say};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -91,6 +90,7 @@ impl Observer {
 /// Fails if any input that is steady under fork behaves otherwise under snapshot.
 pub fn run(args: Args) -> Result<ExitCode> {
     let corpus = inputs::read_corpus(&args.corpus)?;
+    let _warden = Warden::start(None)?;
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();
     // A target may reposition its descriptors; appending keeps its output whole regardless.

@@ -4,7 +4,7 @@ use crate::client::{Client, Executor, Failure, Run, Settings, Shared};
 use crate::options::{ExecutorChoice, HANG_LIMIT};
 use crate::{choice, cores, inputs, stop};
 use anyhow::{Result, ensure};
-use memrezz_triage::say;
+use memrezz_triage::{Warden, say};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -34,6 +34,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let corpus = inputs::read_corpus(&args.corpus)?;
     let mut corpus: Vec<Vec<u8>> = corpus.into_iter().map(|(_, input)| input).collect();
+    let _warden = Warden::start(None)?;
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();
     let settings = Settings::new(args.executor.fixed().unwrap_or(Executor::Fork));

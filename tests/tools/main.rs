@@ -1,6 +1,7 @@
 //! `memrezz replay`, `triage`, `minimize` and `distill` from end to end.
 
 mod distill;
+mod killed;
 mod minimize;
 mod replay;
 #[path = "../support/mod.rs"]

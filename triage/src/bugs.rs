@@ -6,7 +6,7 @@ use crate::report::Report;
 use crate::script::replay_script;
 use crate::signature::Signature;
 use crate::target::Target;
-use crate::warden::MARK;
+use crate::warden;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, Permissions};
@@ -191,9 +191,7 @@ impl Bugs {
     /// Outside the `bugs` folder, where scripts expect nothing but bugs.
     fn draft(&self, case: &Case) -> Result<TempDir> {
         fs::create_dir_all(&self.folder)?;
-        let draft = tempfile::Builder::new()
-            .prefix(&format!(".{}", *MARK))
-            .tempdir_in(self.folder.join(".."))?;
+        let draft = warden::draft().tempdir_in(self.folder.join(".."))?;
         let file = |name| draft.path().join(name);
         fs::write(file(INPUT), case.input)?;
         fs::write(file(TEXT), printable(&case.report.text))?;

@@ -27,4 +27,4 @@ pub use sanitizers::{Sanitizer, UBSAN_VARIABLE};
 pub use signature::{Signature, deciding_frames};
 pub use target::{OPTIONS_VARIABLE, Target, report_variables, runtime_options};
 pub use terminal::{printable, say};
-pub use warden::{Warden, private_folder};
+pub use warden::{Warden, draft, private_folder};

@@ -34,7 +34,7 @@ pub struct Warden {
 }
 
 impl Warden {
-    /// No thread may have been started. `output` is where bug folders are drafted.
+    /// No thread may have been started. `output` is where a [`draft`] may be left.
     pub fn start(output: Option<&Path>) -> Result<Self> {
         LazyLock::force(&MARK);
         let (watched, lifeline) = io::pipe()?;
@@ -65,6 +65,14 @@ pub fn private_folder() -> Result<TempDir> {
     folder.context("cannot create a temporary folder; check TMPDIR")
 }
 
+/// Makes a hidden file or folder, which the warden removes if it is left in the warden's `output`.
+pub fn draft() -> tempfile::Builder<'static, 'static> {
+    static PREFIX: LazyLock<String> = LazyLock::new(|| format!(".{}", *MARK));
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(PREFIX.as_str());
+    builder
+}
+
 /// Nobody is left to hear of a failure, so each step is only tried.
 fn keep_watch(mut lifeline: PipeReader, output: Option<&Path>) {
     // Signals for the command, its group or its name are not meant for the warden.
@@ -79,7 +87,7 @@ fn keep_watch(mut lifeline: PipeReader, output: Option<&Path>) {
     for folder in folders.iter().map(PathBuf::as_path).chain(output) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.file_name().to_string_lossy().contains(&*MARK)) {
-            let _ = fs::remove_dir_all(entry.path());
+            let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
         }
     }
 }

@@ -30,6 +30,12 @@ pub struct Args {
     target: TargetArgs,
 }
 
+impl Args {
+    pub fn output_folder(&self) -> PathBuf {
+        self.output.with_file_name(".")
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (from, to) = (shown(&args.input), shown(&args.output));
     ensure!(!args.input.is_dir(), "{from} is a folder; name one input, or use `memrezz triage`");
@@ -41,7 +47,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     );
     let cannot_write = || format!("cannot write {to}; choose another place with -o");
     // Made first, so that the search is not wasted on a place that cannot be written.
-    let mut draft = draft_for(&args.output).with_context(cannot_write)?;
+    let mut draft = draft_in(&args.output_folder()).with_context(cannot_write)?;
 
     let (bar, started) = (spinner(), Instant::now());
     let show = |len| bar.set_message(format!("minimising: {len} of {} bytes left", input.len()));
@@ -83,8 +89,6 @@ fn is_empty_file(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
 }
 
-fn draft_for(output: &Path) -> std::io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".memrezz-").permissions(Permissions::from_mode(0o666));
-    builder.tempfile_in(output.with_file_name("."))
+fn draft_in(folder: &Path) -> std::io::Result<NamedTempFile> {
+    memrezz_triage::draft().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }

@@ -29,7 +29,12 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
-        let _warden = Warden::start(None)?;
+        let drafts = match &self {
+            Self::Triage(args) => Some(args.output.clone()),
+            Self::Minimize(args) => Some(args.output_folder()),
+            Self::Replay(_) | Self::Distill(_) => None,
+        };
+        let _warden = Warden::start(drafts.as_deref())?;
         stop::request_on_signals()?;
         match self {
             Self::Replay(args) => replay::run(&args),

@@ -25,7 +25,7 @@ pub struct Args {
     crashes: Vec<PathBuf>,
     /// The folder that gets `bugs`. Bugs that it already has are kept
     #[arg(short = 'o', value_name = "OUT")]
-    output: PathBuf,
+    pub(super) output: PathBuf,
     /// How long to minimise each bug's input for, at most
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     minimize_for: u64,
