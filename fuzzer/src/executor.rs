@@ -8,6 +8,7 @@ use libafl::inputs::BytesInput;
 use libafl_bolts::tuples::RefIndexable;
 use memrezz_abi::channel::flags;
 use memrezz_fuzzer_feedback::libafl_face::Observers;
+use memrezz_triage::Stopped;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -114,6 +115,11 @@ impl<EM, S, Z> Executor<EM, BytesInput, S, Z> for ChannelExecutor {
             Ok(Some(Failure::Crash { .. })) => Ok(ExitKind::Crash),
             Ok(Some(Failure::OutOfMemory)) => Ok(ExitKind::Oom),
             Ok(Some(Failure::Timeout | Failure::Lost)) => Ok(ExitKind::Timeout),
+            // LibAFL's error would keep only its text.
+            Err(error) if error.is::<Stopped>() => {
+                self.outcome = Outcome { failure: Some(Failure::Lost), ..Outcome::default() };
+                Ok(ExitKind::Timeout)
+            }
             Err(error) => Err(libafl::Error::illegal_state(format!("{error:#}"))),
         }
     }

@@ -9,8 +9,8 @@ use crate::options::Options;
 use crate::output::InstanceFolder;
 use crate::programs::Programs;
 use crate::{inputs, stop};
-use anyhow::{Context, Result, anyhow};
-use memrezz_triage::{Bugs, Target, Warden};
+use anyhow::{Context, Result, anyhow, ensure};
+use memrezz_triage::{Bugs, Stopped, Target, Warden};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -57,13 +57,14 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
-        watch(&receiver, link.as_ref(), &mut display, options.seconds.map(Duration::from_secs));
+        let has_begun =
+            watch(&receiver, link.as_ref(), &mut display, options.seconds.map(Duration::from_secs));
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
                 .unwrap_or_else(|_| Err(anyhow!("an instance failed; please report this")))
         };
-        instances.into_iter().try_for_each(join)
+        outcome(instances.into_iter().map(join).collect(), has_begun)
     })?;
     link.into_iter().flat_map(Link::finish).for_each(|note| display.show(0, Event::Note(note)));
     let bugs = Bugs::within(&options.output).count();
@@ -71,13 +72,23 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
     Ok(bugs)
 }
 
-/// Returns when every instance has ended. `duration` counts from the first that is under way.
+/// An instance that was stopped while it started a target has not failed: another has met an
+/// error or a bug, or the time is up.
+fn outcome(instances: Vec<Result<()>>, has_begun: bool) -> Result<()> {
+    let mut errors = instances.into_iter().filter_map(Result::err);
+    errors.find(|error| !error.is::<Stopped>()).map_or(Ok(()), Err)?;
+    ensure!(has_begun, "interrupted before the campaign began");
+    Ok(())
+}
+
+/// Waits for every instance to end, and returns whether any got under way. `duration` counts
+/// from the first that does.
 fn watch(
     events: &Receiver<(usize, Event)>,
     link: Option<&Link>,
     display: &mut Display,
     duration: Option<Duration>,
-) {
+) -> bool {
     let mut started: Option<Instant> = None;
     loop {
         link.into_iter().flat_map(Link::notes).for_each(|note| display.show(0, Event::Note(note)));
@@ -94,7 +105,21 @@ fn watch(
                 display.show(instance, event);
             }
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Disconnected) => return started.is_some(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopped_instance_hides_neither_a_result_nor_an_error() {
+        let stopped = || Err(Stopped.into());
+        assert!(outcome(vec![Ok(()), stopped()], true).is_ok());
+        let failed = outcome(vec![stopped(), Err(anyhow!("the cause"))], false);
+        assert_eq!(failed.unwrap_err().to_string(), "the cause");
+        assert!(outcome(vec![stopped()], false).is_err());
     }
 }

@@ -10,6 +10,7 @@ use crate::stop;
 use anyhow::{Result, bail, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_abi::signal::Signals;
+use memrezz_triage::Stopped;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -67,7 +68,7 @@ pub fn find_survivors(
                     last_failure = failure;
                 }
             }
-            ensure!(!stop::is_requested(), "stopped before the campaign began");
+            ensure!(!stop::is_requested(), Stopped);
         }
         if !survivors.is_empty() {
             return Ok(survivors);

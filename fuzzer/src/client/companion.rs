@@ -7,7 +7,7 @@ use super::{Target, has_engine, preload, standalone};
 use crate::{loaded, stop};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
-use memrezz_triage::{Report, Sanitizer, report_variables};
+use memrezz_triage::{Report, Sanitizer, Stopped, report_variables};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
@@ -153,7 +153,7 @@ impl Setup {
         self.plan.words().into_iter().for_each(|word| _ = server.send(word));
         let fault = match await_hello(&mut server, start_patience()) {
             Reply::Word(_) => return Ok(server),
-            Reply::NotYet if stop::is_interrupted() => bail!("interrupted while {program} started"),
+            Reply::NotYet if stop::is_interrupted() => bail!(Stopped),
             Reply::NotYet => "hangs",
             Reply::Gone => "died",
         };

@@ -7,7 +7,7 @@ use super::{Settings, Shared};
 use crate::stop;
 use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
-use memrezz_triage::{OPTIONS_VARIABLE, Target, printable, runtime_options};
+use memrezz_triage::{OPTIONS_VARIABLE, Stopped, Target, printable, runtime_options};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -85,7 +85,7 @@ impl Launcher {
             Reply::Word(_) => {
                 bail!("the target {program} was not built by this version of MemRezz; {REBUILD}")
             }
-            Reply::NotYet if stop::is_interrupted() => bail!("interrupted while {program} started"),
+            Reply::NotYet if stop::is_interrupted() => bail!(Stopped),
             Reply::NotYet => bail!(
                 "the target {program} hangs at start: it was not ready within {} s; check that it \
                  runs by hand, or raise {PATIENCE_VARIABLE}{}",
