@@ -11,6 +11,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const STATE_FILE: &str = "state.json";
+/// Ends the name of an empty file that only keeps a number taken.
+const GAP: &str = ",gap";
+/// More than these come from a stray file with a high number, not from replaced entries.
+const MOST_GAPS: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -99,6 +103,20 @@ impl InstanceFolder {
         Ok((number, name))
     }
 
+    /// AFL++ reads a peer's queue on from the number that it expects next. If no file has that
+    /// number, it never reads the queue again. It passes over empty files.
+    pub fn fill_gaps_in_queue(&self) -> Result<()> {
+        let files = numbered_files_and_gaps(&self.path.join(Shelf::Queue.name()));
+        let end = files.last().map_or(0, |(number, _)| *number);
+        if end as usize > files.len() + MOST_GAPS {
+            return Ok(());
+        }
+        let is_free = |number: &u32| files.binary_search_by_key(number, |file| file.0).is_err();
+        (0..end).filter(is_free).try_for_each(|number| {
+            self.write(&self.path(Shelf::Queue, &format!("id:{number:06}{GAP}")), b"")
+        })
+    }
+
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         files::write_whole(&self.path, path, bytes).with_context(|| {
             format!(
@@ -139,8 +157,14 @@ impl InstanceFolder {
     }
 }
 
-/// The files named `id:NUMBER,...` in `folder`, in order.
+/// The inputs named `id:NUMBER,...` in `folder`, in order.
 pub fn numbered_files(folder: &Path) -> Vec<(u32, String)> {
+    let mut files = numbered_files_and_gaps(folder);
+    files.retain(|(_, name)| !name.ends_with(GAP));
+    files
+}
+
+fn numbered_files_and_gaps(folder: &Path) -> Vec<(u32, String)> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let numbered = names.filter_map(|name| Some((field(&name, "id")?.parse().ok()?, name)));

@@ -41,8 +41,11 @@ impl<'a> Peers<'a> {
         names.sort();
         for peer in names.into_iter().filter(|name| *name != self.own_name) {
             let queue = self.options.output.join(&peer).join(Shelf::Queue.name());
-            let cursor = self.cursors.get(&peer).copied().unwrap_or(0);
-            let files = numbered_files(&queue).into_iter().filter(|(number, _)| *number >= cursor);
+            let files = numbered_files(&queue);
+            let end = files.last().map_or(0, |(number, _)| number + 1);
+            // A queue that has become shorter is that of a new campaign under the old name.
+            let cursor = self.cursors.get(&peer).copied().filter(|&cursor| cursor <= end);
+            let files = files.into_iter().filter(|(number, _)| *number >= cursor.unwrap_or(0));
             offers.extend(files.map(|(number, name)| Offer {
                 peer: peer.clone(),
                 number: Some(number),
@@ -63,9 +66,36 @@ impl<'a> Peers<'a> {
         offers
     }
 
+    /// Whether AFL++ shares the output folder. It keeps its own cursors in `.synced`.
+    pub fn include_afl(&self) -> bool {
+        let mut folders = std::fs::read_dir(&self.options.output).into_iter().flatten().flatten();
+        folders.any(|folder| folder.path().join(".synced").is_dir())
+    }
+
     pub fn note_tried(&mut self, offer: Offer) {
         if let Some(number) = offer.number {
             self.cursors.insert(offer.peer, number + 1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peer_that_has_begun_anew_is_read_from_its_start() {
+        let output = tempfile::tempdir().unwrap();
+        let queue = output.path().join("peer/queue");
+        std::fs::create_dir_all(&queue).unwrap();
+        for name in ["id:000000,a", "id:000001,b"] {
+            std::fs::write(queue.join(name), "x").unwrap();
+        }
+        let line = ["memrezz-fuzz", "-o", output.path().to_str().unwrap(), "./target"];
+        let options: Options = clap::Parser::parse_from(line);
+        let offers = |cursor| {
+            Peers::new(&options, "own".into(), [("peer".into(), cursor)].into()).offers().len()
+        };
+        assert_eq!([1, 2, 3].map(offers), [1, 0, 2]);
     }
 }

@@ -32,6 +32,20 @@ fn afl_takes_the_finds_of_memrezz() {
 }
 
 #[test]
+fn afl_reads_past_an_entry_that_was_removed() {
+    let workspace = word();
+    // The entry that AFL++ expects first is gone.
+    workspace.write("out/ours/queue/id:000001,orig:seed", "bux");
+    std::fs::create_dir_all(workspace.path("out/earlier/.synced")).unwrap();
+    let printed =
+        crate::support::output(&mut workspace.memrezz_fuzz("-S ours -i - -E 20 -- ./target"));
+    assert_eq!(workspace.text("out/ours/queue/id:000000,gap"), "", "{printed:?}");
+    let mut afl = workspace.afl("afl-fuzz", "-o out -M afl -i in -E 100 -- ./target");
+    expect(0, afl.env("AFL_IMPORT_FIRST", "1"));
+    assert!(has_import(&workspace, "afl", "ours"));
+}
+
+#[test]
 fn whatsup_and_plot_read_the_statistics() {
     let workspace = Workspace::with("table", crate::workspace::HARNESS, "aaaaaaaa");
     expect(0, &mut workspace.memrezz_fuzz("-i in -V 2 -- ./target"));
