@@ -44,6 +44,12 @@ impl Verdict {
         }
     }
 
+    /// Of a confirmed crash: the name that it had before its verdict, and its bug.
+    pub fn split_bug(name: &str) -> Option<(&str, &str)> {
+        let (rest, id) = name.rsplit_once(",bug:")?;
+        Some((rest.strip_suffix(&format!(",{VAGUE}")).unwrap_or(rest), id))
+    }
+
     fn of(report: &Report) -> Self {
         let above_own = &report.frames[..deciding_frames(report).map_or(0, |count| count - 1)];
         let in_key = above_own.iter().filter(|frame| !frame.is_in_c_library());

@@ -57,6 +57,17 @@ fn a_resume_keeps_bugs_and_survives_damaged_state() {
 }
 
 #[test]
+fn a_resume_confirms_again_a_bug_whose_folder_is_gone() {
+    let work = Workspace::with("moods", "");
+    work.write("in/crash", "spills");
+    work.fuzz("-i in -o out -E 100 -- ./target @@").expect(1, "1 bugs");
+    let before = (work.names("out/bugs"), work.names("out/default/crashes"));
+    std::fs::remove_dir_all(work.path("out/bugs")).unwrap();
+    work.fuzz("-i - -o out -E 1 -- ./target @@").expect(1, "1 bugs");
+    assert_eq!((work.names("out/bugs"), work.names("out/default/crashes")), before);
+}
+
+#[test]
 fn instances_run_their_own_strategies_and_take_each_others_finds() {
     let work = Workspace::with("parser", "");
     let campaign = work.start("-o out -j 2 --strategy e --strategy s -- ./target");

@@ -77,6 +77,13 @@ impl Bugs {
         self.ids().len()
     }
 
+    /// Whether a bug has a folder, of its own or among the symptoms of another.
+    pub fn has(&self, id: &str) -> bool {
+        let is_symptom_of =
+            |cause: &String| self.folder.join(cause).join(SYMPTOMS).join(id).exists();
+        self.folder.join(id).exists() || self.ids().iter().any(is_symptom_of)
+    }
+
     /// The bugs whose minimising never began, or was cut short.
     pub fn unminimized(&self) -> Vec<String> {
         let is_unminimized = |id: &String| self.stored(id).is_some_and(|bug| !bug.minimized);

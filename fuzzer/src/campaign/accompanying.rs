@@ -2,6 +2,7 @@
 
 use super::Campaign;
 use super::entry::Origin;
+use super::failures::Death;
 use crate::client::Finding;
 use crate::companions::{Candidate, key_of};
 use crate::stop;
@@ -82,13 +83,8 @@ impl Campaign<'_> {
                 if let Some(Finding { report, signal }) = finding {
                     let Candidate { source: parent, operation, .. } = candidate;
                     let origin = Origin::Mutant { parent, operation };
-                    self.handle_keyed_crash(
-                        &candidate.input,
-                        origin,
-                        *program,
-                        signal,
-                        key_of(&report),
-                    )?;
+                    let death = Death { program: *program, signal, key: key_of(&report) };
+                    self.handle_keyed_crash(&candidate.input, origin, death)?;
                 }
             }
             self.totals.companion_runs += 1;

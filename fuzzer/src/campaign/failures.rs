@@ -8,8 +8,9 @@ use crate::cost::{Allowance, MILLISECOND};
 use crate::output::{Shelf, field};
 use crate::programs::TARGET;
 use crate::stats::time_of_day;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use memrezz_abi::signal::Signals;
+use memrezz_triage::Bugs;
 use std::collections::{HashMap, HashSet};
 
 /// A crash that does not recur may only have come from a poor example.
@@ -58,6 +59,15 @@ impl KeyState {
     }
 }
 
+/// How a run died.
+#[derive(Clone, Copy)]
+pub struct Death {
+    /// The number of the one that ran.
+    pub program: usize,
+    pub signal: i32,
+    pub key: u64,
+}
+
 pub struct Failures<'a> {
     confirmer: &'a Confirmer,
     keys: HashMap<u64, KeyState>,
@@ -95,51 +105,40 @@ impl Campaign<'_> {
         failure: Failure,
     ) -> Result<()> {
         match failure {
-            Failure::Crash { signal, key } => self.handle_crash(input, origin, signal, key),
+            Failure::Crash { signal, key } => {
+                self.handle_crash(input, origin, Death { program: self.builds.active, signal, key })
+            }
             Failure::Timeout => self.handle_timeout(input, origin),
             Failure::OutOfMemory => self.handle_oom(input, origin),
             Failure::Lost => Ok(()),
         }
     }
 
-    fn handle_crash(&mut self, input: &[u8], origin: Origin, signal: i32, key: u64) -> Result<()> {
-        self.totals.crashes += 1;
-        let state = self.failures.keys.entry(key).or_default();
+    fn handle_crash(&mut self, input: &[u8], origin: Origin, death: Death) -> Result<()> {
+        let state = self.failures.keys.entry(death.key).or_default();
         // A seed cannot wait to learn whether its key is vague: it will not come again.
-        let is_new = if key == 0 || state.is_vague || matches!(origin, Origin::Seed { .. }) {
-            state.edges.learn(self.executor.run())
-        } else {
-            state.needs_example()
-        };
-        if is_new {
-            self.save_crash(input, origin, self.builds.active, signal, key)
-        } else {
-            Ok(())
+        if death.key != 0 && !state.is_vague && !matches!(origin, Origin::Seed { .. }) {
+            return self.handle_keyed_crash(input, origin, death);
         }
+        self.totals.crashes += 1;
+        let is_new = state.edges.learn(self.executor.run());
+        if is_new { self.save_crash(input, origin, death) } else { Ok(()) }
     }
 
-    /// For a crash of some other program than the executor's, whose edges are not known.
+    /// Goes by the key alone, so it also suits a program other than the executor's.
     pub(super) fn handle_keyed_crash(
         &mut self,
         input: &[u8],
         origin: Origin,
-        program: usize,
-        signal: i32,
-        key: u64,
+        death: Death,
     ) -> Result<()> {
         self.totals.crashes += 1;
-        let is_new = self.failures.keys.entry(key).or_default().needs_example();
-        if is_new { self.save_crash(input, origin, program, signal, key) } else { Ok(()) }
+        let is_new = self.failures.keys.entry(death.key).or_default().needs_example();
+        if is_new { self.save_crash(input, origin, death) } else { Ok(()) }
     }
 
-    fn save_crash(
-        &mut self,
-        input: &[u8],
-        origin: Origin,
-        program: usize,
-        signal: i32,
-        key: u64,
-    ) -> Result<()> {
+    fn save_crash(&mut self, input: &[u8], origin: Origin, death: Death) -> Result<()> {
+        let Death { program, signal, key } = death;
         let mut description = format!("sig:{signal:02},{},key:{key:016x}", self.describe(origin));
         if program != TARGET {
             description += &format!(",{FOUND_BY}:{}", self.programs.label(program));
@@ -240,6 +239,7 @@ impl Campaign<'_> {
                 field(&name, "key").and_then(|key| u64::from_str_radix(key, 16).ok()).unwrap_or(0);
             let program =
                 field(&name, FOUND_BY).map_or(Some(TARGET), |by| self.programs.with_label(by));
+            let name = if program.is_some() { self.reopen_if_bug_is_gone(name)? } else { name };
             match (Verdict::in_name(&name), program) {
                 (Some(verdict), _) => self.failures.keys.entry(key).or_default().note(verdict),
                 (None, Some(program)) => self.submit_crash(key, program, &name)?,
@@ -249,5 +249,17 @@ impl Campaign<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Takes the verdict off a crash whose bug's folder has been removed, and returns its name.
+    /// Otherwise its key would keep the bug from ever being reported again.
+    fn reopen_if_bug_is_gone(&self, name: String) -> Result<String> {
+        let bugs = Bugs::within(&self.options.output);
+        let Some((reopened, _)) = Verdict::split_bug(&name).filter(|(_, id)| !bugs.has(id)) else {
+            return Ok(name);
+        };
+        let [from, to] = [&*name, reopened].map(|name| self.folder.path(Shelf::Crashes, name));
+        std::fs::rename(&from, to).with_context(|| format!("cannot rename {}", from.display()))?;
+        Ok(reopened.to_owned())
     }
 }

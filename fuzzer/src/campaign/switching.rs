@@ -2,6 +2,7 @@
 
 use super::Campaign;
 use super::entry::Origin;
+use super::failures::Death;
 use crate::schedule::Purpose;
 use crate::switching::Choice;
 use anyhow::Result;
@@ -49,8 +50,8 @@ impl Campaign<'_> {
         self.totals.samplings += 1;
         self.totals.sampling_nanoseconds += started.elapsed().as_nanos() as u64;
         for crash in crashes {
-            let origin = Origin::Sampled;
-            self.handle_keyed_crash(&crash.input, origin, crash.build, crash.signal, crash.key)?;
+            let death = Death { program: crash.build, signal: crash.signal, key: crash.key };
+            self.handle_keyed_crash(&crash.input, Origin::Sampled, death)?;
         }
         Ok(())
     }
