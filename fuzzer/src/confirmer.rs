@@ -6,13 +6,13 @@ use crate::options::Options;
 use crate::output::field;
 use crate::programs::{Programs, TARGET};
 use crate::stamps::Stamps;
-use crate::stop;
+use crate::stop::{self, End};
 use anyhow::{Context, Result};
 use memrezz_abi::channel::KEY_FRAMES;
 use memrezz_triage::{Bugs, Report, Runner, Stopped, Target, deciding_frames};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -67,7 +67,7 @@ pub struct Crash {
 pub struct Confirmer {
     crashes: Sender<Crash>,
     verdicts: Receiver<Result<(u64, Verdict)>>,
-    ended: Arc<OnceLock<Instant>>,
+    end: End,
     thread: JoinHandle<()>,
     bugs: Bugs,
     minimizing: Minimizing,
@@ -77,8 +77,8 @@ impl Confirmer {
     /// The threads may use the cores that the caller may use now.
     pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
         let minimizing = Minimizing::start(options, programs, events);
-        let (stamps, programs) = (programs.stamps.clone(), programs.standalone());
-        let (bugs, ended) = (Bugs::within(&options.output), Arc::new(OnceLock::new()));
+        let (stamps, programs) = (programs.stamps.clone(), programs.standalone.clone());
+        let (bugs, end) = (Bugs::within(&options.output), End::default());
         let judge = Judge {
             programs,
             stamps,
@@ -87,13 +87,13 @@ impl Confirmer {
             stops_at_bug: options.until_bug,
             events: events.clone(),
             to_minimize: minimizing.backlog(),
-            ended: Arc::clone(&ended),
+            end: end.clone(),
             interrupted: OnceLock::new(),
         };
         let (crashes, inbox) = mpsc::channel();
         let (outbox, verdicts) = mpsc::channel();
         let thread = std::thread::spawn(move || judge.serve(&inbox, &outbox));
-        Self { crashes, verdicts, ended, thread, bugs, minimizing }
+        Self { crashes, verdicts, end, thread, bugs, minimizing }
     }
 
     pub fn submit(&self, crash: Crash) {
@@ -114,7 +114,7 @@ impl Confirmer {
 
     /// The campaign's own target must have ended.
     pub fn finish(self) -> Result<()> {
-        self.ended.get_or_init(Instant::now);
+        self.end.mark();
         drop(self.crashes);
         self.thread.join().ok().context("triage failed; please report this")?;
         self.minimizing.finish()?;
@@ -130,14 +130,14 @@ struct Judge {
     stops_at_bug: bool,
     events: Events,
     to_minimize: Backlog,
-    ended: Arc<OnceLock<Instant>>,
+    end: End,
     interrupted: OnceLock<Instant>,
 }
 
 impl Judge {
     fn serve(&self, inbox: &Receiver<Crash>, outbox: &Sender<Result<(u64, Verdict)>>) {
         for Crash { key, program, path } in inbox {
-            let is_late = self.has_ended_for(FINAL_PATIENCE);
+            let is_late = self.end.is_past_by(FINAL_PATIENCE);
             let verdict = if is_late { Err(Stopped.into()) } else { self.judge(&path, program) };
             if verdict.as_ref().is_err_and(|error| error.is::<Stopped>()) {
                 return self.events.note("some crashes have had no verdict; resume with `-i -`");
@@ -147,13 +147,9 @@ impl Judge {
     }
 
     fn must_stop(&self) -> bool {
-        self.has_ended_for(2 * FINAL_PATIENCE)
+        self.end.is_past_by(2 * FINAL_PATIENCE)
             || stop::is_interrupted()
                 && self.interrupted.get_or_init(Instant::now).elapsed() > INTERRUPTED_PATIENCE
-    }
-
-    fn has_ended_for(&self, time: Duration) -> bool {
-        self.ended.get().is_some_and(|end| end.elapsed() > time)
     }
 
     /// The target comes first, so that a bug which it has too is reported as its own.

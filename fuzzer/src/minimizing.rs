@@ -3,12 +3,11 @@
 use crate::events::Events;
 use crate::options::Options;
 use crate::programs::{Programs, TARGET};
-use crate::stop;
+use crate::stop::{self, End};
 use anyhow::{Context, Result};
 use memrezz_triage::{Bugs, Classifier, Minimizer, Runner, Stopped, Target};
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -37,16 +36,16 @@ impl Backlog {
 
 pub struct Minimizing {
     backlog: Backlog,
-    ended: Arc<OnceLock<Instant>>,
+    end: End,
     thread: JoinHandle<()>,
 }
 
 impl Minimizing {
     pub fn start(options: &Options, programs: &Programs, events: &Events) -> Self {
         let (sender, ids) = mpsc::channel::<String>();
-        let ended = Arc::new(OnceLock::new());
+        let end = End::default();
         let worker = Worker {
-            programs: programs.standalone(),
+            programs: programs.standalone.clone(),
             builds: programs.builds().len(),
             has_spare_core: std::thread::available_parallelism()
                 .is_ok_and(|cores| cores.get() > options.jobs),
@@ -54,17 +53,17 @@ impl Minimizing {
             classifier: Classifier::default(),
             timeout: options.timeout.limit + START_PATIENCE,
             final_time: if options.is_repeatable() { FINAL_TIME_IF_REPEATABLE } else { FINAL_TIME },
-            ended: Arc::clone(&ended),
+            end: end.clone(),
         };
         let events = events.clone();
         let thread = std::thread::spawn(move || {
             if worker.programs[TARGET].fixed_input_file().is_some() {
                 // The campaign needs that file for as long as it runs.
-                worker.ended.wait();
+                worker.end.wait();
             }
             worker.serve(&ids, &events);
         });
-        Self { backlog: Backlog(sender), ended, thread }
+        Self { backlog: Backlog(sender), end, thread }
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -73,7 +72,7 @@ impl Minimizing {
 
     /// Every other handle on the backlog must be gone.
     pub fn finish(self) -> Result<()> {
-        self.ended.get_or_init(Instant::now);
+        self.end.mark();
         drop(self.backlog);
         self.thread.join().ok().context("minimising failed; please report this")
     }
@@ -88,7 +87,7 @@ struct Worker {
     classifier: Classifier,
     timeout: Duration,
     final_time: Duration,
-    ended: Arc<OnceLock<Instant>>,
+    end: End,
 }
 
 impl Worker {
@@ -126,12 +125,12 @@ impl Worker {
     }
 
     fn minimize(&self, id: &str) -> Result<()> {
-        if self.has_ended_for(self.final_time) {
+        if self.end.is_past_by(self.final_time) {
             return Ok(());
         }
         let started = Instant::now();
         let must_stop =
-            || stop::is_interrupted() || self.has_ended_for(self.final_time + REPORT_TIME);
+            || stop::is_interrupted() || self.end.is_past_by(self.final_time + REPORT_TIME);
         let target = &self.programs[self.finder_of(id)];
         let minimizer = Minimizer {
             runner: Runner { target, timeout: self.timeout, must_stop: &must_stop },
@@ -139,14 +138,10 @@ impl Worker {
             jobs: 1,
             is_out_of_time: &|| {
                 started.elapsed() > TIME_PER_BUG.max(self.final_time)
-                    || self.has_ended_for(self.final_time)
+                    || self.end.is_past_by(self.final_time)
             },
             on_progress: &|_| {},
         };
         self.bugs.minimize(id, &minimizer)
-    }
-
-    fn has_ended_for(&self, time: Duration) -> bool {
-        self.ended.get().is_some_and(|end| end.elapsed() > time)
     }
 }

@@ -6,7 +6,7 @@ use crate::output::{InstanceFolder, field_value};
 use crate::stamps::Stamps;
 use anyhow::{Context, Result, ensure};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The number of the program that follows `--`.
@@ -18,9 +18,12 @@ const SERVER_FILE: &str = "memrezz-companion-server.so";
 #[derive(Clone)]
 pub struct Programs {
     all: Vec<Target>,
+    /// By number: the command lines that run one input with no fuzzer.
+    pub standalone: Vec<Target>,
     /// The library that is preloaded into companions.
     pub companion_server: &'static [u8],
-    output: PathBuf,
+    /// Where it is saved, if some companion needs it to replay an input.
+    saved_server: Option<PathBuf>,
     builds: usize,
     pub stamps: Stamps,
 }
@@ -51,12 +54,25 @@ impl Programs {
         );
         let all = [Ok(first)].into_iter().chain(builds).chain(companions);
         let all: Vec<Target> = all.collect::<Result<_>>()?;
+        let (builds, output) =
+            (1 + options.switching.builds.len(), std::path::absolute(&options.output)?);
+        let mut saved_server = None;
+        let prepare = |(number, target): (usize, &Target)| {
+            let program = std::fs::read(&target.program).unwrap_or_default();
+            let mut target = standalone(target, &program);
+            if number >= builds && hides_input_from_msan(&program) {
+                preload_server(&mut target, &output);
+                saved_server = Some(output.join(SERVER_FILE));
+            }
+            target
+        };
         Ok(Self {
+            standalone: all.iter().enumerate().map(prepare).collect(),
             stamps: Stamps::of(all.iter().map(|target| &target.program)),
             all,
             companion_server,
-            output: std::path::absolute(&options.output)?,
-            builds: 1 + options.switching.builds.len(),
+            saved_server,
+            builds,
         })
     }
 
@@ -69,30 +85,9 @@ impl Programs {
         self.all.iter().enumerate().skip(self.builds)
     }
 
-    /// By number: the command lines that run one input with no fuzzer.
-    pub fn standalone(&self) -> Vec<Target> {
-        let prepare = |(number, target)| {
-            let mut target = standalone(target);
-            if number >= self.builds && needs_server_to_replay(&target) {
-                // `LD_PRELOAD` cannot name a path with spaces.
-                let mut folders = self.output.clone().into_os_string();
-                folders.extend(
-                    target.library_path.take().into_iter().flat_map(|rest| [":".into(), rest]),
-                );
-                target.library_path = Some(folders);
-                preload(&mut target, SERVER_FILE.into());
-            }
-            target
-        };
-        self.all.iter().enumerate().map(prepare).collect()
-    }
-
     /// Leaves in the output folder what [`Self::standalone`] needs there.
     pub fn save_for_replays(&self, folder: &InstanceFolder) -> Result<()> {
-        if self.companions().any(|(_, companion)| needs_server_to_replay(companion)) {
-            folder.write(&self.output.join(SERVER_FILE), self.companion_server)?;
-        }
-        Ok(())
+        self.saved_server.iter().try_for_each(|path| folder.write(path, self.companion_server))
     }
 
     /// What stands for a program in a crash's name. Builds in several folders share a file name.
@@ -108,6 +103,10 @@ impl Programs {
     }
 }
 
-fn needs_server_to_replay(companion: &Target) -> bool {
-    std::fs::read(&companion.program).is_ok_and(|program| hides_input_from_msan(&program))
+/// `LD_PRELOAD` cannot name a path with spaces, so the loader is told where to search instead.
+fn preload_server(target: &mut Target, folder: &Path) {
+    let mut folders = folder.as_os_str().to_owned();
+    folders.extend(target.library_path.take().into_iter().flat_map(|rest| [":".into(), rest]));
+    target.library_path = Some(folders);
+    preload(target, SERVER_FILE.into());
 }

@@ -1,8 +1,9 @@
-//! The request to stop, which every instance in the process obeys.
+//! The request to stop, which every instance in the process obeys, and the end of one instance.
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 /// No wait lasts longer than this without a look at the request.
 pub const LATENCY: Duration = Duration::from_millis(100);
@@ -38,4 +39,22 @@ pub fn request_on_signals() -> nix::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The moment at which a campaign ended, for the threads that work on after it.
+#[derive(Clone, Default)]
+pub(crate) struct End(Arc<OnceLock<Instant>>);
+
+impl End {
+    pub fn mark(&self) {
+        self.0.get_or_init(Instant::now);
+    }
+
+    pub fn wait(&self) {
+        self.0.wait();
+    }
+
+    pub fn is_past_by(&self, time: Duration) -> bool {
+        self.0.get().is_some_and(|end| end.elapsed() > time)
+    }
 }

@@ -62,7 +62,7 @@ impl Companion {
             runs_per_worker: if may_persist { RUNS_PER_WORKER } else { 1 },
         };
         // Without symbols, a harness runs through its engine's `main`, which takes a file.
-        let mut target = standalone(target);
+        let mut target = standalone(target, &program);
         preload(&mut target, LIBRARY_PATH.into());
         target.variables.push(("LD_BIND_NOW", "1".into()));
         let memory_file = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);

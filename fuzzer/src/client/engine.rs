@@ -25,18 +25,26 @@ pub fn hides_input_from_msan(program: &[u8]) -> bool {
         && Sanitizer::of(program) == Some(Sanitizer::Memory)
 }
 
-pub fn standalone(target: &Target) -> Target {
-    let (mut target, program) =
-        (target.clone(), std::fs::read(&target.program).unwrap_or_default());
-    if target.is_emulated() || memmem::find(&program, CHANNEL_VARIABLE.to_bytes()).is_some() {
+/// Whether `target`, whose file holds `program`, is a binary that runs without MemRezz's runtime.
+/// Only a binary can be judged unseen: a script may start an instrumented program.
+pub fn is_foreign(target: &Target, program: &[u8]) -> bool {
+    !target.is_emulated()
+        && program.starts_with(b"\x7fELF")
+        && memmem::find(program, CHANNEL_VARIABLE.to_bytes()).is_none()
+}
+
+/// The command line that runs one input with no fuzzer. `program` is what the target's file holds.
+pub fn standalone(target: &Target, program: &[u8]) -> Target {
+    let mut target = target.clone();
+    if !is_foreign(&target, program) {
         return target;
     }
     // Given no file, libFuzzer would start to fuzz, and AFL++'s driver would read nothing.
-    if target.reads_stdin() && has_engine(&program) {
+    if target.reads_stdin() && has_engine(program) {
         target.args.push("@@".into());
     }
     // Without a runtime to print their stacks, all traps would be one bug.
-    if Sanitizer::of(&program) == Some(Sanitizer::Traps)
+    if Sanitizer::of(program) == Some(Sanitizer::Traps)
         && let Some(runtime) = ubsan_runtime()
     {
         preload(&mut target, runtime.into());

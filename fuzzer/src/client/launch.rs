@@ -3,7 +3,7 @@
 use super::afl_build::AflBuild;
 use super::input_file::InputFile;
 use super::server::{Reply, Server};
-use super::{Settings, Shared};
+use super::{Settings, Shared, is_foreign};
 use crate::stop;
 use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
@@ -34,12 +34,7 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(target: &Target, settings: Settings, knowledge: File) -> Result<Self> {
-        // Only a binary can be judged unseen: a script may start an instrumented program.
-        let foreign = std::fs::read(&target.program).ok().filter(|file| {
-            !target.is_emulated()
-                && file.starts_with(b"\x7fELF")
-                && memchr::memmem::find(file, CHANNEL_VARIABLE.to_bytes()).is_none()
-        });
+        let foreign = std::fs::read(&target.program).ok().filter(|file| is_foreign(target, file));
         let shown = target.program.display();
         let recognize = |file: Vec<u8>| {
             AflBuild::recognize(&file, &knowledge)?.with_context(|| {

@@ -25,7 +25,7 @@ mod shared;
 
 pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
 pub use companion::{Companion, Finding};
-pub use engine::{has_engine, hides_input_from_msan, preload, standalone};
+pub use engine::{has_engine, hides_input_from_msan, is_foreign, preload, standalone};
 pub use memrezz_fuzzer_feedback::Run;
 pub use memrezz_triage::Target;
 pub use shared::Shared;

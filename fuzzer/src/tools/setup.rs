@@ -1,10 +1,9 @@
 //! The options that every tool has, and the target that they describe.
 
 use super::terminal::{shown, warn};
+use crate::client::{hides_input_from_msan, is_foreign, standalone};
 use crate::stop;
 use anyhow::{Result, ensure};
-use memchr::memmem;
-use memrezz_abi::channel::CHANNEL_VARIABLE;
 use memrezz_emulator::Emulation;
 use memrezz_triage::{Runner, Sanitizer, Target};
 use std::ffi::OsString;
@@ -59,15 +58,11 @@ impl Setup {
         let mut setup = Self::new(args, inputs)?;
         let target = &mut setup.target;
         let binary = std::fs::read(&target.program).unwrap_or_default();
-        let holds = |text| memmem::find(&binary, text).is_some();
-        *target = crate::client::standalone(target);
-        if target.is_emulated()
-            || !binary.starts_with(b"\x7fELF")
-            || holds(CHANNEL_VARIABLE.to_bytes())
-        {
+        *target = standalone(target, &binary);
+        if !is_foreign(target, &binary) {
             return Ok(setup);
         }
-        if crate::client::hides_input_from_msan(&binary) {
+        if hides_input_from_msan(&binary) {
             warn(
                 "AFL++'s driver makes MSan take the input itself for uninitialised; link the harness with clang's -fsanitize=memory,fuzzer",
             );
