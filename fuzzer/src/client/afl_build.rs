@@ -112,7 +112,8 @@ impl AflBuild {
             self.greet_in_old_way(word, server)
         };
         let dictionary = dictionary.filter(|_| self.edges <= MAX_EDGES).context(
-            "the target's AFL++ runtime broke off its handshake; check that afl-showmap runs it",
+            "the target's AFL++ runtime broke off its handshake, or has a newer one; check that \
+             afl-showmap runs it, or rebuild it with memrezz-cc",
         )?;
         dictionary.into_iter().for_each(|byte| channel.hello.dictionary.push(byte));
         self.edges = self.edges.next_multiple_of(BLOCK);
@@ -139,7 +140,7 @@ impl AflBuild {
 
     fn greet_in_old_way(&mut self, word: u32, server: &mut Server) -> Option<Vec<u8>> {
         use old_handshake::*;
-        (word & ERROR != ERROR).then_some(())?;
+        is_old_greeting(word).then_some(())?;
         let options = if word & OPTIONS == OPTIONS { word } else { 0 };
         if options & MAP_SIZE != 0 {
             self.edges = unpack_map_size(options);
@@ -250,6 +251,14 @@ impl AflBuild {
     }
 }
 
+/// The old handshake takes any word as a plain greeting, so the others must be told from it.
+fn is_old_greeting(word: u32) -> bool {
+    const NEW_ERROR: u32 = 0xEFFE_0000;
+    let is_error = [old_handshake::ERROR, NEW_ERROR].iter().any(|error| word & error == *error);
+    let is_later_version = word >> 8 == new_handshake::GREETING >> 8;
+    !is_error && !is_later_version
+}
+
 fn word(server: &mut Server) -> Option<u32> {
     let deadline = Instant::now() + SERVER_PATIENCE;
     loop {
@@ -263,5 +272,16 @@ fn word(server: &mut Server) -> Option<u32> {
 
 fn dictionary(server: &mut Server) -> Option<Vec<u8>> {
     let len = word(server)?;
-    server.receive(len.into())
+    server.receive(len as usize, SERVER_PATIENCE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_or_a_later_handshake_is_no_old_greeting() {
+        assert!(is_old_greeting(0) && is_old_greeting(0xC201_FFFF));
+        assert_eq!([0xF800_018F, 0xEFFE_0008, 0x4146_4C02].map(is_old_greeting), [false; 3]);
+    }
 }

@@ -12,7 +12,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a server gets to end its worker and exit, before it is killed.
 const EXIT_PATIENCE: Duration = Duration::from_millis(200);
@@ -68,17 +68,28 @@ impl Server {
         self.control.as_ref().is_some_and(|mut pipe| pipe.write_all(&word.to_ne_bytes()).is_ok())
     }
 
-    /// For bytes that the server has announced.
-    pub fn receive(&mut self, len: u64) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let received = (&self.status).take(len).read_to_end(&mut bytes).ok()?;
-        (received as u64 == len).then_some(bytes)
+    /// For bytes that the server has announced. `None` unless all come within `patience`.
+    pub fn receive(&mut self, len: usize, patience: Duration) -> Option<Vec<u8>> {
+        let (mut bytes, mut chunk, started) = (Vec::new(), [0; 4096], Instant::now());
+        while bytes.len() < len {
+            if self.has_answered(patience.checked_sub(started.elapsed())?) {
+                let wanted = chunk.len().min(len - bytes.len());
+                let count =
+                    self.status.read(&mut chunk[..wanted]).ok().filter(|&count| count > 0)?;
+                bytes.extend_from_slice(&chunk[..count]);
+            }
+        }
+        Some(bytes)
+    }
+
+    fn has_answered(&self, patience: Duration) -> bool {
+        let mut pipes = [PollFd::new(self.status.as_fd(), PollFlags::POLLIN)];
+        !matches!(ppoll(&mut pipes, Some(patience.into()), None), Ok(0) | Err(Errno::EINTR))
     }
 
     /// A signal can end the wait early.
     pub fn reply(&mut self, patience: Duration) -> Reply {
-        let mut pipes = [PollFd::new(self.status.as_fd(), PollFlags::POLLIN)];
-        if matches!(ppoll(&mut pipes, Some(patience.into()), None), Ok(0) | Err(Errno::EINTR)) {
+        if !self.has_answered(patience) {
             return Reply::NotYet;
         }
         let mut word = [0; 4];
@@ -146,4 +157,18 @@ fn move_descriptors(mut moves: [(RawFd, RawFd); 4]) -> io::Result<()> {
         Errno::result(unsafe { libc::dup2(from, to) })?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_that_never_come_are_not_awaited_for_ever() {
+        let (mut command, nothing) = (Command::new("sh"), File::open("/dev/null").unwrap());
+        command.args(["-c", "printf abc > /dev/fd/199; exec sleep 100"]).process_group(0);
+        let mut server = Server::spawn(command, &nothing, &nothing).unwrap();
+        assert_eq!(server.receive(2, Duration::from_secs(60)).unwrap(), b"ab");
+        assert_eq!(server.receive(2, Duration::from_millis(50)), None);
+    }
 }
