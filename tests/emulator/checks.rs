@@ -36,6 +36,11 @@ fn heap_errors_unoptimised_at_a_fixed_address() {
     check_cases(&X86_64.with(HEAP, "-O0 -fno-pie -no-pie"));
 }
 
+#[test]
+fn only_an_instructions_own_operand_is_checked() {
+    check_cases(&X86_64.with("tests/emulator/fixtures/vectors.cpp", "-O1"));
+}
+
 fn the_sanitizers_common_errors(guest: Guest) {
     check_cases(&guest.with("tests/sanitizer/fixtures/errors.cpp", "-O1"));
 }

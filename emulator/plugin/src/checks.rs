@@ -1,7 +1,7 @@
 //! Checks the guest's loads and stores, and the ranges that library functions touch.
 
 use crate::qemu::{Cpu, Shape};
-use crate::{report, shadow};
+use crate::{report, shadow, thread};
 use memrezz_rt_core::heap::{self, space};
 use memrezz_rt_core::report::Access;
 use memrezz_rt_core::sys::round_down;
@@ -17,6 +17,19 @@ pub extern "C" fn on_store(_: Cpu, shape: Shape, address: usize, pc: usize) {
     if shape.is_store() {
         check(shape, address, pc);
     }
+}
+
+/// Before an instruction for which QEMU loads more than the `size` of its operand.
+pub extern "C" fn on_short_operand(cpu: Cpu, size: usize) {
+    thread::of(cpu).operand_left = size;
+}
+
+/// For each piece that QEMU then loads, from the lowest upwards.
+pub extern "C" fn on_piece(cpu: Cpu, shape: Shape, address: usize, pc: usize) {
+    let left = &mut thread::of(cpu).operand_left;
+    let size = shape.size().min(*left);
+    *left -= size;
+    check_any_size(Access { function: None, address, size, is_store: false }, Some(pc));
 }
 
 #[inline(always)]
@@ -54,9 +67,14 @@ pub fn first_bad_byte(address: usize, size: usize) -> Option<usize> {
 /// For what a library function or a system call reads or writes.
 #[inline(always)]
 pub fn range(access: Access) {
+    check_any_size(access, None);
+}
+
+#[inline(always)]
+fn check_any_size(access: Access, pc: Option<usize>) {
     if !shadow::clears(access.address, access.size)
         && let Some(bad) = first_bad_byte(access.address, access.size)
     {
-        report::bad_access(access, bad, None);
+        report::bad_access(access, bad, pc);
     }
 }

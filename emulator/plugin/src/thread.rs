@@ -50,6 +50,8 @@ pub struct Thread {
     pub caller: usize,
     /// Of the system call that it is making.
     pub arguments: [usize; 4],
+    /// How much of a short operand QEMU has yet to load.
+    pub operand_left: usize,
 }
 
 pub fn adopt_first() {

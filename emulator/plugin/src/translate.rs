@@ -36,6 +36,9 @@ pub extern "C" fn block(_: Plugin, block: Block) {
             _ if (meaning.kind, module.role) == (Kind::Doorbell, Role::GuestLibrary) => {
                 Some(hypercalls::on_doorbell as OnAccess)
             }
+            Reach::Anything if meaning.short_operand.is_some() => {
+                check_short_operand(instruction, module.role, meaning)
+            }
             Reach::Anything if is_logged => Some(accesses::on_access as OnAccess),
             Reach::Anything => check_for(module.role, meaning),
             Reach::Variable if compares => Some(comparisons::on_variable as OnAccess),
@@ -69,6 +72,13 @@ fn check_for(role: Role, meaning: Meaning) -> Option<OnAccess> {
         Role::Target | Role::Support | Role::CLibrary => Some(checks::on_access),
         Role::GuestLibrary | Role::Ignored => None,
     }
+}
+
+/// Such a load gives no feature.
+fn check_short_operand(instruction: Instruction, role: Role, meaning: Meaning) -> Option<OnAccess> {
+    check_for(role, meaning).filter(|_| role != Role::CLibrary)?;
+    instruction.on_execution(checks::on_short_operand, meaning.short_operand?);
+    Some(checks::on_piece)
 }
 
 fn follow_calls(instruction: Instruction, kind: Kind) {

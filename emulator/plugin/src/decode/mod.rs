@@ -44,6 +44,8 @@ pub struct Meaning {
     pub kind: Kind,
     pub reach: Reach,
     pub is_vector: bool,
+    /// The size of its operand in memory, if QEMU loads more than that.
+    pub short_operand: Option<usize>,
 }
 
 pub fn decode(architecture: Architecture, bytes: &[u8]) -> Meaning {

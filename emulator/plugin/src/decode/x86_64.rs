@@ -10,8 +10,19 @@ const CMP: u8 = 7;
 struct Prefixes {
     is_thread_local: bool,
     is_16_bit: bool,
+    /// `rep`, which also selects among vector instructions.
+    has_f3: bool,
     is_vex: bool,
+    is_256_bit: bool,
     rex: u8,
+}
+
+impl Prefixes {
+    /// From the last byte of a VEX prefix.
+    fn vex(&mut self, fields: u8, rex: u8) {
+        (self.is_vex, self.rex) = (true, rex);
+        (self.is_256_bit, self.has_f3) = (fields & 4 != 0, fields & 3 == 2);
+    }
 }
 
 pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
@@ -20,14 +31,15 @@ pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
         match *bytes {
             [0x64 | 0x65, ..] => prefixes.is_thread_local = true,
             [0x66, ..] => prefixes.is_16_bit = true,
-            [0x26 | 0x2E | 0x36 | 0x3E | 0x67 | 0xF0 | 0xF2 | 0xF3, ..] => {}
+            [0xF3, ..] => prefixes.has_f3 = true,
+            [0x26 | 0x2E | 0x36 | 0x3E | 0x67 | 0xF0 | 0xF2, ..] => {}
             [rex @ 0x40..=0x4F, ..] => prefixes.rex = rex,
-            [0xC4, fields, _, opcode, ref rest @ ..] => {
-                (prefixes.is_vex, prefixes.rex) = (true, !fields >> 5 & REX_B);
+            [0xC4, fields, more, opcode, ref rest @ ..] => {
+                prefixes.vex(more, !fields >> 5 & REX_B | more >> 4 & REX_W);
                 break (fields & 0x1F, opcode, rest);
             }
-            [0xC5, _, opcode, ref rest @ ..] => {
-                prefixes.is_vex = true;
+            [0xC5, fields, opcode, ref rest @ ..] => {
+                prefixes.vex(fields, 0);
                 break (1, opcode, rest);
             }
             [0x0F, 0x38, opcode, ref rest @ ..] => break (2, opcode, rest),
@@ -41,6 +53,8 @@ pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
     let reach = match (map, opcode) {
         // `lea`, and hints.
         (0, 0x8D) | (1, 0x0D | 0x18..=0x1F) => Reach::Nothing,
+        // Masked loads. QEMU loads every element, and a plugin cannot read the mask.
+        (2, 0x2C | 0x2D | 0x8C) => Reach::Nothing,
         // String instructions, `xlat`, and masked stores.
         (0, 0xA0..=0xA7 | 0xAA..=0xAF | 0xD7) | (1, 0xF7) => Reach::Anything,
         _ if has_modrm(map, opcode) => reach(operands, &prefixes)?,
@@ -48,7 +62,23 @@ pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
     };
     let is_vector = prefixes.is_vex
         || matches!((map, opcode), (1, 0x10..=0x17 | 0x28..=0x2F | 0x50..=0x7F | 0xD0..) | (2.., _));
-    Some(Meaning { kind: kind(map, opcode, operands, &prefixes), reach, is_vector })
+    let short_operand = short_operand(map, opcode, &prefixes);
+    Some(Meaning { kind: kind(map, opcode, operands, &prefixes), reach, is_vector, short_operand })
+}
+
+/// For these, QEMU 7.2 loads a whole register, and then uses a part of it.
+fn short_operand(map: u8, opcode: u8, prefixes: &Prefixes) -> Option<usize> {
+    match (map, opcode) {
+        // MMX's `punpckl`.
+        (1, 0x60..=0x62) if !prefixes.is_16_bit && !prefixes.is_vex => Some(4),
+        // The count of a shift.
+        (1, 0xD1..=0xD3 | 0xE1 | 0xE2 | 0xF1..=0xF3) if prefixes.is_256_bit => Some(16),
+        // `cvtdq2pd`
+        (1, 0xE6) if prefixes.has_f3 => Some(if prefixes.is_256_bit { 16 } else { 8 }),
+        // Fused multiply-adds of scalars.
+        (2, 0x90..=0xBF) if opcode & 9 == 9 => Some(if prefixes.rex & REX_W == 0 { 4 } else { 8 }),
+        _ => None,
+    }
 }
 
 fn has_modrm(map: u8, opcode: u8) -> bool {
@@ -125,6 +155,25 @@ mod tests {
         ];
         for (bytes, reach) in cases {
             assert_eq!(decode(bytes).unwrap().reach, reach, "{bytes:02X?}");
+        }
+    }
+
+    #[test]
+    fn an_operand_that_qemu_overreads_has_its_own_size() {
+        let cases: [(&[u8], Option<usize>); 10] = [
+            (b"\x0F\x60\x07", Some(4)), // punpcklbw (%rdi), %mm0
+            (b"\x66\x0F\x60\x07", None), // punpcklbw (%rdi), %xmm0
+            (b"\xC5\xFD\xD1\x07", Some(16)), // vpsrlw (%rdi), %ymm0, %ymm0
+            (b"\xF3\x0F\xE6\x07", Some(8)), // cvtdq2pd (%rdi), %xmm0
+            (b"\xC5\xFE\xE6\x07", Some(16)), // vcvtdq2pd (%rdi), %ymm0
+            (b"\xF2\x0F\xE6\x07", None), // cvtpd2dq (%rdi), %xmm0
+            (b"\xC4\xE2\x79\x99\x07", Some(4)), // vfmadd132ss (%rdi), %xmm0, %xmm0
+            (b"\xC4\xE2\xF9\xBF\x07", Some(8)), // vfnmsub231sd (%rdi), %xmm0, %xmm0
+            (b"\xC4\xE2\x79\x98\x07", None), // vfmadd132ps (%rdi), %xmm0, %xmm0
+            (b"\xC4\xE2\x79\x97\x07", None), // vfmsubadd132ps (%rdi), %xmm0, %xmm0
+        ];
+        for (bytes, size) in cases {
+            assert_eq!(decode(bytes).unwrap().short_operand, size, "{bytes:02X?}");
         }
     }
 
