@@ -161,16 +161,16 @@ mod tests {
     #[test]
     fn an_operand_that_qemu_overreads_has_its_own_size() {
         let cases: [(&[u8], Option<usize>); 10] = [
-            (b"\x0F\x60\x07", Some(4)), // punpcklbw (%rdi), %mm0
-            (b"\x66\x0F\x60\x07", None), // punpcklbw (%rdi), %xmm0
-            (b"\xC5\xFD\xD1\x07", Some(16)), // vpsrlw (%rdi), %ymm0, %ymm0
-            (b"\xF3\x0F\xE6\x07", Some(8)), // cvtdq2pd (%rdi), %xmm0
-            (b"\xC5\xFE\xE6\x07", Some(16)), // vcvtdq2pd (%rdi), %ymm0
-            (b"\xF2\x0F\xE6\x07", None), // cvtpd2dq (%rdi), %xmm0
+            (b"\x0F\x60\x07", Some(4)),         // punpcklbw (%rdi), %mm0
+            (b"\x66\x0F\x60\x07", None),        // punpcklbw (%rdi), %xmm0
+            (b"\xC5\xFD\xD1\x07", Some(16)),    // vpsrlw (%rdi), %ymm0, %ymm0
+            (b"\xF3\x0F\xE6\x07", Some(8)),     // cvtdq2pd (%rdi), %xmm0
+            (b"\xC5\xFE\xE6\x07", Some(16)),    // vcvtdq2pd (%rdi), %ymm0
+            (b"\xF2\x0F\xE6\x07", None),        // cvtpd2dq (%rdi), %xmm0
             (b"\xC4\xE2\x79\x99\x07", Some(4)), // vfmadd132ss (%rdi), %xmm0, %xmm0
             (b"\xC4\xE2\xF9\xBF\x07", Some(8)), // vfnmsub231sd (%rdi), %xmm0, %xmm0
-            (b"\xC4\xE2\x79\x98\x07", None), // vfmadd132ps (%rdi), %xmm0, %xmm0
-            (b"\xC4\xE2\x79\x97\x07", None), // vfmsubadd132ps (%rdi), %xmm0, %xmm0
+            (b"\xC4\xE2\x79\x98\x07", None),    // vfmadd132ps (%rdi), %xmm0, %xmm0
+            (b"\xC4\xE2\x79\x97\x07", None),    // vfmsubadd132ps (%rdi), %xmm0, %xmm0
         ];
         for (bytes, size) in cases {
             assert_eq!(decode(bytes).unwrap().short_operand, size, "{bytes:02X?}");
