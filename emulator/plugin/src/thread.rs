@@ -13,20 +13,21 @@ use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::peek;
 use std::cell::UnsafeCell;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// Code that calls and never returns must not use up the memory.
 const MOST_FRAMES: usize = 1 << 22;
 /// On aarch64, the place of a frame that has not saved its link.
 const UNSAVED: usize = usize::MAX;
 
-static STARTED: AtomicU32 = AtomicU32::new(0);
+static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+static HAS_OTHERS: AtomicBool = AtomicBool::new(false);
 /// Spares the first thread, which is usually the only one, the cost of a thread-local.
 static FIRST: Setting<*mut Thread> = Setting::new(std::ptr::null_mut());
 
 thread_local! {
     static OWN: UnsafeCell<Thread> = UnsafeCell::new(Thread {
-        number: STARTED.fetch_add(1, Relaxed),
+        number: NEXT_NUMBER.fetch_add(1, Relaxed),
         ..Thread::default()
     });
 }
@@ -58,8 +59,13 @@ pub fn adopt_first() {
     FIRST.set(current());
 }
 
+/// For the thread that starts another, which itself may not run for a long time.
+pub fn note_start() {
+    HAS_OTHERS.store(true, Relaxed);
+}
+
 pub fn have_been_started() -> bool {
-    STARTED.load(Relaxed) > 1
+    HAS_OTHERS.load(Relaxed)
 }
 
 /// A campaign gets its stacks by replaying the input.

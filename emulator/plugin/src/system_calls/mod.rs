@@ -40,6 +40,8 @@ pub extern "C" fn before(_: Plugin, cpu: Cpu, number: i64, a: usize, b: usize, c
     buffers::check_before(call, arguments);
     match call {
         Sysno::munmap => modules::forget(a..a.saturating_add(b)),
+        // QEMU refuses `clone3`, and the C library falls back on this.
+        Sysno::clone if a & libc::CLONE_THREAD as usize != 0 => thread::note_start(),
         Sysno::rt_sigreturn => thread.undo_return(),
         Sysno::execve if !*HAS_FORKED && SETTINGS.depth == Depth::Checks => warn_of_exec(a),
         Sysno::exit_group => {
