@@ -106,7 +106,8 @@ struct Mapping {
 
 impl Mapping {
     fn around(address: usize) -> Option<Self> {
-        let maps = std::fs::read("/proc/self/maps").ok()?;
+        // The process's own list is empty once its first thread has ended.
+        let maps = std::fs::read("/proc/thread-self/maps").ok()?;
         let mut mappings = maps.split(|&byte| byte == b'\n').filter_map(Self::parse);
         mappings.find(|mapping| mapping.pages.contains(&address))
     }
