@@ -78,5 +78,6 @@ void suspend(void (*run)(void));
 // These are missing from the library that has no checks.
 #define OPTIONAL __attribute__((weak, visibility("hidden")))
 OPTIONAL void replace_string_functions(void);
+OPTIONAL void replace_allocator(void);
 OPTIONAL void watch_jumps(void);
 OPTIONAL void notice_replaced_operators(void);

@@ -1,5 +1,6 @@
 // The C library's allocation functions. The heap itself is the plugin's.
 #include "heap.h"
+#include "redirect.h"
 
 enum { ENOMEM = 12, EINVAL = 22 };
 
@@ -78,3 +79,24 @@ ALSO(calloc);
 ALSO(realloc);
 ALSO(free);
 ALSO(memalign);
+
+// A library that is opened with `RTLD_DEEPBIND`, and `dlsym` on glibc's handle, get past the
+// definitions above. glibc's own `free` would then be given the plugin's objects.
+void replace_allocator(void) {
+#define ROW(name) {#name, (void (*)(void))(name)}
+  // In some versions, `aligned_alloc` is the code of `memalign`.
+  static const struct {
+    const char *name;
+    void (*own)(void);
+  } replacements[] = {
+      ROW(malloc),   ROW(calloc),         ROW(realloc), ROW(free),    ROW(aligned_alloc),
+      ROW(memalign), ROW(posix_memalign), ROW(valloc),  ROW(pvalloc), ROW(malloc_usable_size)};
+  struct jump jumps[COUNT(replacements)], *end = jumps;
+  const void *landmark = glibc_landmark();
+  for (size_t index = 0; landmark && index < COUNT(replacements); index++) {
+    uint8_t *code = glibc_definition(replacements[index].name, landmark);
+    if (code)
+      *end++ = (struct jump){code, (word)replacements[index].own};
+  }
+  write_jumps(jumps, end);
+}

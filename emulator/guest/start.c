@@ -58,6 +58,7 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
   report_signals(hello.arguments[0]);
   if (replace_string_functions) {
     replace_string_functions();
+    replace_allocator();
     notice_replaced_operators();
     watch_jumps();
   }

@@ -2,7 +2,7 @@
 //
 // Their own code reads whole vectors, past the ends of strings. Exporting functions of the same
 // names would miss the library's calls to itself, so each entry is overwritten with a jump.
-#include "guest.h"
+#include "redirect.h"
 
 #define NUMBER(name) FUNCTION_##name,
 enum { FUNCTIONS(NUMBER) };
@@ -56,18 +56,10 @@ struct variant {
 
 typedef size_t variant_lister(const char *function, struct variant *variants, size_t room);
 
-static bool is_in_same_module(const void *left, const void *right) {
-  return hypercall(HYPERCALL_SAME_MODULE, (word)left, (word)right, 0);
-}
-
 void replace_string_functions(void) {
-  enum { MOST_VARIANTS = 32, LONGEST_JUMP = 16 };
-  struct {
-    uint8_t *code;
-    word own;
-  } jumps[COUNT(replacements) * (MOST_VARIANTS + 1)], *end = jumps;
-  // Another C library's functions are left as they are.
-  variant_lister *list_variants = next_definition("__libc_ifunc_impl_list");
+  enum { MOST_VARIANTS = 32 };
+  struct jump jumps[COUNT(replacements) * MOST_VARIANTS], *end = jumps;
+  variant_lister *list_variants = glibc_landmark();
   if (!list_variants)
     return;
   for (size_t index = 0; index < COUNT(replacements); index++) {
@@ -76,21 +68,10 @@ void replace_string_functions(void) {
     size_t count = list_variants(replacements[index].name, variants, MOST_VARIANTS);
     for (size_t each = 0; each < count && each < MOST_VARIANTS; each++)
       if (variants[each].is_usable)
-        *end++ = (typeof(*end)){variants[each].code, own};
-    uint8_t *only = count ? NULL : next_definition(replacements[index].name);
-    // A library that comes before glibc may have a function of the same name.
-    if (only && is_in_same_module(only, list_variants))
-      *end++ = (typeof(*end)){only, own};
+        *end++ = (struct jump){variants[each].code, own};
+    uint8_t *only = count ? NULL : glibc_definition(replacements[index].name, list_variants);
+    if (only)
+      *end++ = (struct jump){only, own};
   }
-  word first = UINTPTR_MAX, last = 0;
-  for (typeof(end) jump = jumps; jump < end; jump++) {
-    first = (word)jump->code < first ? (word)jump->code : first;
-    last = (word)jump->code > last ? (word)jump->code : last;
-  }
-  word start = first & -(word)PAGE, size = last + LONGEST_JUMP - start;
-  if (system_call(SYS_MPROTECT, start, size, PROT_READ | PROT_WRITE | PROT_EXEC, 0))
-    return;
-  for (typeof(end) jump = jumps; jump < end; jump++)
-    write_jump(jump->code, jump->own);
-  system_call(SYS_MPROTECT, start, size, PROT_READ | PROT_EXEC, 0);
+  write_jumps(jumps, end);
 }
