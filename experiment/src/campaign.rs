@@ -1,15 +1,15 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
-use crate::findings::{Crash, Findings};
+use crate::files::{self, seconds_between};
+use crate::findings::Findings;
 use crate::footprint::Footprint;
 use crate::fuzzer::{Launch, Progress, Setup};
 use crate::overhead::Overhead;
+use crate::process;
 use crate::recipe::Bug;
 use crate::target::Target;
 use crate::workspace::{GRACE, Workspace};
-use crate::{files, process};
 use anyhow::{Result, ensure};
-
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -30,6 +30,7 @@ pub struct Campaign<'a> {
     pub judge: Option<&'a Target>,
     /// The bug that ends the campaign.
     pub goal: Option<&'a Bug>,
+    pub measure_fuzzer: bool,
     pub core: usize,
 }
 
@@ -37,7 +38,7 @@ pub struct Outcome {
     pub workspace: Workspace,
     pub peak_memory_mib: Option<f64>,
     pub findings: Findings,
-    pub overhead: Overhead,
+    pub overhead: Option<Overhead>,
     pub start: SystemTime,
     page_faults: Option<f64>,
     /// With those of start-up, which `runs` leaves out.
@@ -54,7 +55,7 @@ impl Campaign<'_> {
             workspace,
             peak_memory_mib: None,
             findings: Findings::default(),
-            overhead: Overhead::default(),
+            overhead: self.measure_fuzzer.then(Overhead::default),
             start: SystemTime::now(),
             page_faults: None,
             all_runs: 0.0,
@@ -93,7 +94,10 @@ impl Campaign<'_> {
         let launched = Progress { runs: 0.0, time: SystemTime::now() };
         let mut running = outcome.workspace.start(self.core, &mut command)?;
         let (mut first, mut footprint) = (None, None);
+        let limit = (Duration::from_secs(launch.seconds) + GRACE).as_secs_f64();
         let status = loop {
+            // Before the crashes are judged, which can take longer than the grace.
+            let is_late = seconds_between(launched.time, SystemTime::now()) >= limit;
             let status = running.wait_for(Duration::ZERO)?;
             if self.goal.is_some() {
                 self.judge_new_crashes(outcome)?;
@@ -101,11 +105,14 @@ impl Campaign<'_> {
             if status.is_some() || outcome.findings.seconds_to_goal.is_some() {
                 break running.stop()?;
             }
-            let limit = Duration::from_secs(launch.seconds) + GRACE;
-            ensure!(launched.time.elapsed()? < limit, "the fuzzer did not stop at its time limit");
-            let progress = fuzzer.progress(&outcome.workspace);
-            first = first.or(progress);
-            progress.inspect(|progress| outcome.overhead.sample(running.id(), progress.runs));
+            ensure!(!is_late, "the fuzzer did not stop at its time limit");
+            if first.is_none() || outcome.overhead.is_some() {
+                let progress = fuzzer.progress(&outcome.workspace);
+                first = first.or(progress);
+                if let Some((overhead, progress)) = outcome.overhead.as_mut().zip(progress) {
+                    overhead.sample(running.id(), progress.runs);
+                }
+            }
             let sample = Footprint::sample(&setup.target.path, outcome.workspace.root());
             footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
             thread::sleep(POLL);
@@ -138,11 +145,13 @@ impl Campaign<'_> {
 
     fn judge_new_crashes(&self, outcome: &mut Outcome) -> Result<()> {
         let Some(judge) = self.judge else { return Ok(()) };
-        let paths = self.setup.fuzzer.crashes(&outcome.workspace)?;
-        let crashes = paths.iter().filter_map(|path| Crash::read(path, outcome.start));
-        crashes
-            .filter(|crash| crash.seconds <= self.seconds as f64)
-            .try_for_each(|crash| outcome.findings.judge(crash, judge, self.goal))
+        for path in self.setup.fuzzer.crashes(&outcome.workspace)? {
+            let crash = outcome.findings.read_if_new(path, outcome.start);
+            if let Some(crash) = crash.filter(|crash| crash.seconds <= self.seconds as f64) {
+                outcome.findings.judge(crash, judge, self.goal)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -169,11 +178,6 @@ fn window(launched: Progress, first: Option<Progress>, last: Progress) -> (f64, 
     };
     let from = first.filter(is_early).unwrap_or(launched);
     (last.runs - from.runs, seconds_between(from.time, last.time))
-}
-
-/// File times are coarser than the clock, so a later one can seem earlier.
-fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
-    later.duration_since(earlier).unwrap_or_default().as_secs_f64()
 }
 
 #[cfg(test)]

@@ -77,11 +77,11 @@ impl Counter<'_> {
 }
 
 /// In seconds. A name as AFL++ gives it knows better than the file, which trimming rewrites.
-pub fn found_after(input: &Path, start: SystemTime) -> f64 {
+fn found_after(input: &Path, start: SystemTime) -> f64 {
     let name = input.file_name().unwrap_or_default().to_string_lossy();
     let named = name.split(',').find_map(|field| field.strip_prefix("time:")?.parse().ok());
-    let written = || input.metadata().ok()?.modified().ok()?.duration_since(start).ok();
-    named.map(Duration::from_millis).or_else(written).unwrap_or_default().as_secs_f64()
+    let named = named.map(|milliseconds| Duration::from_millis(milliseconds).as_secs_f64());
+    named.or_else(|| files::seconds_to_write(input, start)).unwrap_or_default()
 }
 
 /// A `.sancov` file is a magic word, and then the offset of each edge that ran.

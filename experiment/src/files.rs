@@ -1,9 +1,10 @@
 //! File operations whose errors name the file.
 
 use anyhow::{Context, Result};
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use tempfile::TempDir;
 
 /// For what people write, where a guess at a character could change a setting.
@@ -22,9 +23,20 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     create_folder(path.parent().unwrap_or(Path::new(".")))?;
     let partial = path.with_added_extension(format!("partial{}", std::process::id()));
-    fs::write(&partial, contents)
+    File::create(&partial)
+        .and_then(|mut file| file.write_all(contents.as_ref()).and_then(|()| file.sync_data()))
         .and_then(|()| fs::rename(&partial, path))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// From `start` to the file's last change. `None` if it is gone.
+pub fn seconds_to_write(path: &Path, start: SystemTime) -> Option<f64> {
+    Some(seconds_between(start, path.metadata().ok()?.modified().ok()?))
+}
+
+/// File times are coarser than the clock, so a later one can seem earlier.
+pub fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
+    later.duration_since(earlier).unwrap_or_default().as_secs_f64()
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

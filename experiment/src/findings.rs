@@ -5,8 +5,8 @@ use crate::target::Target;
 use crate::{files, known_bug};
 use anyhow::Result;
 use memrezz_triage::{Report, Signature};
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 #[derive(Default)]
@@ -16,6 +16,8 @@ pub struct Findings {
     pub seconds_to_goal: Option<f64>,
     /// By their contents, because MemRezz renames a crash once it has confirmed it.
     judged: HashSet<Vec<u8>>,
+    /// The time and the size that each file had when it was read.
+    read: HashMap<PathBuf, (f64, u64)>,
 }
 
 /// A crash file, as it was at one moment.
@@ -24,19 +26,20 @@ pub struct Crash {
     pub seconds: f64,
 }
 
-impl Crash {
-    /// `None` if the file has just been renamed, or is empty and so may still be being written.
-    pub fn read(path: &Path, start: SystemTime) -> Option<Self> {
-        let written = path.metadata().ok()?.modified().ok()?;
-        let input = std::fs::read(path).ok().filter(|input| !input.is_empty())?;
-        Some(Self {
-            input,
-            seconds: written.duration_since(start).unwrap_or_default().as_secs_f64(),
-        })
-    }
-}
-
 impl Findings {
+    /// `None` if the file has not changed since it was last read, has just been renamed, or is empty
+    /// and so may still be being written.
+    pub fn read_if_new(&mut self, path: PathBuf, start: SystemTime) -> Option<Crash> {
+        let seconds = files::seconds_to_write(&path, start)?;
+        let state = (seconds, path.metadata().ok()?.len());
+        if self.read.get(&path) == Some(&state) {
+            return None;
+        }
+        let input = std::fs::read(&path).ok().filter(|input| !input.is_empty())?;
+        self.read.insert(path, state);
+        Some(Crash { input, seconds })
+    }
+
     pub fn judge(&mut self, crash: Crash, judge: &Target, goal: Option<&Bug>) -> Result<()> {
         if self.judged.contains(&crash.input) {
             return Ok(());
@@ -56,5 +59,25 @@ impl Findings {
                 Some(crash.seconds.min(self.seconds_to_goal.unwrap_or(f64::MAX)));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_is_read_again_only_when_it_has_changed() {
+        let (file, mut findings) = (tempfile::NamedTempFile::new().unwrap(), Findings::default());
+        let mut read = || {
+            findings
+                .read_if_new(file.path().into(), SystemTime::UNIX_EPOCH)
+                .map(|crash| crash.input)
+        };
+        assert_eq!(read(), None);
+        for contents in ["half", "half and half"] {
+            std::fs::write(&file, contents).unwrap();
+            assert_eq!([read(), read()], [Some(Vec::from(contents)), None]);
+        }
     }
 }

@@ -63,6 +63,7 @@ impl Arena<'_> {
             runs: self.settings.runs.map(Into::into),
             judge: self.judge.as_ref(),
             goal: self.goal(),
+            measure_fuzzer: self.settings.measure_fuzzer,
             core,
         }
     }
@@ -102,7 +103,7 @@ impl Arena<'_> {
         let builds = setup.cmplog.iter().chain([&setup.target]);
         let builds = builds.chain(setup.others.iter().map(|(_, other)| other));
 
-        let overhead = Some(&outcome.overhead).filter(|_| self.settings.measure_fuzzer);
+        let overhead = outcome.overhead.as_ref();
 
         let values = [
             (Measure::RunsPerSecond, outcome.runs_per_second()),
