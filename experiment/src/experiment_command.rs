@@ -79,6 +79,9 @@ impl ExperimentCommand {
                     files.len() == 1 || store.store.is_none(),
                     "--store holds the trials of one experiment; name one file with it"
                 );
+                if let Some(page) = &summary {
+                    check_summary(page, &files)?;
+                }
                 let experiments: Result<Vec<_>> =
                     files.iter().map(|file| store.open(file)).collect();
                 report::write(&experiments?, summary.as_deref())
@@ -88,13 +91,28 @@ impl ExperimentCommand {
     }
 }
 
+/// `--summary *.toml` would otherwise write over the first experiment.
+fn check_summary(page: &Path, files: &[PathBuf]) -> Result<()> {
+    let shown = page.display();
+    ensure!(
+        page.extension().is_some_and(|extension| extension == "md"),
+        "--summary takes the page to write, and {shown} does not end in .md"
+    );
+    let page = crate::files::resolved(page);
+    ensure!(
+        files.iter().all(|file| crate::files::resolved(&file.with_extension("md")) != page),
+        "{shown} is an experiment's own page; give --summary another name"
+    );
+    Ok(())
+}
+
 impl StoreOption {
     fn open(&self, file: &Path) -> Result<(Plan, Store)> {
         let plan = Plan::load(file)?;
-        let store = Store::new(&Cache::locate()?, &plan, self.store.as_deref())?;
-        if self.store.is_none() {
-            report::adopt_published(&plan, &store)?;
-        }
+        let cache = Cache::locate()?;
+        // Also with another store, since a report from that one replaces the CSV.
+        report::adopt_published(&plan, &Store::new(&cache, &plan, None)?)?;
+        let store = Store::new(&cache, &plan, self.store.as_deref())?;
         Ok((plan, store))
     }
 }

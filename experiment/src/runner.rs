@@ -12,7 +12,7 @@ use crate::toolchain::Toolchain;
 use crate::trial::Arena;
 use crate::{digest, files, pool};
 use anyhow::{Context, Result};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, btree_map};
 use std::path::PathBuf;
 
 const NEUTRAL_TOOLCHAIN: &str = "neutral";
@@ -89,19 +89,17 @@ impl<'a> Runner<'a> {
         run: impl FnOnce(&[Trial]) -> Result<usize>,
     ) -> Result<usize> {
         let mut arenas = BTreeMap::new();
-        for name in self.pairs.iter().map(|(entry, _)| entry.name()).collect::<BTreeSet<_>>() {
-            let entry = self.plan.entries.iter().find(|entry| entry.name() == name);
-            let arena = self.arena(store, entry.expect("pairs come from the plan"), core)?;
-            arenas.insert(name, arena);
+        for &(entry, _) in &self.pairs {
+            if let btree_map::Entry::Vacant(vacant) = arenas.entry(entry.name()) {
+                vacant.insert(self.arena(store, entry, core)?);
+            }
         }
-        let mut cells = Vec::new();
-        for &(entry, contestant) in &self.pairs {
-            let arena = &arenas[&entry.name()];
-            let setup = Setup::build(self.cache, &self.toolchains, entry, contestant)?;
-            let fingerprint = arena.fingerprint(&setup, place)?;
-            let series = store.make_current(entry, contestant, &fingerprint)?;
-            cells.push(Cell { arena, setup, fingerprint, series });
-        }
+        let cells = self
+            .pairs
+            .iter()
+            .map(|(entry, who)| self.cell(store, &arenas[&entry.name()], who, place));
+        let cells = cells.collect::<Result<Vec<_>>>()?;
+        cells.iter().try_for_each(|cell| cell.series.make_current())?;
 
         // Round by round, so that a change in the machine's speed touches all contestants alike.
         let (mut pending, mut failed_before) = (Vec::new(), 0);
@@ -120,6 +118,34 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(failed_before + run(&pending)?)
+    }
+
+    /// Hands `run` one trial of the only pair. It does not choose the series that reports read, which
+    /// is left to the command that submitted it.
+    pub fn with_submitted(
+        &self,
+        store: &Store,
+        place: &str,
+        core: usize,
+        number: u32,
+        run: impl FnOnce(&Trial) -> Result<()>,
+    ) -> Result<()> {
+        let (entry, contestant) = self.pairs[0];
+        let arena = self.arena(store, entry, core)?;
+        run(&Trial { cell: &self.cell(store, &arena, contestant, place)?, number, failed_at: None })
+    }
+
+    fn cell<'c>(
+        &'c self,
+        store: &Store,
+        arena: &'c Arena<'c>,
+        contestant: &'c Contestant,
+        place: &str,
+    ) -> Result<Cell<'c>> {
+        let setup = Setup::build(self.cache, &self.toolchains, arena.entry, contestant)?;
+        let fingerprint = arena.fingerprint(&setup, place)?;
+        let series = store.series(arena.entry, contestant, &fingerprint);
+        Ok(Cell { arena, setup, fingerprint, series })
     }
 
     fn target(&self, entry: &Entry, toolchain: &str) -> Result<Target> {

@@ -161,18 +161,17 @@ pub fn run_task(folder: &Path, index: usize) -> Result<()> {
     });
     let runner = Runner::new(&cache, &plan, vec![pair.with_context(changed)?])?;
     let cores = cores::claim(1)?;
-    let run = |pending: &[Trial]| {
-        let Some(trial) = pending.iter().find(|trial| trial.number == task.trial) else {
-            return Ok(0);
-        };
+    runner.with_submitted(&store, PLACE, cores.numbers[0], task.trial, |trial| {
         ensure!(trial.fingerprint() == task.fingerprint, changed());
+        // Slurm may start a task again.
+        if trial.new_record()?.is_some_and(|record| record.failure.is_none()) {
+            return Ok(());
+        }
         let progress = Progress::new(1);
         progress.show(trial, &trial.run(cores.numbers[0])?);
-        Ok(progress.failed())
-    };
-    let failed = runner.with_pending(&store, PLACE, cores.numbers[0], true, run)?;
-    ensure!(failed == 0, "the trial failed");
-    Ok(())
+        ensure!(progress.failed() == 0, "the trial failed");
+        Ok(())
+    })
 }
 
 /// Runs one of Slurm's commands, and returns what it printed.

@@ -7,11 +7,15 @@ use crate::cache::Cache;
 use crate::measure::{Measure, Measurements};
 use crate::plan::{Contestant, Entry, Plan};
 use crate::{files, names};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+
+/// Of a trial's file. One without a `version` has the first.
+const FORMAT_VERSION: u64 = 1;
+const POINTER: &str = "current";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Record {
@@ -70,30 +74,35 @@ impl Store {
         self.root.join(&entry.recipe.name).join(&entry.program)
     }
 
-    fn pointer(&self, entry: &Entry, contestant: &Contestant) -> PathBuf {
-        self.program_folder(entry).join(contestant.name()).join("current")
+    fn contestant_folder(&self, entry: &Entry, contestant: &Contestant) -> PathBuf {
+        self.program_folder(entry).join(contestant.name())
     }
 
-    pub fn make_current(
-        &self,
-        entry: &Entry,
-        contestant: &Contestant,
-        fingerprint: &str,
-    ) -> Result<Series> {
-        let pointer = self.pointer(entry, contestant);
-        files::write(&pointer, fingerprint)?;
-        Ok(Series { folder: pointer.with_file_name(fingerprint) })
+    pub fn series(&self, entry: &Entry, contestant: &Contestant, fingerprint: &str) -> Series {
+        Series { folder: self.contestant_folder(entry, contestant).join(fingerprint) }
     }
 
-    /// Takes in a trial that was made elsewhere, unless the store has its own.
-    pub fn adopt(&self, entry: &Entry, contestant: &Contestant, record: &Record) -> Result<()> {
-        names::check_plain("fingerprint", &record.fingerprint)?;
-        let pointer = self.pointer(entry, contestant);
-        if !pointer.exists() {
-            files::write(&pointer, &record.fingerprint)?;
+    /// Takes in a trial that was made elsewhere, whether or not the experiment still asks for it.
+    /// If it is later than all of the current series, its own becomes the current one.
+    pub fn adopt(&self, program: &str, contestant: &str, record: &Record) -> Result<()> {
+        let (subject, program) = program
+            .split_once(':')
+            .with_context(|| format!("`{program}` is not SUBJECT:PROGRAM"))?;
+        let mut folder = self.root.clone();
+        for (kind, name) in [("subject", subject), ("program", program), ("contestant", contestant)]
+        {
+            names::check_plain(kind, name)?;
+            folder.push(name);
         }
-        let series = Series { folder: pointer.with_file_name(&record.fingerprint) };
-        if series.path(record.trial).exists() { Ok(()) } else { series.save(record) }
+        names::check_plain("fingerprint", &record.fingerprint)?;
+        let series = Series { folder: folder.join(&record.fingerprint) };
+        if series.take_in(record)? {
+            let latest = Series::current(&folder)?.map(|current| current.latest_start());
+            if latest.transpose()?.flatten() < Some(record.started_unix_time) {
+                series.make_current()?;
+            }
+        }
+        Ok(())
     }
 
     /// The finished trials among the first `trials` of the current series.
@@ -103,43 +112,96 @@ impl Store {
         contestant: &Contestant,
         trials: u32,
     ) -> Result<Vec<Record>> {
-        let pointer = self.pointer(entry, contestant);
-        if !pointer.exists() {
+        let Some(series) = Series::current(&self.contestant_folder(entry, contestant))? else {
             return Ok(Vec::new());
-        }
-        let series = Series { folder: pointer.with_file_name(files::read_text(&pointer)?) };
+        };
         (1..=trials).filter_map(|trial| series.load(trial).transpose()).collect()
     }
 }
 
 impl Series {
+    fn current(contestant_folder: &Path) -> Result<Option<Self>> {
+        let pointer = contestant_folder.join(POINTER);
+        let fingerprint = pointer.exists().then(|| files::read_text(&pointer)).transpose()?;
+        Ok(fingerprint.map(|name| Self { folder: contestant_folder.join(name.trim()) }))
+    }
+
+    pub fn make_current(&self) -> Result<()> {
+        let fingerprint = self.folder.file_name().unwrap_or_default();
+        files::write(&self.folder.with_file_name(POINTER), fingerprint.as_encoded_bytes())
+    }
+
     fn path(&self, trial: u32) -> PathBuf {
         self.folder.join(format!("{trial}.json"))
     }
 
     pub fn load(&self, trial: u32) -> Result<Option<Record>> {
         let path = self.path(trial);
-        if !path.exists() {
-            return Ok(None);
-        }
-        serde_json::from_str(&files::read_text(&path)?).with_context(|| {
-            format!("{} is damaged; delete it to run that trial again", path.display())
-        })
+        path.exists().then(|| read(&path)).transpose()
     }
 
-    /// Only a failed trial can be replaced, and its record is kept under another name.
-    pub fn save(&self, record: &Record) -> Result<()> {
-        let path = self.path(record.trial);
-        if let Some(old) = self.load(record.trial)? {
-            ensure!(
-                old.failure.is_some(),
-                "{} exists; is this experiment running twice?",
-                path.display()
-            );
-            fs::rename(&path, path.with_extension(format!("failed-{}", old.started_unix_time)))?;
-        }
-        files::write(&path, serde_json::to_vec_pretty(record)?)
+    fn latest_start(&self) -> Result<Option<u64>> {
+        let mut paths = files::list(&self.folder)?;
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+        paths
+            .iter()
+            .try_fold(None, |latest, path| Ok(latest.max(Some(read(path)?.started_unix_time))))
     }
+
+    /// Only a failed trial can be replaced. Whichever record does not count is set aside.
+    pub fn save(&self, record: &Record) -> Result<()> {
+        if let Some(old) = self.load(record.trial)? {
+            if old.failure.is_none() {
+                self.set_aside(record)?;
+                bail!(
+                    "{} exists; is this experiment running twice?",
+                    self.path(record.trial).display()
+                );
+            }
+            self.set_aside(&old)?;
+        }
+        write(&self.path(record.trial), record)
+    }
+
+    /// Of two records of one trial, a finished one counts before a failed one, and then the later.
+    /// Returns whether `record` is new here, and counts.
+    fn take_in(&self, record: &Record) -> Result<bool> {
+        let standing = |record: &Record| (record.failure.is_none(), record.started_unix_time);
+        if let Some(own) = self.load(record.trial)? {
+            match standing(record).cmp(&standing(&own)) {
+                Ordering::Equal => return Ok(false),
+                Ordering::Less => return self.set_aside(record).and(Ok(false)),
+                Ordering::Greater => self.set_aside(&own)?,
+            }
+        }
+        write(&self.path(record.trial), record).and(Ok(true))
+    }
+
+    fn set_aside(&self, record: &Record) -> Result<()> {
+        let state = if record.failure.is_some() { "failed" } else { "finished" };
+        let path =
+            self.path(record.trial).with_extension(format!("{state}-{}", record.started_unix_time));
+        if path.exists() { Ok(()) } else { write(&path, record) }
+    }
+}
+
+fn read(path: &Path) -> Result<Record> {
+    let damaged = || format!("{} is damaged; delete it to run that trial again", path.display());
+    let json: serde_json::Value =
+        serde_json::from_str(&files::read_text(path)?).with_context(damaged)?;
+    let version = json["version"].as_u64().unwrap_or(1);
+    ensure!(
+        version <= FORMAT_VERSION,
+        "{} has format {version}, from a later MemRezz; use that one, or another --store",
+        path.display()
+    );
+    serde_json::from_value(json).with_context(damaged)
+}
+
+fn write(path: &Path, record: &Record) -> Result<()> {
+    let mut json = serde_json::to_value(record)?;
+    json["version"] = FORMAT_VERSION.into();
+    files::write(path, format!("{json:#}\n"))
 }
 
 #[cfg(test)]
@@ -155,11 +217,11 @@ mod tests {
         let (entry, contestant) = plan.pairs().next().unwrap();
         let count = || store.records(entry, contestant, 3).unwrap().len();
 
-        let old = store.make_current(entry, contestant, "old").unwrap();
+        let old = store.series(entry, contestant, "old");
         old.save(&Record { trial: 1, ..Record::default() }).unwrap();
-        store.make_current(entry, contestant, "new").unwrap();
+        store.series(entry, contestant, "new").make_current().unwrap();
         assert_eq!(count(), 0);
-        store.make_current(entry, contestant, "old").unwrap();
+        old.make_current().unwrap();
         assert_eq!(count(), 1);
     }
 
@@ -171,6 +233,43 @@ mod tests {
         series.save(&Record { failure: Some("no".into()), ..finished.clone() }).unwrap();
         series.save(&finished).unwrap();
         assert!(series.save(&finished).is_err());
-        assert_eq!(files::list(folder.path()).unwrap().len(), 2);
+        assert_eq!(files::list(folder.path()).unwrap().len(), 3);
+    }
+
+    #[test]
+    fn of_published_and_stored_trials_the_later_count_and_all_are_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store { root: folder.path().to_owned() };
+        let plan = Plan::parse(Path::new("example.toml"), EXAMPLE).unwrap();
+        let (entry, contestant) = plan.pairs().next().unwrap();
+        let start_after_adopting = |fingerprint: &str, started_unix_time, failure: Option<&str>| {
+            let (fingerprint, failure) = (fingerprint.into(), failure.map(String::from));
+            let record =
+                Record { trial: 1, fingerprint, started_unix_time, failure, ..Record::default() };
+            store.adopt(&entry.name(), contestant.name(), &record).unwrap();
+            store.records(entry, contestant, 3).unwrap()[0].started_unix_time
+        };
+        assert_eq!(start_after_adopting("a", 20, None), 20);
+        assert_eq!(start_after_adopting("b", 10, None), 20);
+        assert_eq!(start_after_adopting("c", 30, None), 30);
+        assert_eq!(start_after_adopting("c", 40, None), 40);
+        assert_eq!(start_after_adopting("c", 35, None), 40);
+        assert_eq!(start_after_adopting("c", 50, Some("no")), 40);
+        assert_eq!(files::list(&store.series(entry, contestant, "c").folder).unwrap().len(), 4);
+        assert!(store.adopt("zlib:..", "ours", &Record::default()).is_err());
+    }
+
+    #[test]
+    fn a_record_without_a_version_has_the_first_and_a_later_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("1.json");
+        let record = Record { measurements: [(Measure::Edges, 7.0)].into(), ..Record::default() };
+        files::write(&path, serde_json::to_vec(&record).unwrap()).unwrap();
+        assert_eq!(read(&path).unwrap().measurements, record.measurements);
+        write(&path, &record).unwrap();
+        assert_eq!(read(&path).unwrap().measurements, record.measurements);
+        assert!(files::read_text(&path).unwrap().contains(r#""version": 1"#));
+        files::write(&path, r#"{"version": 2}"#).unwrap();
+        assert!(read(&path).err().unwrap().to_string().contains("from a later MemRezz"));
     }
 }

@@ -71,6 +71,19 @@ fn published_trials_are_kept_and_added_to_without_their_store() {
     let summary = workspace.read("all.md");
     assert!(summary.contains("2 of 2 finished") && summary.contains("Not run."), "{summary}");
 
+    let forgetful = output(&mut workspace.command("report --summary large.toml test.toml"));
+    assert_ends(&forgetful, 2, "does not end in .md");
+    assert_eq!(workspace.read("large.toml"), experiment(20));
+
+    // A report without a contestant drops its lines, and they come back with it.
+    let other = command("other", "true");
+    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
+    workspace.write("test.toml", &[OPENING, "trials = 1\nseconds = 60\n", &other].concat());
+    assert_ends(&workspace.run(), 0, "1 trials to run");
+    assert_eq!(workspace.report().len(), 1);
+    workspace.write("test.toml", &experiment(2));
+    assert_eq!(workspace.report(), both);
+
     workspace.write("test.csv", "program,contestant\na,b\n");
     assert_ends(&output(&mut workspace.command("report test.toml")), 2, "line 2");
     assert_eq!(workspace.read("test.csv"), "program,contestant\na,b\n");

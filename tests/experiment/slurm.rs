@@ -123,6 +123,14 @@ fn trials_run_once_each_as_job_arrays_whatever_interrupts_them() {
     let ends: Vec<_> = trials.iter().map(|trial| [&trial["trial"], &trial["status"]]).collect();
     assert_eq!(ends, [["1", "finished"], ["2", "finished"], ["3", "finished"]]);
     assert_ends(&output(&mut cluster.run(&workspace, "")), 0, "0 trials to run");
+
+    // A task that refuses to run must not hide the finished trials from the report.
+    let jobs = fs::read_dir(workspace.path("cache/trials/test/_slurm")).unwrap();
+    let job = jobs.flatten().next().unwrap().file_name().into_string().unwrap();
+    workspace.write("demo/seeds/another", "c=d");
+    let task = format!("task cache/trials/test/_slurm/{job} 0 0");
+    assert_ends(&output(&mut workspace.command(&task)), 2, "has changed since");
+    assert_eq!(workspace.report(), trials);
 }
 
 #[test]

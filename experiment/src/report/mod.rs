@@ -15,7 +15,7 @@ pub use markdown::number;
 
 use crate::files;
 use crate::measure::Measure;
-use crate::plan::{Contestant, Entry, Plan};
+use crate::plan::{Entry, Plan};
 use crate::store::{Record, Store};
 use anyhow::{Context, Result, ensure};
 use memrezz_triage::say;
@@ -41,15 +41,8 @@ pub fn adopt_published(plan: &Plan, store: &Store) -> Result<()> {
     if !path.exists() {
         return Ok(());
     }
-    let adopt = |row: &Row| {
-        let is_own = |(entry, who): &(&Entry, &Contestant)| {
-            entry.name() == row.program && who.name() == row.contestant
-        };
-        plan.pairs()
-            .find(is_own)
-            .map_or(Ok(()), |(entry, who)| store.adopt(entry, who, &row.record))
-    };
-    raw::rows(&files::read_text(&path)?)
+    let adopt = |row: &Row| store.adopt(&row.program, &row.contestant, &row.record);
+    raw::rows(&files::read_utf8(&path)?)
         .and_then(|rows| rows.iter().try_for_each(adopt))
         .with_context(|| {
             format!(

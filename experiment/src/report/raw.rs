@@ -3,26 +3,32 @@
 use super::{Results, Row};
 use crate::measure::Measure;
 use crate::store::Record;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::HashMap;
+use std::str::FromStr;
+
+/// The columns on each side of the measures.
+const BEFORE: [&str; 5] = ["program", "contestant", "trial", "status", "budget_seconds"];
+const AFTER: [&str; 9] = [
+    "edge_growth",
+    "bugs",
+    "executor",
+    "started_unix_time",
+    "fingerprint",
+    "fuzzer",
+    "compiler",
+    "machine",
+    "failure",
+];
+
+fn columns() -> Vec<String> {
+    [&BEFORE.map(String::from)[..], &Measure::ALL.map(Measure::key), &AFTER.map(String::from)]
+        .concat()
+}
 
 pub fn csv(results: &Results) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let before = ["program", "contestant", "trial", "status", "budget_seconds"].map(String::from);
-    let after = [
-        "edge_growth",
-        "bugs",
-        "executor",
-        "started_unix_time",
-        "fingerprint",
-        "fuzzer",
-        "compiler",
-        "machine",
-        "failure",
-    ];
-    let measures = Measure::ALL.map(Measure::key);
-    writer.write_record(before.into_iter().chain(measures).chain(after.map(String::from)))?;
-
+    writer.write_record(columns())?;
     for row in &results.rows {
         let record = &row.record;
         let before = [
@@ -34,7 +40,7 @@ pub fn csv(results: &Results) -> Result<String> {
         ];
         let values = Measure::ALL.map(|measure| {
             let value = record.measurements.get(&measure);
-            value.map(|value| ((value * 1000.0).round() / 1000.0).to_string()).unwrap_or_default()
+            value.map(|&value| rounded(value).to_string()).unwrap_or_default()
         });
         let after = [
             record.edge_growth.iter().map(usize::to_string).collect::<Vec<_>>().join(" "),
@@ -57,42 +63,80 @@ pub fn csv(results: &Results) -> Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-/// Columns that came later may be missing.
-pub fn rows(text: &str) -> Result<Vec<Row>> {
-    let mut reader = csv::Reader::from_reader(text.trim_start_matches('\u{feff}').as_bytes());
-    let lines = reader.deserialize().zip(2..);
-    lines.map(|(cells, line)| row(&cells?).with_context(|| format!("line {line}"))).collect()
+/// To three decimals, or to four digits if that keeps more: a ratio may divide by it.
+fn rounded(value: f64) -> f64 {
+    let text = if value < 1.0 { format!("{value:.3e}") } else { format!("{value:.3}") };
+    text.parse().unwrap_or(value)
 }
 
-fn row(cells: &HashMap<String, String>) -> Result<Row> {
-    let needed = |column| cells.get(column).with_context(|| format!("there is no `{column}`"));
-    let text = |column: &str| cells.get(column).cloned().unwrap_or_default();
+/// Columns that came later may be missing. An unknown one is refused, since a report would drop it.
+pub fn rows(text: &str) -> Result<Vec<Row>> {
+    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text.as_bytes());
+    let (header, known) = (reader.headers()?.clone(), columns());
+    for (index, name) in header.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        ensure!(
+            known.iter().any(|column| column == name),
+            "the first line has the unknown column `{name}`; it must name the report's own columns, with commas between them"
+        );
+        ensure!(
+            header.iter().take(index).all(|other| other != name),
+            "two columns are named `{name}`"
+        );
+    }
+    let mut rows = Vec::new();
+    for line in reader.records() {
+        let line = line?;
+        if line.iter().any(|cell| !cell.is_empty()) {
+            let number = line.position().map_or(0, csv::Position::line);
+            let cells = header.iter().zip(&line).collect();
+            rows.push(row(&cells).with_context(|| format!("line {number}"))?);
+        }
+    }
+    Ok(rows)
+}
+
+fn row(cells: &HashMap<&str, &str>) -> Result<Row> {
+    let text = |column: &str| cells.get(column).copied().unwrap_or_default();
     let given = |column: &str| Some(text(column)).filter(|cell| !cell.is_empty());
-    let measure = |measure: Measure| given(&measure.key()).map(|cell| Ok((measure, cell.parse()?)));
+    let needed = |column: &str| given(column).with_context(|| format!("there is no `{column}`"));
+    let measure = |measure: Measure| {
+        let column = measure.key();
+        given(&column).map(|cell| Ok((measure, number(&column, cell)?)))
+    };
     let bug = |item: &str| {
         let (seconds, bug) = item.split_once(' ').context("a bug has no time")?;
-        Ok((bug.to_owned(), seconds.parse()?))
+        Ok((bug.to_owned(), number("bugs", seconds)?))
     };
     let record = Record {
-        trial: needed("trial")?.parse()?,
-        fingerprint: needed("fingerprint")?.clone(),
-        started_unix_time: needed("started_unix_time")?.parse()?,
-        budget_seconds: needed("budget_seconds")?.parse()?,
-        machine: text("machine"),
-        fuzzer: text("fuzzer"),
-        compiler: text("compiler"),
-        executor: given("executor"),
-        failure: (needed("status")? != "finished").then(|| text("failure")),
+        trial: number("trial", needed("trial")?)?,
+        fingerprint: needed("fingerprint")?.into(),
+        started_unix_time: number("started_unix_time", needed("started_unix_time")?)?,
+        budget_seconds: number("budget_seconds", needed("budget_seconds")?)?,
+        machine: text("machine").into(),
+        fuzzer: text("fuzzer").into(),
+        compiler: text("compiler").into(),
+        executor: given("executor").map(String::from),
+        failure: match needed("status")? {
+            "finished" => None,
+            "failed" => Some(text("failure").into()),
+            other => bail!("`status` is `{other}`, not `finished` or `failed`"),
+        },
         measurements: Measure::ALL.into_iter().filter_map(measure).collect::<Result<_>>()?,
         edge_growth: text("edge_growth")
             .split_whitespace()
-            .map(str::parse)
-            .collect::<Result<_, _>>()?,
+            .map(|edges| number("edge_growth", edges))
+            .collect::<Result<_>>()?,
         bugs: text("bugs").split_terminator("; ").map(bug).collect::<Result<_>>()?,
     };
-    Ok(Row {
-        program: needed("program")?.clone(),
-        contestant: needed("contestant")?.clone(),
-        record,
+    ensure!(record.trial > 0, "`trial` is 0, and trials count from 1");
+    Ok(Row { program: needed("program")?.into(), contestant: needed("contestant")?.into(), record })
+}
+
+/// Rust would also take `NaN`, `inf` and negative numbers, which no trial measures.
+fn number<T: FromStr>(column: &str, cell: &str) -> Result<T> {
+    let is_amount = cell.parse::<f64>().is_ok_and(|value| value.is_finite() && value >= 0.0);
+    let number = cell.parse().ok().filter(|_| is_amount);
+    number.with_context(|| {
+        format!("`{column}` is `{cell}`, which is not a number as the report writes it")
     })
 }

@@ -9,6 +9,7 @@ fn plan(text: &str) -> Plan {
 fn row(program: &str, contestant: &str, measurements: &[(Measure, f64)]) -> Row {
     let record = Record {
         trial: 1,
+        fingerprint: "abc".into(),
         measurements: measurements.iter().copied().collect(),
         ..Record::default()
     };
@@ -126,6 +127,30 @@ fn the_csv_reads_back_as_it_was_written() {
     assert_eq!(rows[0].record.bugs["a, \"b\""], 1.5);
     assert_eq!(rows[1].record.failure.as_deref(), Some("it broke"));
     assert_eq!(raw::csv(&Results { plan: &plan, rows }).unwrap(), written);
+}
+
+#[test]
+fn the_csv_keeps_the_digits_of_small_values() {
+    let rows = vec![row("zlib:minigzip", "ours", &[(Measure::PageFaultsPerRun, 0.000_123_44)])];
+    assert_shows(&raw::csv(&Results { plan: &plan(EXAMPLE), rows }).unwrap(), ",0.0001234,");
+}
+
+#[test]
+fn an_edited_csv_is_read_rightly_or_refused() {
+    let text = "program,contestant,trial,status,budget_seconds,started_unix_time,fingerprint,edges\n\
+        zlib:minigzip,ours,1,finished,5,9,abc,70\n";
+    let saved = format!("\u{feff}{text},,,,,,,\n").replace(',', ", ").replace('\n', "\r\n");
+    let rows = raw::rows(&saved).unwrap();
+    assert_eq!((rows.len(), rows[0].record.measurements[&Measure::Edges]), (1, 70.0));
+    for (from, to, expected) in [
+        ("edges", "Edges", "unknown column `Edges`"),
+        ("edges", "trial", "two columns are named `trial`"),
+        (",", ";", "with commas"),
+        ("finished", "done", "line 2: `status` is `done`"),
+        ("70", "NaN", "line 2: `edges` is `NaN`"),
+    ] {
+        assert_shows(&format!("{:#}", raw::rows(&text.replace(from, to)).err().unwrap()), expected);
+    }
 }
 
 #[test]
