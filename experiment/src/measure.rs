@@ -92,6 +92,11 @@ impl Measure {
         )
     }
 
+    /// Whether it is measured once for a build, so that all trials only repeat one value.
+    pub fn is_of_the_build(self) -> bool {
+        matches!(self, Self::BuildCpuSeconds | Self::FilteredPercent)
+    }
+
     pub fn less_is_better(self) -> bool {
         matches!(
             self,

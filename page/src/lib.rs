@@ -1,4 +1,4 @@
-//! What MemRezz's HTML pages share: each is one file, with no scripts and one style.
+//! What MemRezz's reports share. Each HTML page is one file, with no scripts and one style.
 
 mod chart;
 
@@ -24,4 +24,22 @@ pub fn document(title: &str, body: Markup) -> String {
         }
     };
     page.into_string()
+}
+
+/// Such as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_grouped() {
+        assert_eq!([0, 999, 1000, 1_020_003].map(grouped), ["0", "999", "1,000", "1,020,003"]);
+    }
 }

@@ -1,14 +1,20 @@
 //! The ratios that an experiment file asks for.
 
 use super::Results;
-use super::summary::geometric_mean;
-use crate::measure::Measure;
+use super::summary::{Summary, geometric_mean};
 use crate::plan::{Comparison, Entry};
 
+#[derive(Clone, Copy)]
+pub struct Ratio {
+    pub value: f64,
+    /// The true ratio is less, since a rival that missed the bug is given the budget as its time.
+    pub is_upper_bound: bool,
+}
+
 pub struct Ratios {
-    pub mean: f64,
-    pub lowest: (String, f64),
-    pub highest: (String, f64),
+    pub mean: Ratio,
+    pub lowest: (String, Ratio),
+    pub highest: (String, Ratio),
 }
 
 /// A comparison's contestant against its best rival on one program.
@@ -16,7 +22,7 @@ pub struct Match<'a> {
     pub entry: &'a Entry,
     pub rival: &'a str,
     /// Of their medians.
-    pub ratio: f64,
+    pub ratio: Ratio,
 }
 
 /// One for each program; `None` where a figure is missing.
@@ -26,17 +32,18 @@ pub fn matches<'a>(
 ) -> impl Iterator<Item = Option<Match<'a>>> {
     let entries = results.plan.entries.iter().filter(|entry| comparison.programs.includes(entry));
     entries.map(move |entry| {
-        let measure = comparison.measure;
-        let median = |name: &'a String| Some((name, results.summary(entry, name, measure)?.median));
-        let rivals = comparison.against.iter().map(|name| median(name.get_ref()));
+        let (measure, budget) = (comparison.measure, results.plan.settings.seconds);
+        let summary = |name: &'a String| Some((name, results.summary(entry, name, measure)?));
+        let rivals = comparison.against.iter().map(|name| summary(name.get_ref()));
         let rivals = rivals.collect::<Option<Vec<_>>>()?.into_iter();
-        let (rival, mut best) =
-            rivals.min_by(|a, b| measure.badness(a.1).total_cmp(&measure.badness(b.1)))?;
-        if measure == Measure::SecondsToBug {
-            // A rival that missed the bug gets the benefit of the doubt.
-            best = best.min(results.plan.settings.seconds as f64);
-        }
-        Some(Match { entry, rival, ratio: median(comparison.contestant.get_ref())?.1 / best })
+        let badness = |rival: &Summary| measure.badness(rival.least_median(budget));
+        let (rival, best) = rivals.min_by(|a, b| badness(&a.1).total_cmp(&badness(&b.1)))?;
+        let own = summary(comparison.contestant.get_ref())?.1.median;
+        let theirs = best.least_median(budget);
+        // Two counts of nothing are equal too.
+        let value = if own == theirs { 1.0 } else { own / theirs };
+        let ratio = Ratio { value, is_upper_bound: best.median.is_infinite() };
+        Some(Match { entry, rival, ratio })
     })
 }
 
@@ -45,12 +52,13 @@ pub fn ratios(results: &Results, comparison: &Comparison) -> Option<Ratios> {
     let each =
         matches(results, comparison).map(|each| each.map(|each| (each.entry.name(), each.ratio)));
     let mut each: Vec<_> = each.collect::<Option<_>>()?;
-    each.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let values: Vec<_> = each.iter().map(|(_, ratio)| *ratio).collect();
+    each.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
+    let values: Vec<_> = each.iter().map(|(_, ratio)| ratio.value).collect();
+    let is_upper_bound = each.iter().any(|(_, ratio)| ratio.is_upper_bound);
     Some(Ratios {
         lowest: each.first()?.clone(),
         highest: each.last()?.clone(),
-        mean: geometric_mean(&values),
+        mean: Ratio { value: geometric_mean(&values), is_upper_bound },
     })
 }
 
@@ -59,8 +67,10 @@ impl Ratios {
     pub fn meet(&self, goal: &Comparison) -> Option<bool> {
         let (low, high) =
             if goal.on_each { (self.lowest.1, self.highest.1) } else { (self.mean, self.mean) };
-        let verdicts =
-            [goal.at_least.map(|bound| low >= bound), goal.at_most.map(|bound| high <= bound)];
+        let verdicts = [
+            goal.at_least.map(|bound| low.value >= bound),
+            goal.at_most.map(|bound| high.value <= bound),
+        ];
         verdicts.into_iter().flatten().reduce(|both, next| both && next)
     }
 }

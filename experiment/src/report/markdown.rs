@@ -1,10 +1,10 @@
 //! The page: comparisons first, then a table for each measure, then what was measured and where.
 
 use super::summary::Summary;
-use super::{Results, Row, comparison, significance, statistics};
+use super::text::{distinct, section, spread, table, times, titled};
+use super::{Results, Row, overview, significance, statistics};
 use crate::measure::Measure;
-use crate::plan::{Comparison, Contestant, Entry, Programs, Settings};
-use std::collections::BTreeSet;
+use crate::plan::{Contestant, Entry};
 
 pub fn page(results: &Results) -> String {
     let settings = &results.plan.settings;
@@ -15,11 +15,13 @@ pub fn page(results: &Results) -> String {
         titled(
             "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the ratio of \
              medians.",
-            comparisons(results),
+            overview::comparisons(results),
         ),
-        titled("Figures", figures(results)),
+        titled("Figures", overview::figures(results)),
     ];
-    blocks.extend(Measure::ALL.map(|measure| measure_table(results, measure)));
+    blocks.extend(
+        Measure::ALL.map(|measure| titled(measure.title(), measure_table(results, measure))),
+    );
     blocks.extend([bug_table(results), tests(results), contestants(results), failures(results)]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
@@ -32,105 +34,13 @@ fn introduction(results: &Results) -> String {
          [{name}.csv]({name}.csv).\n\n\
          - {}\n\
          - {}\n\
-         - Machine: {}.\n\
+         - {}\n\
          - Cells show the median, and in brackets its 95% confidence interval; with fewer than six \
            trials, the least and the most.",
-        budget(&results.plan.settings),
-        tally(results),
-        distinct(results.machines()),
+        overview::budget(results.plan),
+        overview::tally(results),
+        overview::machines(results),
     )
-}
-
-pub fn budget(settings: &Settings) -> String {
-    format!(
-        "Budget: {} trials of {}{} seconds, each on one core, with inputs of at most {} bytes.",
-        settings.trials,
-        settings.runs.map(|runs| format!("{runs} runs or at most ")).unwrap_or_default(),
-        settings.seconds,
-        settings.max_input_bytes,
-    )
-}
-
-pub fn tally(results: &Results) -> String {
-    let planned =
-        results.plan.pairs().map(|(_, contestant)| results.plan.trials_of(contestant)).sum::<u32>();
-    let failed = results.rows.iter().filter(|row| row.record.failure.is_some()).count();
-    let warning = match BTreeSet::from_iter(results.machines()).len() {
-        0 | 1 => "",
-        _ => " **They ran on different machines, which may explain any difference.**",
-    };
-    format!(
-        "Trials: {} of {planned} finished, {failed} failed.{warning}",
-        results.rows.len() - failed
-    )
-}
-
-pub fn figures(results: &Results) -> String {
-    let rows = results.plan.settings.figures.iter().map(|figure| {
-        let median = |entry| results.summary(entry, figure.contestant.get_ref(), figure.measure);
-        let cells = results.plan.entries.iter().filter_map(|entry| {
-            let budget = results.plan.settings.seconds;
-            Some(format!("**{}** {}", within(median(entry)?.median, budget), entry.name()))
-        });
-        let cells = cells.reduce(|all, next| format!("{all}; {next}"));
-        vec![
-            figure.measure.title().to_owned(),
-            format!("`{}`", figure.contestant),
-            cells.unwrap_or("not measured".into()),
-            figure.claim.clone(),
-        ]
-    });
-    table(&["Measure", "Contestant", "Median", "Claim"], rows.collect())
-}
-
-pub fn comparisons(results: &Results) -> String {
-    let rows = results.plan.settings.comparisons.iter().map(|comparison| {
-        let against: Vec<_> = comparison.against.iter().map(|name| format!("`{name}`")).collect();
-        let best_of = if against.len() > 1 { "best of " } else { "" };
-        let programs = match comparison.programs {
-            Programs::All => "all",
-            Programs::Unmodified => "unmodified",
-            Programs::Harnesses => "harnesses",
-        };
-        let mut row = vec![
-            comparison.measure.title().to_owned(),
-            format!("`{}`", comparison.contestant),
-            format!("{best_of}{}", against.join(", ")),
-            programs.to_owned(),
-        ];
-        let extreme = |(program, ratio): &(String, f64)| format!("{} {program}", times(*ratio));
-        row.extend(match comparison::ratios(results, comparison) {
-            None => [
-                "not measured".into(),
-                String::new(),
-                String::new(),
-                goal(comparison),
-                String::new(),
-            ],
-            Some(ratios) => [
-                format!("**{}**", times(ratios.mean)),
-                extreme(&ratios.lowest),
-                extreme(&ratios.highest),
-                goal(comparison),
-                ratios.meet(comparison).map_or("", |met| if met { "yes" } else { "no" }).into(),
-            ],
-        });
-        row.push(comparison.claim.clone());
-        row
-    });
-    let header = [
-        "Measure",
-        "Contestant",
-        "Against",
-        "Programs",
-        "Ratio",
-        "Lowest",
-        "Highest",
-        "Goal",
-        "Met",
-        "Claim",
-    ];
-    table(&header, rows.collect())
 }
 
 fn tests(results: &Results) -> String {
@@ -174,16 +84,7 @@ fn tests(results: &Results) -> String {
     section(&title, &header, rows)
 }
 
-fn goal(comparison: &Comparison) -> String {
-    let parts = [
-        comparison.at_least.map(|bound| format!("≥ {bound}×")),
-        comparison.at_most.map(|bound| format!("≤ {bound}×")),
-        comparison.on_each.then(|| "on each".to_owned()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
-fn measure_table(results: &Results, measure: Measure) -> String {
+pub fn measure_table(results: &Results, measure: Measure) -> String {
     let plan = results.plan;
     let has_values = |contestant: &&Contestant| {
         plan.entries
@@ -200,7 +101,7 @@ fn measure_table(results: &Results, measure: Measure) -> String {
     });
     let names = columns.iter().map(|contestant| contestant.name());
     let header: Vec<_> = std::iter::once("Program").chain(names).collect();
-    section(measure.title(), &header, rows.chain(mean_ranks(results, &columns, measure)).collect())
+    table(&header, rows.chain(mean_ranks(results, &columns, measure)).collect())
 }
 
 /// A table's last row. `None` unless there is a contest, and every contestant ran every program.
@@ -261,19 +162,6 @@ fn time_to_find(times: &Summary, results: &Results) -> String {
     format!("{spread}; found in {} of {}", times.finite_count, times.count)
 }
 
-fn within(value: f64, budget: u64) -> String {
-    if value.is_finite() { number(value) } else { format!("over {budget}") }
-}
-
-fn spread(summary: &Summary, budget: u64) -> String {
-    let show = |value| within(value, budget);
-    if summary.low == summary.high {
-        show(summary.median)
-    } else {
-        format!("{} ({}–{})", show(summary.median), show(summary.low), show(summary.high))
-    }
-}
-
 fn contestants(results: &Results) -> String {
     let rows = results.plan.settings.contestants.iter().map(|contestant| {
         let own = results.rows.iter().filter(|row| row.contestant == contestant.name());
@@ -301,47 +189,4 @@ fn failures(results: &Results) -> String {
     };
     let rows = results.rows.iter().filter_map(describe);
     section("Failed trials", &["Program", "Contestant", "Trial", "Reason"], rows.collect())
-}
-
-/// A heading over a table, or nothing if there are no rows.
-fn section(title: &str, header: &[&str], rows: Vec<Vec<String>>) -> String {
-    titled(title, table(header, rows))
-}
-
-fn titled(title: &str, table: String) -> String {
-    if table.is_empty() { table } else { format!("## {title}\n\n{table}") }
-}
-
-/// Columns that no row fills are left out.
-fn table(header: &[&str], rows: Vec<Vec<String>>) -> String {
-    let is_filled = |&column: &usize| rows.iter().any(|row| !row[column].is_empty());
-    let columns: Vec<_> = (0..header.len()).filter(is_filled).collect();
-    if columns.is_empty() {
-        return String::new();
-    }
-    let line = |cells: Vec<&str>| {
-        let cells: Vec<_> = columns.iter().map(|&at| cells[at].replace('|', "\\|")).collect();
-        format!("| {} |", cells.join(" | "))
-    };
-    let head = [line(header.to_vec()), format!("|{}", "---|".repeat(columns.len()))];
-    let body = rows.iter().map(|row| line(row.iter().map(String::as_str).collect()));
-    head.into_iter().chain(body).collect::<Vec<_>>().join("\n")
-}
-
-fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> String {
-    Vec::from_iter(BTreeSet::from_iter(values)).join("; ")
-}
-
-fn times(ratio: f64) -> String {
-    if ratio.is_finite() { format!("{ratio:.2}×") } else { "∞".to_owned() }
-}
-
-/// Three significant digits for small values, and whole numbers with commas for the rest.
-pub fn number(value: f64) -> String {
-    if value < 100.0 && value.fract() != 0.0 {
-        return format!("{value:.*}", if value < 10.0 { 2 } else { 1 });
-    }
-    let digits = format!("{value:.0}");
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
 }

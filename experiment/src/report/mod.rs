@@ -5,13 +5,15 @@ mod comparison;
 mod curves;
 mod html;
 mod markdown;
+mod overview;
 mod raw;
 mod significance;
 mod statistics;
 mod summary;
+mod text;
 mod upset;
 
-pub use markdown::number;
+pub use text::number;
 
 use crate::files;
 use crate::measure::Measure;
@@ -71,7 +73,7 @@ pub fn write(experiments: &[(Plan, Store)], summary: Option<&Path>) -> Result<()
         }
     }
     if let Some(path) = summary {
-        pages.push((path.to_owned(), claims::page(&all, path.parent().unwrap_or(path))));
+        pages.push((path.to_owned(), claims::page(&all, path)));
     }
     for (path, contents) in pages {
         files::write(&path, contents)?;

@@ -1,14 +1,17 @@
 //! Whether the differences that an experiment asks about could be chance.
 
+use super::comparison::Ratio;
 use super::statistics::{self, Difference, SIGNIFICANCE};
 use super::{Results, comparison};
+use crate::measure::Measure;
 use crate::plan::Comparison;
 
 /// One comparison on one program.
 pub struct Test {
+    measure: Measure,
     pub program: String,
     pub rival: String,
-    pub ratio: f64,
+    pub ratio: Ratio,
     /// The chance that a trial of the contestant is better than one of its rival.
     pub a12: f64,
     pub p: f64,
@@ -17,9 +20,12 @@ pub struct Test {
     pub can_conclude: bool,
 }
 
-/// The programs of one comparison are one family of tests.
+/// The programs of one comparison are one family of tests. A measure of the build has none.
 pub fn tests(results: &Results, comparison: &Comparison) -> Vec<Test> {
     let measure = comparison.measure;
+    if measure.is_of_the_build() {
+        return Vec::new();
+    }
     let matches: Vec<_> = comparison::matches(results, comparison).flatten().collect();
     let test = |each: &comparison::Match| {
         let [own, theirs] = [comparison.contestant.get_ref().as_str(), each.rival]
@@ -27,6 +33,7 @@ pub fn tests(results: &Results, comparison: &Comparison) -> Vec<Test> {
         let Difference { a12, p } = Difference::between(&own, &theirs);
         let least_p = Difference::least_p(own.len(), theirs.len()).min(p);
         Test {
+            measure,
             program: each.entry.name(),
             rival: each.rival.to_owned(),
             ratio: each.ratio,
@@ -44,9 +51,11 @@ pub fn tests(results: &Results, comparison: &Comparison) -> Vec<Test> {
 
 impl Test {
     pub fn verdict(&self) -> &'static str {
+        let (wins, loses) =
+            if self.measure.is_ranked() { ("better", "worse") } else { ("higher", "lower") };
         match self.corrected_p <= SIGNIFICANCE {
-            true if self.a12 > 0.5 => "better",
-            true => "worse",
+            true if self.a12 > 0.5 => wins,
+            true => loses,
             false if self.can_conclude => "not significant",
             false => "too few trials",
         }

@@ -4,8 +4,9 @@
 
 /// The chance of a false finding that a report accepts.
 pub const SIGNIFICANCE: f64 = 0.05;
-/// As in SciPy, the p-value is exact if a sample is no larger than this and no values tie.
-const LARGEST_EXACT_SAMPLE: usize = 8;
+/// The p-value is exact if a sample is no larger than this. With ties, the normal approximation can
+/// call three trials against three significant, which no order of them is.
+const LARGEST_EXACT_SAMPLE: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Difference {
@@ -20,36 +21,44 @@ impl Difference {
     pub fn between(first: &[f64], second: &[f64]) -> Self {
         let all = [first, second].concat();
         let (m, n, total) = (first.len() as f64, second.len() as f64, all.len() as f64);
-        let u = ranks(&all)[..first.len()].iter().sum::<f64>() - m * (m + 1.0) / 2.0;
-        let extreme = u.min(m * n - u);
-        let ties: f64 = all.iter().map(|value| count_equal(&all, *value).powi(2) - 1.0).sum();
-        let p = if ties == 0.0 && first.len().min(second.len()) <= LARGEST_EXACT_SAMPLE {
-            2.0 * chance_of_u_up_to(extreme as usize, first.len(), second.len())
+        let ranks = ranks(&all);
+        let (own, others) = ranks.split_at(first.len());
+        let u = own.iter().sum::<f64>() - m * (m + 1.0) / 2.0;
+        let smaller = if own.len() <= others.len() { own } else { others };
+        let p = if smaller.len() <= LARGEST_EXACT_SAMPLE {
+            2.0 * lesser_tail(smaller, &ranks)
         } else {
+            let ties: f64 = all.iter().map(|value| count_equal(&all, *value).powi(2) - 1.0).sum();
             let variance = m * n / 12.0 * (total + 1.0 - ties / (total * (total - 1.0)));
-            libm::erfc((m * n / 2.0 - extreme - 0.5) / (2.0 * variance).sqrt())
+            libm::erfc(((u - m * n / 2.0).abs() - 0.5) / (2.0 * variance).sqrt())
         };
         Self { a12: u / (m * n), p: p.min(1.0) }
     }
 
-    /// The least p-value that samples of these sizes can give without ties.
+    /// The least p-value that samples of these sizes can give.
     pub fn least_p(first: usize, second: usize) -> f64 {
         let values: Vec<_> = (0..first + second).map(|value| value as f64).collect();
         Self::between(&values[..first], &values[first..]).p
     }
 }
 
-/// The orders of two samples with each U are the coefficients of a Gaussian binomial.
-fn chance_of_u_up_to(most: usize, first: usize, second: usize) -> f64 {
-    let (small, large) = (first.min(second), first.max(second));
-    let (mut orders, mut all_orders) = (vec![0.0; most + 1], 1.0);
-    orders[0] = 1.0;
-    for step in 1..=small {
-        (large + step..=most).rev().for_each(|u| orders[u] -= orders[u - large - step]);
-        (step..=most).for_each(|u| orders[u] += orders[u - step]);
-        all_orders *= (large + step) as f64 / step as f64;
+/// The chance that as many of `all` ranks as were `drawn` sum to no more than those, or to no less,
+/// whichever is smaller.
+fn lesser_tail(drawn: &[f64], all: &[f64]) -> f64 {
+    // Ties make halves.
+    let doubled = |rank: &f64| (2.0 * rank) as usize;
+    let sums = 2 * all.len() * drawn.len() + 1;
+    // By the count of ranks, and then by their sum.
+    let mut ways = vec![vec![0.0; sums]; drawn.len() + 1];
+    ways[0][0] = 1.0;
+    for rank in all.iter().map(doubled) {
+        for count in (0..drawn.len()).rev() {
+            (rank..sums).for_each(|sum| ways[count + 1][sum] += ways[count][sum - rank]);
+        }
     }
-    orders.iter().sum::<f64>() / all_orders
+    let (ways, sum) = (&ways[drawn.len()], drawn.iter().map(doubled).sum::<usize>());
+    let total = |ways: &[f64]| ways.iter().sum::<f64>();
+    total(&ways[..=sum]).min(total(&ways[sum..])) / total(ways)
 }
 
 /// From 1 for the least. Equal values share the mean of their ranks.
@@ -92,7 +101,8 @@ pub fn outside_median_interval(count: usize) -> Option<usize> {
         .last()
 }
 
-/// The expected values come from SciPy 1.17, and Holm's from statsmodels.
+/// The expected values come from SciPy 1.17, and Holm's from statsmodels. The p-values with ties or
+/// ten trials come from listing every split of the values, and that with 25 from the formula.
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -103,16 +113,20 @@ mod tests {
     }
 
     #[test]
-    fn differences_agree_with_mannwhitneyu_in_either_order() {
+    fn differences_agree_with_the_references_in_either_order() {
         const MISS: f64 = f64::INFINITY;
-        let ten = |start: f64| (0..10).map(|step| start + f64::from(step)).collect::<Vec<_>>();
+        let run = |start: f64, count: u32| {
+            (0..count).map(|step| start + f64::from(step)).collect::<Vec<_>>()
+        };
         let cases: [(&[f64], &[f64], f64, f64); _] = [
             (&[19., 22., 16., 29., 24.], &[20., 11., 17., 12.], 0.85, 0.111_111_111_1),
             (&[6., 7., 8., 9., 10.], &[1., 2., 3., 4., 5.], 1.0, 0.007_936_507_9),
             (&[3., 1.], &[2., 9., 8., 7., 6., 5., 4.], 0.071_428_571_4, 0.111_111_111_1),
-            (&[1., 2., 2., 3., 5., 8.], &[2., 3., 3., 9., 9., 13.], 0.25, 0.166_657_470_3),
-            (&ten(0.0), &ten(3.5), 0.21, 0.031_209_012_8),
-            (&[1.5, 2.5, 4., MISS], &[3., MISS, MISS, MISS], 0.218_75, 0.218_603_737_2),
+            (&[1., 2., 2., 3., 5., 8.], &[2., 3., 3., 9., 9., 13.], 0.25, 0.177_489_177_5),
+            (&run(0.0, 10), &run(3.5, 10), 0.21, 0.028_805_559_8),
+            (&run(0.0, 25), &run(4.0, 25), 0.3528, 0.075_690_634_2),
+            (&[1., 1., 1.], &[2., 2., 2.], 0.0, 0.1),
+            (&[1.5, 2.5, 4., MISS], &[3., MISS, MISS, MISS], 0.218_75, 0.257_142_857_1),
             (&[7., 7., 7.], &[7., 7., 7.], 0.5, 1.0),
         ];
         for (first, second, a12, p) in cases {

@@ -8,6 +8,8 @@ pub struct Summary {
     /// A 95% confidence interval of the median or, if the values are too few, their range.
     pub low: f64,
     pub high: f64,
+    /// The lower of the middle values.
+    below_median: f64,
     pub count: usize,
     pub finite_count: usize,
 }
@@ -18,9 +20,20 @@ impl Summary {
         let count = values.len();
         let outside = outside_median_interval(count).unwrap_or(0);
         let (low, high) = (*values.get(outside)?, values[count - 1 - outside]);
-        let median = f64::midpoint(values[(count - 1) / 2], values[count / 2]);
+        let below_median = values[(count - 1) / 2];
+        let median = f64::midpoint(below_median, values[count / 2]);
         let finite_count = values.iter().filter(|value| value.is_finite()).count();
-        Some(Self { median, low, high, count, finite_count })
+        Some(Self { median, low, high, below_median, count, finite_count })
+    }
+
+    /// The median, or the least that it can be if misses make it infinite: they took over `budget`.
+    pub fn least_median(&self, budget: u64) -> f64 {
+        let budget = budget as f64;
+        if self.median.is_finite() {
+            self.median
+        } else {
+            self.below_median.min(budget).midpoint(budget)
+        }
     }
 }
 

@@ -56,7 +56,7 @@ fn a_failed_trial_is_not_a_zero_and_a_missing_program_gives_no_ratio() {
     let results = Results { plan: &plan, rows };
     let page = markdown::page(&results);
     assert_shows(&page, "| zlib:minigzip | 900; 1 failed | 100 |");
-    assert_shows(&page, "| all | not measured |");
+    assert_shows(&page, "| `afl` | not measured |");
     assert_shows(&page, "| zlib:minigzip | ours | 1 | it broke |");
     assert_shows(&raw::csv(&results).unwrap(), "\nzlib:minigzip,ours,1,failed,0,,,");
 }
@@ -72,7 +72,28 @@ fn a_missed_bug_counts_as_slower_than_the_budget() {
     let rows = vec![found(1.5), found(2.5), missed("ours"), missed("afl")];
     let page = markdown::page(&Results { plan: &plan, rows });
     assert_shows(&page, "| 2.50 (1.50–over 5); found in 2 of 3 | over 5; found in 0 of 1 |");
-    assert_shows(&page, "| **0.50×** |");
+    assert_shows(&page, "| **under 0.50×** |");
+
+    // The rival's median is somewhere above 3, not above the budget.
+    let lucky = row("c-ares:harness", "afl", &[(Measure::SecondsToBug, 1.0)]);
+    let page =
+        markdown::page(&Results { plan: &plan, rows: vec![found(4.5), lucky, missed("afl")] });
+    assert_shows(&page, "| over 3 (1–over 5); found in 1 of 2 |");
+    assert_shows(&page, "| ≤ 1× | no |");
+}
+
+#[test]
+fn only_independent_trials_are_tested_and_only_ranked_measures_are_better() {
+    let page = |measure: Measure, own, theirs| {
+        let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["zlib"]"#);
+        let plan = plan(&text.replace("runs_per_second", &measure.key()));
+        let trials = [("ours", own), ("afl", theirs)].repeat(5).into_iter();
+        let rows = trials.map(|(who, value)| row("zlib:minigzip", who, &[(measure, value)]));
+        markdown::page(&Results { plan: &plan, rows: rows.collect() })
+    };
+    assert!(!page(Measure::BuildCpuSeconds, 1.0, 2.0).contains("## Tests"));
+    assert_shows(&page(Measure::CorpusInputs, 2.0, 1.0), "| 0.0079 | higher |");
+    assert_shows(&page(Measure::PageFaultsPerRun, 0.0, 0.0), "| **1.00×** |");
 }
 
 #[test]
@@ -111,7 +132,7 @@ fn the_html_page_shows_who_found_which_bug_and_keeps_their_names_text() {
     let page = html::page(&results, &markdown).unwrap();
     assert!(!page.contains("<script>"), "{page}");
     assert_eq!(page.matches("<svg").count(), 3);
-    assert_shows(&page, "<td>2</td><td>1</td><td>0</td><td>found in all</td>");
+    assert_shows(&page, "<td>2</td><td>1</td><td>0</td><td>in total</td>");
 }
 
 #[test]
@@ -161,12 +182,23 @@ fn the_summary_sets_claims_beside_figures_and_marks_what_was_not_run() {
     let mut rows = speeds(&[("zlib:minigzip", "ours", 900.0), ("zlib:minigzip", "afl", 100.0)]);
     rows[0].record.machine = "another".into();
     let all = [Results { plan: &plan, rows }, Results { plan: &plan, rows: Vec::new() }];
-    let page = claims::page(&all, Path::new(""));
-    assert_shows(&page, "| 9.00× zlib:minigzip | 2× (a paper) |");
+    let page = claims::page(&all, Path::new("all.md"));
+    assert_shows(&page, "| **9.00×** | 2× (a paper) |");
     assert_shows(&page, "| `afl` | **100** zlib:minigzip | 90 |");
     assert_shows(&page, "They ran on different machines");
     assert_shows(
         &page,
         "## [Example](<example.toml>)\n\n**Not run.** Budget: 3 trials of 5 seconds",
     );
+}
+
+#[test]
+fn the_summary_states_every_budget_and_shows_an_experiment_without_comparisons() {
+    let text =
+        EXAMPLE.split("comparison =").next().unwrap().replace("seconds = 5", "seconds = 7200");
+    let plan = plan(&text.replace(r#"toolchain = "afl""#, r#"toolchain = "afl", trials = 1"#));
+    let rows = speeds(&[("zlib:minigzip", "ours", 900.0)]);
+    let page = claims::page(&[Results { plan: &plan, rows }], Path::new("all.md"));
+    assert_shows(&page, "Budget: 3 trials (1 for `afl`) of 2 hours");
+    assert_shows(&page, "| zlib:minigzip | 900 |");
 }

@@ -33,7 +33,7 @@ pub fn plot(results: &Results) -> Markup {
                     }
                 }
             }
-            tr { @for column in 0..contestants.len() { td { (total(column)) } } td { "found in all" } }
+            tr { @for column in 0..contestants.len() { td { (total(column)) } } td { "in total" } }
         }
     }
 }
