@@ -206,7 +206,7 @@ mod tests {
             prop_assert_eq!(decode(&bytes).unwrap(), state);
             let at = usize::from(at) % bytes.len();
             prop_assert!(decode(&bytes[..at]).is_err());
-            bytes[at] ^= 1 << bit;
+            bytes[at] ^= 1_u8 << bit;
             prop_assert!(decode(&bytes).is_err());
         }
 
