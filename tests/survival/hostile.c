@@ -2,6 +2,7 @@
 // so finding it shows that the campaign went on. With -DHARNESS it is a harness.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -39,14 +40,24 @@ static void scribble(unsigned seed) {
   fclose(maps);
 }
 
+// A replay's parent, or whoever has adopted this process, must be left alone.
+static void kill_server(void) {
+  pid_t parent = getppid();
+  char link[32], theirs[PATH_MAX] = "", ours[PATH_MAX] = "";
+  snprintf(link, sizeof link, "/proc/%d/exe", parent);
+  if (readlink(link, theirs, sizeof theirs - 1) > 0 &&
+      readlink("/proc/self/exe", ours, sizeof ours - 1) > 0 && strcmp(theirs, ours) == 0)
+    kill(parent, SIGKILL);
+}
+
 static void misbehave(unsigned seed) {
   static const char flood[1 << 16];
   if (is("hang"))
     stall();
   if (is("stop"))
     raise(SIGSTOP);
-  if (is("kill-server") && getenv("LD_BIND_NOW"))
-    kill(getppid(), SIGKILL);
+  if (is("kill-server"))
+    kill_server();
   if (is("children") && fork() == 0) {
     setsid();
     if (seed % 2 && fork() != 0)
