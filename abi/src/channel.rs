@@ -242,10 +242,6 @@ impl<T, const N: usize> List<T, N> {
         &mut self.items[..self.len.min(N)]
     }
 
-    pub fn room(&self) -> usize {
-        N.saturating_sub(self.len)
-    }
-
     pub fn clear(&mut self) {
         self.len = 0;
     }

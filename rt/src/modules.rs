@@ -9,6 +9,7 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Range;
 use core::ptr::null_mut;
+use memrezz_abi::channel::MAX_DICTIONARY_BYTES;
 use memrezz_abi::module::{Feedback, Global, MAX_MODULE_EDGES, Module, Sanitizer};
 use memrezz_abi::token::{self, WORD};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -124,6 +125,17 @@ pub fn identity() -> u64 {
     let mut identity = 0;
     for_each(|module| identity = xxh3_64_with_seed(&module.fingerprint.to_le_bytes(), identity));
     identity
+}
+
+/// Visits each module's dictionary, but for those that would make the whole too long.
+pub fn for_each_dictionary(mut visit: impl FnMut(&[u8])) {
+    let mut room = MAX_DICTIONARY_BYTES;
+    for_each(|module| {
+        if let Some(left) = room.checked_sub(module.dictionary_bytes) {
+            room = left;
+            visit(view(module.dictionary as usize, module.dictionary_bytes));
+        }
+    });
 }
 
 /// The kind of memory feedback that the program gives.

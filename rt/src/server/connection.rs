@@ -6,7 +6,6 @@ use crate::log::{Logger, Scratch};
 use crate::metadata::SANITIZER;
 use crate::startup::variable;
 use crate::sync::Setting;
-use crate::sys::view;
 use crate::{modules, report};
 use memrezz_abi::afl;
 use memrezz_abi::channel::*;
@@ -50,11 +49,8 @@ pub fn greet_memrezz(
     hello.edges = edge_map::counters().len() as u32;
     hello.identity = modules::identity();
     harness::describe(hello);
-    modules::for_each(|module| {
-        let words = view(module.dictionary as usize, module.dictionary_bytes);
-        if words.len() <= hello.dictionary.room() {
-            words.iter().for_each(|&byte| hello.dictionary.push(byte));
-        }
+    modules::for_each_dictionary(|words| {
+        words.iter().for_each(|&byte| hello.dictionary.push(byte))
     });
     if !super::is_debugged() {
         link::silence_program();

@@ -5,10 +5,10 @@ use crate::modules;
 use crate::server::connection::send;
 use crate::server::{edge_map, harness};
 use crate::startup::variable;
-use crate::sys::{self, view};
+use crate::sys;
 use alloc::vec::Vec;
 use memrezz_abi::afl::{INPUT_VARIABLE, new_handshake, old_handshake};
-use memrezz_abi::channel::{CONTROL_FD, MAX_DICTIONARY_BYTES, STATUS_FD};
+use memrezz_abi::channel::{CONTROL_FD, STATUS_FD};
 
 struct Offer {
     map_size: usize,
@@ -39,11 +39,7 @@ pub fn greet(slots: usize, comparisons: &Option<ComparisonMap>) -> Option<Option
 fn dictionary() -> Vec<u8> {
     let mut dictionary = Vec::new();
     if variable(c"AFL_NO_AUTODICT").is_none() {
-        modules::for_each(|module| {
-            if dictionary.len() + module.dictionary_bytes <= MAX_DICTIONARY_BYTES {
-                dictionary.extend(view::<u8>(module.dictionary as usize, module.dictionary_bytes));
-            }
-        });
+        modules::for_each_dictionary(|words| dictionary.extend(words));
     }
     dictionary
 }
