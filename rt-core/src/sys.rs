@@ -72,6 +72,12 @@ pub fn exit(status: c_int) -> ! {
     }
 }
 
+/// Signals one process, and says whether it did. To the kernel, 0 and the negative numbers that
+/// failed calls return mean a whole group, or every process of the user.
+pub fn kill(process: c_int, signal: c_int) -> bool {
+    process > 0 && call!(SYS_kill, process, signal) == 0
+}
+
 /// Repeats a call that a signal interrupted.
 pub fn retry(mut call: impl FnMut() -> isize) -> isize {
     loop {
@@ -235,4 +241,17 @@ pub fn usage() -> libc::rusage {
     let mut usage = zeroed();
     call!(SYS_getrusage, libc::RUSAGE_THREAD, &raw mut usage);
     usage
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kill_takes_a_process_but_never_a_group() {
+        const NO_SIGNAL: c_int = 0;
+        assert!(kill(call!(SYS_getpid) as c_int, NO_SIGNAL));
+        assert!(!kill(0, NO_SIGNAL));
+        assert!(!kill(-call!(SYS_getpgid, 0) as c_int, NO_SIGNAL));
+    }
 }

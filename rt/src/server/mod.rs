@@ -94,7 +94,7 @@ pub fn out_of_memory(shortage: u32) -> ! {
     if let Some(channel) = connection::channel() {
         channel.progress.out_of_memory.store(shortage, Relaxed);
     }
-    call!(SYS_kill, call!(SYS_getpid), libc::SIGKILL);
+    sys::kill(call!(SYS_getpid) as c_int, libc::SIGKILL);
     sys::exit(1)
 }
 

@@ -42,7 +42,7 @@ impl Orphans {
             if orphans.is_empty() {
                 return;
             }
-            orphans.iter().for_each(|&orphan| _ = call!(SYS_kill, orphan, libc::SIGKILL));
+            orphans.iter().for_each(|&orphan| _ = sys::kill(orphan, libc::SIGKILL));
             for orphan in orphans {
                 sys::retry(|| call!(SYS_wait4, orphan, 0, libc::__WALL, 0));
             }

@@ -18,7 +18,7 @@ impl StandIn {
     /// Makes sure that there is a live one.
     pub fn provide(&mut self, may_be_dead: bool) {
         if let Some(id) = self.0.take_if(|_| may_be_dead) {
-            call!(SYS_kill, id, libc::SIGKILL);
+            sys::kill(id, libc::SIGKILL);
             sys::retry(|| call!(SYS_wait4, id, 0, 0, 0));
         }
         if self.0.is_none() {
@@ -39,7 +39,7 @@ impl StandIn {
             let ended = sys::retry(|| call!(SYS_wait4, -1isize, &raw mut status, 0, 0)) as c_int;
             if ended == stand_in {
                 self.0 = None;
-                call!(SYS_kill, worker, libc::SIGKILL);
+                sys::kill(worker, libc::SIGKILL);
             } else if ended == worker || ended < 0 {
                 return Some(if self.0.is_some() { status } else { libc::SIGKILL });
             }
