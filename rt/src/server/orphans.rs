@@ -27,9 +27,7 @@ impl Orphans {
     /// For the server, while it has no worker. It costs one system call if there are none.
     #[inline]
     pub fn end_all(&self) {
-        let mut child: libc::siginfo_t = sys::zeroed();
-        let any = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
-        if call!(SYS_waitid, libc::P_ALL, 0, &raw mut child, any, 0) == 0 {
+        if has_child(libc::P_ALL, 0) {
             self.end_listed();
         }
     }
@@ -38,11 +36,15 @@ impl Orphans {
     fn end_listed(&self) {
         for _ in 0..MOST_ROUNDS {
             let mut orphans = children_of(call!(SYS_getpid));
-            orphans.retain(|child| !self.spared.contains(child));
+            // `/proc` may number the processes of another namespace, so the kernel must agree.
+            orphans.retain(|&mut child| {
+                !self.spared.contains(&child) && has_child(libc::P_PID, child)
+            });
+            // Waiting for one that has become another user's could take for ever.
+            orphans.retain(|&mut orphan| sys::kill(orphan, libc::SIGKILL) || reap_if_ended(orphan));
             if orphans.is_empty() {
                 return;
             }
-            orphans.iter().for_each(|&orphan| _ = sys::kill(orphan, libc::SIGKILL));
             for orphan in orphans {
                 sys::retry(|| call!(SYS_wait4, orphan, 0, libc::__WALL, 0));
             }
@@ -54,6 +56,18 @@ impl Orphans {
     pub fn are_many() -> bool {
         [call!(SYS_getpid), call!(SYS_getppid)].into_iter().any(|id| children_of(id).is_full())
     }
+}
+
+/// Living or not; it reaps none.
+#[inline]
+fn has_child(kind: libc::idtype_t, id: c_int) -> bool {
+    let mut child: libc::siginfo_t = sys::zeroed();
+    let any = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    call!(SYS_waitid, kind, id, &raw mut child, any, 0) == 0
+}
+
+fn reap_if_ended(child: c_int) -> bool {
+    call!(SYS_wait4, child, 0, libc::WNOHANG | libc::__WALL, 0) > 0
 }
 
 /// The first few of those that its main thread has.
