@@ -93,6 +93,11 @@ impl Original {
         }
     }
 
+    /// What [`look_up_all`] found, if anything.
+    pub fn found(&self) -> Option<usize> {
+        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
+    }
+
     fn look_up(&self) -> usize {
         // SAFETY: the name is a C string.
         let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
@@ -107,10 +112,14 @@ pub fn find_originals() {
     let start = weak_symbol!("__start_memrezz_originals");
     let count = (weak_symbol!("__stop_memrezz_originals") - start) / size_of::<Original>();
     // SAFETY: the section holds nothing but originals.
-    for original in unsafe { core::slice::from_raw_parts(start as *const Original, count) } {
+    look_up_all(unsafe { core::slice::from_raw_parts(start as *const Original, count) });
+}
+
+pub fn look_up_all(originals: &[Original]) {
+    for original in originals {
         original.look_up();
     }
-    // SAFETY: takes no arguments. It drops the error that a function of a newer library leaves.
+    // SAFETY: takes no arguments. It drops the error that a missing function leaves.
     unsafe { libc::dlerror() };
 }
 

@@ -68,11 +68,11 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     options::read(variable(c"MEMREZZ_OPTIONS").unwrap_or_default());
     ensure_heap();
     check::choose_register_saving();
-    heap::notice_replacements();
     threads::initialize(arguments as usize);
     let is_fuzzed = server::is_wanted();
     POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(is_fuzzed));
     linkage::find_originals();
+    heap::notice_replacements();
     // A campaign gets its stacks by replaying the input.
     if !is_fuzzed || OPTIONS.detect_leaks {
         report::depot::enable();

@@ -30,6 +30,7 @@ cases! {
     corners: build_with_unchecked_library("corners.cpp", "-O2", "-std=c++20") with "quarantine_size_mb=1";
     corners_thin_lto: build_with_unchecked_library("corners.cpp", "-O2", "-std=c++20", "-flto=thin", "-fuse-ld=lld");
     replaced_operator_new: build("replaced_new.cpp", "-O1");
+    throwing_operator_new: build("throwing_new.cpp", "-O1");
     library_calls: build("libc_errors.cpp", "-O0");
     library_calls_fortified: build("libc_errors.cpp", "-O2", "-D_FORTIFY_SOURCE=2");
     leaks_o0: build("leaks.cpp", "-O0") with "detect_leaks=1";

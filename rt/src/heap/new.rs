@@ -4,6 +4,7 @@
 //! does what the standard's default does, and all objects count as `malloc`'s.
 
 use super::{Family, MIN_ALIGNMENT};
+use crate::linkage::{self, Original};
 use crate::sync::Setting;
 
 static IS_REPLACED: Setting<bool> = Setting::new(false);
@@ -36,8 +37,41 @@ mod chosen {
     }
 }
 
+/// The runtime cannot catch what a replacement throws, but the C++ library's `nothrow` forms do.
+mod catching {
+    use super::{Original, chosen};
+
+    pub static FORMS: [Original; 4] = [
+        Original::new("_ZnwmRKSt9nothrow_t\0"),
+        Original::new("_ZnamRKSt9nothrow_t\0"),
+        Original::new("_ZnwmSt11align_val_tRKSt9nothrow_t\0"),
+        Original::new("_ZnamSt11align_val_tRKSt9nothrow_t\0"),
+    ];
+
+    macro_rules! forms {
+        ($($name:ident($($arg:ident: $type:ty),*) = $index:literal;)*) => {$(
+            pub fn $name($($arg: $type,)* tag: usize) -> usize {
+                type Form = extern "C" fn($($type,)* usize) -> usize;
+                let Some(form) = FORMS[$index].found() else { return chosen::$name($($arg),*) };
+                // SAFETY: the mangled name gives the signature.
+                unsafe { core::mem::transmute::<usize, Form>(form)($($arg,)* tag) }
+            }
+        )*};
+    }
+
+    forms! {
+        new(size: usize) = 0;
+        new_array(size: usize) = 1;
+        new_aligned(size: usize, alignment: usize) = 2;
+        new_array_aligned(size: usize, alignment: usize) = 3;
+    }
+}
+
 pub fn notice_replacements() {
     IS_REPLACED.set(chosen::any_is_foreign());
+    if *IS_REPLACED {
+        linkage::look_up_all(&catching::FORMS);
+    }
 }
 
 fn family(own: Family) -> Family {
@@ -90,12 +124,12 @@ export! {
 derived_forms! {
     _Znam(size) -> usize = new(size, 0, NewArray), or chosen::new(size);
     _ZnamSt11align_val_t(size, align) -> usize = new(size, align, NewArray), or chosen::new_aligned(size, align);
-    _ZnwmRKSt9nothrow_t(size) -> usize = try_new(size, 0, New), or chosen::new(size);
-    _ZnamRKSt9nothrow_t(size) -> usize = try_new(size, 0, NewArray), or chosen::new_array(size);
-    _ZnwmSt11align_val_tRKSt9nothrow_t(size, align) -> usize =
-        try_new(size, align, New), or chosen::new_aligned(size, align);
-    _ZnamSt11align_val_tRKSt9nothrow_t(size, align) -> usize =
-        try_new(size, align, NewArray), or chosen::new_array_aligned(size, align);
+    _ZnwmRKSt9nothrow_t(size, tag) -> usize = try_new(size, 0, New), or catching::new(size, tag);
+    _ZnamRKSt9nothrow_t(size, tag) -> usize = try_new(size, 0, NewArray), or catching::new_array(size, tag);
+    _ZnwmSt11align_val_tRKSt9nothrow_t(size, align, tag) -> usize =
+        try_new(size, align, New), or catching::new_aligned(size, align, tag);
+    _ZnamSt11align_val_tRKSt9nothrow_t(size, align, tag) -> usize =
+        try_new(size, align, NewArray), or catching::new_array_aligned(size, align, tag);
 
     _ZdaPv(at) = delete(at, NewArray, None), or chosen::delete(at);
     _ZdlPvm(at, size) = delete(at, New, Some(size)), or chosen::delete(at);
