@@ -1,4 +1,5 @@
-//! What the server needs of the kernel and the loader.
+//! What the server needs of the kernel and the loader. `rt-core` has the like, but would bring the
+//! need for an allocator into a library that must leave the heap to the sanitizer.
 
 use core::arch::asm;
 use core::ffi::{CStr, c_int, c_long, c_void};
