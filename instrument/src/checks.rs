@@ -1,6 +1,6 @@
 //! The checks before accesses, and the accesses that are left to the runtime's library functions.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::{Built, Emitter, erase};
 use crate::shim;
 use inkwell::IntPredicate::ULT;
 use inkwell::values::{FunctionValue, IntValue, PointerValue};
@@ -26,14 +26,11 @@ pub fn add<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) {
 }
 
 pub fn shape<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access) -> IntValue<'ctx> {
-    let Size::Fixed(size) = access.size else {
-        unreachable!("only fixed sizes are checked inline")
-    };
-    emitter.int32(symbols::shape(size as u32, access.is_store))
+    emitter.int32(symbols::shape(access.fixed_size() as u32, access.is_store))
 }
 
 fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group<'ctx>) {
-    let anchor = group.anchor.basic().into_pointer_value();
+    let anchor = group.anchor.pointer();
     let metadata = emitter.metadata();
     let test = |index: usize| metadata.test(emitter, plan, group, index);
     emitter.rarely(group.place, metadata.tests(group), test, || {
@@ -65,11 +62,8 @@ pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
         );
     };
     match access.size {
-        Size::Fixed(size) => check(access.pointer.basic().into_pointer_value(), emitter.int(size)),
-        Size::Variable(size) => check(
-            access.pointer.basic().into_pointer_value(),
-            emitter.widen(size.basic().into_int_value()),
-        ),
+        Size::Fixed(size) => check(access.pointer.pointer(), emitter.int(size)),
+        Size::Variable(size) => check(access.pointer.pointer(), emitter.widen(size.integer())),
         Size::Masked { mask, bytes } => {
             for lane in 0..mask.ty().lanes() {
                 let of = |vector: Value<'ctx>| {
@@ -84,10 +78,7 @@ pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
                 };
                 let pointer = match access.pointer.ty().kind() {
                     TypeKind::LLVMVectorTypeKind => of(access.pointer).into_pointer_value(),
-                    _ => emitter.offset(
-                        access.pointer.basic().into_pointer_value(),
-                        i64::from(lane) * bytes as i64,
-                    ),
+                    _ => emitter.offset(access.pointer.pointer(), i64::from(lane) * bytes as i64),
                 };
                 let size = emitter
                     .builder
@@ -158,7 +149,7 @@ pub fn leave_to_library<'ctx>(
             _ => {
                 emitter.before(instruction);
                 call();
-                instruction.instruction().expect("a call").erase_from_basic_block();
+                erase(instruction);
             }
         }
     }
@@ -187,12 +178,7 @@ fn may_overlap(to: Value, from: Value) -> bool {
 }
 
 fn overlaps<'ctx>(emitter: &Emitter<'_, 'ctx>, copy: Value<'ctx>, size: u64) -> IntValue<'ctx> {
-    let [to, from] =
-        [0, 1].map(|index| emitter.address(copy.operand(index).basic().into_pointer_value()));
+    let [to, from] = [0, 1].map(|index| emitter.address(copy.operand(index).pointer()));
     let distance = emitter.builder.build_int_sub(to, from, "").built();
-    emitter.compare(
-        ULT,
-        emitter.builder.build_int_add(distance, emitter.int(size - 1), "").built(),
-        2 * size - 1,
-    )
+    emitter.compare(ULT, emitter.add(distance, emitter.int(size - 1)), 2 * size - 1)
 }

@@ -51,7 +51,7 @@ fn is_counter(value: Value) -> bool {
 }
 
 pub fn log<'ctx>(emitter: &Emitter<'_, 'ctx>, comparison: Value<'ctx>) {
-    let operand = |index| emitter.widen(comparison.operand(index).basic().into_int_value()).into();
+    let operand = |index| emitter.widen(comparison.operand(index).integer()).into();
     let bytes = emitter
         .int32(comparison.operand(0).ty().bits().unwrap_or(64).div_ceil(8).next_power_of_two())
         .into();

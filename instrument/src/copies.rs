@@ -1,8 +1,8 @@
 //! The second copy of a function, which runs while the fuzzer wants a log.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::{Built, Emitter, remove_attributes};
 use crate::shim;
-use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::attributes::AttributeLoc;
 use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
 use inkwell::values::{BasicValue, FunctionValue};
 use memrezz_abi::symbols;
@@ -40,9 +40,10 @@ pub fn make<'ctx>(
 ) -> FunctionValue<'ctx> {
     let copy = shim::clone_without_debug_info(function);
     copy.as_global_value().set_name(&format!("{}{SUFFIX}", function.get_name().to_string_lossy()));
-    for name in ["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"] {
-        copy.remove_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name));
-    }
+    remove_attributes(
+        copy,
+        &["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"],
+    );
     for name in ["optnone", "noinline", "cold"] {
         copy.add_attribute(AttributeLoc::Function, emitter.attribute(name));
     }

@@ -1,6 +1,6 @@
 //! Edge counters. Each has a byte of its own, so none collide.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::Emitter;
 use crate::shim;
 use inkwell::values::FunctionValue;
 use memrezz_abi::module::MAX_MODULE_EDGES;
@@ -26,10 +26,7 @@ pub fn count<'ctx>(emitter: &Emitter<'_, 'ctx>, function: FunctionValue<'ctx>, e
         emitter.before(place);
         let counter = emitter.offset(counters, i64::from(*edges) % MAX_MODULE_EDGES as i64);
         let count = emitter.load(emitter.i8, counter).into_int_value();
-        emitter.store(
-            counter,
-            emitter.builder.build_int_add(count, emitter.i8.const_int(1, false), "").built(),
-        );
+        emitter.store(counter, emitter.add(count, emitter.i8.const_int(1, false)));
         *edges += 1;
     }
 }

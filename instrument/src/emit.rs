@@ -34,6 +34,17 @@ impl<T> Built<T> for Result<T, BuilderError> {
     }
 }
 
+pub fn erase(instruction: Value) {
+    instruction.instruction().expect("an instruction").erase_from_basic_block();
+}
+
+pub fn remove_attributes(function: FunctionValue, names: &[&str]) {
+    for name in names {
+        function
+            .remove_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name));
+    }
+}
+
 pub struct Emitter<'a, 'ctx> {
     pub module: &'a Module<'ctx>,
     pub context: ContextRef<'ctx>,
@@ -195,6 +206,30 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         let store = self.builder.build_store(pointer, value).built();
         self.tag(store, "nosanitize");
         store
+    }
+
+    /// For writing metadata, which the program never reads and an optimiser would drop.
+    pub fn store_metadata(
+        &self,
+        pointer: PointerValue<'ctx>,
+        value: impl BasicValue<'ctx>,
+        alignment: u64,
+    ) {
+        let store = self.store(pointer, value);
+        store.set_volatile(true).expect("a store");
+        store.set_alignment(alignment as u32).expect("a power of two");
+    }
+
+    /// Takes `size` bytes of the stack.
+    pub fn allocate(&self, size: IntValue<'ctx>, alignment: u64, name: &str) -> PointerValue<'ctx> {
+        let memory = self.builder.build_array_alloca(self.i8, size, name).built();
+        let slot = memory.as_instruction().expect("a slot");
+        slot.set_alignment(alignment as u32).expect("a power of two");
+        memory
+    }
+
+    pub fn add(&self, left: IntValue<'ctx>, right: IntValue<'ctx>) -> IntValue<'ctx> {
+        self.builder.build_int_add(left, right, "").built()
     }
 
     pub fn attribute(&self, name: &str) -> Attribute {

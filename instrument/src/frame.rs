@@ -1,9 +1,9 @@
 //! The frame that holds a function's fixed stack objects, in the layout of `memrezz_abi::frame`.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::{Built, Emitter, erase};
 use crate::{copies, shim};
 use inkwell::values::{BasicValue, FunctionValue, PointerValue};
-use memrezz_abi::frame::{FIRST_OBJECT, LAYOUT_MAGIC};
+use memrezz_abi::frame::{FIRST_OBJECT, LAYOUT_MAGIC, MARK_OFFSET};
 use memrezz_abi::symbols;
 use memrezz_abi::token;
 use memrezz_static_filter::Plan;
@@ -34,10 +34,11 @@ impl Object<'_> {
     pub fn redzone(&self) -> u64 {
         self.bytes.end.next_multiple_of(WORD)
     }
-}
 
-pub fn erase(instruction: Value) {
-    instruction.instruction().expect("an instruction").erase_from_basic_block();
+    /// The word of its redzone that says whether it is out of scope.
+    pub fn mark(&self) -> u64 {
+        self.redzone() + MARK_OFFSET as u64
+    }
 }
 
 pub fn return_address<'ctx>(emitter: &Emitter<'_, 'ctx>) -> PointerValue<'ctx> {
@@ -96,16 +97,8 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         }
         let size = objects.last().map_or(0, |last| last.limit);
         emitter.before(emitter.entry(function));
-        let memory = emitter
-            .builder
-            .build_array_alloca(emitter.i8, emitter.int(size), "memrezz.frame")
-            .built();
         let alignment = slots.iter().map(|&slot| alignment_of(slot)).max().unwrap_or(VECTOR);
-        memory
-            .as_instruction()
-            .expect("a slot")
-            .set_alignment(alignment as u32)
-            .expect("a power of two");
+        let memory = emitter.allocate(emitter.int(size), alignment, "memrezz.frame");
         let [start, end] = [(); 2].map(|()| Value::of(return_address(emitter)));
         Self { emitter, memory, objects, start, end }
     }
@@ -156,11 +149,8 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
     }
 
     pub fn store(&self, offset: u64, value: impl BasicValue<'ctx>) {
-        let store = self.emitter.store(self.at(offset), value);
-        store.set_volatile(true).expect("a store");
-        store
-            .set_alignment(if offset.is_multiple_of(VECTOR) { VECTOR } else { WORD } as u32)
-            .expect("a power of two");
+        let alignment = if offset.is_multiple_of(VECTOR) { VECTOR } else { WORD };
+        self.emitter.store_metadata(self.at(offset), value, alignment);
     }
 
     /// The bytes of a `Layout`, its `Object`s and its strings.
@@ -193,7 +183,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
                 erase(object.slot);
             } else {
                 emitter.before(self.end);
-                let argument = object.slot.basic().into_pointer_value();
+                let argument = object.slot.pointer();
                 emitter
                     .builder
                     .build_memcpy(place, 1, argument, 1, emitter.int(object.size()))

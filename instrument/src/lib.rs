@@ -21,8 +21,7 @@ mod site_table;
 mod stack;
 mod statistics;
 
-use emit::Emitter;
-use inkwell::attributes::{Attribute, AttributeLoc};
+use emit::{Emitter, remove_attributes};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
 use inkwell::module::{Linkage, Module};
 use inkwell::values::FunctionValue;
@@ -45,10 +44,7 @@ pub unsafe extern "C" fn memrezz_instrument(module: LLVMModuleRef) {
     }
     // Clang's own ASan pass comes next, and must find nothing to do.
     for function in module.get_functions() {
-        function.remove_enum_attribute(
-            AttributeLoc::Function,
-            Attribute::get_named_enum_kind_id("sanitize_address"),
-        );
+        remove_attributes(function, &["sanitize_address"]);
     }
 }
 
@@ -118,12 +114,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         let is_checked = emitter.sanitizer != Sanitizer::None
             && Value::of(function).has_attribute("sanitize_address");
         // What the optimiser has inferred about the function's effects no longer holds.
-        for name in ["memory", "speculatable"] {
-            function.remove_enum_attribute(
-                AttributeLoc::Function,
-                Attribute::get_named_enum_kind_id(name),
-            );
-        }
+        remove_attributes(function, &["memory", "speculatable"]);
         edges::count(emitter, function, &mut self.edges);
         let own_plan = plan(function, &emitter.layout, self.options);
         self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
@@ -131,26 +122,21 @@ impl<'ctx> Pass<'_, 'ctx> {
         let has_logs = self.has_logs(function, &own_plan, is_checked);
         let copy =
             (has_logs && copies::is_possible(function)).then(|| copies::make(emitter, function));
+        let logs_in_place = has_logs && copy.is_none();
         if let Some(copy) = copy {
             let plan = plan(copy, &emitter.layout, self.options);
             self.note_safe_uses(&plan);
             self.logger.instrument_copy(copy, &plan, &own_plan, is_checked);
             checks::leave_to_library(emitter, copy, &plan, is_checked, true);
             self.guard_stack(copy, &plan, is_checked, true);
-        } else if has_logs {
+        } else if logs_in_place {
             self.logger.instrument_in_place(function, &own_plan);
         }
         if is_checked {
             checks::add(emitter, &own_plan);
         }
-        checks::leave_to_library(
-            emitter,
-            function,
-            &own_plan,
-            is_checked,
-            has_logs && copy.is_none(),
-        );
-        self.guard_stack(function, &own_plan, is_checked, has_logs && copy.is_none());
+        checks::leave_to_library(emitter, function, &own_plan, is_checked, logs_in_place);
+        self.guard_stack(function, &own_plan, is_checked, logs_in_place);
         if let Some(copy) = copy {
             copies::divert(emitter, function, copy);
         }

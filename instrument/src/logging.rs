@@ -1,6 +1,6 @@
 //! The calls that log loads, stores and comparisons.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::Emitter;
 use crate::site_table::SiteTable;
 use crate::{checks, comparisons};
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
@@ -103,20 +103,14 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
             emitter.descriptor.as_pointer_value(),
             std::mem::offset_of!(Module, first_site) as i64,
         );
-        emitter
-            .builder
-            .build_int_add(
-                emitter.load(emitter.i32, field).into_int_value(),
-                emitter.int32(self.sites.add(original)),
-                "",
-            )
-            .built()
+        let first = emitter.load(emitter.i32, field).into_int_value();
+        emitter.add(first, emitter.int32(self.sites.add(original)))
     }
 
     fn log(&mut self, Verdict { access, log, .. }: &Verdict<'ctx>, original: Value) {
         let emitter = self.emitter;
         let size = match access.size {
-            Size::Variable(size) => emitter.widen(size.basic().into_int_value()),
+            Size::Variable(size) => emitter.widen(size.integer()),
             Size::Fixed(size) | Size::Masked { bytes: size, .. } => emitter.int(size),
         };
         let mut arguments: Vec<BasicValueEnum> = vec![

@@ -181,8 +181,7 @@ fn hook<'ctx>(emitter: &Emitter<'_, 'ctx>, name: &str, callee: &str) -> Function
     if let Some(runtime) =
         call.callee().filter(|_| emitter.may_become_library && callee == symbols::REGISTER_MODULE)
     {
-        let is_missing =
-            |_| emitter.builder.build_is_null(runtime.basic().into_pointer_value(), "").built();
+        let is_missing = |_| emitter.builder.build_is_null(runtime.pointer(), "").built();
         emitter.rarely(call, 1, is_missing, || {
             let message = emitter.c_string(NO_RUNTIME.as_bytes());
             emitter.call_library(

@@ -1,7 +1,7 @@
 //! Redzones on the stack: where they are set up, and where they are taken down.
 
-use crate::emit::{Built, Emitter};
-use crate::frame::{Frame, VECTOR, WORD, erase, return_address};
+use crate::emit::{Built, Emitter, erase};
+use crate::frame::{Frame, VECTOR, WORD, return_address};
 use crate::shim;
 use inkwell::IntPredicate;
 use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
@@ -59,8 +59,7 @@ pub fn clean_up_after_landings<'ctx>(emitter: &Emitter<'_, 'ctx>, function: Func
         } else if instruction.callee_name().ends_with(b"setjmp")
             && instruction.ty().bits().is_some()
         {
-            let has_jumped =
-                |_| emitter.compare(IntPredicate::NE, instruction.basic().into_int_value(), 0);
+            let has_jumped = |_| emitter.compare(IntPredicate::NE, instruction.integer(), 0);
             emitter.rarely(next, 1, has_jumped, clean_up);
         }
     }
@@ -106,20 +105,14 @@ fn guard_dynamic<'ctx>(
     for &slot in slots {
         emitter.before(slot);
         let (count, element) = (
-            emitter.widen(slot.operand(0).basic().into_int_value()),
+            emitter.widen(slot.operand(0).integer()),
             slot.allocated_type().map_or(0, |ty| ty.size(&emitter.layout)),
         );
         let size = builder.build_int_mul(count, emitter.int(element), "").built();
         let alignment = slot.alignment().max(VECTOR);
         let lead = (FIRST_OBJECT as u64).next_multiple_of(alignment);
-        let total =
-            builder.build_int_add(size, emitter.int(lead + WORD + MIN_REDZONE as u64), "").built();
-        let memory = builder.build_array_alloca(emitter.i8, total, "").built();
-        memory
-            .as_instruction()
-            .expect("a slot")
-            .set_alignment(alignment as u32)
-            .expect("a power of two");
+        let total = emitter.add(size, emitter.int(lead + WORD + MIN_REDZONE as u64));
+        let memory = emitter.allocate(total, alignment, "");
         let object = emitter.offset(memory, lead as i64);
         emitter.call(
             symbols::GUARD_ALLOCA,

@@ -46,6 +46,14 @@ impl Transfer {
 }
 
 impl<'ctx> Access<'ctx> {
+    /// For an access that is checked inline.
+    pub fn fixed_size(&self) -> u64 {
+        let Size::Fixed(size) = self.size else {
+            unreachable!("only fixed sizes are checked inline")
+        };
+        size
+    }
+
     /// The type of a plain load or store.
     pub fn ty(&self) -> Option<ir::Type<'ctx>> {
         match self.instruction.opcode()? {

@@ -16,7 +16,10 @@ use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex};
 pub use inkwell::llvm_sys::{LLVMOpcode as Opcode, LLVMTypeKind as TypeKind};
 use inkwell::targets::TargetData;
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue};
+use inkwell::values::{
+    AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue, IntValue,
+    PointerValue,
+};
 use std::iter::successors;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +71,16 @@ impl<'ctx> Value<'ctx> {
     /// For a value of a first-class type.
     pub fn basic(self) -> BasicValueEnum<'ctx> {
         unsafe { BasicValueEnum::new(self.0) }
+    }
+
+    /// For a pointer.
+    pub fn pointer(self) -> PointerValue<'ctx> {
+        self.basic().into_pointer_value()
+    }
+
+    /// For an integer.
+    pub fn integer(self) -> IntValue<'ctx> {
+        self.basic().into_int_value()
     }
 
     pub fn instruction(self) -> Option<InstructionValue<'ctx>> {

@@ -6,7 +6,7 @@ use crate::emit::{Built, Emitter};
 use crate::frame::{Frame, Object, WORD};
 use inkwell::IntPredicate::NE;
 use inkwell::values::{IntValue, PointerValue};
-use memrezz_abi::frame::{MARK_FRAME_START, MARK_OFFSET, MARK_OUT_OF_SCOPE, START_MARK_OFFSET};
+use memrezz_abi::frame::{MARK_FRAME_START, MARK_OUT_OF_SCOPE, START_MARK_OFFSET};
 use memrezz_abi::shadow::{self, FORBIDDEN, LONGEST_INLINE_FRAME, code};
 use memrezz_abi::symbols;
 use memrezz_abi::token::STATIC_TOKEN;
@@ -23,7 +23,7 @@ impl Metadata for Shadow {
         group: &Group<'ctx>,
         index: usize,
     ) -> IntValue<'ctx> {
-        let byte = emitter.offset(group.anchor.basic().into_pointer_value(), group.probes[index]);
+        let byte = emitter.offset(group.anchor.pointer(), group.probes[index]);
         emitter.compare(NE, emitter.load_for_check(emitter.i8, shadow_of(emitter, byte)), 0)
     }
 
@@ -75,7 +75,7 @@ fn shadow_of<'ctx>(emitter: &Emitter<'_, 'ctx>, byte: PointerValue<'ctx>) -> Poi
     let shift = emitter.int(WORD.ilog2().into());
     let number = builder.build_right_shift(emitter.address(byte), shift, false, "").built();
     let index = builder.build_and(number, mask.into_int_value(), "").built();
-    emitter.at(builder.build_int_add(index, start.into_int_value(), "").built())
+    emitter.at(emitter.add(index, start.into_int_value()))
 }
 
 fn codes_in_scope(object: &Object) -> Vec<u8> {
@@ -86,7 +86,7 @@ fn codes_in_scope(object: &Object) -> Vec<u8> {
 /// The runtime asks only whether the mark says "out of scope", so the other needs no token.
 fn mark_scope(frame: &Frame, object: &Object, is_end: bool) {
     let mark = if is_end { STATIC_TOKEN | MARK_OUT_OF_SCOPE } else { 0 };
-    frame.store(object.redzone() + MARK_OFFSET as u64, frame.emitter.int(mark));
+    frame.store(object.mark(), frame.emitter.int(mark));
 }
 
 /// Writes the shadow from `offset` of the frame on, in the widest stores that fit. The last may
@@ -99,8 +99,6 @@ fn write(frame: &Frame, offset: u64, codes: &[u8]) {
     let first = emitter.offset(shadow_of(emitter, frame.memory), (offset / WORD) as i64);
     for at in (0..codes.len()).step_by(width).map(|at| at.min(codes.len() - width)) {
         let value = codes[at..at + width].iter().rfold(0, |all, &code| all << 8 | u64::from(code));
-        let store = emitter.store(emitter.offset(first, at as i64), ty.const_int(value, false));
-        store.set_volatile(true).expect("a store");
-        store.set_alignment(1).expect("a power of two");
+        emitter.store_metadata(emitter.offset(first, at as i64), ty.const_int(value, false), 1);
     }
 }

@@ -6,9 +6,7 @@ use crate::frame::{Frame, Object, VECTOR, WORD};
 use inkwell::IntPredicate::{EQ, NE, UGE, ULE};
 use inkwell::types::VectorType;
 use inkwell::values::{IntValue, PointerValue};
-use memrezz_abi::frame::{
-    Header, MARK_FRAME_START, MARK_OFFSET, MARK_OUT_OF_SCOPE, START_MARK_OFFSET,
-};
+use memrezz_abi::frame::{Header, MARK_FRAME_START, MARK_OUT_OF_SCOPE, START_MARK_OFFSET};
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::symbols;
 use memrezz_abi::token::{self, BOUNDARY_MASK, TAG};
@@ -32,7 +30,7 @@ impl Metadata for Tokens {
         group: &Group<'ctx>,
         index: usize,
     ) -> IntValue<'ctx> {
-        let (anchor, probe) = (group.anchor.basic().into_pointer_value(), group.probes[index]);
+        let (anchor, probe) = (group.anchor.pointer(), group.probes[index]);
         if emitter.sanitizer == Sanitizer::TokenPaper {
             return fails_published_check(emitter, emitter.offset(anchor, probe));
         }
@@ -62,10 +60,7 @@ impl Metadata for Tokens {
             mark_end(&mut words, object, frame.emitter.sanitizer);
             words.remove(&object.redzone());
         }
-        words.insert(
-            object.redzone() + MARK_OFFSET as u64,
-            Word::Token(if is_end { MARK_OUT_OF_SCOPE } else { 0 }),
-        );
+        words.insert(object.mark(), Word::Token(if is_end { MARK_OUT_OF_SCOPE } else { 0 }));
         write(frame, &words);
     }
 
@@ -124,7 +119,7 @@ fn fails_published_check<'ctx>(
         builder.build_xor(emitter.load_for_check(emitter.i64, emitter.at(word)), token, "").built()
     };
     let word = and(byte, !BOUNDARY_MASK);
-    let next = builder.build_int_add(word, emitter.int(WORD), "").built();
+    let next = emitter.add(word, emitter.int(WORD));
     let next = builder
         .build_select(emitter.compare(EQ, and(next, PAGE - 1), 0), word, next, "")
         .built()

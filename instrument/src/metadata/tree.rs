@@ -6,7 +6,7 @@ use crate::frame::{Frame, Object};
 use inkwell::IntPredicate::NE;
 use inkwell::values::IntValue;
 use memrezz_abi::symbols;
-use memrezz_static_filter::{Group, Member, Plan, Size};
+use memrezz_static_filter::{Group, Member, Plan};
 
 pub struct Tree;
 
@@ -23,13 +23,12 @@ impl Metadata for Tree {
         group: &Group<'ctx>,
         _: usize,
     ) -> IntValue<'ctx> {
-        let end_of = |member: &Member| match plan.verdicts[member.verdict].access.size {
-            Size::Fixed(size) => member.offset + size as i64,
-            _ => unreachable!("only fixed sizes are checked inline"),
+        let end_of = |member: &Member| {
+            member.offset + plan.verdicts[member.verdict].access.fixed_size() as i64
         };
         let start = group.members.iter().map(|member| member.offset).min().unwrap_or(0);
         let end = group.members.iter().map(end_of).max().unwrap_or(0);
-        let address = emitter.offset(group.anchor.basic().into_pointer_value(), start);
+        let address = emitter.offset(group.anchor.pointer(), start);
         let size = emitter.int(end.abs_diff(start));
         emitter.compare(NE, emitter.ask(symbols::SEARCH, &[address.into(), size.into()]), 0)
     }
