@@ -12,6 +12,8 @@ mod emit;
 mod fingerprint;
 mod frame;
 mod globals;
+mod library_calls;
+mod linkage;
 mod logging;
 mod metadata;
 mod registration;
@@ -127,7 +129,7 @@ impl<'ctx> Pass<'_, 'ctx> {
             let plan = plan(copy, &emitter.layout, self.options);
             self.note_safe_uses(&plan);
             self.logger.instrument_copy(copy, &plan, &own_plan, is_checked);
-            checks::leave_to_library(emitter, copy, &plan, is_checked, true);
+            library_calls::keep(emitter, copy, &plan, is_checked, true);
             self.guard_stack(copy, &plan, is_checked, true);
         } else if logs_in_place {
             self.logger.instrument_in_place(function, &own_plan);
@@ -135,7 +137,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         if is_checked {
             checks::add(emitter, &own_plan);
         }
-        checks::leave_to_library(emitter, function, &own_plan, is_checked, logs_in_place);
+        library_calls::keep(emitter, function, &own_plan, is_checked, logs_in_place);
         self.guard_stack(function, &own_plan, is_checked, logs_in_place);
         if let Some(copy) = copy {
             copies::divert(emitter, function, copy);

@@ -2,14 +2,14 @@
 
 use crate::emit::{Built, Emitter};
 use crate::settings::Settings;
-use crate::shim;
 use crate::site_table::SiteTable;
+use crate::{linkage, shim};
+use inkwell::AddressSpace;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicValueEnum, FunctionValue, GlobalValue, StructValue};
-use inkwell::{AddressSpace, GlobalVisibility};
-use memrezz_abi::module::{MAX_MODULE_EDGES, Sanitizer};
+use memrezz_abi::module::MAX_MODULE_EDGES;
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -84,79 +84,16 @@ pub fn add<'ctx>(
         null.into(),
     ];
     emitter.descriptor.set_initializer(&emitter.context.const_struct(&fields, false));
-    link_interface(emitter);
+    linkage::link_interface(emitter);
     shim::run_at_load(module, hook(emitter, "memrezz.load", symbols::REGISTER_MODULE));
     if emitter.may_become_library {
         shim::run_at_unload(module, hook(emitter, "memrezz.unload", symbols::UNREGISTER_MODULE));
     }
-    let is_sanitized = settings.sanitizer != Sanitizer::None;
-    announce(
-        emitter,
-        if is_sanitized { symbols::SANITIZER } else { symbols::UNSANITIZED },
-        settings.sanitizer as u32,
-    );
-    if is_sanitized {
-        exclude_other_sanitizers(emitter);
-    }
-    let uses = [
-        (symbols::AFL_LOOP, symbols::USES_AFL_LOOP),
-        (symbols::AFL_INIT, symbols::USES_AFL_INIT),
-        (symbols::AFL_BUFFER, symbols::USES_AFL_BUFFER),
-    ];
-    for (symbol, announcement) in uses {
-        if module.get_function(symbol).is_some() || module.get_global(symbol).is_some() {
-            announce(emitter, announcement, 1);
-        }
-    }
+    linkage::announce_module(emitter);
     module.add_basic_value_flag(FLAG, FlagBehavior::Override, emitter.int32(1));
     // Newer versions of clang's own ASan pass leave such a module alone.
     if module.get_flag("nosanitize_address").is_none() {
         module.add_basic_value_flag("nosanitize_address", FlagBehavior::Override, emitter.int32(1));
-    }
-}
-
-/// The program's own calls into the runtime must link as the pass's do.
-fn link_interface(emitter: &Emitter) {
-    let symbols = emitter
-        .module
-        .get_functions()
-        .map(FunctionValue::as_global_value)
-        .chain(emitter.module.get_globals());
-    for symbol in symbols.filter(|symbol| symbol.is_declaration() && emitter.may_become_library) {
-        if ["__asan_", "__lsan_", "__sanitizer_", symbols::PREFIX]
-            .iter()
-            .any(|start| symbol.get_name().to_bytes().starts_with(start.as_bytes()))
-        {
-            emitter.link_to_runtime(symbol);
-        }
-    }
-}
-
-/// Defines a symbol that the runtime can see before any constructor has run.
-fn announce(emitter: &Emitter, name: &str, value: u32) {
-    let symbol = emitter.module.add_global(emitter.i32, None, name);
-    symbol.set_initializer(&emitter.int32(value));
-    symbol.set_constant(true);
-    symbol.set_linkage(Linkage::WeakAny);
-    symbol.set_visibility(GlobalVisibility::Hidden);
-}
-
-/// Each pair of sanitizers has a symbol that both define. The linker keeps one copy for each
-/// sanitizer, so it refuses a mix, and names the two objects and the symbol.
-fn exclude_other_sanitizers(emitter: &Emitter) {
-    let (own, name) =
-        (emitter.sanitizer, |sanitizer: Sanitizer| sanitizer.name().replace('-', "_"));
-    let group =
-        emitter.module.get_or_insert_comdat(&format!("{}is_{}", symbols::PREFIX, name(own)));
-    for &other in Sanitizer::ALL.iter().filter(|other| ![own, Sanitizer::None].contains(other)) {
-        let mut pair = [own, other].map(name);
-        pair.sort();
-        let name = format!("{}cannot_mix_sanitizers_{}", symbols::PREFIX, pair.join("_and_"));
-        let symbol = emitter.module.add_global(emitter.i8, None, &name);
-        symbol.set_initializer(&emitter.i8.const_zero());
-        symbol.set_constant(true);
-        symbol.set_visibility(GlobalVisibility::Hidden);
-        symbol.set_comdat(group);
     }
 }
 

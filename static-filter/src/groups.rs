@@ -6,6 +6,7 @@
 
 use crate::access::{Access, Size};
 use crate::address::{Address, Base};
+use crate::facts::{Facts, are_near, hull, may_free};
 use crate::flow::Flow;
 use crate::ir::{self, TypeKind, Value};
 use crate::{Check, Verdict};
@@ -16,10 +17,8 @@ use std::ops::Range;
 
 /// Longer accesses are checked by a call.
 pub const LONGEST_ACCESS: u64 = 128;
-const GAP: i64 = MIN_REDZONE as i64;
 const WORD_BYTES: i64 = WORD as i64;
 /// Bounds the work in a long function.
-const MOST_FACTS: usize = 48;
 const MOST_MEMBERS: usize = 16;
 
 /// Accesses near each other that share their tests. A match checks each in turn, so a report
@@ -40,84 +39,6 @@ pub struct Member {
     /// An index into the plan's verdicts.
     pub verdict: usize,
     pub offset: i64,
-}
-
-/// What is known at a point of the function.
-#[derive(Clone, Default)]
-struct Facts {
-    /// Valid bytes, by base.
-    valid: Vec<(usize, Range<i64>)>,
-    /// An offset at which a word starts, by base.
-    aligned: Vec<(usize, i64)>,
-}
-
-impl Facts {
-    fn covers(&self, base: usize, bytes: &Range<i64>) -> bool {
-        self.valid.iter().any(|(own, valid)| {
-            *own == base && valid.start <= bytes.start && bytes.end <= valid.end
-        })
-    }
-
-    fn add_valid(&mut self, base: usize, mut bytes: Range<i64>) {
-        self.valid.retain(|(own, valid)| {
-            let is_joined = *own == base && are_near(valid, &bytes);
-            if is_joined {
-                bytes = hull(valid, &bytes);
-            }
-            !is_joined
-        });
-        push_bounded(&mut self.valid, (base, bytes));
-    }
-
-    fn word_start(&self, base: usize) -> Option<i64> {
-        self.aligned.iter().find(|(own, _)| *own == base).map(|(_, offset)| *offset)
-    }
-
-    fn meet(mut self, other: &Self) -> Self {
-        let shared = |(base, own): &(usize, Range<i64>)| {
-            let same_base = other.valid.iter().filter(|(other, _)| other == base);
-            same_base
-                .map(|(_, other)| (*base, own.start.max(other.start)..own.end.min(other.end)))
-                .find(|(_, both)| !both.is_empty())
-        };
-        self.valid = self.valid.iter().filter_map(shared).collect();
-        self.aligned.retain(|fact| other.aligned.contains(fact));
-        self
-    }
-}
-
-fn push_bounded<T>(facts: &mut Vec<T>, fact: T) {
-    if facts.len() == MOST_FACTS {
-        facts.remove(0);
-    }
-    facts.push(fact);
-}
-
-fn are_near(a: &Range<i64>, b: &Range<i64>) -> bool {
-    a.start - b.end < GAP && b.start - a.end < GAP
-}
-
-fn hull(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
-    a.start.min(b.start)..a.end.max(b.end)
-}
-
-/// LLVM calls even `fclose` `nofree`, so the call must also write nothing, or be known not to
-/// reach a lock, as the allocator does.
-fn is_harmless_call(call: Value) -> bool {
-    /// The attribute has two bits for each kind of memory, and the upper one means writing.
-    const WRITES: u64 = 0xAAAA_AAAA;
-    let only_reads =
-        call.attribute("memory").is_some_and(|effects| effects.get_enum_value() & WRITES == 0);
-    call.has_attribute("nofree") && (only_reads || call.has_attribute("nosync"))
-}
-
-fn may_free(instruction: Value) -> bool {
-    let name = instruction.callee_name();
-    let ends_scope =
-        name.starts_with(b"llvm.lifetime.end") || name.starts_with(b"llvm.stackrestore");
-    ends_scope
-        || instruction.synchronizes()
-        || instruction.is_call() && !instruction.calls_intrinsic() && !is_harmless_call(instruction)
 }
 
 /// Whether a later access must not be checked before this instruction: it may not be reached, or
@@ -255,7 +176,7 @@ impl<'ctx> Former<'_, 'ctx> {
         if facts.word_start(base).is_none()
             && shows_word_start(&self.verdicts[verdict].access, bytes.start)
         {
-            push_bounded(&mut facts.aligned, (base, bytes.start));
+            facts.add_word_start(base, bytes.start);
         }
         let group = open.iter_mut().find(|group| {
             group.base == base

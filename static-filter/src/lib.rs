@@ -8,6 +8,7 @@ mod access;
 mod address;
 mod bounds;
 mod exposure;
+mod facts;
 pub mod flow;
 mod groups;
 pub mod ir;

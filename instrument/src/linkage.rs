@@ -1,0 +1,77 @@
+//! The symbols through which a module speaks to the linker, and to a runtime that is still starting.
+
+use crate::emit::Emitter;
+use inkwell::GlobalVisibility;
+use inkwell::module::Linkage;
+use inkwell::values::FunctionValue;
+use memrezz_abi::module::Sanitizer;
+use memrezz_abi::symbols;
+
+/// Says which sanitizer the module has, and which of AFL++'s macros it uses.
+pub fn announce_module(emitter: &Emitter) {
+    let (module, sanitizer) = (emitter.module, emitter.sanitizer);
+    let is_sanitized = sanitizer != Sanitizer::None;
+    announce(
+        emitter,
+        if is_sanitized { symbols::SANITIZER } else { symbols::UNSANITIZED },
+        sanitizer as u32,
+    );
+    if is_sanitized {
+        exclude_other_sanitizers(emitter);
+    }
+    let uses = [
+        (symbols::AFL_LOOP, symbols::USES_AFL_LOOP),
+        (symbols::AFL_INIT, symbols::USES_AFL_INIT),
+        (symbols::AFL_BUFFER, symbols::USES_AFL_BUFFER),
+    ];
+    for (symbol, announcement) in uses {
+        if module.get_function(symbol).is_some() || module.get_global(symbol).is_some() {
+            announce(emitter, announcement, 1);
+        }
+    }
+}
+
+/// The program's own calls into the runtime must link as the pass's do.
+pub fn link_interface(emitter: &Emitter) {
+    let symbols = emitter
+        .module
+        .get_functions()
+        .map(FunctionValue::as_global_value)
+        .chain(emitter.module.get_globals());
+    for symbol in symbols.filter(|symbol| symbol.is_declaration() && emitter.may_become_library) {
+        if ["__asan_", "__lsan_", "__sanitizer_", symbols::PREFIX]
+            .iter()
+            .any(|start| symbol.get_name().to_bytes().starts_with(start.as_bytes()))
+        {
+            emitter.link_to_runtime(symbol);
+        }
+    }
+}
+
+/// Defines a symbol that the runtime can see before any constructor has run.
+fn announce(emitter: &Emitter, name: &str, value: u32) {
+    let symbol = emitter.module.add_global(emitter.i32, None, name);
+    symbol.set_initializer(&emitter.int32(value));
+    symbol.set_constant(true);
+    symbol.set_linkage(Linkage::WeakAny);
+    symbol.set_visibility(GlobalVisibility::Hidden);
+}
+
+/// Each pair of sanitizers has a symbol that both define. The linker keeps one copy for each
+/// sanitizer, so it refuses a mix, and names the two objects and the symbol.
+fn exclude_other_sanitizers(emitter: &Emitter) {
+    let (own, name) =
+        (emitter.sanitizer, |sanitizer: Sanitizer| sanitizer.name().replace('-', "_"));
+    let group =
+        emitter.module.get_or_insert_comdat(&format!("{}is_{}", symbols::PREFIX, name(own)));
+    for &other in Sanitizer::ALL.iter().filter(|other| ![own, Sanitizer::None].contains(other)) {
+        let mut pair = [own, other].map(name);
+        pair.sort();
+        let name = format!("{}cannot_mix_sanitizers_{}", symbols::PREFIX, pair.join("_and_"));
+        let symbol = emitter.module.add_global(emitter.i8, None, &name);
+        symbol.set_initializer(&emitter.i8.const_zero());
+        symbol.set_constant(true);
+        symbol.set_visibility(GlobalVisibility::Hidden);
+        symbol.set_comdat(group);
+    }
+}
