@@ -2,6 +2,7 @@
 //!
 //! They are one program under two names, since Cargo allows no `+` in the name of a binary.
 
+mod clang;
 mod command;
 pub mod help;
 mod memory_file;
@@ -15,11 +16,11 @@ mod version_scripts;
 pub use toolchain::Toolchain;
 
 use anyhow::{Context, Result};
+use clang::Language;
 use std::convert::Infallible;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
-use toolchain::Language;
 
 /// Becomes clang, unless it is only asked about itself or cannot.
 pub fn main(toolchain: &Toolchain) -> ExitCode {
@@ -39,7 +40,7 @@ pub fn main(toolchain: &Toolchain) -> ExitCode {
 
 /// Clang's comes first, since build systems take the first version that they see.
 fn show_versions(toolchain: &Toolchain, language: Language, own: &clap::Command) -> Result<()> {
-    let clang = toolchain.clang(language)?;
+    let clang = clang::find(toolchain, language)?;
     let shown = Command::new(&clang).arg("--version").status();
     shown.with_context(|| format!("cannot run {}", clang.display()))?;
     // The reader may have wanted only the first line.
@@ -54,7 +55,7 @@ fn run(toolchain: &Toolchain, language: Language) -> Result<Infallible> {
     if request.links_program {
         version_scripts::keep_runtime_visible(&mut request.arguments)?;
     }
-    let clang = toolchain.clang(language)?;
+    let clang = clang::find(toolchain, language)?;
     let arguments = command::for_clang(request, &settings, &toolchain.unpack()?);
     let error = Command::new(&clang)
         .args(response_files::shorten(arguments)?)

@@ -52,7 +52,6 @@ impl Settings {
             given[index] = Some((value.to_owned(), name.to_owned()));
         }
         let [sanitizer, feedback, filter, statistics, coverage] = given;
-        let switch = |on| if on { "1" } else { "0" };
         let counts_lines = choose(coverage, &[false, true], switch)?.unwrap_or(false);
         let usual_feedback = if counts_lines { Feedback::None } else { Feedback::default() };
         Ok(Self {
@@ -66,7 +65,6 @@ impl Settings {
 
     /// The variables that the pass reads.
     pub fn for_pass(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let switch = |on| if on { "1" } else { "0" };
         let values = [
             self.sanitizer.name(),
             self.feedback.name(),
@@ -75,6 +73,10 @@ impl Settings {
         ];
         NAMES.into_iter().map(|(variable, _)| variable).zip(values)
     }
+}
+
+fn switch(is_on: bool) -> &'static str {
+    if is_on { "1" } else { "0" }
 }
 
 fn choose<T: Copy>(

@@ -1,37 +1,10 @@
-//! The clang that matches the pass, and the files that it needs on disk.
+//! The pass and the runtime, which the commands carry and clang needs on disk.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::env;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-#[derive(Clone, Copy)]
-pub enum Language {
-    C,
-    Cxx,
-}
-
-impl Language {
-    /// As for clang, the name may have a prefix or a version.
-    pub(crate) fn of_command(command: &Path) -> Self {
-        let name = command.file_name().unwrap_or_default().to_string_lossy();
-        if name.contains("++") { Self::Cxx } else { Self::C }
-    }
-
-    pub(crate) fn command_name(self) -> &'static str {
-        ["memrezz-cc", "memrezz-c++"][self as usize]
-    }
-
-    fn clang_name(self) -> &'static str {
-        ["clang", "clang++"][self as usize]
-    }
-
-    fn variable(self) -> &'static str {
-        ["MEMREZZ_CLANG", "MEMREZZ_CLANGXX"][self as usize]
-    }
-}
 
 /// What the commands carry inside them.
 pub struct Toolchain {
@@ -45,42 +18,6 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
-    /// Asking clang for its version takes time, so that is done only if its name does not tell.
-    pub(crate) fn clang(&self, language: Language) -> Result<PathBuf> {
-        let (name, major, variable) = (language.clang_name(), self.llvm_major, language.variable());
-        let chosen = env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let as_built = Some(Path::new(self.llvm_programs).join(name)).filter(|path| path.is_file());
-        if let (None, Some(clang)) =
-            (&chosen, as_built.or_else(|| on_path(format!("{name}-{major}"))))
-        {
-            return Ok(clang);
-        }
-        let Some(clang) = chosen.or_else(|| on_path(name)) else {
-            bail!(
-                "cannot find {name} {major}; install it (on Debian: apt install clang-{major}), or name it in {variable}"
-            );
-        };
-        // Asking it would start it over, without end.
-        ensure!(
-            !is_this_program(&clang),
-            "{} is MemRezz's own compiler; set {variable} to {name} {major} itself",
-            clang.display()
-        );
-        let answer = Command::new(&clang)
-            .arg("-dumpversion")
-            .output()
-            .with_context(|| format!("cannot run {}", clang.display()))?;
-        let version = String::from_utf8_lossy(&answer.stdout);
-        ensure!(
-            version.trim().split('.').next() == Some(major),
-            "{} is version {}, but this MemRezz's pass was built for LLVM {major}. Set {variable} to {name} {major}, or build \
-             MemRezz again with MEMREZZ_LLVM_CONFIG naming that version's llvm-config",
-            clang.display(),
-            version.trim(),
-        );
-        Ok(clang)
-    }
-
     /// Returns a folder that holds the files: in the user's cache, or else in the temporary folder.
     pub fn unpack(&self) -> Result<PathBuf> {
         let absolute =
@@ -120,17 +57,4 @@ impl Toolchain {
         }
         Ok(folder)
     }
-}
-
-fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(&name))
-        .find(|path| path.is_file())
-}
-
-fn is_this_program(command: &Path) -> bool {
-    let is_bare_name = command.components().count() == 1;
-    let path = if is_bare_name { on_path(command) } else { Some(command.to_owned()) };
-    path.and_then(|path| path.canonicalize().ok())
-        .is_some_and(|path| env::current_exe().is_ok_and(|own| own == path))
 }
