@@ -14,18 +14,19 @@ const TAKE_A_VALUE: &[&str] = &[
     "-resource-dir", "-working-directory", "-dumpdir", "-serialize-diagnostics", "--serialize-diagnostics",
     "--sysroot", "--param", "--config", "--output", "--language", "--include",
 ];
-const STOP_BEFORE_LINKING: &[&str] = &[
-    "-c",
-    "-S",
-    "-E",
-    "-M",
-    "-MM",
-    "-fsyntax-only",
-    "--precompile",
-    "--analyze",
-    "--compile",
-    "--preprocess",
-    "-emit-ast",
+/// With one of these, clang links no program.
+#[rustfmt::skip]
+const MAKE_NO_PROGRAM: &[&str] = &[
+    "-c", "-S", "-E", "-M", "-MM", "--compile", "--assemble", "--preprocess", "--dependencies", "--user-dependencies",
+    "-fsyntax-only", "--precompile", "-fmodule-header", "--analyze", "-emit-ast", "-extract-api",
+    "-shared", "--shared", "-r", "--emit-static-lib",
+];
+/// The same, for the linker.
+const LINK_NO_PROGRAM: &[&str] =
+    &["-r", "-i", "-Ur", "--relocatable", "-shared", "--shared", "-Bshareable"];
+#[rustfmt::skip]
+const SOURCE_EXTENSIONS: &[&str] = &[
+    "c", "i", "C", "cc", "CC", "cp", "cpp", "CPP", "cxx", "CXX", "c++", "C++", "ii", "ccm", "cppm", "cxxm", "c++m", "iim",
 ];
 /// MemRezz does the work of these.
 const OWN_SANITIZERS: &[&str] =
@@ -42,7 +43,6 @@ const NEEDLESS: &[&str] = &[
     "-shared-libasan",
     "-shared-libsan",
     "-static-libasan",
-    "-lasan",
 ];
 
 #[derive(Debug, Default, PartialEq)]
@@ -75,10 +75,7 @@ impl Input {
             Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or("");
         match (language, extension) {
             ("none", "h" | "H" | "hh" | "hpp" | "hxx") => Self::Header,
-            (
-                "none",
-                "c" | "C" | "cc" | "cp" | "cpp" | "CPP" | "cxx" | "c++" | "cppm" | "i" | "ii",
-            ) => Self::Source,
+            ("none", _) if SOURCE_EXTENSIONS.contains(&extension) => Self::Source,
             _ if language.ends_with("header") => Self::Header,
             _ if language.starts_with('c') => Self::Source,
             _ => Self::Other,
@@ -90,7 +87,7 @@ impl Request {
     pub fn read(arguments: Vec<OsString>) -> Result<Self> {
         let (mut request, mut arguments) = (Self::default(), arguments.into_iter());
         let (mut inputs, mut language) = (Vec::new(), String::from("none"));
-        let (mut is_program, mut static_flag) = (true, None);
+        let (mut is_program, mut static_flag, mut narrow_flag) = (true, None, None);
         while let Some(argument) = arguments.next() {
             let flag = argument.to_string_lossy().into_owned();
             let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
@@ -122,6 +119,7 @@ impl Request {
                 ("-fno-sanitize-ignorelist" | "-fno-sanitize-blacklist", _) => {
                     request.ignore_lists.clear()
                 }
+                _ if flag == "-lasan" => continue,
                 _ if NEEDLESS.iter().any(|start| flag.starts_with(start)) => continue,
                 ("-x" | "--language", name) => name.clone_into(&mut language),
                 (name, _) if name.starts_with("-x") => name[2..].clone_into(&mut language),
@@ -129,18 +127,19 @@ impl Request {
                     target.starts_with("x86_64") && target.contains("linux"),
                     unsupported(target)
                 ),
-                ("-m32" | "-mx32" | "-m16", _) => bail!(unsupported(&flag)),
+                ("-m32" | "-mx32" | "-m16", _) => narrow_flag = Some(flag.clone()),
+                ("-m64", _) => narrow_flag = None,
                 ("-save-temps" | "--save-temps", _) => request.saves_temporaries = true,
-                ("-shared" | "--shared" | "-r", _) => is_program = false,
                 ("-static" | "--static" | "-static-pie", _) => static_flag = Some(flag.clone()),
-                ("-nostdlib" | "-nodefaultlibs" | "-nolibc", _) => {
+                ("-nostdlib" | "--no-standard-libraries" | "-nodefaultlibs" | "-nolibc", _) => {
                     request.omits_default_libraries = true
                 }
-                (name, _) if STOP_BEFORE_LINKING.contains(&name) => is_program = false,
+                (name, _) if MAKE_NO_PROGRAM.contains(&name) => is_program = false,
                 _ if flag == "-Xlinker" || flag.starts_with("-Wl,") => {
-                    is_program &= !flag.split(',').chain([text.as_str()]).any(|word| {
-                        matches!(word, "-r" | "-i" | "--relocatable" | "-shared" | "--shared")
-                    });
+                    is_program &= !flag
+                        .split(',')
+                        .chain([text.as_str()])
+                        .any(|word| LINK_NO_PROGRAM.contains(&word));
                     inputs.push(Input::Other);
                 }
                 _ if flag.starts_with("-l") => inputs.push(Input::Other),
@@ -150,6 +149,9 @@ impl Request {
                 _ => {}
             }
             request.arguments.extend([argument].into_iter().chain(value));
+        }
+        if let Some(flag) = narrow_flag {
+            bail!(unsupported(&flag));
         }
         request.has_source = inputs.iter().any(|input| *input != Input::Other);
         request.links_program = is_program && inputs.iter().any(|input| *input != Input::Header);
@@ -221,7 +223,11 @@ mod tests {
             "-r a.o",
             "-Wl,-r a.o",
             "-Xlinker -r a.o",
+            "-Wl,-Bshareable a.o",
             "-MM a.c",
+            "--assemble a.c",
+            "--dependencies a.c",
+            "-fmodule-header=user a",
             "a.c -o",
         ];
         for line in others {
@@ -236,6 +242,25 @@ mod tests {
         assert!(request.links_harness && !request.declines_checks);
         assert!(!read("-fsanitize=fuzzer-no-link a.c").unwrap().links_harness);
         assert!(read("-fsanitize=address -fno-sanitize=address a.c").unwrap().declines_checks);
+    }
+
+    #[test]
+    fn only_asans_own_library_is_dropped() {
+        assert_eq!(read("a.o -lasan -lasana").unwrap().arguments, ["a.o", "-lasana"]);
+    }
+
+    #[test]
+    fn sources_are_known_by_clangs_extensions() {
+        for file in ["a.c", "a.CC", "a.CXX", "a.C++", "a.ccm", "a.cxxm"] {
+            assert!(read(file).unwrap().has_source, "{file}");
+        }
+        assert!(!read("a.s a.o").unwrap().has_source);
+    }
+
+    #[test]
+    fn the_last_word_size_counts() {
+        assert!(read("-m32 -m64 a.c").is_ok());
+        assert!(read("-m64 -m32 a.c").is_err());
     }
 
     #[test]
