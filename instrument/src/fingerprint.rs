@@ -6,7 +6,7 @@
 //! them may be the path's length.
 
 use inkwell::values::FunctionValue;
-use memrezz_static_filter::ir::{self, Value};
+use memrezz_static_filter::ir::{self, Opcode, Value};
 use xxhash_rust::xxh3::Xxh3;
 
 pub fn of(functions: &[FunctionValue], dictionary: &[u8]) -> u64 {
@@ -20,12 +20,20 @@ pub fn of(functions: &[FunctionValue], dictionary: &[u8]) -> u64 {
             hash.update(&[value.opcode().map_or(0, |opcode| opcode as u8)]);
             hash.update(&[predicate.map_or(0, |predicate| predicate as u8)]);
             hash.update(value.callee_name());
-            for number in value.operands().filter(|_| !has_path).filter_map(Value::unsigned) {
+            for number in numbers(value).filter(|_| !has_path) {
                 hash.update(&number.to_le_bytes());
             }
         }
     }
     hash.digest()
+}
+
+/// Since LLVM 22, the cases of a `switch` are not among its operands.
+fn numbers(instruction: Value) -> impl Iterator<Item = u64> {
+    let is_switch = instruction.opcode() == Some(Opcode::LLVMSwitch);
+    let operands = instruction.operands().take(if is_switch { 1 } else { usize::MAX });
+    let cases = is_switch.then(|| instruction.cases()).into_iter().flatten();
+    operands.chain(cases).filter_map(Value::unsigned)
 }
 
 fn is_path(value: Value) -> bool {

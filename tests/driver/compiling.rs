@@ -138,3 +138,15 @@ fn debug_information_is_the_users_choice() {
     assert!(entries("-g").contains("DW_TAG_variable"));
     assert!(!entries("-g0").contains("DW_TAG_compile_unit"));
 }
+
+#[test]
+fn the_cases_of_a_switch_tell_two_programs_apart() {
+    let project = Project::new();
+    project.write("cases.c", "int f(int x) { switch (x) { case CASE: return 1; } return 0; }\n");
+    let [first, same, other] = [5, 5, 6].map(|case| {
+        project
+            .run(&format!("$CC -DCASE={case} -S -emit-llvm cases.c -o - | grep ^@memrezz.module"))
+    });
+    assert_eq!(first, same);
+    assert_ne!(first, other);
+}
