@@ -1,4 +1,5 @@
-//! Builds the pass, the runtime and the plugins for AFL++ and QEMU, which the commands carry inside them.
+//! Builds what the commands carry inside them: the pass, the runtime, the plugins for AFL++ and
+//! QEMU, and the companions' server.
 //!
 //! They need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
 //! So this script runs Cargo again.
@@ -28,6 +29,7 @@ const SOURCES: &[&str] = &[
     "rt",
     "rt-core",
     "static-filter",
+    "Cargo.lock",
     "Cargo.toml",
 ];
 const FILES: [&str; 4] = ["pass.so", "runtime.o", "harness.o", "exports.txt"];
