@@ -23,11 +23,26 @@ pub const FIRST_OBJECT: usize = size_of::<Header>() + MIN_REDZONE;
 
 pub const LAYOUT_MAGIC: u64 = u64::from_le_bytes(*b"MRZframe");
 
+/// Without it, any odd pointer into the stack would read as the header of a small `alloca`.
+const ALLOCA_MAGIC: usize = 0xA10C << SIZE_BITS | 1;
+const SIZE_BITS: u32 = 48;
+
+pub const fn alloca_layout(size: usize) -> usize {
+    size << 1 ^ ALLOCA_MAGIC
+}
+
+/// The size that [`alloca_layout`] was given, if it made `layout`.
+pub const fn alloca_size(layout: usize) -> Option<usize> {
+    let doubled = layout ^ ALLOCA_MAGIC;
+    if doubled.is_multiple_of(2) && doubled >> SIZE_BITS == 0 { Some(doubled / 2) } else { None }
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Header {
-    /// The address of a [`Layout`], or, for an `alloca` or a variable-length array, twice its size
-    /// plus one. It is XORed with the header's own address, so that a copy of a frame is no frame.
+    /// The address of a [`Layout`], or, for an `alloca` or a variable-length array, what [`alloca_layout`]
+    /// makes of its size. It is XORed with the header's own address, so that a copy of a frame
+    /// is no frame.
     pub layout: usize,
     /// Ties the frame to one call, which tells it from a frame that `longjmp` or `throw` left.
     pub return_address: usize,
@@ -52,4 +67,20 @@ pub struct Object {
     /// From the start of the strings.
     pub name: u32,
     pub line: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_pointer_or_count_in_a_headers_place_makes_an_alloca() {
+        for size in [0, 1, 4034, 1 << 40] {
+            assert_eq!(alloca_size(alloca_layout(size)), Some(size));
+        }
+        let header = 0x7ffc_a3d3_3200_usize;
+        for stray in [0, 7, usize::MAX, header + 8069, 0x5585_9f8e_7929] {
+            assert_eq!(alloca_size(stray ^ header), None, "{stray:#x}");
+        }
+    }
 }

@@ -32,8 +32,17 @@ const SOURCE_EXTENSIONS: &[&str] = &[
 const OWN_SANITIZERS: &[&str] =
     &["address", "leak", "pointer-compare", "pointer-subtract", "fuzzer", "fuzzer-no-link"];
 /// These own the heap or the address space, as the runtime does.
-const RIVAL_SANITIZERS: &[&str] =
-    &["memory", "thread", "hwaddress", "kernel-address", "dataflow", "scudo", "safe-stack"];
+const RIVAL_SANITIZERS: &[&str] = &[
+    "memory",
+    "thread",
+    "hwaddress",
+    "kernel-address",
+    "kernel-memory",
+    "kernel-hwaddress",
+    "dataflow",
+    "scudo",
+    "safe-stack",
+];
 /// Flags that start so tune ASan or libFuzzer, neither of which is there.
 const NEEDLESS: &[&str] = &[
     "-fsanitize-address-",

@@ -150,6 +150,11 @@ pub fn is_readable(address: usize) -> bool {
         && call!(SYS_rt_sigprocmask, -1isize, address & !7, 0, 8) != -libc::EFAULT as isize
 }
 
+/// Unlike a read, asking does not make a stack grow.
+pub fn is_mapped(address: usize) -> bool {
+    call!(SYS_msync, round_down(address, PAGE), 1, libc::MS_ASYNC) != -libc::ENOMEM as isize
+}
+
 pub const fn round_down(address: usize, alignment: usize) -> usize {
     address & !(alignment - 1)
 }

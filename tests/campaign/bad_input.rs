@@ -7,8 +7,8 @@ fn a_faulty_command_line_names_the_cause_and_writes_nothing() {
     let work = Workspace::with("parser", "");
     work.write("words", "\"fine\"\r\n# comment\r\nbroken\r\n");
     for (args, cause, remedy) in [
-        ("-- ./absent", "./absent does not exist", "memrezz-cc"),
-        ("-- ./words", "not an executable", "memrezz-cc"),
+        ("-- ./absent", "./absent does not exist", "correct the path"),
+        ("-- ./words", "not an executable", "that you may run"),
         ("-- /bin/cat", "not instrumented", "CC=memrezz-cc"),
         ("--strategy e|x -- ./target", "`x` is not a signal", "hybrid"),
         ("--strategy !e -- ./target", "nothing is new", "hybrid"),

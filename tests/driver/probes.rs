@@ -10,7 +10,7 @@ fn questions_get_clangs_answers() {
         "",
         "-v",
         "-V",
-        "--version",
+        "--version -v",
         "-qversion",
         "-dumpversion",
         "-dumpmachine",

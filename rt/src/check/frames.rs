@@ -68,7 +68,7 @@ impl Frame {
         }
         let frame = Self::new(start);
         let layout = frame.header.layout;
-        let has_layout = layout % 2 == 1 && layout < 1 << 48
+        let has_layout = alloca_size(layout).is_some()
             || layout.is_multiple_of(WORD)
                 && sys::is_readable(layout)
                 && peek::<u64>(layout) == LAYOUT_MAGIC;
@@ -81,8 +81,9 @@ impl Frame {
     }
 
     pub fn end(&self) -> usize {
-        let dynamic_size = || FIRST_OBJECT + round_up(self.header.layout / 2, WORD) + MIN_REDZONE;
-        self.start + self.layout().map_or_else(dynamic_size, |layout| layout.size as usize)
+        let dynamic = |size| FIRST_OBJECT + round_up(size, WORD) + MIN_REDZONE;
+        let described = || self.layout().map_or(0, |layout| layout.size as usize);
+        self.start + alloca_size(self.header.layout).map_or_else(described, dynamic)
     }
 
     /// The objects that the compiler laid out.
@@ -101,7 +102,7 @@ impl Frame {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Range<usize>> {
-        let dynamic = self.layout().is_none().then_some((FIRST_OBJECT, self.header.layout / 2));
+        let dynamic = alloca_size(self.header.layout).map(|size| (FIRST_OBJECT, size));
         let described = self
             .described_objects()
             .iter()
@@ -163,7 +164,9 @@ fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
         .max(address.saturating_sub(metadata::longest_frame()))
         .max(if address >= stack_pointer || is_dead { stack_pointer } else { 0 })
         .max(if is_known_readable { 0 } else { address.saturating_sub(LONGEST_SEARCH) });
-    let can_read = move |word: usize| is_known_readable || sys::is_readable(word);
+    // Reading would make the main stack grow, and the search go on to its limit.
+    let exists = |word: usize| !threads::is_main_stack(word) || sys::is_mapped(word);
+    let can_read = move |word: usize| is_known_readable || exists(word) && sys::is_readable(word);
     // The mark is above an address at the very start of its frame.
     let word = round_down(address, WORD);
     let first = word + START_MARK_OFFSET;

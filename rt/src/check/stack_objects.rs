@@ -4,7 +4,7 @@ use super::frames::Frame;
 use crate::metadata::{self, tokens::TOKEN};
 use crate::sys::{peek, poke, round_up};
 use crate::threads;
-use memrezz_abi::frame::{FIRST_OBJECT, Header, MARK_OFFSET, MARK_OUT_OF_SCOPE};
+use memrezz_abi::frame::{FIRST_OBJECT, Header, MARK_OFFSET, MARK_OUT_OF_SCOPE, alloca_layout};
 use memrezz_abi::token::WORD;
 
 #[unsafe(no_mangle)]
@@ -27,7 +27,7 @@ extern "C" fn __memrezz_begin_scope(object: usize, size: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_guard_alloca(object: usize, size: usize, return_address: usize) {
     let header = object - FIRST_OBJECT;
-    poke(header, Header { layout: (size << 1 | 1) ^ header, return_address });
+    poke(header, Header { layout: alloca_layout(size) ^ header, return_address });
     metadata::guard_alloca(Frame::new(header), object, size);
     crate::log::enter_frame(header);
 }

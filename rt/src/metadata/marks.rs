@@ -16,6 +16,8 @@ use memrezz_abi::frame::{FIRST_OBJECT, MARK_FRAME_START, MARK_OFFSET, START_MARK
 use memrezz_abi::shadow::LONGEST_INLINE_FRAME;
 use memrezz_abi::token::WORD;
 
+const KEY_BIAS: usize = 1 << 62;
+
 static TREE: Tree = Tree::new();
 static ACCESSES: Setting<Option<&AtomicU32>> = Setting::new(None);
 static LONGEST_FRAME: AtomicUsize = AtomicUsize::new(LONGEST_INLINE_FRAME);
@@ -41,6 +43,12 @@ fn tree() -> &'static Tree {
     &TREE
 }
 
+/// A redzone's end is its object's address. Copies of that on a stack would hide the object's leak.
+#[inline(always)]
+fn keys(bytes: &Range<usize>) -> Range<usize> {
+    bytes.start.saturating_add(KEY_BIAS)..bytes.end.saturating_add(KEY_BIAS)
+}
+
 /// When the fork server starts.
 pub fn seal() {
     TREE.seal();
@@ -56,7 +64,7 @@ pub fn forbid(bytes: Range<usize>) {
     match bytes {
         _ if bytes.is_empty() => {}
         _ if has_shadow() => shadow::forbid(bytes),
-        _ => tree().insert(bytes),
+        _ => tree().insert(keys(&bytes)),
     }
 }
 
@@ -66,7 +74,7 @@ pub fn allow(bytes: Range<usize>) {
     match bytes {
         _ if bytes.is_empty() => {}
         _ if has_shadow() => shadow::allow(bytes),
-        _ => tree().remove(bytes),
+        _ => tree().remove(keys(&bytes)),
     }
 }
 
@@ -82,7 +90,7 @@ pub fn first(bytes: Range<usize>) -> Option<usize> {
     match bytes {
         _ if bytes.is_empty() => None,
         _ if has_shadow() => shadow::first(bytes),
-        _ => tree().first(&bytes).map(|found| found.start.max(bytes.start)),
+        _ => tree().first(&keys(&bytes)).map(|found| (found.start - KEY_BIAS).max(bytes.start)),
     }
 }
 
@@ -167,7 +175,7 @@ pub fn move_poison(word: usize, before: usize, after: usize, saved: &mut u64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_search(address: usize, size: usize) -> u32 {
-    tree().first(&(address..address.saturating_add(size))).is_some().into()
+    tree().first(&keys(&(address..address.saturating_add(size)))).is_some().into()
 }
 
 #[unsafe(no_mangle)]

@@ -163,7 +163,7 @@ pub fn out_of_memory() -> ! {
     if let Some(channel) = channel() {
         channel.progress.out_of_memory.store(shortage::LIMIT, Relaxed);
     }
-    call!(SYS_kill, call!(SYS_getpid), libc::SIGKILL);
+    sys::kill(call!(SYS_getpid) as i32, libc::SIGKILL);
     sys::exit(1)
 }
 
