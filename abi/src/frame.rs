@@ -23,18 +23,17 @@ pub const FIRST_OBJECT: usize = size_of::<Header>() + MIN_REDZONE;
 
 pub const LAYOUT_MAGIC: u64 = u64::from_le_bytes(*b"MRZframe");
 
-/// Without it, any odd pointer into the stack would read as the header of a small `alloca`.
-const ALLOCA_MAGIC: usize = 0xA10C << SIZE_BITS | 1;
-const SIZE_BITS: u32 = 48;
-
-pub const fn alloca_layout(size: usize) -> usize {
-    size << 1 ^ ALLOCA_MAGIC
+/// Odd, and with its address mixed into every high bit. Otherwise a stray pointer, or a header that
+/// was copied a little way along the stack, would read as an `alloca` of some other size.
+pub const fn alloca_layout(size: usize, header: usize) -> usize {
+    size << 1 ^ header.wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1
 }
 
-/// The size that [`alloca_layout`] was given, if it made `layout`.
-pub const fn alloca_size(layout: usize) -> Option<usize> {
-    let doubled = layout ^ ALLOCA_MAGIC;
-    if doubled.is_multiple_of(2) && doubled >> SIZE_BITS == 0 { Some(doubled / 2) } else { None }
+/// The size that [`alloca_layout`] was given, if it made `layout` for this header.
+pub const fn alloca_size(layout: usize, header: usize) -> Option<usize> {
+    const LARGEST: usize = 32 << 30;
+    let doubled = layout ^ alloca_layout(0, header);
+    if doubled.is_multiple_of(2) && doubled / 2 < LARGEST { Some(doubled / 2) } else { None }
 }
 
 #[derive(Clone, Copy)]
@@ -73,14 +72,21 @@ pub struct Object {
 mod tests {
     use super::*;
 
+    const HEADER: usize = 0x7ffc_a3d3_3200;
+
     #[test]
-    fn no_pointer_or_count_in_a_headers_place_makes_an_alloca() {
-        for size in [0, 1, 4034, 1 << 40] {
-            assert_eq!(alloca_size(alloca_layout(size)), Some(size));
+    fn an_allocas_size_reads_back() {
+        for size in [0, 1, 4034, 1 << 34] {
+            assert_eq!(alloca_size(alloca_layout(size, HEADER), HEADER), Some(size));
         }
-        let header = 0x7ffc_a3d3_3200_usize;
-        for stray in [0, 7, usize::MAX, header + 8069, 0x5585_9f8e_7929] {
-            assert_eq!(alloca_size(stray ^ header), None, "{stray:#x}");
+    }
+
+    #[test]
+    fn neither_a_moved_header_nor_a_stray_pointer_makes_an_alloca() {
+        let stored = alloca_layout(2, HEADER) ^ HEADER;
+        for place in (HEADER + WORD..HEADER + (1 << 20)).step_by(WORD) {
+            assert_eq!(alloca_size(stored ^ place, place), None);
+            assert_eq!(alloca_size((place + 1) ^ HEADER, HEADER), None);
         }
     }
 }

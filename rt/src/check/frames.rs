@@ -68,7 +68,7 @@ impl Frame {
         }
         let frame = Self::new(start);
         let layout = frame.header.layout;
-        let has_layout = alloca_size(layout).is_some()
+        let has_layout = frame.alloca_size().is_some()
             || layout.is_multiple_of(WORD)
                 && sys::is_readable(layout)
                 && peek::<u64>(layout) == LAYOUT_MAGIC;
@@ -80,10 +80,14 @@ impl Frame {
         self.header.layout.is_multiple_of(2).then(|| &view::<Layout>(self.header.layout, 1)[0])
     }
 
+    fn alloca_size(&self) -> Option<usize> {
+        alloca_size(self.header.layout, self.start)
+    }
+
     pub fn end(&self) -> usize {
         let dynamic = |size| FIRST_OBJECT + round_up(size, WORD) + MIN_REDZONE;
         let described = || self.layout().map_or(0, |layout| layout.size as usize);
-        self.start + alloca_size(self.header.layout).map_or_else(described, dynamic)
+        self.start + self.alloca_size().map_or_else(described, dynamic)
     }
 
     /// The objects that the compiler laid out.
@@ -102,7 +106,7 @@ impl Frame {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Range<usize>> {
-        let dynamic = alloca_size(self.header.layout).map(|size| (FIRST_OBJECT, size));
+        let dynamic = self.alloca_size().map(|size| (FIRST_OBJECT, size));
         let described = self
             .described_objects()
             .iter()

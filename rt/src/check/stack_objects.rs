@@ -27,7 +27,7 @@ extern "C" fn __memrezz_begin_scope(object: usize, size: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_guard_alloca(object: usize, size: usize, return_address: usize) {
     let header = object - FIRST_OBJECT;
-    poke(header, Header { layout: alloca_layout(size) ^ header, return_address });
+    poke(header, Header { layout: alloca_layout(size, header) ^ header, return_address });
     metadata::guard_alloca(Frame::new(header), object, size);
     crate::log::enter_frame(header);
 }
