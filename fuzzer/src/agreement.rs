@@ -2,7 +2,8 @@
 
 use crate::choice::Behaviour;
 use crate::client::{Client, Executor, Settings, Shared};
-use crate::{cores, inputs, stop};
+use crate::tools::finder;
+use crate::{cores, stop};
 use anyhow::{Result, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_triage::{Warden, printable, say};
@@ -22,7 +23,7 @@ pub struct Args {
     /// How many shuffled orders to run the corpus in under the snapshot executor
     #[arg(long, default_value_t = 3)]
     orders: u64,
-    /// The folder of inputs
+    /// A folder of inputs, or a campaign's output folder
     corpus: PathBuf,
     #[command(flatten)]
     emulation: memrezz_emulator::Emulation,
@@ -89,7 +90,7 @@ impl Observer {
 
 /// Fails if any input that is steady under fork behaves otherwise under snapshot.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let corpus = inputs::read_corpus(&args.corpus)?;
+    let corpus = finder::read_corpus(&args.corpus)?;
     let _warden = Warden::start(None)?;
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();

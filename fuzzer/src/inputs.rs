@@ -52,13 +52,6 @@ pub fn read_whole(path: &Path) -> Result<Vec<u8>> {
     Ok(input)
 }
 
-/// Every input of a corpus, which must have one.
-pub fn read_corpus(folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
-    let files = list(folder).with_context(|| cannot_read(folder))?.files;
-    ensure!(!files.is_empty(), "{} holds no inputs; name a folder that does", folder.display());
-    files.into_iter().map(|(_, path)| read_whole(&path).map(|input| (path, input))).collect()
-}
-
 pub fn cannot_read(path: &Path) -> String {
     format!("cannot read {}; check the path, and that it is a file or a folder", shown(path))
 }

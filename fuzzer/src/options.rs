@@ -25,9 +25,15 @@ Examples:
 
 Exit status: 0 no bug, 1 the output folder holds a confirmed bug, 2 it could not run.";
 
+fn long_version_flag() -> clap::Arg {
+    clap::Arg::new("version").long("version").action(clap::ArgAction::Version).help("Print version")
+}
+
 /// Fuzzes a program built with memrezz-cc, or with -Q any other
 #[derive(clap::Parser)]
 #[command(name = "memrezz-fuzz", version, after_help = EXAMPLES)]
+// `-V` is the time limit, as in AFL++.
+#[command(disable_version_flag = true, arg = long_version_flag())]
 pub struct Options {
     /// The folder of seeds, or - to resume. Without it, start from nothing
     #[arg(short = 'i', value_name = "SEEDS")]

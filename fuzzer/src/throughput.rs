@@ -2,7 +2,8 @@
 
 use crate::client::{Client, Executor, Failure, Run, Settings, Shared};
 use crate::options::{ExecutorChoice, HANG_LIMIT};
-use crate::{choice, cores, inputs, stop};
+use crate::tools::finder;
+use crate::{choice, cores, stop};
 use anyhow::{Result, ensure};
 use memrezz_triage::{Warden, say};
 use std::ffi::OsString;
@@ -21,7 +22,7 @@ pub struct Args {
     /// How long to replay for
     #[arg(long, default_value_t = 5.0)]
     seconds: f64,
-    /// The folder of inputs
+    /// A folder of inputs, or a campaign's output folder
     corpus: PathBuf,
     #[command(flatten)]
     emulation: memrezz_emulator::Emulation,
@@ -32,7 +33,7 @@ pub struct Args {
 
 /// Prints one line of JSON.
 pub fn run(args: Args) -> Result<()> {
-    let corpus = inputs::read_corpus(&args.corpus)?;
+    let corpus = finder::read_corpus(&args.corpus)?;
     let mut corpus: Vec<Vec<u8>> = corpus.into_iter().map(|(_, input)| input).collect();
     let _warden = Warden::start(None)?;
     stop::request_on_signals()?;

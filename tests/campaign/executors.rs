@@ -46,4 +46,8 @@ fn a_corpus_can_be_replayed_for_speed_and_for_agreement() {
         .expect(0, "\"executor\":\"snapshot\"")
         .and("\"runs\":");
     work.memrezz("compare-executors corpus -- ./target @@").expect(0, "3 agree, 0 differ");
+
+    work.fuzz("-i corpus -o out -s 1 -E 1 -- ./target @@").expect(1, "finished");
+    let agreeing = format!(" {} agree, 0 differ", work.names("out/default/queue").len());
+    work.memrezz("compare-executors out -- ./target @@").expect(0, &agreeing);
 }

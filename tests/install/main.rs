@@ -119,6 +119,7 @@ fn every_command_has_help_with_an_example_and_a_version_and_obeys_no_color() {
             stdout(&succeed(command.arg(flag).env("CLICOLOR_FORCE", "1").env("NO_COLOR", "1")))
         };
         assert!(ask("--help").contains("Example") && !ask("--help").contains('\x1b'), "{name}");
+        assert!(ask("--help").matches("\n  -V").count() <= 1, "{name}");
         assert!(ask("--version").ends_with(&format!("{name} {}\n", env!("CARGO_PKG_VERSION"))));
     }
 }

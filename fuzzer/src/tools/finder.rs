@@ -47,6 +47,12 @@ pub fn find(paths: &[PathBuf], wanted: Wanted) -> Result<Vec<PathBuf>> {
     Ok(found.into_iter().map(|(_, path)| path).collect())
 }
 
+/// Every input of a corpus, or of a campaign's queues.
+pub fn read_corpus(folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let paths = find(&[folder.to_owned()], Wanted::Corpus)?.into_iter();
+    paths.map(|path| inputs::read_whole(&path).map(|input| (path, input))).collect()
+}
+
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| cannot_read(path))
 }
