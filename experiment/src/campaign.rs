@@ -113,7 +113,7 @@ impl Campaign<'_> {
                     overhead.sample(running.id(), progress.runs);
                 }
             }
-            let sample = Footprint::sample(&setup.target.path, outcome.workspace.root());
+            let sample = Footprint::sample(&setup.builds(), outcome.workspace.root());
             footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
             thread::sleep(POLL);
         };

@@ -18,14 +18,17 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// Of the processes that run `program` inside `workspace`, if there are any.
-    pub fn sample(program: &Path, workspace: &Path) -> Option<Self> {
-        let (program, workspace) = (program.canonicalize().ok()?, workspace.canonicalize().ok()?);
+    /// Of the processes that run any of `programs` inside `workspace`, if there are any.
+    pub fn sample(programs: &[&Path], workspace: &Path) -> Option<Self> {
+        let programs: Vec<_> = programs.iter().flat_map(|program| program.canonicalize()).collect();
+        let workspace = workspace.canonicalize().ok()?;
         fs::read_dir("/proc")
             .ok()?
             .flatten()
             .map(|entry| entry.path())
-            .filter(|process| process.join("exe").read_link().is_ok_and(|path| path == program))
+            .filter(|process| {
+                process.join("exe").read_link().is_ok_and(|path| programs.contains(&path))
+            })
             .filter(|process| {
                 process.join("cwd").read_link().is_ok_and(|path| path.starts_with(&workspace))
             })
@@ -66,12 +69,13 @@ mod tests {
     fn sees_this_process_only_in_its_own_folder() {
         let (program, folder) =
             (std::env::current_exe().unwrap(), std::env::current_dir().unwrap());
-        let before = Footprint::sample(&program, &folder).unwrap();
+        let programs = [Path::new("/bin/false"), &program];
+        let before = Footprint::sample(&programs, &folder).unwrap();
         let held = std::hint::black_box(vec![1_u8; 64 << 20]);
-        let after = Footprint::sample(&program, &folder).unwrap();
+        let after = Footprint::sample(&programs, &folder).unwrap();
         drop(held);
         // Huge pages would make it as few as 32.
         assert!(after.peak_mib >= 64.0 && after.page_faults >= before.page_faults + 32.0);
-        assert_eq!(Footprint::sample(&program, &folder.join("src")), None);
+        assert_eq!(Footprint::sample(&programs, &folder.join("src")), None);
     }
 }

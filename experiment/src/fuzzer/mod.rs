@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 
+const BUILD_OPTION: &str = "--build";
 /// The options that `afl-fuzz` gives ASan, for the tools that would choose slower ones.
 const ASAN_OPTIONS: &str = "detect_odr_violation=0:abort_on_error=1:symbolize=0:\
     allocator_may_return_null=1:handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:\
@@ -92,6 +93,12 @@ pub struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
+    /// The target, and the builds that may take its place.
+    pub fn builds(&self) -> Vec<&Path> {
+        let others = self.others.iter().filter(|(option, _)| *option == BUILD_OPTION);
+        others.map(|(_, build)| build).chain([&self.target]).map(|build| &*build.path).collect()
+    }
+
     pub fn build(
         cache: &Cache,
         toolchains: &'a BTreeMap<String, Toolchain>,
@@ -110,7 +117,7 @@ impl<'a> Setup<'a> {
         let toolchain = &toolchains[contestant.toolchain.get_ref()];
         let target = build(contestant.toolchain.get_ref())?;
         let cmplog = contestant.cmplog.as_ref().map(|name| build(name.get_ref())).transpose()?;
-        let builds = contestant.builds.iter().map(|name| ("--build", name));
+        let builds = contestant.builds.iter().map(|name| (BUILD_OPTION, name));
         let others = builds.chain(contestant.companions.iter().map(|name| ("-w", name)));
         let others = others.map(|(option, name)| Ok((option, build(name.get_ref())?)));
         let others = others.collect::<Result<Vec<_>>>()?;
