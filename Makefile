@@ -13,7 +13,7 @@ SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 
-.PHONY: build packages all-packages demo lint test bench results package
+.PHONY: build packages all-packages demo lint test bench endurance results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -49,6 +49,10 @@ bench: build
 	@$(INSTALL) $(BENCH_PACKAGES)
 	$(PROGRAMS)/memrezz experiment run results/speed.toml
 	$(PROGRAMS)/memrezz experiment report results/speed.toml
+
+endurance: build
+	@$(INSTALL) $(BENCH_PACKAGES)
+	scripts/endurance $(PROGRAMS) results/endurance.md
 
 results: build
 	$(PROGRAMS)/memrezz experiment report results/*.toml --summary results/README.md

@@ -143,6 +143,10 @@ impl Plan {
             *measure != Measure::SecondsToBug || self.settings.runs.is_none(),
             "a miss counts as slower than `seconds`, so remove `runs` to compare `seconds_to_bug`"
         );
+        ensure!(
+            *measure != Measure::SecondsToBug || !comparison.paired,
+            "a miss has no ratio, so remove `paired` to compare `seconds_to_bug`"
+        );
         self.check_is_taken(*measure)
     }
 

@@ -163,6 +163,7 @@ comparison = [{ contestant = "ours", against = ["afl"], measure = "runs_per_seco
             ),
             ("at_least = 3", "at_least = nan", "must be above 0"),
             ("at_least = 3", "at_least = 3, at_most = 2", "`at_least` is above `at_most`"),
+            ("\"runs_per_second\"", "\"seconds_to_bug\", paired = true", "remove `paired`"),
             ("at_least = 3", "on_each = true", "`on_each` needs"),
         ] {
             let message = refusal(from, to);

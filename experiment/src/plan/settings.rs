@@ -121,6 +121,9 @@ pub struct Comparison {
     /// The goal must hold on each program, not only on the geometric mean.
     #[serde(default)]
     pub on_each: bool,
+    /// Takes the median of the ratios of trials with one number, not the ratio of the medians.
+    #[serde(default)]
+    pub paired: bool,
     /// What a paper reports for the same ratio.
     #[serde(default)]
     pub claim: String,

@@ -9,9 +9,9 @@ use std::path::{Component, Path, PathBuf};
 
 const OPENING: &str = "# Results\n\n\
     Written by `memrezz experiment report --summary`. Each ratio is the geometric mean, over the \
-    programs, of the contestant's median over its rival's. A claim is what a paper reports for its \
-    own programs, machine and budget. Each title leads to the experiment's conditions, spreads and \
-    tests.";
+    programs, of the contestant's median over its rival's or, in pairs, of the median ratio of \
+    trials with one number. A claim is what a paper reports for its own programs, machine and \
+    budget. Each title leads to the experiment's conditions, spreads and tests.";
 
 /// Its links hold if it is saved as `path`. Experiments that were not run come last.
 pub fn page(experiments: &[Results], path: &Path) -> String {

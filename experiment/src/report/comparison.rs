@@ -3,6 +3,7 @@
 use super::Results;
 use super::summary::{Summary, geometric_mean};
 use crate::plan::{Comparison, Entry};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
 pub struct Ratio {
@@ -21,7 +22,6 @@ pub struct Ratios {
 pub struct Match<'a> {
     pub entry: &'a Entry,
     pub rival: &'a str,
-    /// Of their medians.
     pub ratio: Ratio,
 }
 
@@ -31,20 +31,54 @@ pub fn matches<'a>(
     comparison: &'a Comparison,
 ) -> impl Iterator<Item = Option<Match<'a>>> {
     let entries = results.plan.entries.iter().filter(|entry| comparison.programs.includes(entry));
-    entries.map(move |entry| {
-        let (measure, budget) = (comparison.measure, results.plan.settings.seconds);
-        let summary = |name: &'a String| Some((name, results.summary(entry, name, measure)?));
-        let rivals = comparison.against.iter().map(|name| summary(name.get_ref()));
-        let rivals = rivals.collect::<Option<Vec<_>>>()?.into_iter();
-        let badness = |rival: &Summary| measure.badness(rival.least_median(budget));
-        let (rival, best) = rivals.min_by(|a, b| badness(&a.1).total_cmp(&badness(&b.1)))?;
-        let own = summary(comparison.contestant.get_ref())?.1.median;
-        let theirs = best.least_median(budget);
-        // Two counts of nothing are equal too.
-        let value = if own == theirs { 1.0 } else { own / theirs };
-        let ratio = Ratio { value, is_upper_bound: best.median.is_infinite() };
-        Some(Match { entry, rival, ratio })
-    })
+    let compare = if comparison.paired { by_pairs } else { by_medians };
+    entries.map(move |entry| compare(results, comparison, entry))
+}
+
+fn by_medians<'a>(
+    results: &Results,
+    comparison: &'a Comparison,
+    entry: &'a Entry,
+) -> Option<Match<'a>> {
+    let (measure, budget) = (comparison.measure, results.plan.settings.seconds);
+    let summary = |name: &'a String| Some((name, results.summary(entry, name, measure)?));
+    let rivals = comparison.against.iter().map(|name| summary(name.get_ref()));
+    let rivals = rivals.collect::<Option<Vec<_>>>()?.into_iter();
+    let badness = |rival: &Summary| measure.badness(rival.least_median(budget));
+    let (rival, best) = rivals.min_by(|a, b| badness(&a.1).total_cmp(&badness(&b.1)))?;
+    let own = summary(comparison.contestant.get_ref())?.1.median;
+    let value = quotient(own, best.least_median(budget));
+    Some(Match { entry, rival, ratio: Ratio { value, is_upper_bound: best.median.is_infinite() } })
+}
+
+/// Trials with one number share a random seed and run in turn, so what the seed and the machine's
+/// changing speed do to them cancels.
+fn by_pairs<'a>(
+    results: &Results,
+    comparison: &'a Comparison,
+    entry: &'a Entry,
+) -> Option<Match<'a>> {
+    let measure = comparison.measure;
+    let by_number = |name: &str| -> BTreeMap<_, _> {
+        let trials = results.finished(entry, name).into_iter();
+        trials.filter_map(|trial| Some((trial.trial, *trial.measurements.get(&measure)?))).collect()
+    };
+    let own = by_number(comparison.contestant.get_ref());
+    let against = |rival: &'a String| {
+        let theirs = by_number(rival).into_iter();
+        let pairs =
+            theirs.filter_map(|(number, theirs)| Some(quotient(*own.get(&number)?, theirs)));
+        let value = Summary::of(pairs.collect())?.median;
+        Some(Match { entry, rival, ratio: Ratio { value, is_upper_bound: false } })
+    };
+    let all = comparison.against.iter().map(|name| against(name.get_ref()));
+    let badness = |each: &Match| measure.badness(each.ratio.value);
+    all.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| badness(a).total_cmp(&badness(b)))
+}
+
+/// Two counts of nothing are equal too.
+fn quotient(own: f64, theirs: f64) -> f64 {
+    if own == theirs { 1.0 } else { own / theirs }
 }
 
 /// `None` unless every program was measured, since a mean over the others could flatter.

@@ -14,7 +14,7 @@ pub fn page(results: &Results) -> String {
         introduction(results),
         titled(
             "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the ratio of \
-             medians.",
+             medians or, in pairs, of the median ratio of trials with one number.",
             overview::comparisons(results),
         ),
         titled("Figures", overview::figures(results)),

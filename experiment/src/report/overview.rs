@@ -118,7 +118,8 @@ pub fn comparisons(results: &Results) -> String {
 
 pub fn rivals(comparison: &Comparison) -> String {
     let names: Vec<_> = comparison.against.iter().map(|name| format!("`{name}`")).collect();
-    format!("{}{}", if names.len() > 1 { "best of " } else { "" }, names.join(", "))
+    let best = if names.len() > 1 { "best of " } else { "" };
+    format!("{best}{}{}", names.join(", "), if comparison.paired { ", in pairs" } else { "" })
 }
 
 fn goal(comparison: &Comparison) -> String {

@@ -48,6 +48,25 @@ fn the_ratio_is_a_geometric_mean_of_medians_against_the_best_rival() {
 }
 
 #[test]
+fn pairs_are_trials_with_one_number_and_the_hardest_rival_counts() {
+    let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["pcre2"]"#);
+    let plan = plan(&text.replace(r#"["afl"]"#, r#"["libfuzzer", "afl"], paired = true"#));
+    let mut rows = Vec::new();
+    for (who, all) in [
+        ("ours", &[100.0, 300.0, 900.0][..]),
+        ("afl", &[50.0, 1000.0, 300.0]),
+        ("libfuzzer", &[10.0, 30.0]),
+    ] {
+        for (trial, &speed) in (1..).zip(all) {
+            let mut row = row("pcre2:harness", who, &[(Measure::RunsPerSecond, speed)]);
+            row.record.trial = trial;
+            rows.push(row);
+        }
+    }
+    assert_shows(&markdown::page(&Results { plan: &plan, rows }), "`afl`, in pairs | **2.00×** |");
+}
+
+#[test]
 fn a_failed_trial_is_not_a_zero_and_a_missing_program_gives_no_ratio() {
     let plan = plan(EXAMPLE);
     let mut rows = speeds(&[("zlib:minigzip", "ours", 900.0), ("zlib:minigzip", "afl", 100.0)]);
