@@ -140,7 +140,12 @@ pub fn protect(pages: Range<usize>, protection: c_int) -> bool {
 
 /// Gives the pages back to the kernel. They read as zero afterwards.
 pub fn discard(pages: Range<usize>) {
-    call!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED);
+    let attempt = || call!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED);
+    // The kernel refuses pages that the program has locked.
+    if attempt() != 0 {
+        call!(SYS_munlock, pages.start, pages.len());
+        attempt();
+    }
 }
 
 /// Whether the word at `address` can be read. The kernel reads the new mask before it rejects the
@@ -218,6 +223,11 @@ pub fn fill(bytes: Range<usize>, value: u8) {
 pub const fn zeroed<T: Copy>() -> T {
     // SAFETY: used only for plain data.
     unsafe { core::mem::zeroed() }
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the C library gives each thread a valid one.
+    unsafe { *libc::__errno_location() }
 }
 
 pub fn set_errno(error: c_int) {

@@ -119,8 +119,11 @@ fn token_lite_catches_whatever_reaches_a_token() {
 
 #[test]
 fn token_paper_catches_accesses_that_end_outside() {
-    // The published check looks only at an access's last byte.
+    // The published check looks only at an access's last byte. It misses padding at the end of a
+    // page, where chance may put a stack object.
     check(&["-O2", "--memrezz-sanitizer=token-paper"], |touch| {
-        touch.size < 64 && (touch.is_valid() || !(1..=touch.size).contains(&touch.bytes.end))
+        touch.size < 64
+            && !(touch.region == "stack" && touch.stays_in_padding())
+            && (touch.is_valid() || !(1..=touch.size).contains(&touch.bytes.end))
     });
 }

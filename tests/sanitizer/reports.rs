@@ -29,7 +29,7 @@ fn a_use_after_free_shows_three_stacks() {
         "\nREAD of size 4 at 0x",
         " thread T0\n    #0 0x",
         " in load_from ",
-        "reported.c:13:",
+        "reported.c:14:",
         "\n    #1 0x",
         " in main ",
         " is located 4 bytes inside of 13-byte region [0x",
@@ -40,7 +40,7 @@ fn a_use_after_free_shows_three_stacks() {
         " in malloc",
         " in make_object ",
         "\nSUMMARY: MemRezz: heap-use-after-free ",
-        "reported.c:13:",
+        "reported.c:14:",
         " in load_from\n",
     ];
     check(&[
@@ -59,7 +59,7 @@ fn an_overflow_gives_its_distance_from_the_object() {
     check(&[
         ("overflow", &["WRITE of size 1", "2 bytes after 13-byte region", " in make_object "]),
         ("underflow", &["READ of size 4", "4 bytes before 13-byte region"]),
-        ("stack", &["0 bytes after 24-byte variable 'buffer'", "in frame own_buffer", "(line 18)"]),
+        ("stack", &["0 bytes after 24-byte variable 'buffer'", "in frame own_buffer", "(line 19)"]),
         ("global", &["1 bytes after global variable 'table'", "reported.c", "of size 10"]),
     ]);
 }
@@ -81,4 +81,9 @@ fn an_exhausted_stack_is_reported_in_any_thread() {
         ("recursion", &["stack-overflow on address", " T0)", " in recurse ", " in recurse "]),
         ("thread-recursion", &["stack-overflow on address", " T1)", " in recurse "]),
     ]);
+}
+
+#[test]
+fn the_symbolizers_end_does_not_run_the_programs_handler() {
+    check(&[("child-handler", &["heap-buffer-overflow", " in store_to ", "ABORTING"])]);
 }

@@ -79,6 +79,8 @@ impl<P: Process> Report<P> {
         if !P::note_crash(|| trace.key::<P>(&kind)) {
             raise(signal);
         }
+        // The symbolizer's end must not run the program's handler, which might exit.
+        restore_default_action(libc::SIGCHLD);
         let mut out = Output::open();
         say!(out, "{:=<65}", "");
         Self { out, symbolizer: Symbolizer::start(), kind, trace }
@@ -133,10 +135,15 @@ pub fn end(is_fuzzed: bool) -> ! {
     sys::exit(OPTIONS.exitcode.into())
 }
 
+fn restore_default_action(signal: c_int) {
+    let default_action = [0usize; 4];
+    call!(SYS_rt_sigaction, signal, &raw const default_action, 0, size_of::<u64>());
+}
+
 /// Dies of `signal`, whatever the program has done about it.
 fn raise(signal: c_int) -> ! {
-    let (default_action, mask) = ([0usize; 4], 1u64 << (signal - 1));
-    call!(SYS_rt_sigaction, signal, &raw const default_action, 0, size_of::<u64>());
+    restore_default_action(signal);
+    let mask = 1u64 << (signal - 1);
     call!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const mask, 0, size_of::<u64>());
     call!(SYS_tgkill, call!(SYS_getpid), call!(SYS_gettid), signal);
     sys::exit(128 + signal)

@@ -109,8 +109,9 @@ fn is_plainly_valid(start: usize, size: usize) -> bool {
         && (is_untagged(last) || peek::<u8>(last) != TAG && !tokens::is_token_at(last))
 }
 
+/// As [`find_fault`], without the quick test.
 #[inline(never)]
-fn examine(start: usize, size: usize) -> Option<Fault> {
+pub fn examine(start: usize, size: usize) -> Option<Fault> {
     if *SANITIZER == Sanitizer::None {
         return None;
     }

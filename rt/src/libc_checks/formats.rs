@@ -1,10 +1,9 @@
 //! What `printf` and `scanf` formats make a call touch.
 
 use super::strings::{Char, UNLIMITED, Wide};
+use super::tripwire::Tripwire;
 use super::variadic::VaList;
 use super::{Call, count};
-use crate::check::{self, Fault};
-use crate::report::{self, Access};
 use crate::sys::{self, peek};
 use arrayvec::ArrayVec;
 use core::marker::PhantomData;
@@ -197,7 +196,7 @@ struct Hazard {
     address: usize,
     /// Its bytes, or `Err` with the size of a character for a string of unknown length.
     size: Result<usize, usize>,
-    fault: Fault,
+    tripwire: Tripwire,
 }
 
 impl Call {
@@ -273,8 +272,10 @@ impl Call {
         limit: usize,
         call: impl FnOnce(usize) -> usize,
     ) -> usize {
-        let written = |result: usize| {
-            usize::try_from(result as i32).map_or(UNLIMITED, |length| Wide::bytes(length + 1))
+        let written = |result: usize| match usize::try_from(result as i32) {
+            Ok(length) => Wide::bytes(length + 1),
+            Err(_) if sys::errno() == libc::EILSEQ => 0,
+            Err(_) => UNLIMITED,
         };
         self.fills(to, Wide::bytes(limit), |size| call(size.div_ceil(Wide::SIZE)), written)
     }
@@ -284,7 +285,7 @@ impl Call {
         self.string::<C>(format);
         let hazards = hazards::<C>(format, peek(list));
         let result = self.run();
-        for Hazard { needed, address, size, fault } in hazards {
+        for Hazard { needed, address, size, tripwire } in hazards {
             if needed > count(result) {
                 break;
             }
@@ -292,12 +293,8 @@ impl Call {
                 1 => u8::extent(address, UNLIMITED),
                 _ => Wide::extent(address, UNLIMITED),
             });
-            if address + size > fault.address {
-                report::bad_access(
-                    Access { function: Some(self.name()), address, size, is_store: true },
-                    fault,
-                );
-            }
+            let least_overflow = tripwire.room() + 1;
+            tripwire.check(self.name(), size, size.max(least_overflow));
         }
         result
     }
@@ -337,8 +334,8 @@ fn hazards<C: Char>(format: usize, mut list: VaList) -> ArrayVec<Hazard, 16> {
         let most = size.unwrap_or(
             width.map_or(LONGEST_FIELD, |width| width.saturating_add(1).saturating_mul(character)),
         );
-        if let Some(fault) = check::find_fault_in_buffer(address, most) {
-            _ = hazards.try_push(Hazard { needed, address, size, fault });
+        if let Some(tripwire) = Tripwire::find(address, most) {
+            _ = hazards.try_push(Hazard { needed, address, size, tripwire });
         }
     }
     hazards

@@ -6,15 +6,18 @@
 mod formats;
 mod strings;
 mod table;
+mod tripwire;
 mod variadic;
 
 use crate::check;
+use crate::heap::space;
 use crate::linkage::Original;
 use crate::metadata::SANITIZER;
 use crate::report::{self, Access};
 use crate::sys::{self, peek, view};
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 use memrezz_abi::module::Sanitizer;
+use tripwire::Tripwire;
 
 /// One call of a library function. Every argument and result is an integer or a pointer, so each
 /// travels as a whole register; only the low half of an `int` means anything.
@@ -37,6 +40,10 @@ fn count(int: usize) -> usize {
 /// An `ssize_t` result, with errors as 0.
 fn bytes(result: usize) -> usize {
     (result as isize).max(0) as usize
+}
+
+fn has_failed(result: usize, error: c_int) -> bool {
+    result as isize == -1 && sys::errno() == error
 }
 
 impl Call {
@@ -142,22 +149,23 @@ impl Call {
         call: impl FnOnce(usize) -> usize,
         written: impl FnOnce(usize) -> usize,
     ) -> usize {
-        let Some(fault) = check::find_fault_in_buffer(buffer, size) else { return call(size) };
-        let room = fault.address - buffer;
-        let result = call(room + 1);
-        if written(result) > room {
-            report::bad_access(
-                Access { function: Some(self.name()), address: buffer, size, is_store: true },
-                fault,
-            );
-        }
+        let Some(tripwire) = Tripwire::find(buffer, size) else { return call(size) };
+        let result = call(tripwire.room() + 1);
+        tripwire.check(self.name(), written(result), size);
         result
     }
 
     /// As [`Self::fills`], for a function that returns the count of bytes.
     #[inline(always)]
-    fn receives(self, buffer: usize, size: usize, call: impl FnOnce(usize) -> usize) -> usize {
-        self.fills(buffer, size, call, |result| bytes(result).min(size))
+    fn receives(self, buffer: usize, size: usize, call: impl Fn(usize) -> usize) -> usize {
+        let offer = |offered| match call(offered) {
+            // Some descriptors give only whole records.
+            result if offered < size && has_failed(result, libc::EINVAL) => call(size),
+            result => result,
+        };
+        let result = self.fills(buffer, size, offer, |result| bytes(result).min(size));
+        self.check_refusal(result, buffer, true);
+        result
     }
 
     /// As [`Self::fills`], for `fread`. `call` takes a count of bytes.
@@ -167,7 +175,7 @@ impl Call {
         buffer: usize,
         size: usize,
         items: usize,
-        call: impl FnOnce(usize) -> usize,
+        call: impl Fn(usize) -> usize,
     ) -> usize {
         match size.checked_mul(items) {
             None | Some(0) => self.run(),
@@ -178,7 +186,20 @@ impl Call {
     /// For a function that returns how many bytes it took.
     #[inline(always)]
     fn sends(self, buffer: usize) -> usize {
-        self.then(|result| self.reads(buffer, bytes(result)))
+        self.then(|result| self.check_refusal(result, buffer, false).reads(buffer, bytes(result)))
+    }
+
+    /// A large freed object has no marks: its pages fault, which a system call turns into `EFAULT`.
+    #[inline(always)]
+    fn check_refusal(self, result: usize, address: usize, is_store: bool) -> Self {
+        if has_failed(result, libc::EFAULT)
+            && space::contains(address)
+            && let Some(fault) = check::examine(address, 1)
+        {
+            let access = Access { function: Some(self.name()), address, size: 1, is_store };
+            report::bad_access(access, fault);
+        }
+        self
     }
 
     fn vectors(self, list: usize, length: usize) -> &'static [libc::iovec] {

@@ -193,6 +193,14 @@ impl Call {
         self.reads(string, end.unwrap_or(string) + 1 - string)
     }
 
+    /// For `atof`, which is `strtod` without its end.
+    pub(super) fn parses_float(self, string: usize) -> f64 {
+        let mut end = string;
+        let value = real!(strtod as fn(usize, *mut usize) -> f64)(string, &raw mut end);
+        self.reads(string, (end - string).max(number_start::<u8>(string)) + 1);
+        value
+    }
+
     /// As [`Call::fills`], for a function that leaves a string unless it returns null. `call` takes
     /// the count of characters to offer.
     pub(super) fn receives_string<C: Char>(
