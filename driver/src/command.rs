@@ -31,7 +31,12 @@ const AS_FOR_ASAN: [&str; 6] = [
 ];
 
 /// `files` is the folder that holds the pass and the runtime.
-pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsString> {
+pub fn for_clang(
+    request: Request,
+    settings: &Settings,
+    llvm_major: &str,
+    files: &Path,
+) -> Vec<OsString> {
     let with_file = |prefix: &str, name: &str| {
         OsString::from_iter([prefix.as_ref(), files.join(name).as_os_str()])
     };
@@ -40,6 +45,10 @@ pub fn for_clang(request: Request, settings: &Settings, files: &Path) -> Vec<OsS
     front_end.extend(["-mllvm", "-force-loop-cold-block"].map(OsString::from));
     if settings.sanitizer != Sanitizer::None && !request.declines_checks {
         front_end.extend(AS_FOR_ASAN.map(OsString::from));
+        // Later versions warn when they skip a module that the pass has marked as done.
+        if llvm_major != "19" {
+            front_end.extend(["-mllvm", "-ignore-redundant-instrumentation"].map(OsString::from));
+        }
     }
     // These come first, so that the user's flags win.
     let mut line = vec![OsString::from("--start-no-unused-arguments")];

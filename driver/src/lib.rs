@@ -56,7 +56,8 @@ fn run(toolchain: &Toolchain, language: Language) -> Result<Infallible> {
         version_scripts::keep_runtime_visible(&mut request.arguments)?;
     }
     let clang = clang::find(toolchain, language)?;
-    let arguments = command::for_clang(request, &settings, &toolchain.unpack()?);
+    let arguments =
+        command::for_clang(request, &settings, toolchain.llvm_major, &toolchain.unpack()?);
     let error = Command::new(&clang)
         .args(response_files::shorten(arguments)?)
         .envs(settings.for_pass())
