@@ -25,8 +25,9 @@ pub mod old_handshake {
     pub const SHARED_INPUT: u32 = 0x0100_0000;
     const SIZE_BITS: u32 = 0x00FF_FFFE;
 
-    pub const fn pack_map_size(size: usize) -> u32 {
-        MAP_SIZE | (size as u32 - 1) << 1 & SIZE_BITS
+    /// A size that the word cannot hold becomes the largest that it can.
+    pub fn pack_map_size(size: usize) -> u32 {
+        MAP_SIZE | (size.min(unpack_map_size(SIZE_BITS)) as u32 - 1) << 1
     }
 
     pub const fn unpack_map_size(options: u32) -> usize {
@@ -40,4 +41,16 @@ pub mod new_handshake {
     pub const MAP_SIZE: u32 = 0x1;
     pub const SHARED_INPUT: u32 = 0x2;
     pub const DICTIONARY: u32 = 0x800;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::old_handshake::*;
+
+    #[test]
+    fn a_map_size_survives_packing_or_is_capped() {
+        let sent = |size| unpack_map_size(OPTIONS | pack_map_size(size));
+        assert_eq!([1, 65536, 1 << 23].map(sent), [1, 65536, 1 << 23]);
+        assert_eq!(sent((1 << 23) + 64), 1 << 23);
+    }
 }
