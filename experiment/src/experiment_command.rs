@@ -5,7 +5,7 @@ use crate::plan::{Contestant, Entry, Plan};
 use crate::runner::{Runner, Trial, run_trials};
 use crate::slurm::{self, Cluster};
 use crate::store::Store;
-use crate::{cores, machine, names, process, report};
+use crate::{cores, machine, names, process, progress, report};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use std::num::NonZero;
@@ -154,7 +154,8 @@ impl RunOptions {
         };
         ensure!(
             failed == 0,
-            "{failed} trials failed; the report says why, and --retry-failed runs them again"
+            "{} failed; the report says why, and --retry-failed tries again",
+            progress::trials(failed)
         );
         Ok(())
     }

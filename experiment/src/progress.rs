@@ -1,11 +1,16 @@
 //! A line for each trial that ends, with the time left.
 
 use crate::measure::Measure;
-use crate::report::number;
+use crate::report::{counted, number};
 use crate::runner::Trial;
 use crate::store::Record;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
+
+/// Such as `1 trial` or `20 trials`.
+pub fn trials(count: usize) -> String {
+    counted(count as u64, "trial")
+}
 
 pub struct Progress {
     start: Instant,
@@ -16,7 +21,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(total: usize) -> Self {
-        eprintln!("{total} trials to run");
+        eprintln!("{} to run", trials(total));
         Self { start: Instant::now(), total, ended: 0.into(), failed: 0.into() }
     }
 

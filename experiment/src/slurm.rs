@@ -3,7 +3,7 @@
 
 use crate::cache::Cache;
 use crate::plan::Plan;
-use crate::progress::Progress;
+use crate::progress::{self, Progress};
 use crate::runner::{Runner, Trial};
 use crate::store::Store;
 use crate::{cache, cores, digest, files};
@@ -88,8 +88,8 @@ impl Cluster<'_> {
         }
         ensure!(
             awaited.is_empty(),
-            "{} trials did not end; their logs are in {}, and the same command submits them again",
-            awaited.len(),
+            "{} did not end; the logs are in {}, and the same command submits what is missing",
+            progress::trials(awaited.len()),
             folder.display()
         );
         Ok(progress.failed())
@@ -138,7 +138,7 @@ impl Cluster<'_> {
             sbatch.args(["--parsable", "--job-name", &self.job_name(), "--chdir"]).arg(folder);
             sbatch.arg(&script).arg(env::current_exe()?).args(["experiment", "task"]);
             let id = ask(sbatch.arg(folder).arg(first.to_string()))?;
-            eprintln!("submitted {count} trials as job {id}");
+            eprintln!("submitted {} as job {id}", progress::trials(count));
         }
         Ok(())
     }

@@ -46,7 +46,7 @@ fn any_command_can_compete_and_its_failure_is_not_a_zero() {
 
     assert_ends(&workspace.run(), 2, "0 trials to run");
     let retried = output(&mut workspace.command("run test.toml --retry-failed"));
-    assert_ends(&retried, 2, "1 trials to run");
+    assert_ends(&retried, 2, "1 trial to run");
 }
 
 #[test]
@@ -55,14 +55,14 @@ fn published_trials_are_kept_and_added_to_without_their_store() {
         [OPENING, &format!("trials = {trials}\nseconds = 60\nruns = 500\n"), MEMREZZ].concat()
     };
     let workspace = Workspace::new(&[&experiment(1)]);
-    assert_ends(&workspace.run(), 0, "1 trials to run");
+    assert_ends(&workspace.run(), 0, "1 trial to run");
     let first = workspace.report();
 
     fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
     assert_eq!(workspace.report(), first);
     fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
     workspace.write("test.toml", &experiment(2));
-    assert_ends(&workspace.run(), 0, "1 trials to run");
+    assert_ends(&workspace.run(), 0, "1 trial to run");
     let both = workspace.report();
     assert!(both.len() == 2 && both[0] == first[0], "{both:?}");
 
@@ -79,7 +79,7 @@ fn published_trials_are_kept_and_added_to_without_their_store() {
     let other = command("other", "true");
     fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
     workspace.write("test.toml", &[OPENING, "trials = 1\nseconds = 60\n", &other].concat());
-    assert_ends(&workspace.run(), 0, "1 trials to run");
+    assert_ends(&workspace.run(), 0, "1 trial to run");
     assert_eq!(workspace.report().len(), 1);
     workspace.write("test.toml", &experiment(2));
     assert_eq!(workspace.report(), both);

@@ -13,7 +13,7 @@ mod summary;
 mod text;
 mod upset;
 
-pub use text::number;
+pub use text::{counted, number};
 
 use crate::files;
 use crate::measure::Measure;
