@@ -2,10 +2,11 @@
 
 use crate::emit::{Built, Emitter};
 use crate::library_calls::library_function;
-use inkwell::values::{IntValue, PointerValue};
+use inkwell::IntPredicate;
+use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
 use memrezz_abi::symbols;
-use memrezz_static_filter::ir::{TypeKind, Value};
-use memrezz_static_filter::{Access, Check, Group, Plan, Size};
+use memrezz_static_filter::ir::Value;
+use memrezz_static_filter::{Access, Check, Group, Lanes, Places, Plan, Size};
 
 pub fn add<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) {
     // From the back, each split moves only the instructions up to the last one. Groups before the
@@ -57,28 +58,53 @@ pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
     match access.size {
         Size::Fixed(size) => check(access.pointer.pointer(), emitter.int(size)),
         Size::Variable(size) => check(access.pointer.pointer(), emitter.widen(size.integer())),
-        Size::Masked { mask, bytes } => {
-            for lane in 0..mask.ty().lanes() {
-                let of = |vector: Value<'ctx>| {
-                    emitter
-                        .builder
-                        .build_extract_element(
-                            vector.basic().into_vector_value(),
-                            emitter.int32(lane),
-                            "",
-                        )
-                        .built()
-                };
-                let pointer = match access.pointer.ty().kind() {
-                    TypeKind::LLVMVectorTypeKind => of(access.pointer).into_pointer_value(),
-                    _ => emitter.offset(access.pointer.pointer(), i64::from(lane) * bytes as i64),
-                };
-                let size = emitter
-                    .builder
-                    .build_select(of(mask).into_int_value(), emitter.int(bytes), emitter.int(0), "")
-                    .built();
-                check(pointer, size.into_int_value());
+        Size::Masked(lanes) => for_each_lane(emitter, access.pointer, lanes, check),
+    }
+}
+
+/// Gives each lane's pointer and size. A lane that is off has the size 0.
+fn for_each_lane<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    pointer: Value<'ctx>,
+    Lanes { mask, count, bytes, places }: Lanes<'ctx>,
+    visit: impl Fn(PointerValue<'ctx>, IntValue<'ctx>),
+) {
+    let builder = &emitter.builder;
+    let after = |offset| emitter.at(emitter.add(emitter.address(pointer.pointer()), offset));
+    let mut packed_bytes = emitter.int(0);
+    for lane in 0..count {
+        let of = |vector: Value<'ctx>| {
+            let vector = vector.basic().into_vector_value();
+            builder.build_extract_element(vector, emitter.int32(lane), "").built()
+        };
+        let place = match places {
+            Places::InOrder => after(emitter.int(u64::from(lane) * bytes)),
+            Places::Packed => after(packed_bytes),
+            Places::Own => of(pointer).into_pointer_value(),
+            Places::Indexed { indexes, scale } => {
+                let index = builder.build_int_cast(of(indexes).into_int_value(), emitter.i64, "");
+                after(builder.build_int_mul(index.built(), emitter.int(scale), "").built())
             }
+        };
+        let is_on = emitter.compare(IntPredicate::SLT, bits_of(emitter, of(mask), bytes), 0);
+        let size = builder.build_select(is_on, emitter.int(bytes), emitter.int(0), "");
+        let size = size.built().into_int_value();
+        visit(place, size);
+        if places == Places::Packed {
+            packed_bytes = emitter.add(packed_bytes, size);
         }
     }
+}
+
+/// AVX2 gathers floats under a mask of floats.
+fn bits_of<'ctx>(
+    emitter: &Emitter<'_, 'ctx>,
+    lane: BasicValueEnum<'ctx>,
+    bytes: u64,
+) -> IntValue<'ctx> {
+    if lane.is_int_value() {
+        return lane.into_int_value();
+    }
+    let integer = if bytes == 4 { emitter.i32 } else { emitter.i64 };
+    emitter.builder.build_bit_cast(lane, integer, "").built().into_int_value()
 }

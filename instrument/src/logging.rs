@@ -27,7 +27,7 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     fn is_logged(&self, verdict: &Verdict) -> bool {
         self.logs_accesses()
             && matches!(verdict.log, Log::Needed(_))
-            && !matches!(verdict.access.size, Size::Masked { .. })
+            && !matches!(verdict.access.size, Size::Masked(_))
     }
 
     /// In a function's logging copy, one call both checks and logs an access.
@@ -111,7 +111,8 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
         let emitter = self.emitter;
         let size = match access.size {
             Size::Variable(size) => emitter.widen(size.integer()),
-            Size::Fixed(size) | Size::Masked { bytes: size, .. } => emitter.int(size),
+            Size::Fixed(size) => emitter.int(size),
+            Size::Masked(lanes) => emitter.int(lanes.bytes),
         };
         let mut arguments: Vec<BasicValueEnum> = vec![
             access.pointer.basic(),

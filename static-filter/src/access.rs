@@ -1,6 +1,7 @@
 //! Finds what each instruction loads and stores.
 
 use crate::ir::{self, Opcode, TypeKind, Value};
+use crate::vectors::{self, Lanes};
 use inkwell::targets::TargetData;
 use inkwell::values::FunctionValue;
 
@@ -11,12 +12,7 @@ const LONGEST_EXPANDED_COMPARISON: u64 = 64;
 pub enum Size<'ctx> {
     Fixed(u64),
     Variable(Value<'ctx>),
-    /// Each lane whose bit of the mask is set touches `bytes`. The access's pointer is that of the
-    /// first lane, or a vector with one for each.
-    Masked {
-        mask: Value<'ctx>,
-        bytes: u64,
-    },
+    Masked(Lanes<'ctx>),
 }
 
 #[derive(Clone, Copy)]
@@ -97,24 +93,14 @@ fn find_in_call<'ctx>(
     mut add: impl FnMut(Value<'ctx>, Size<'ctx>, bool),
 ) {
     let (name, arguments) = (call.callee_name(), call.arguments().collect::<Vec<_>>());
-    let is_masked = |kinds: [&[u8]; 2]| {
-        name.strip_prefix(b"llvm.masked.")
-            .is_some_and(|rest| kinds.iter().any(|kind| rest.starts_with(kind)))
-    };
-    let masked = |mask, vector: Value| Size::Masked {
-        mask,
-        bytes: vector.ty().element().stored_size(layout),
-    };
     if let Some(transfer) = Transfer::of(call) {
         let size = arguments[2].unsigned().map_or(Size::Variable(arguments[2]), Size::Fixed);
         if transfer != Transfer::Set {
             add(arguments[1], size, false);
         }
         add(arguments[0], size, true);
-    } else if is_masked([b"load.", b"gather."]) {
-        add(arguments[0], masked(arguments[arguments.len() - 2], call), false);
-    } else if is_masked([b"store.", b"scatter."]) {
-        add(arguments[1], masked(arguments[arguments.len() - 1], arguments[0]), true);
+    } else if let Some((pointer, size, is_store)) = vectors::access_of(call, layout) {
+        add(pointer, size, is_store);
     } else if let (b"memcmp" | b"bcmp", &[left, right, size]) = (name, &arguments[..])
         && let Some(size @ ..=LONGEST_EXPANDED_COMPARISON) = size.unsigned()
     {

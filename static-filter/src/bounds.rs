@@ -31,7 +31,7 @@ fn reach(access: &Access, address: &Address) -> Option<u64> {
     let size = match access.size {
         Size::Fixed(size) => size,
         Size::Variable(size) => greatest(size, 0)?,
-        Size::Masked { .. } => return None,
+        Size::Masked(_) => return None,
     };
     address.base.indexes.iter().try_fold(size, |reach, &(index, stride)| {
         // An index is signed, so its top bit must be clear.

@@ -14,11 +14,13 @@ mod groups;
 pub mod ir;
 mod lifetimes;
 mod origins;
+mod vectors;
 
 pub use access::{Access, Size, Transfer};
 pub use exposure::SafeUses;
 pub use groups::{Group, Member};
 pub use lifetimes::Marker;
+pub use vectors::{Lanes, Places};
 
 use flow::Flow;
 use inkwell::targets::TargetData;

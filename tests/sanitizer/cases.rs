@@ -43,5 +43,14 @@ cases! {
 fn masked_accesses() {
     if is_x86_feature_detected!("avx2") {
         Program::build("masked.cpp", &["-O3", "-mavx2"]).check_cases("");
+        Program::build("masked.cpp", &["-O0", "-mavx2"]).check_cases("");
+    }
+}
+
+#[test]
+fn packed_and_scattered_accesses() {
+    let program = Program::build("packed.cpp", &["-O2", "-mavx512f"]);
+    if is_x86_feature_detected!("avx512f") {
+        program.check_cases("");
     }
 }
