@@ -80,13 +80,18 @@ static void misbehave(unsigned seed) {
     scribble(seed);
 }
 
+// Each step yields to a logged comparison, so the time to the bug does not hang on luck.
+static int spells_bug(const volatile uint8_t *data) {
+  return data[0] == 'b' && data[1] == 'u' && data[2] == 'g' && data[3] == 's';
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   mischief = getenv("MISCHIEF");
   if (size < 4)
     return 0;
   if (data[3] % 8 == 1)
     misbehave(data[0] + 256 * data[3]);
-  else if (data[0] == 'b' && memcmp(data + 1, "ug!", 3) > 0 && data[1] == 'u' && data[2] == 'g')
+  else if (spells_bug(data))
     (kept = malloc(1))[size] = 0;
   return 0;
 }
