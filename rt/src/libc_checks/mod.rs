@@ -3,7 +3,9 @@
 //! The program's calls, and those of its other libraries, reach the functions of [`table`] in
 //! place of the originals. Each row says what a function touches, in the words of [`Call`].
 
-mod formats;
+mod format;
+mod printf;
+mod scanf;
 mod strings;
 mod table;
 mod tripwire;

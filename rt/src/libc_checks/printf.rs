@@ -1,99 +1,14 @@
-//! What `printf` and `scanf` formats make a call touch.
+//! What a `printf` format makes a call touch.
 
+use super::Call;
+use super::format::{Argument, Cursor, Length, is_float};
 use super::strings::{Char, UNLIMITED, Wide};
-use super::tripwire::Tripwire;
 use super::variadic::VaList;
-use super::{Call, count};
 use crate::sys::{self, peek};
-use arrayvec::ArrayVec;
-use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
-/// A `%s` with no width is assumed to store no more than this.
-const LONGEST_FIELD: usize = 1 << 16;
 /// The most bytes that encode one character, in any locale.
 const LONGEST_CHARACTER: usize = 6;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Length {
-    Char,
-    Short,
-    Int,
-    Long,
-    /// `ll`, `L` or `q`: a `long long` or a `long double`.
-    Longest,
-}
-
-impl Length {
-    fn of_integer(self) -> usize {
-        [1, 2, 4, 8, 8][self as usize]
-    }
-}
-
-/// A place in a format.
-struct Cursor<C> {
-    address: usize,
-    characters: PhantomData<C>,
-}
-
-impl<C: Char> Cursor<C> {
-    fn new(address: usize) -> Self {
-        Self { address, characters: PhantomData }
-    }
-
-    fn current(&self) -> u8 {
-        C::at(self.address, 0).min(0xFF) as u8
-    }
-
-    /// Stays on the terminator.
-    fn advance(&mut self) -> u8 {
-        let current = self.current();
-        self.address += if current == 0 { 0 } else { C::SIZE };
-        current
-    }
-
-    fn eat(&mut self, wanted: u8) -> bool {
-        self.current() == wanted && self.advance() == wanted
-    }
-
-    /// Moves past the next `wanted`, if there is one.
-    fn pass(&mut self, wanted: u8) -> bool {
-        while ![0, wanted].contains(&self.current()) {
-            self.address += C::SIZE;
-        }
-        self.eat(wanted)
-    }
-
-    fn number(&mut self) -> Option<usize> {
-        let mut number = None;
-        while self.current().is_ascii_digit() {
-            let digit = usize::from(self.advance() - b'0');
-            number = Some(number.unwrap_or(0usize).saturating_mul(10).saturating_add(digit));
-        }
-        number
-    }
-
-    fn length(&mut self) -> Length {
-        let length = match self.current() {
-            b'h' => Length::Short,
-            b'l' | b'j' | b'z' | b'Z' | b't' => Length::Long,
-            b'L' | b'q' => Length::Longest,
-            _ => return Length::Int,
-        };
-        match self.advance() {
-            b'h' if self.eat(b'h') => Length::Char,
-            b'l' if self.eat(b'l') => Length::Longest,
-            _ => length,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Argument {
-    Next,
-    /// As in `%2$s`, counted from 1.
-    Numbered(usize),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Precision {
@@ -121,7 +36,7 @@ impl Class {
     }
 }
 
-/// One conversion of `printf`.
+/// One conversion.
 struct Conversion {
     value: Argument,
     /// `None` if it takes no value.
@@ -134,17 +49,6 @@ struct Conversion {
 }
 
 impl<C: Char> Cursor<C> {
-    fn argument(&mut self) -> Argument {
-        let start = self.address;
-        match self.number() {
-            Some(number) if self.eat(b'$') => Argument::Numbered(number),
-            _ => {
-                self.address = start;
-                Argument::Next
-            }
-        }
-    }
-
     /// `None` at the format's end, and at a conversion that is not standard.
     fn conversion(&mut self) -> Option<Conversion> {
         self.pass(b'%').then_some(())?;
@@ -187,16 +91,6 @@ fn numbered<C: Char>(format: usize, mut list: VaList, number: usize) -> Option<u
         })
     };
     (1..=number).try_fold(0, |_, each| Some(class_of(Argument::Numbered(each))?.take(&mut list)))
-}
-
-/// Where a conversion of `scanf` would store past its object.
-struct Hazard {
-    /// How many conversions must succeed for this one to store.
-    needed: usize,
-    address: usize,
-    /// Its bytes, or `Err` with the size of a character for a string of unknown length.
-    size: Result<usize, usize>,
-    tripwire: Tripwire,
 }
 
 impl Call {
@@ -279,64 +173,4 @@ impl Call {
         };
         self.fills(to, Wide::bytes(limit), |size| call(size.div_ceil(Wide::SIZE)), written)
     }
-
-    /// For `scanf` and its kin. The call overwrites the redzones, so they are found before it.
-    pub(super) fn scans<C: Char>(self, format: usize, list: usize) -> usize {
-        self.string::<C>(format);
-        let hazards = hazards::<C>(format, peek(list));
-        let result = self.run();
-        for Hazard { needed, address, size, tripwire } in hazards {
-            if needed > count(result) {
-                break;
-            }
-            let size = size.unwrap_or_else(|character| match character {
-                1 => u8::extent(address, UNLIMITED),
-                _ => Wide::extent(address, UNLIMITED),
-            });
-            let least_overflow = tripwire.room() + 1;
-            tripwire.check(self.name(), size, size.max(least_overflow));
-        }
-        result
-    }
-}
-
-fn is_float(letter: u8) -> bool {
-    matches!(letter.to_ascii_lowercase(), b'a' | b'e' | b'f' | b'g')
-}
-
-fn hazards<C: Char>(format: usize, mut list: VaList) -> ArrayVec<Hazard, 16> {
-    let (mut cursor, mut hazards, mut needed) = (Cursor::<C>::new(format), ArrayVec::new(), 0);
-    while cursor.pass(b'%') {
-        let (is_discarded, width, allocates) =
-            (cursor.eat(b'*'), cursor.number(), cursor.eat(b'm'));
-        let (length, letter) = (cursor.length(), cursor.advance());
-        if letter == b'[' {
-            _ = (cursor.eat(b'^'), cursor.eat(b']'), cursor.pass(b']'));
-        }
-        let character =
-            if length == Length::Long || letter.is_ascii_uppercase() { Wide::SIZE } else { 1 };
-        let size = match letter {
-            b'%' => continue,
-            _ if allocates || letter == b'p' => Ok(size_of::<usize>()),
-            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'b' | b'n' => Ok(length.of_integer()),
-            b'c' | b'C' => Ok(width.unwrap_or(1).saturating_mul(character)),
-            b's' | b'S' | b'[' => Err(character),
-            // To older programs, `%as` means `%ms`.
-            b'a' if b"sS[".contains(&cursor.current()) => break,
-            _ if is_float(letter) => Ok([4, 4, 4, 8, 10][length as usize]),
-            _ => break,
-        };
-        if is_discarded {
-            continue;
-        }
-        needed += usize::from(letter != b'n');
-        let address = list.integer();
-        let most = size.unwrap_or(
-            width.map_or(LONGEST_FIELD, |width| width.saturating_add(1).saturating_mul(character)),
-        );
-        if let Some(tripwire) = Tripwire::find(address, most) {
-            _ = hazards.try_push(Hazard { needed, address, size, tripwire });
-        }
-    }
-    hazards
 }
