@@ -3,6 +3,7 @@
 use crate::events::Event;
 use crate::options::Options;
 use crate::stats::Stats;
+use crate::tools::terminal::counted;
 use memrezz_triage::{Bug, Bugs, Target, printable};
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
@@ -103,19 +104,18 @@ impl<'a> Display<'a> {
 
     fn line(&self) -> String {
         format!(
-            "{} s, {} runs ({}/s), {} edges, {} inputs (finds: {} edge, {} store, {} load), \
-             {} crashes, {} hangs, {} bugs\n",
+            "{} s, {} runs ({}/s), {} edges, {} (finds: {} edge, {} store, {} load), {}, {}, {}\n",
             self.most(Stats::seconds),
             self.sum(|stats| stats.totals.runs),
             self.sum(|stats| stats.runs_per_second() as u64),
             self.most(|stats| stats.edges as u64),
-            self.most(|stats| stats.corpus as u64),
+            counted(self.most(|stats| stats.corpus as u64) as usize, "input"),
             self.sum(|stats| stats.totals.edge_finds),
             self.sum(|stats| stats.totals.store_finds),
             self.sum(|stats| stats.totals.load_finds),
-            self.sum(|stats| stats.saved_crashes),
-            self.sum(|stats| stats.saved_hangs),
-            self.bugs,
+            counted(self.sum(|stats| stats.saved_crashes) as usize, "crash"),
+            counted(self.sum(|stats| stats.saved_hangs) as usize, "hang"),
+            counted(self.bugs, "bug"),
         )
     }
 
@@ -150,18 +150,21 @@ impl<'a> Display<'a> {
                 first.stability()
             ),
             format!(
-                "corpus    {} inputs; finds: {} edge, {} store, {} load",
-                first.corpus, totals.edge_finds, totals.store_finds, totals.load_finds
+                "corpus    {}; finds: {} edge, {} store, {} load",
+                counted(first.corpus, "input"),
+                totals.edge_finds,
+                totals.store_finds,
+                totals.load_finds
             ),
             format!(
                 "filters   loads {loads:.0}% full, stores {stores:.0}% full; {} records",
                 first.records
             ),
             format!(
-                "failures  {} bugs, {} crashes, {} hangs, {} over the memory limit",
-                self.bugs,
-                self.sum(|stats| stats.saved_crashes),
-                self.sum(|stats| stats.saved_hangs),
+                "failures  {}, {}, {}, {} over the memory limit",
+                counted(self.bugs, "bug"),
+                counted(self.sum(|stats| stats.saved_crashes) as usize, "crash"),
+                counted(self.sum(|stats| stats.saved_hangs) as usize, "hang"),
                 self.sum(|stats| stats.saved_ooms)
             ),
         ];

@@ -45,7 +45,7 @@ fn a_bug_is_minimised_even_if_the_target_reads_one_fixed_file() {
     let crash = format!("spills{}", " and more".repeat(100));
     work.write("seed", &crash);
     for (output, delivery) in [("own", "-- ./target @@"), ("fixed", "-f in -- ./target in")] {
-        work.fuzz(&format!("-i seed -o {output} -s 1 -E 100 {delivery}")).expect(1, "1 bugs");
+        work.fuzz(&format!("-i seed -o {output} -s 1 -E 100 {delivery}")).expect(1, "1 bug\n");
         let folder = format!("{output}/bugs/{}", work.names(&format!("{output}/bugs"))[0]);
         assert_eq!(work.read(&format!("{folder}/input")), b"spills");
         assert_eq!(work.read(&format!("{folder}/original")), crash.as_bytes());
@@ -60,7 +60,7 @@ fn a_resume_minimises_what_had_no_time() {
     work.memrezz("triage -i crash -o out --minimize-for 0 -- ./target @@").expect(1, "1 bug");
     let input = format!("out/bugs/{}/input", work.names("out/bugs")[0]);
     assert_eq!(work.read(&input), b"spills and more");
-    work.fuzz("-i - -o out -s 1 -E 100 -- ./target @@").expect(1, "1 bugs");
+    work.fuzz("-i - -o out -s 1 -E 100 -- ./target @@").expect(1, "1 bug\n");
     assert_eq!(work.read(&input), b"spills");
 }
 

@@ -76,7 +76,7 @@ fn on_one_core_a_companions_bug_is_still_minimised_in_the_end() {
         .arg(cores.split(['-', ',', '\n']).next().unwrap())
         .arg(env!("CARGO_BIN_EXE_memrezz-fuzz"));
     finish(pinned.args("-i seed -o out -s 1 -E 1 -w msan -- ./target".split(' ')))
-        .expect(1, "1 bugs");
+        .expect(1, "1 bug\n");
     assert_eq!(work.read(&format!("out/bugs/{}/input", work.names("out/bugs")[0])).len(), 8);
 }
 
@@ -120,7 +120,7 @@ fn what_the_target_finds_too_is_one_bug_and_is_the_targets() {
     work.clang("ubsan", SOURCE, "-fsanitize=undefined");
     work.clang("asan", SOURCE, "-fsanitize=address");
     work.write("inside", b"stored\x050");
-    work.fuzz("-i inside -o out -s 1 -E 1 -w ubsan -w asan -- ./target").expect(1, "1 bugs");
+    work.fuzz("-i inside -o out -s 1 -E 1 -w ubsan -w asan -- ./target").expect(1, "1 bug\n");
     assert_eq!(work.bugs("out"), ["out-of-bounds-index-store"]);
 
     work.fuzz_for(&["heap-buffer-overflow-store"], "out", "-i - -w ubsan -w asan -- ./target");
@@ -135,14 +135,14 @@ fn a_resume_confirms_what_a_companion_found_and_repeats_no_check() {
     let work = Workspace::with("subtle", "");
     work.clang("msan", SOURCE, "-fsanitize=memory");
     work.write("seed", LOOK_UP_BUG);
-    work.fuzz("-i seed -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bugs");
+    work.fuzz("-i seed -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bug\n");
     // As if the campaign had been killed before its verdict.
     let crash = format!("out/default/crashes/{}", work.names("out/default/crashes")[0]);
     std::fs::rename(work.path(&crash), work.path(crash.split(",bug:").next().unwrap())).unwrap();
     std::fs::remove_dir_all(work.path("out/bugs")).unwrap();
 
     work.fuzz("-i - -o out -s 1 -E 1 -- ./target").expect(0, "resume with the -w");
-    work.fuzz("-i - -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bugs");
+    work.fuzz("-i - -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bug\n");
     assert_eq!(work.count("out/default", "companion_execs"), 1);
     assert!(work.replay("out", UNINITIALISED).contains("MemorySanitizer"));
 }

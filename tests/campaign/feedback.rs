@@ -35,7 +35,7 @@ puzzles! {
 #[test]
 fn edges_alone_make_no_progress_in_a_puzzle_and_log_nothing() {
     let work = puzzle("write_cursor");
-    work.fuzz("-i seed -o out --strategy e -E 100000 -- ./target @@").expect(0, "1 inputs");
+    work.fuzz("-i seed -o out --strategy e -E 100000 -- ./target @@").expect(0, "1 input (");
     assert_eq!(work.stat("out/default", "logged_execs"), "0");
 }
 

@@ -43,7 +43,7 @@ fn a_killed_campaign_takes_its_target_along_and_resumes_with_a_rebuilt_one() {
 fn a_resume_keeps_bugs_and_survives_damaged_state() {
     let work = Workspace::with("moods", "");
     work.write("words", "\"spills\"");
-    work.fuzz("-o out -x words -s 1 -E 2000 -- ./target @@").expect(1, "1 bugs");
+    work.fuzz("-o out -x words -s 1 -E 2000 -- ./target @@").expect(1, "1 bug\n");
     let crashes = work.names("out/default/crashes");
     work.write("out/default/state.json", "{\"version\": 1, \"tot");
     work.fuzz("-i - -o out -x words -E 2000 -- ./target @@").expect(1, "damaged");
@@ -60,10 +60,10 @@ fn a_resume_keeps_bugs_and_survives_damaged_state() {
 fn a_resume_confirms_again_a_bug_whose_folder_is_gone() {
     let work = Workspace::with("moods", "");
     work.write("in/crash", "spills");
-    work.fuzz("-i in -o out -E 100 -- ./target @@").expect(1, "1 bugs");
+    work.fuzz("-i in -o out -E 100 -- ./target @@").expect(1, "1 bug\n");
     let before = (work.names("out/bugs"), work.names("out/default/crashes"));
     std::fs::remove_dir_all(work.path("out/bugs")).unwrap();
-    work.fuzz("-i - -o out -E 1 -- ./target @@").expect(1, "1 bugs");
+    work.fuzz("-i - -o out -E 1 -- ./target @@").expect(1, "1 bug\n");
     assert_eq!((work.names("out/bugs"), work.names("out/default/crashes")), before);
 }
 
@@ -92,6 +92,6 @@ fn an_input_that_appears_in_a_foreign_folder_is_tried() {
     wait_until(|| work.count("out/default", "execs_done") > 0);
     work.write("foreign/sharp", "spills");
     wait_until(|| !work.names("out/bugs").is_empty());
-    campaign.signal("INT").expect(1, "1 bugs");
+    campaign.signal("INT").expect(1, "1 bug\n");
     assert!(work.names("out/default/crashes")[0].contains("sync:foreign0"));
 }

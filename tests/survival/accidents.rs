@@ -49,7 +49,7 @@ fn seeds_that_a_killed_campaign_had_not_reached_are_loaded_by_its_resume() {
     let campaign = work.start("-i in -o out -t 500 -- ./target @@");
     wait_until(|| !work.names("out/default/queue").is_empty());
     campaign.signal("KILL");
-    work.fuzz("-i - -o out -t 50 -E 1 -- ./target @@").expect(1, "1 bugs");
+    work.fuzz("-i - -o out -t 50 -E 1 -- ./target @@").expect(1, "1 bug\n");
 }
 
 #[test]

@@ -16,9 +16,10 @@ pub fn shown(path: &Path) -> String {
     path.to_string_lossy().replace('\n', "\\n")
 }
 
-/// Such as `1 bug` or `2 bugs`.
+/// Such as `1 bug` or `2 crashes`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("sh") { "es" } else { "s" };
+    format!("{count} {noun}{}", if count == 1 { "" } else { plural })
 }
 
 /// Drawn on stderr, and only if that is a terminal.
