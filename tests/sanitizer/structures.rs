@@ -87,3 +87,14 @@ fn check_layouts(flags: &[&str]) {
 fn tokens_pass_the_cases_that_are_made_for_the_others() {
     Program::build_with_unchecked_library("address_space.cpp", &["-O1"]).check_cases("");
 }
+
+/// A stack outside the window's room goes unchecked in one random layout in ten.
+#[test]
+fn the_first_threads_have_their_own_shadow_in_every_layout() {
+    let flags = ["-O1", "--memrezz-sanitizer=min-shadow"];
+    let program = Program::build_with_unchecked_library("address_space.cpp", &flags);
+    assert_no_mistakes((0..100).map(|_| {
+        let case = ["overflow_on_one_of_many_stacks"];
+        program.mistake(&case, "heap_size_gb=1", &["stack-buffer-overflow"])
+    }));
+}

@@ -1,6 +1,7 @@
 //! The stacks at which objects were allocated and freed. Each distinct one is stored once.
 
 use super::{Process, Trace};
+use crate::heap::space;
 use crate::options::OPTIONS;
 use crate::sync::{Lock, Setting};
 use crate::sys::{self, peek, poke, view};
@@ -32,8 +33,11 @@ pub struct Entry {
     pub earlier: u32,
 }
 
+/// Goes below the heap, since the room above a compact heap is kept for the program's mappings.
 pub fn enable() {
-    MEMORY.set(sys::reserve(BYTES).unwrap_or(0));
+    let place = space::whole().start.checked_sub(BYTES);
+    let below_heap = place.and_then(|place| sys::reserve_at(place, BYTES));
+    MEMORY.set(below_heap.or_else(|| sys::reserve(BYTES)).unwrap_or(0));
 }
 
 /// Until [`resume`], objects get no history, which exempts them from the leak check.
