@@ -16,6 +16,9 @@ fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
     for name in ["build.sh", "fuzz.sh"] {
         project.write(name, &documented_script(name));
     }
+    let branching =
+        r#"test "$SANITIZER $FUZZING_ENGINE $ARCHITECTURE" = "address libfuzzer x86_64""#;
+    project.write("build.sh", &(project.read("build.sh") + branching));
     project.expect(1, "chmod +x build.sh; sh fuzz.sh 120");
     assert_has(&project.read("findings/report.html"), &["heap-buffer-overflow in parse"]);
 
@@ -49,4 +52,32 @@ fn a_bug_outside_the_source_root_is_placed_at_the_call_that_led_there() {
 
     project.expect(0, "rm -r out/bugs; memrezz report out --sarif none.sarif");
     assert_eq!(project.json("none.sarif")["runs"][0]["results"], json!([]));
+}
+
+#[test]
+fn an_alert_keeps_its_line_hash_and_finds_its_column_after_an_edit() {
+    let project = Project::new();
+    let alert = || {
+        project.expect(1, &format!("rm -rf out seeds; {CAMPAIGN}"));
+        project.expect(0, "memrezz report out --sarif bugs.sarif");
+        let run = project.json("bugs.sarif")["runs"][0].clone();
+        assert_eq!(run["columnKind"], "utf16CodeUnits");
+        let result = &run["results"][0];
+        let column = &result["locations"][0]["physicalLocation"]["region"]["startColumn"];
+        let hash = result["partialFingerprints"]["primaryLocationLineHash"].as_str().unwrap();
+        (hash.to_owned(), column.as_u64().unwrap())
+    };
+    let (hash, column) = alert();
+    project.expect(0, "sed -i '1i // a new line' parser.c");
+    assert_eq!(alert(), (hash.clone(), column));
+    project.expect(0, r"sed -i '\|// overflows|s|^|/*é*/|' parser.c");
+    let (edited_hash, moved_column) = alert();
+    assert_ne!(edited_hash, hash);
+    assert_eq!(moved_column, column + 5);
+}
+
+#[test]
+fn the_documented_workflow_may_upload_from_a_private_repository() {
+    let manual = std::fs::read_to_string(support::source("docs/ci.md")).unwrap();
+    assert_has(&manual, &["  actions: read", "  contents: read", "  security-events: write"]);
 }

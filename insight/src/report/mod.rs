@@ -3,6 +3,7 @@
 mod charts;
 mod closest;
 mod page;
+mod positions;
 mod sarif;
 mod source;
 

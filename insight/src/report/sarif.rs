@@ -1,5 +1,6 @@
 //! Bugs as SARIF 2.1.0, with what GitHub's code scanning asks for.
 
+use super::positions::{COLUMN_KIND, Lines};
 use crate::bug::{Bug, in_words};
 use memrezz_triage::Frame;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -24,6 +25,7 @@ pub fn log(bugs: &[Bug], root: &Path) -> Value {
                 "rules": kinds.into_iter().map(rule).collect::<Vec<_>>(),
             }},
             "originalUriBaseIds": {ROOT_ID: {"uri": format!("file://{}", uri(&root.join("")))}},
+            "columnKind": COLUMN_KIND,
             "results": bugs.iter().map(|bug| result(bug, root)).collect::<Vec<_>>(),
         }],
     })
@@ -79,12 +81,15 @@ fn rule(kind: &str) -> Value {
 
 fn result(bug: &Bug, root: &Path) -> Value {
     let access = bug.access.map_or(String::new(), |access| format!(", {}", in_words(access)));
+    let (main_location, line_hash) = main_location(bug, root);
+    // GitHub tells alerts apart by the line's hash alone, so there is one even without the line.
+    let line_hash = line_hash.unwrap_or_else(|| format!("{}:1", bug.id));
     let mut result = json!({
         "ruleId": bug.kind,
         "level": "error",
         "message": message(&format!("{}{access}. Its folder is bugs/{}.", bug.summary, bug.id)),
-        "locations": [main_location(bug, root)],
-        "partialFingerprints": {"memrezzBug/v1": bug.id},
+        "locations": [main_location],
+        "partialFingerprints": {"memrezzBug/v1": bug.id, "primaryLocationLineHash": line_hash},
     });
     if !bug.frames.is_empty() {
         let frames = bug.frames.iter().map(|frame| {
@@ -107,14 +112,24 @@ fn result(bug: &Bug, root: &Path) -> Value {
 
 /// An alert is shown on a line of the repository, and is refused without any file. So a bug in a
 /// dependency goes to the call that led there, and one without lines to its report.
-fn main_location(bug: &Bug, root: &Path) -> Value {
+/// The line's hash comes with it.
+fn main_location(bug: &Bug, root: &Path) -> (Value, Option<String>) {
+    let line_hash = |file: &Path, line| {
+        let file = Some(resolved(file, root)).filter(|file| file.starts_with(root))?;
+        Lines::read(&file)?.fingerprint(line)
+    };
     let within = bug.culprit().into_iter().chain(&bug.frames).find(|frame| is_within(frame, root));
     match within.or(bug.culprit()) {
-        Some(frame) => location(frame, root),
-        None => json!({"physicalLocation": {
-            "artifactLocation": artifact(&bug.folder.join("report.txt"), root),
-            "region": {"startLine": 1},
-        }}),
+        Some(frame) => (
+            location(frame, root),
+            frame.place().and_then(|(file, line)| line_hash(Path::new(file), line)),
+        ),
+        None => {
+            let report = bug.folder.join("report.txt");
+            let place =
+                json!({"artifactLocation": artifact(&report, root), "region": {"startLine": 1}});
+            (json!({"physicalLocation": place}), line_hash(&report, 1))
+        }
     }
 }
 
@@ -122,10 +137,14 @@ fn location(frame: &Frame, root: &Path) -> Value {
     let function = frame.function.as_deref().unwrap_or("unknown function");
     let mut location = json!({"message": message(function)});
     if let Some((file, line)) = frame.place() {
-        location["physicalLocation"] = json!({
-            "artifactLocation": artifact(Path::new(file), root),
-            "region": {"startLine": line, "startColumn": frame.column.unwrap_or(1).max(1)},
-        });
+        let file = Path::new(file);
+        let mut region = json!({"startLine": line});
+        let lines = Lines::read(&resolved(file, root));
+        if let Some(column) = lines.and_then(|it| it.column(line, frame.column.unwrap_or(1))) {
+            region["startColumn"] = json!(column);
+        }
+        location["physicalLocation"] =
+            json!({"artifactLocation": artifact(file, root), "region": region});
     }
     location
 }
