@@ -50,6 +50,10 @@ pub fn link_interface(emitter: &Emitter) {
 
 /// Defines a symbol that the runtime can see before any constructor has run.
 fn announce(emitter: &Emitter, name: &str, value: u32) {
+    // A table that is made from `nm`'s output, as libtool's are, may declare it.
+    if emitter.module.get_function(name).is_some() || emitter.module.get_global(name).is_some() {
+        return;
+    }
     let symbol = emitter.module.add_global(emitter.i32, None, name);
     symbol.set_initializer(&emitter.int32(value));
     symbol.set_constant(true);
@@ -59,6 +63,8 @@ fn announce(emitter: &Emitter, name: &str, value: u32) {
 
 /// Each pair of sanitizers has a symbol that both define. The linker keeps one copy for each
 /// sanitizer, so it refuses a mix, and names the two objects and the symbol.
+///
+/// The name is no C identifier, so libtool does not take it for one of the program's own.
 fn exclude_other_sanitizers(emitter: &Emitter) {
     let (own, name) =
         (emitter.sanitizer, |sanitizer: Sanitizer| sanitizer.name().replace('-', "_"));
@@ -67,7 +73,7 @@ fn exclude_other_sanitizers(emitter: &Emitter) {
     for &other in Sanitizer::ALL.iter().filter(|other| ![own, Sanitizer::None].contains(other)) {
         let mut pair = [own, other].map(name);
         pair.sort();
-        let name = format!("{}cannot_mix_sanitizers_{}", symbols::PREFIX, pair.join("_and_"));
+        let name = format!("__memrezz.cannot_mix_sanitizers_{}", pair.join("_and_"));
         let symbol = emitter.module.add_global(emitter.i8, None, &name);
         symbol.set_initializer(&emitter.i8.const_zero());
         symbol.set_constant(true);

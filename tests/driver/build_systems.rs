@@ -19,6 +19,15 @@ fn cmake() {
 }
 
 #[test]
+fn libtool_with_a_list_of_exports() {
+    let project = Project::new();
+    project.run("autoreconf -i; ./configure; make");
+    project.detects_bugs("./program");
+    let exports = project.run("$LLVM/llvm-nm -D --defined-only -j .libs/libtouch.so");
+    assert_eq!(exports, "touch\n");
+}
+
+#[test]
 fn ccache_reuses_objects_and_tells_flags_apart() {
     let project = Project::new();
     let statistics = project.run_quietly(
