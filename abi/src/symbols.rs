@@ -27,6 +27,9 @@ pub const UNSANITIZED: &str = "__memrezz_unsanitized";
 pub const LINKED_SANITIZER: &str = "__memrezz_linked_sanitizer";
 /// `uint32_t[]`: each sanitizer's number, at that index.
 pub const SANITIZER_NUMBERS: &str = "__memrezz_sanitizer_numbers";
+/// Defined by the link of a program that asks for `-fsanitize=address` or `leak`. Only its address
+/// means anything, and that is not 0.
+pub const CHECKS_LEAKS: &str = "__memrezz_checks_leaks";
 
 /// `uint32_t (void *address, size_t size)`: whether the tree holds any of these bytes.
 pub const SEARCH: &str = "__memrezz_search";

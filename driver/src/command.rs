@@ -3,7 +3,7 @@
 use crate::request::Request;
 use crate::settings::Settings;
 use memrezz_abi::module::Sanitizer;
-use memrezz_abi::symbols::{LINKED_SANITIZER, SANITIZER_NUMBERS};
+use memrezz_abi::symbols::{CHECKS_LEAKS, LINKED_SANITIZER, SANITIZER_NUMBERS};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -90,6 +90,10 @@ pub fn for_clang(
         if ![Sanitizer::default(), Sanitizer::None].contains(&settings.sanitizer) {
             let offset = settings.sanitizer as usize * size_of::<u32>();
             late.push(format!("--defsym={LINKED_SANITIZER}={SANITIZER_NUMBERS}+{offset}").into());
+        }
+        if request.checks_leaks() {
+            // Linkers disagree on what a plain number means in a program that can be moved.
+            late.push(format!("--defsym={CHECKS_LEAKS}={SANITIZER_NUMBERS}").into());
         }
         late.extend(
             ["-lc", "-lgcc_s"]

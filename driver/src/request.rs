@@ -69,6 +69,8 @@ pub struct Request {
     pub saves_temporaries: bool,
     /// `-fno-sanitize=address` came last.
     pub declines_checks: bool,
+    asks_for_address: bool,
+    asks_for_leak: bool,
 }
 
 #[derive(PartialEq)]
@@ -173,13 +175,22 @@ impl Request {
         Ok(request)
     }
 
+    /// As for clang, either sanitizer brings leak checks, whatever is said of the other.
+    pub fn checks_leaks(&self) -> bool {
+        self.asks_for_address || self.asks_for_leak
+    }
+
     /// Passes on the sanitizers that are clang's to provide, such as `undefined`.
     fn read_sanitizers(&mut self, flag: &str, list: &str) -> Result<()> {
         let is_on = flag == "-fsanitize";
         for name in list.split(',') {
             match name {
-                "address" => self.declines_checks = !is_on,
-                "all" if !is_on => (self.declines_checks, self.links_harness) = (true, false),
+                "address" => (self.asks_for_address, self.declines_checks) = (is_on, !is_on),
+                "leak" => self.asks_for_leak = is_on,
+                "all" if !is_on => {
+                    (self.declines_checks, self.links_harness) = (true, false);
+                    (self.asks_for_address, self.asks_for_leak) = (false, false);
+                }
                 "fuzzer" => self.links_harness = is_on,
                 _ => ensure!(
                     !is_on || !RIVAL_SANITIZERS.contains(&name),
@@ -251,6 +262,21 @@ mod tests {
         assert!(request.links_harness && !request.declines_checks);
         assert!(!read("-fsanitize=fuzzer-no-link a.c").unwrap().links_harness);
         assert!(read("-fsanitize=address -fno-sanitize=address a.c").unwrap().declines_checks);
+    }
+
+    #[test]
+    fn address_and_leak_each_bring_leak_checks_until_they_are_declined() {
+        for (line, checks_leaks) in [
+            ("-fsanitize=fuzzer", false),
+            ("-fsanitize=fuzzer,address", true),
+            ("-fsanitize=leak -fno-sanitize=address", true),
+            ("-fsanitize=address -fno-sanitize=leak", true),
+            ("-fsanitize=address -fno-sanitize=undefined,address", false),
+            ("-fsanitize=address,leak -fno-sanitize=all", false),
+            ("-fno-sanitize=all -fsanitize=leak", true),
+        ] {
+            assert_eq!(read(line).unwrap().checks_leaks(), checks_leaks, "{line}");
+        }
     }
 
     #[test]

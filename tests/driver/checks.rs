@@ -60,3 +60,17 @@ fn every_kind_of_feedback_keeps_the_checks() {
         builds_a_sanitized_program(&format!("{setting} $CC -O2 main.c library.c -o program"));
     }
 }
+
+#[test]
+fn a_link_that_asks_for_leak_checks_tells_the_runtime() {
+    let project = Project::new();
+    project.write(
+        "asks.c",
+        "extern char __memrezz_checks_leaks __attribute__((weak));
+         int main(void) { return !&__memrezz_checks_leaks; }",
+    );
+    project.run_quietly("$LLVM/clang -fPIC -c asks.c; $CC asks.o; ! ./a.out");
+    for flags in ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-no-pie -Wl,--gc-sections"] {
+        project.run_quietly(&format!("$CC -fsanitize=leak {flags} asks.o; ./a.out"));
+    }
+}
