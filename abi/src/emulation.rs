@@ -87,6 +87,8 @@ setting! {
         Hello = "HELLO",
         /// Size, alignment and [`Family`]. Returns the object, and leaves the pages to expose, if any.
         Allocate = "ALLOCATE",
+        /// The same, for an object full of zeroes.
+        AllocateZeroed = "ALLOCATE_ZEROED",
         /// Object and size. Returns as `Allocate` does.
         Reallocate = "REALLOCATE",
         /// Object, [`Family`], and the size that `delete` believes in or else the greatest number.

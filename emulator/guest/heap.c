@@ -33,7 +33,8 @@ static bool is_power_of_two(size_t number) { return number && !(number & (number
 EXPORT void *malloc(size_t size) { return allocate(size, MIN_ALIGNMENT); }
 
 EXPORT void *calloc(size_t count, size_t size) {
-  return allocate(product(count, size), MIN_ALIGNMENT);
+  size = product(count, size);
+  return request(HYPERCALL_ALLOCATE_ZEROED, size, MIN_ALIGNMENT, FAMILY_MALLOC) ?: fail(ENOMEM);
 }
 
 EXPORT void *realloc(void *object, size_t size) { return reallocate(object, size); }
@@ -70,6 +71,13 @@ EXPORT void *pvalloc(size_t size) {
 
 EXPORT size_t malloc_usable_size(void *object) {
   return hypercall(HYPERCALL_USABLE_SIZE, (word)object, 0, 0);
+}
+
+// Locks nothing. The kernel would refuse the heap's reservation, or fill memory with it.
+EXPORT int mlockall(int flags) {
+  enum { CURRENT_AND_FUTURE = 3, ON_FAULT = 4 };
+  bool is_valid = flags & CURRENT_AND_FUTURE && !(flags & ~(CURRENT_AND_FUTURE | ON_FAULT));
+  return is_valid ? 0 : (fail(EINVAL), -1);
 }
 
 // Some libraries call glibc's allocator by its other names.

@@ -13,7 +13,6 @@ __attribute__((noinline)) static void expose(word start, word size) {
   hypercall(HYPERCALL_EXPOSED, start, size, 0);
 }
 
-// The object is zeroed.
 INLINE void *request(word operation, word a, word b, word c) {
   struct call call;
   call.arguments[0] = a;

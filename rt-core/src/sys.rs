@@ -120,18 +120,31 @@ pub fn map(size: usize, protection: c_int, flags: c_int, descriptor: c_int) -> O
 
 /// Zeroed private memory that costs nothing until it is touched.
 pub fn reserve(size: usize) -> Option<usize> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    map(size, libc::PROT_READ | libc::PROT_WRITE, flags, -1)
+    reserve_near(0, size)
 }
 
 /// As [`reserve`], at `address` if nothing is there.
 pub fn reserve_at(address: usize, size: usize) -> Option<usize> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    let given = call!(SYS_mmap, address, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1isize);
-    if given > 0 && given as usize != address {
-        call!(SYS_munmap, given, size);
+    let given = reserve_near(address, size)?;
+    if given != address {
+        unmap(given..given + size);
     }
-    (given as usize == address).then_some(address)
+    (given == address).then_some(address)
+}
+
+/// A core dump would spell out every untouched page, so it gets no long reservation.
+fn reserve_near(hint: usize, size: usize) -> Option<usize> {
+    const LONGEST_DUMPED: usize = 16 << 20;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let address = call!(SYS_mmap, hint, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1isize);
+    if address > 0 && size > LONGEST_DUMPED {
+        call!(SYS_madvise, address, size, libc::MADV_DONTDUMP);
+    }
+    (address > 0).then_some(address as usize)
+}
+
+pub fn unmap(pages: Range<usize>) -> bool {
+    pages.is_empty() || call!(SYS_munmap, pages.start, pages.len()) == 0
 }
 
 pub fn protect(pages: Range<usize>, protection: c_int) -> bool {

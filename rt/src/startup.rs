@@ -71,6 +71,9 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     threads::initialize(arguments as usize);
     let is_fuzzed = server::is_wanted();
     POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(is_fuzzed));
+    if !is_fuzzed {
+        heap::space::dump_used();
+    }
     linkage::find_originals();
     heap::notice_replacements();
     // A campaign gets its stacks by replaying the input.

@@ -10,11 +10,19 @@ const UNDETECTED: [&str; 3] = ["stack-", "global-", "qsort|"];
 
 #[track_caller]
 fn check_cases(work: &Workspace) {
+    check_cases_within("unlimited", work);
+}
+
+/// `kibibytes` of address space.
+#[track_caller]
+fn check_cases_within(kibibytes: &str, work: &Workspace) {
     let list = work.memrezz("emulate -- ./target");
     let cases = list.expect(0, "|").text.lines();
     let mistake = |line: &str| {
         let (name, phrases) = line.split_once('|').unwrap();
-        let mut command = work.command(env!("CARGO_BIN_EXE_memrezz"), "emulate -- ./target");
+        let mut command = work.command("sh", "-c");
+        command.arg(format!(r#"ulimit -v {kibibytes}; exec "$0" emulate -- ./target "$1""#));
+        command.arg(env!("CARGO_BIN_EXE_memrezz"));
         let run = finish(command.arg(name).env("MEMREZZ_OPTIONS", "symbolize=0"));
         let is_right = match phrases {
             "" => run.status == Some(0) && run.text == "ok\n",
@@ -39,6 +47,17 @@ fn heap_errors_unoptimised_at_a_fixed_address() {
 #[test]
 fn only_an_instructions_own_operand_is_checked() {
     check_cases(&X86_64.with("tests/emulator/fixtures/vectors.cpp", "-O1"));
+}
+
+#[test]
+fn new_memory_is_not_zero() {
+    check_cases(&X86_64.with("tests/sanitizer/fixtures/fresh.cpp", "-O1"));
+}
+
+#[test]
+fn a_limited_address_space_is_enough() {
+    let work = X86_64.with("tests/sanitizer/fixtures/limited.cpp", "-O1 -DUSABLE=200");
+    check_cases_within("1048576", &work);
 }
 
 fn the_sanitizers_common_errors(guest: Guest) {

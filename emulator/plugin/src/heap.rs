@@ -7,9 +7,11 @@ use crate::{report, server, shadow};
 use memrezz_abi::emulation::Depth;
 use memrezz_abi::token::redzone;
 use memrezz_rt_core::heap::classes::{self, CLASSES};
+use memrezz_rt_core::heap::fresh::{self, Contents};
 use memrezz_rt_core::heap::quarantine::Quarantine;
 use memrezz_rt_core::heap::slot::{Family, Record, Slot, State};
-use memrezz_rt_core::heap::{space, total_memory};
+use memrezz_rt_core::heap::space::{self, Place};
+use memrezz_rt_core::heap::{pages, total_memory};
 use memrezz_rt_core::options::OPTIONS;
 use memrezz_rt_core::report::{FreeError, fatal};
 use memrezz_rt_core::sync::Lock;
@@ -26,6 +28,8 @@ const EXPOSED_AHEAD: usize = 4 << 20;
 static POOL: Lock<Pool> = Lock::new(sys::zeroed());
 /// For each zone, how far QEMU knows it to be the guest's. No snapshot restores that.
 static EXPOSED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// Nor how far the huge zone is open. QEMU must be told of no gap, so it never closes.
+static HUGE_OPEN_END: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy)]
 struct Pool {
@@ -45,17 +49,27 @@ pub fn reserve() {
     if SETTINGS.depth != Depth::Checks || !space::zones().is_empty() {
         return;
     }
-    if !(space::reserve() && shadow::reserve(space::zones())) {
+    // The shadow covers both zones, and takes a quarter of what each can hold.
+    let (limit, place) = (pages::limit(), Place::OnDemandAt(pages::far_place()));
+    let on_demand = || space::reserve_compact(limit.min(total_memory()) / 4 * 3, 0, place);
+    if !((space::reserve_whole(0) || on_demand()) && shadow::reserve(space::zones())) {
         fatal(format_args!("cannot reserve address space for the heap; raise `ulimit -v`"));
     }
     (0..2).for_each(|zone| EXPOSED[zone].store(space::carved(zone).start, Relaxed));
+    HUGE_OPEN_END.store(space::carved(1).start, Relaxed);
     let mut pool = POOL.lock();
-    pool.quarantine_limit = (OPTIONS.quarantine_megabytes(server::is_wanted()) as usize) << 20;
+    let quarantine = (OPTIONS.quarantine_megabytes(server::is_wanted()) as usize) << 20;
+    pool.quarantine_limit = quarantine.min(limit / 16);
     pool.live_limit = usize::MAX;
 }
 
-/// A zeroed object.
-pub fn allocate(thread: &Thread, size: usize, alignment: usize, family: Family) -> Option<usize> {
+pub fn allocate(
+    thread: &Thread,
+    size: usize,
+    alignment: usize,
+    family: Family,
+    contents: Contents,
+) -> Option<usize> {
     if size | alignment >= MAX_REQUEST {
         return None;
     }
@@ -71,8 +85,8 @@ pub fn allocate(thread: &Thread, size: usize, alignment: usize, family: Family) 
         slot
     };
     let object = slot.object();
+    contents.fill(object.clone(), if slot.class().is_huge() { 0 } else { usize::MAX });
     if !slot.class().is_huge() {
-        sys::zero(object.clone());
         shadow::allow(object.clone());
     }
     Some(object.start)
@@ -91,8 +105,9 @@ pub fn free(thread: &Thread, address: usize, family: Family, size: Option<usize>
 /// Always moves the object, so that every stale pointer is caught.
 pub fn reallocate(thread: &Thread, address: usize, size: usize) -> Option<usize> {
     let old = vet(thread, address, Family::Malloc, None).object();
-    let new = allocate(thread, size, MIN_ALIGNMENT, Family::Malloc)?;
+    let new = allocate(thread, size, MIN_ALIGNMENT, Family::Malloc, Contents::Unset)?;
     sys::copy(new, address, old.len().min(size));
+    fresh::fill_growth(new..new + size, old.len().min(size));
     free(thread, address, Family::Malloc, None);
     Some(new)
 }
@@ -147,7 +162,8 @@ pub fn unexposed(object: usize) -> Range<usize> {
     if unused.start <= exposed {
         return 0..0;
     }
-    exposed..round_up(unused.start + EXPOSED_AHEAD, PAGE).min(unused.end)
+    let open_end = [space::open_end(), HUGE_OPEN_END.load(Relaxed)][zone];
+    exposed..round_up(unused.start + EXPOSED_AHEAD, PAGE).min(open_end)
 }
 
 pub fn note_exposed(pages: Range<usize>) {
@@ -179,7 +195,14 @@ impl Pool {
         if CLASSES[class].is_huge() && size > total_memory() {
             return None;
         }
+        let tops = space::tops();
         let mut slot = space::carve(class)?;
+        let unopened = HUGE_OPEN_END.load(Relaxed)..space::carved(1).end;
+        if !unopened.is_empty() && !pages::open(unopened.clone()) {
+            space::rewind(tops);
+            return None;
+        }
+        HUGE_OPEN_END.fetch_max(unopened.end, Relaxed);
         self.free_lists[class] = space::handle(slot);
         for _ in 1..CLASSES[class].slots {
             slot.update(|record| record.link = space::handle(slot.neighbour()));
@@ -193,7 +216,7 @@ impl Pool {
         let object = slot.object();
         self.live_bytes -= object.len();
         if slot.class().is_huge() && slot.start >= self.saved_end {
-            discard(slot.start - usize::from(slot.class().lead)..slot.end());
+            discard(slot.span());
         } else {
             shadow::forbid(object);
         }
@@ -227,6 +250,7 @@ impl Checkpoint {
     pub fn take() -> Self {
         let mut pool = POOL.lock();
         space::skip_to_fresh_pages();
+        space::open_ahead(EXPOSED_AHEAD);
         let ends = [0, 1].map(|zone| space::carved(zone).end);
         pool.quarantine = Quarantine::EMPTY;
         (pool.free_lists, pool.saved_end) = ([0; _], ends[1]);

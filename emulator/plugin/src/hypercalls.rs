@@ -4,6 +4,7 @@ use crate::qemu::{Cpu, Shape};
 use crate::strings::{self, FUNCTIONS};
 use crate::{heap, modules, report, server, thread};
 use memrezz_abi::emulation::{self, Hypercall};
+use memrezz_rt_core::heap::fresh::Contents;
 use memrezz_rt_core::heap::object_at;
 use memrezz_rt_core::heap::slot::Family;
 use memrezz_rt_core::sys::{peek, poke};
@@ -45,7 +46,11 @@ pub extern "C" fn on_doorbell(cpu: Cpu, _: Shape, call: usize, _: usize) {
             result = perform(&strings::Call { function, caller }, [a, b, c, d]);
             thread.function = None;
         }
-        Hypercall::Allocate => result = allocated(heap::allocate(thread, a, b, family(c))),
+        Hypercall::Allocate | Hypercall::AllocateZeroed => {
+            let is_zeroed = hypercall == Hypercall::AllocateZeroed;
+            let contents = if is_zeroed { Contents::Zeroes } else { Contents::Unset };
+            result = allocated(heap::allocate(thread, a, b, family(c), contents));
+        }
         Hypercall::Reallocate => result = allocated(heap::reallocate(thread, a, b)),
         Hypercall::Free => heap::free(thread, a, family(b), (c != usize::MAX).then_some(c)),
         Hypercall::UsableSize => result = object_at(a).map_or(0, |object| object.len()),

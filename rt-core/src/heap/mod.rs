@@ -1,6 +1,8 @@
 //! Where objects lie, and what is known about each.
 
 pub mod classes;
+pub mod fresh;
+pub mod pages;
 pub mod quarantine;
 pub mod slot;
 pub mod space;

@@ -11,7 +11,7 @@ pub enum State {
     Live,
     /// Forbidden.
     Freed,
-    /// Freed, with its whole pages made inaccessible.
+    /// Freed, with its whole pages made inaccessible, or unmapped.
     Protected,
 }
 
@@ -100,6 +100,11 @@ impl Slot {
 
     pub fn end(&self) -> usize {
         self.start + self.class().slot
+    }
+
+    /// Of a slot that has a span to itself.
+    pub fn span(&self) -> Range<usize> {
+        self.start - usize::from(self.class().lead)..self.end()
     }
 
     /// The next slot of the same span.

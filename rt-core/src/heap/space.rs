@@ -5,15 +5,20 @@
 //! `fork` cheap, and a run's allocations are undone by moving the tops back.
 
 use super::classes::{CLASSES, GRANULES, SMALL_SPAN};
+use super::pages;
 use super::slot::{Record, Slot};
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, peek, poke, round_down, round_up};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The zones' sizes, where the address space is not limited. A handle must cover them.
+/// The zones' greatest sizes. A handle must cover them.
 const ZONE_BYTES: [usize; 2] = [1 << 35, 1 << 40];
 const MAX_SHRINK: usize = 12;
+/// How much of an area is opened at once.
+const OPENING_STEP: usize = 1 << 20;
+/// This much of the ordinary zone past the last span is always open, for the tokens that go there.
+const OPEN_AHEAD: usize = 512 << 10;
 const HUGE_HANDLE: u32 = 1 << 31;
 const SLOT_ALIGNMENT: usize = 16;
 const MAX_SLOTS_PER_SPAN: usize = SMALL_SPAN / 48;
@@ -31,11 +36,14 @@ struct Area {
     start: Setting<usize>,
     size: Setting<usize>,
     used: AtomicUsize,
+    /// The bytes that [`pages::open`] has readied.
+    opened: AtomicUsize,
 }
 
 impl Area {
     const fn new() -> Self {
-        Self { start: Setting::new(0), size: Setting::new(0), used: AtomicUsize::new(0) }
+        let (used, opened) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Self { start: Setting::new(0), size: Setting::new(0), used, opened }
     }
 
     #[inline(always)]
@@ -46,31 +54,71 @@ impl Area {
     fn unused(&self) -> Range<usize> {
         *self.start + self.used()..*self.start + *self.size
     }
+
+    fn unopened(&self) -> Range<usize> {
+        *self.start + self.opened.load(Relaxed)..*self.start + *self.size
+    }
+
+    /// Makes sure that the first `bytes` can be used.
+    #[inline(always)]
+    fn open(&self, bytes: usize) -> bool {
+        bytes <= self.opened.load(Relaxed) || self.open_more(bytes)
+    }
+
+    #[cold]
+    fn open_more(&self, bytes: usize) -> bool {
+        let opened = round_up(bytes, OPENING_STEP).min(*self.size);
+        let more = self.unopened().start..*self.start + opened;
+        let is_open = more.is_empty() || pages::open(more);
+        if is_open {
+            self.opened.store(opened, Relaxed);
+        }
+        is_open
+    }
 }
 
 static ZONES: [Area; 2] = [const { Area::new() }; 2];
 static RECORDS: Area = Area::new();
-static MAPS: [Setting<usize>; 2] = [const { Setting::new(0) }; 2];
+static MAPS: [Area; 2] = [const { Area::new() }; 2];
 static CAPACITY: Setting<usize> = Setting::new(0);
 static WHOLE: Setting<Range<usize>> = Setting::new(0..0);
 
-/// Takes as much address space as the process may have, up to [`ZONE_BYTES`].
-pub fn reserve() -> bool {
-    reserve_with_metadata(|_| 0)
+/// Huge spans are opened one by one, by whoever carves them.
+const OPENED_IN_ORDER: [&Area; 4] = [&ZONES[0], &RECORDS, &MAPS[0], &MAPS[1]];
+
+/// Where the zones start, and how they get their [`pages`].
+#[derive(Clone, Copy)]
+pub enum Place {
+    Anywhere,
+    ReservedAt(usize),
+    OnDemandAt(usize),
 }
 
-/// As [`reserve`], with a size for [`metadata`] that depends on that of the ordinary zone.
-pub fn reserve_with_metadata(metadata_bytes: fn(usize) -> usize) -> bool {
-    (0..=MAX_SHRINK).any(|shrink| {
+/// The largest heap, with a size for [`metadata`] that depends on what its ordinary zone can hold.
+pub fn reserve(metadata_bytes: fn(usize) -> usize) -> bool {
+    let on_demand = || {
+        let most = pages::limit().min(ZONE_BYTES[0]);
+        let place = Place::OnDemandAt(pages::far_place());
+        reserve_zones(ZONE_BYTES, usize::MAX, round_up(metadata_bytes(most), PAGE), place)
+    };
+    // Valgrind, for one, has neither a terabyte nor far addresses.
+    let shrunk = |shrink: usize| {
         let zones = [(ZONE_BYTES[0] >> shrink).max(1 << 27), ZONE_BYTES[1] >> shrink];
-        reserve_zones(zones, zones[0] + zones[1], metadata_bytes(zones[0]), None).is_some()
-    })
+        reserve_zones(zones, usize::MAX, metadata_bytes(zones[0]), Place::Anywhere)
+    };
+    reserve_whole(metadata_bytes(ZONE_BYTES[0])) || on_demand() || (0..=MAX_SHRINK).any(shrunk)
 }
 
-/// For a heap that holds `capacity` bytes. Its objects lie within [`compact_extent`] bytes of
-/// `place`, if that is given.
-pub fn reserve_compact(capacity: usize, metadata_bytes: usize, place: Option<usize>) -> bool {
-    reserve_zones([capacity; 2], capacity, metadata_bytes, place).is_some()
+/// As [`reserve`], unless the address space is limited.
+pub fn reserve_whole(metadata_bytes: usize) -> bool {
+    let place = Place::ReservedAt(pages::far_place());
+    pages::limit() == usize::MAX && reserve_zones(ZONE_BYTES, usize::MAX, metadata_bytes, place)
+}
+
+/// For a heap that holds `capacity` bytes. Its objects lie within [`compact_extent`] bytes.
+pub fn reserve_compact(capacity: usize, metadata_bytes: usize, place: Place) -> bool {
+    let capacity = round_down(capacity, GRANULES[1]).min(ZONE_BYTES[0]);
+    reserve_zones([capacity; 2], capacity, metadata_bytes, place)
 }
 
 /// Either zone may hold it all.
@@ -78,44 +126,66 @@ pub const fn compact_extent(capacity: usize) -> usize {
     2 * capacity
 }
 
-fn reserve_zones(
-    zones: [usize; 2],
-    capacity: usize,
-    metadata_bytes: usize,
-    place: Option<usize>,
-) -> Option<()> {
+fn reserve_zones(zones: [usize; 2], capacity: usize, metadata_bytes: usize, place: Place) -> bool {
     let maps = [0, 1].map(|zone| round_up(map_bytes(zone, zones[zone]), PAGE));
     let records =
         round_up(zones[0] / SMALL_SPAN * (MAX_SLOTS_PER_SPAN + 1) * size_of::<Record>(), PAGE);
     let before_zones = metadata_bytes + maps[0] + maps[1] + records;
     let size = before_zones + zones[0] + zones[1];
-    let mut next = match place {
-        Some(place) => sys::reserve_at(place.checked_sub(before_zones)?, size)?,
-        None => sys::reserve(size)?,
+    let below = |zones: usize, size| sys::reserve_at(zones.checked_sub(before_zones)?, size);
+    let start = match place {
+        Place::Anywhere => sys::reserve(size),
+        Place::ReservedAt(zones) => below(zones, size),
+        Place::OnDemandAt(zones) => below(zones, metadata_bytes + PAGE),
     };
+    let Some(mut next) = start else { return false };
     WHOLE.set(next..next + size);
-    CAPACITY.set(capacity);
-    // Huge pages would multiply the cost of each first touch.
-    sys::call!(SYS_madvise, next, size, libc::MADV_NOHUGEPAGE);
+    CAPACITY.set(capacity.min(zones[0] + zones[1]));
+    pages::set_on_demand(matches!(place, Place::OnDemandAt(_)));
+    pages::keep_small(whole());
     let mut take = |size| {
         next += size;
         next - size
     };
     take(metadata_bytes);
-    MAPS[1].set(take(maps[1]));
-    MAPS[0].set(take(maps[0]));
-    for (area, size) in [(&RECORDS, records), (&ZONES[0], zones[0]), (&ZONES[1], zones[1])] {
+    let areas = [&MAPS[1], &MAPS[0], &RECORDS, &ZONES[0], &ZONES[1]];
+    for (area, size) in areas.into_iter().zip([maps[1], maps[0], records, zones[0], zones[1]]) {
         area.start.set(take(size));
         area.size.set(size);
     }
+    if pages::is_on_demand() {
+        // That page came with the metadata, to show that the place can be had.
+        MAPS[1].opened.store(PAGE, Relaxed);
+    }
     // Record 0 stays unused: it is what the map gives for a gap between spans.
     RECORDS.used.store(size_of::<Record>(), Relaxed);
-    Some(())
+    true
+}
+
+/// Maps the heap on demand from now on. Call with the heap locked.
+pub fn give_up_reservation() {
+    // The kernel would put other mappings where a heap that is not far away must grow.
+    if !pages::is_on_demand() && pages::is_far(*ZONES[0].start) {
+        let unopened = OPENED_IN_ORDER.map(Area::unopened).into_iter().chain([unused(1)]);
+        unopened.for_each(|pages| _ = sys::unmap(pages));
+        pages::set_on_demand(true);
+    }
+}
+
+/// Puts what the heap uses, now and later, into core dumps.
+pub fn dump_used() {
+    pages::start_dumping();
+    OPENED_IN_ORDER.iter().for_each(|it| pages::set_dumped(*it.start..it.unopened().start, true));
+}
+
+/// Readies the ordinary zone for so many more bytes, if there is room. Call with the heap locked.
+pub fn open_ahead(bytes: usize) -> bool {
+    ZONES[0].open(ZONES[0].used() + bytes)
 }
 
 /// Pages for the sanitizer's own use.
 pub fn metadata() -> Range<usize> {
-    WHOLE.start..*MAPS[1]
+    WHOLE.start..*MAPS[1].start
 }
 
 /// How many bytes the spans of both zones may take together.
@@ -127,7 +197,7 @@ const fn map_bytes(zone: usize, zone_bytes: usize) -> usize {
     zone_bytes / GRANULES[zone] * size_of::<MapEntry>()
 }
 
-/// Everything that [`reserve`] took.
+/// All the heap's addresses.
 pub fn whole() -> Range<usize> {
     WHOLE.clone()
 }
@@ -143,7 +213,7 @@ pub fn unused(zone: usize) -> Range<usize> {
     ZONES[zone].unused()
 }
 
-/// The first slot of a new span. Call with the heap locked.
+/// The first slot of a new span. Call with the heap locked. A huge span is not yet open.
 pub fn carve(class_index: usize) -> Option<Slot> {
     let class = &CLASSES[class_index];
     let zone = usize::from(class.is_huge());
@@ -153,16 +223,23 @@ pub fn carve(class_index: usize) -> Option<Slot> {
     if is_full || span.len() < class.span || records.len() < record_bytes {
         return None;
     }
+    let top = ZONES[zone].used() + class.span;
+    if !(RECORDS.open(RECORDS.used() + record_bytes)
+        && MAPS[zone].open(map_bytes(zone, top))
+        && (class.is_huge() || ZONES[0].open(top + OPEN_AHEAD)))
+    {
+        return None;
+    }
     sys::zero(records.start..records.start + record_bytes);
     let first_record = (RECORDS.used() / size_of::<Record>()) as u32;
-    let entries = *MAPS[zone] + map_bytes(zone, ZONES[zone].used());
+    let entries = *MAPS[zone].start + map_bytes(zone, ZONES[zone].used());
     for granule in 0..class.span / GRANULES[zone] {
         let entry =
             MapEntry { first_record, granules_before: granule as u16, class: class_index as u16 };
         poke(entries + granule * size_of::<MapEntry>(), entry);
     }
     RECORDS.used.store(RECORDS.used() + record_bytes, Relaxed);
-    ZONES[zone].used.store(ZONES[zone].used() + class.span, Relaxed);
+    ZONES[zone].used.store(top, Relaxed);
     Some(Slot {
         start: span.start + usize::from(class.lead),
         class_index,
@@ -182,7 +259,7 @@ fn find_in<const ZONE: usize>(address: usize) -> Option<Slot> {
     if offset >= ZONES[ZONE].used() {
         return None;
     }
-    let entry: MapEntry = peek(*MAPS[ZONE] + map_bytes(ZONE, offset));
+    let entry: MapEntry = peek(*MAPS[ZONE].start + map_bytes(ZONE, offset));
     let span = round_down(offset, granule) - usize::from(entry.granules_before) * granule;
     let record = (*RECORDS.start as *mut Record).wrapping_add(entry.first_record as usize);
     let first = Slot { start: *ZONES[ZONE].start + span, class_index: entry.class.into(), record };
@@ -236,7 +313,7 @@ pub fn skip_to_fresh_pages() {
 /// The pages that hold nothing yet. Each is written before it is read, so a snapshot skips them.
 pub fn unused_pages() -> [Range<usize>; 5] {
     let map = |zone: usize| {
-        let at = |zone_bytes| round_up(*MAPS[zone] + map_bytes(zone, zone_bytes), PAGE);
+        let at = |zone_bytes| round_up(*MAPS[zone].start + map_bytes(zone, zone_bytes), PAGE);
         at(ZONES[zone].used())..at(*ZONES[zone].size)
     };
     [map(0), map(1), RECORDS.unused(), unused(0), unused(1)]
@@ -255,6 +332,27 @@ pub fn tops() -> Tops {
 /// Forgets the spans that were carved since. Call with the heap locked.
 pub fn rewind(tops: Tops) {
     CARVED.into_iter().zip(tops.0).for_each(|(area, used)| area.used.store(used, Relaxed));
+}
+
+/// How much of the heap has been opened.
+#[derive(Clone, Copy)]
+pub struct Opened([usize; 4]);
+
+#[inline(always)]
+pub fn opened() -> Opened {
+    Opened(OPENED_IN_ORDER.map(|area| area.unopened().start))
+}
+
+/// For a heap on demand whose variables a snapshot has restored, and which was `opened` further.
+pub fn close_since(opened: Opened) {
+    for (area, end) in OPENED_IN_ORDER.into_iter().zip(opened.0) {
+        sys::unmap(area.unopened().start..end);
+    }
+}
+
+/// Where the usable part of the ordinary zone ends.
+pub fn open_end() -> usize {
+    if pages::is_on_demand() { ZONES[0].unopened().start } else { unused(0).end }
 }
 
 /// Both zones, which adjoin.

@@ -1,7 +1,7 @@
 //! The stacks at which objects were allocated and freed. Each distinct one is stored once.
 
 use super::{Process, Trace};
-use crate::heap::space;
+use crate::heap::{pages, space};
 use crate::options::OPTIONS;
 use crate::sync::{Lock, Setting};
 use crate::sys::{self, peek, poke, view};
@@ -13,6 +13,7 @@ const WORD: usize = size_of::<usize>();
 
 /// A table of buckets, then the entries. An entry's id is its offset in words.
 static MEMORY: Setting<usize> = Setting::new(0);
+static SIZE: Setting<usize> = Setting::new(BYTES);
 /// The bytes in use.
 pub static DEPOT: Lock<usize> = Lock::new(BUCKETS * size_of::<u32>());
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
@@ -35,9 +36,23 @@ pub struct Entry {
 
 /// Goes below the heap, since the room above a compact heap is kept for the program's mappings.
 pub fn enable() {
-    let place = space::whole().start.checked_sub(BYTES);
-    let below_heap = place.and_then(|place| sys::reserve_at(place, BYTES));
-    MEMORY.set(below_heap.or_else(|| sys::reserve(BYTES)).unwrap_or(0));
+    SIZE.set(share_of(pages::limit()));
+    let place = space::whole().start.checked_sub(*SIZE);
+    let below_heap = place.and_then(|place| sys::reserve_at(place, *SIZE));
+    MEMORY.set(below_heap.or_else(|| sys::reserve(*SIZE)).unwrap_or(0));
+}
+
+fn share_of(address_space: usize) -> usize {
+    sys::round_up((address_space / 32).clamp(1 << 20, BYTES), sys::PAGE)
+}
+
+/// For a limit on the address space that the program sets itself.
+pub fn fit_in(address_space: usize) {
+    let used = DEPOT.lock();
+    let size = share_of(address_space).max(sys::round_up(*used, sys::PAGE));
+    if is_enabled() && size < *SIZE && sys::unmap(*MEMORY + size..*MEMORY + *SIZE) {
+        SIZE.set(size);
+    }
 }
 
 /// Until [`resume`], objects get no history, which exempts them from the leak check.
@@ -76,7 +91,7 @@ pub fn remember<P: Process>(earlier: u32, trace: impl FnOnce(usize) -> Trace) ->
         id = header.next_in_bucket;
     }
     let size = size_of::<Header>() + frames.len() * WORD;
-    if *used + size > BYTES {
+    if *used + size > *SIZE {
         return 0;
     }
     let (address, id) = (*MEMORY + *used, (*used / WORD) as u32);

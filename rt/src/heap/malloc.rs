@@ -1,6 +1,6 @@
 //! The C library's allocation functions.
 
-use super::{Family, MIN_ALIGNMENT};
+use super::{Contents, Family, MIN_ALIGNMENT};
 use crate::sys::{self, PAGE};
 use core::ffi::c_int;
 
@@ -22,7 +22,8 @@ export! {
     }
 
     fn calloc(count: usize, size: usize) -> usize {
-        malloc(count.saturating_mul(size))
+        let size = count.saturating_mul(size);
+        or_null(super::allocate_with(size, MIN_ALIGNMENT, Family::Malloc, Contents::Zeroes), libc::ENOMEM)
     }
 
     fn realloc(address: usize, size: usize) -> usize {

@@ -1,9 +1,10 @@
 //! The allocator.
 //!
-//! In a small span, every word outside a live object is forbidden: allocating clears the object,
+//! In a small span, every word outside a live object is forbidden: allocating fills the object,
 //! freeing forbids it again, and redzones are never rewritten. A larger span gets its redzones with
 //! each object.
 
+mod limits;
 pub mod malloc;
 mod new;
 mod pool;
@@ -23,14 +24,25 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, WORD};
+use memrezz_rt_core::heap::fresh::{self, Contents};
 
 pub const MIN_ALIGNMENT: usize = 16;
 /// More than any class holds, and little enough that sums cannot overflow.
 const MAX_REQUEST: usize = 1 << 40;
 
-/// A zeroed object. `alignment` is a power of two, at least [`MIN_ALIGNMENT`].
+/// `alignment` is a power of two, at least [`MIN_ALIGNMENT`].
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> {
+    allocate_with(size, alignment, family, Contents::Unset)
+}
+
+#[inline(always)]
+fn allocate_with(
+    size: usize,
+    alignment: usize,
+    family: Family,
+    contents: Contents,
+) -> Option<usize> {
     if size | alignment >= MAX_REQUEST {
         return None;
     }
@@ -44,25 +56,37 @@ pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> 
         (Record::live(size, alignment, family, history), round_up(slot.start, alignment));
     if slot.class().is_small() {
         slot.update(|record| *record = live);
-        metadata::hand_out(object, size);
+        metadata::hand_out(object, size, contents.byte());
+    } else if slot.class().is_huge() && !pool.open_huge(slot, object..object + size) {
+        return None;
     } else {
-        lay_out_large(slot, live, object..object + size, dirty_end);
+        lay_out_large(slot, live, object..object + size, contents, dirty_end);
     }
     Some(object)
 }
 
-/// Memory from `dirty_end` on is still as the kernel gave it, and stays untouched.
+/// Memory from `dirty_end` on is still as the kernel gave it.
 #[inline(never)]
-fn lay_out_large(slot: Slot, live: Record, object: Range<usize>, dirty_end: usize) {
+fn lay_out_large(
+    slot: Slot,
+    live: Record,
+    object: Range<usize>,
+    contents: Contents,
+    dirty_end: usize,
+) {
     let used = if slot.record().state == State::Unused { 0..0 } else { slot.start..slot.end() };
     slot.update(|record| *record = live);
-    let end = object.start + round_up(object.len(), WORD);
-    // A redzone takes as much of the slot's slack as costs no further page.
-    let (span, redzone) =
-        (slot.start - usize::from(slot.class().lead), token::redzone(end - object.start));
-    let first = span.max(sys::round_down(object.start - redzone, PAGE));
-    sys::zero(object.start..dirty_end.clamp(object.start, end));
-    metadata::surround(object, first..slot.end().min(round_up(end + redzone, PAGE)), used);
+    contents.fill(object.start..round_up(object.end, WORD), dirty_end);
+    metadata::surround(object.clone(), with_redzones(slot, &object), used, contents.byte());
+}
+
+/// A redzone takes as much of a large slot's slack as costs no further page.
+#[inline(always)]
+fn with_redzones(slot: Slot, object: &Range<usize>) -> Range<usize> {
+    let end = round_up(object.end, WORD);
+    let redzone = token::redzone(end - object.start);
+    let first = slot.span().start.max(sys::round_down(object.start - redzone, PAGE));
+    first..slot.end().min(round_up(end + redzone, PAGE))
 }
 
 /// Frees the object at `address`. `size` is what a sized `delete` believes it to be.
@@ -96,8 +120,8 @@ pub fn reallocate(address: usize, size: usize) -> Option<usize> {
     });
     let old = vetted.unwrap_or_else(|error| report::bad_free(address, Family::Malloc, error));
     let new = allocate(size, MIN_ALIGNMENT, Family::Malloc)?;
-
     sys::copy(new, address, old.len().min(size));
+    fresh::fill_growth(new..new + size, old.len().min(size));
     free(address, Family::Malloc, None);
     Some(new)
 }

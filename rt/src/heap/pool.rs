@@ -11,7 +11,7 @@ use memrezz_abi::channel::shortage;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::WORD;
 use memrezz_rt_core::heap::quarantine::Quarantine;
-use memrezz_rt_core::heap::total_memory;
+use memrezz_rt_core::heap::{pages, total_memory};
 
 pub static POOL: Lock<Pool> = Lock::new(Pool::new());
 
@@ -58,6 +58,7 @@ pub struct Usage {
     dirty_end: usize,
     forbidden_end: usize,
     huge_end: usize,
+    opened: space::Opened,
 }
 
 impl Pool {
@@ -194,22 +195,43 @@ impl Pool {
         }
     }
 
+    /// For a slot that has just been taken. On demand, only the pages that `object` needs are
+    /// mapped; if there is no room for them, the slot goes back.
+    #[inline(never)]
+    pub(super) fn open_huge(&mut self, slot: Slot, object: Range<usize>) -> bool {
+        if pages::is_on_demand() {
+            sys::unmap(slot.span());
+        }
+        // A page of zeroes ends a string that runs on through the redzone, so that it can be reported.
+        let needed = super::with_redzones(slot, &object);
+        let is_open = pages::open(needed.start..slot.end().min(needed.end + PAGE));
+        if !is_open {
+            self.live_bytes -= object.len();
+            self.make_reusable(slot, space::handle(slot));
+        }
+        is_open
+    }
+
     fn is_sealed(&self, slot: Slot) -> bool {
         slot.start < self.sealed[usize::from(slot.class().is_huge())]
     }
 
     #[inline(never)]
     fn protect(&mut self, slot: Slot, words: &Range<usize>) -> bool {
-        let pages = inner_pages(slot);
-        if self.is_sealed(slot) && !self.is_cold
-            || self.protected >= MOST_PROTECTED
-            || !sys::protect(pages.clone(), libc::PROT_NONE)
-        {
+        let (pages, is_huge) = (inner_pages(slot), slot.class().is_huge());
+        if self.is_sealed(slot) && !self.is_cold {
+            return false;
+        }
+        if is_huge && pages::is_on_demand() {
+            return sys::unmap(slot.span());
+        }
+        if self.protected >= MOST_PROTECTED || !sys::protect(pages.clone(), libc::PROT_NONE) {
             return false;
         }
         self.protected += 1;
-        if slot.class().is_huge() {
+        if is_huge {
             sys::discard(pages.clone());
+            pages::set_dumped(slot.span(), false);
         }
         metadata::forbid(words.start.min(pages.start)..pages.start);
         metadata::forbid(pages.end..words.end.max(pages.end));
@@ -219,6 +241,9 @@ impl Pool {
     /// Returns where the slot's memory starts to be zero.
     #[inline(never)]
     fn reopen(&mut self, slot: Slot) -> usize {
+        if slot.class().is_huge() && pages::is_on_demand() {
+            return 0;
+        }
         let pages = inner_pages(slot);
         sys::protect(pages.clone(), libc::PROT_READ | libc::PROT_WRITE);
         self.protected -= 1;
@@ -230,15 +255,26 @@ impl Pool {
     pub fn shrink_quarantine(&mut self, bytes: usize) {
         while let Some((slot, handle)) = self.quarantine.pop_above(bytes) {
             if !self.is_sealed(slot) {
-                let next = core::mem::replace(&mut self.bins[slot.class_index].free, handle);
-                slot.update(|record| record.link = next);
+                self.make_reusable(slot, handle);
             }
         }
+    }
+
+    #[inline(always)]
+    fn make_reusable(&mut self, slot: Slot, handle: u32) {
+        let next = core::mem::replace(&mut self.bins[slot.class_index].free, handle);
+        slot.update(|record| record.link = next);
     }
 
     pub fn set_quarantine_megabytes(&mut self, megabytes: u32) {
         self.quarantine_limit =
             if *SANITIZER == Sanitizer::None { 0 } else { (megabytes as usize) << 20 };
+        self.fit_in(pages::limit());
+    }
+
+    /// Keeps freed objects from taking much of a limited address space.
+    pub(super) fn fit_in(&mut self, address_space: usize) {
+        self.quarantine_limit = self.quarantine_limit.min(address_space / 8);
     }
 
     pub fn live_bytes(&self) -> usize {
@@ -253,6 +289,8 @@ impl Pool {
     /// Sets start-up's objects apart, so that runs allocate from pages of their own.
     pub fn seal(&mut self) {
         space::skip_to_fresh_pages();
+        // What most runs need is then mapped once for all.
+        space::open_ahead(recycled::BYTES);
         self.sealed = [0, 1].map(|zone| space::unused(zone).start);
         self.quarantine = Quarantine::EMPTY;
         (self.bins, self.frontier) = (EMPTY_BINS, 0);
@@ -271,7 +309,12 @@ impl Pool {
 
     pub fn usage(&self) -> Usage {
         let Self { dirty_end, forbidden_end, .. } = *self;
-        Usage { dirty_end, forbidden_end, huge_end: space::unused(1).start }
+        Usage {
+            dirty_end,
+            forbidden_end,
+            huge_end: space::unused(1).start,
+            opened: space::opened(),
+        }
     }
 
     /// Finishes the job after a snapshot has restored the heap's variables.
@@ -279,7 +322,11 @@ impl Pool {
         self.dirty_end = usage.dirty_end;
         let huge = self.sealed[1]..usage.huge_end;
         metadata::rewind(self.sealed[0]..usage.forbidden_end, huge.clone());
-        if !huge.is_empty() {
+        if pages::is_on_demand() {
+            space::close_since(usage.opened);
+            sys::unmap(huge);
+            self.dirty_end = self.dirty_end.min(space::open_end());
+        } else if !huge.is_empty() {
             sys::protect(huge.clone(), libc::PROT_READ | libc::PROT_WRITE);
             sys::discard(huge);
         }

@@ -2,7 +2,7 @@
 //!
 //! A new process pays a fault for each page of the heap that it touches, and the kernel clears the
 //! page and later frees it. The pages of a shared file outlive the run, and one read maps sixteen.
-//! The allocator clears each object itself, so no run sees what another left there.
+//! The allocator fills each object itself, so no run sees what another left there.
 
 use crate::sync::Setting;
 use crate::sys::{self, call};
@@ -10,7 +10,7 @@ use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const BYTES: usize = 8 << 20;
+pub(super) const BYTES: usize = 8 << 20;
 /// What Linux maps around a page of a file that is read.
 const FAULT_AROUND: usize = 64 << 10;
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
@@ -27,7 +27,7 @@ pub fn start(unused: Range<usize>) {
     if file < 0 {
         return;
     }
-    if unused.len() >= BYTES
+    if unused.start + BYTES <= super::space::open_end()
         && call!(SYS_ftruncate, file, BYTES + sys::PAGE) == 0
         && let Some(spare) = sys::map(BYTES, READ_WRITE, libc::MAP_PRIVATE, file)
         && let flag @ 1.. = call!(SYS_mmap, 0, sys::PAGE, READ_WRITE, libc::MAP_SHARED, file, BYTES)
@@ -106,6 +106,7 @@ export! {
 
     fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
         match number {
+            libc::SYS_mlockall => return super::limits::mlockall(a as c_int) as isize,
             libc::SYS_clone => make_private_unless_shared(a),
             libc::SYS_fork | libc::SYS_clone3 => make_private(),
             _ => {}

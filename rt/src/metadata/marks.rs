@@ -25,7 +25,7 @@ static LONGEST_FRAME: AtomicUsize = AtomicUsize::new(LONGEST_INLINE_FRAME);
 pub fn reserve_tree() -> bool {
     /// A node for each 256 bytes of the ordinary heap.
     const SHARE: usize = 256 / size_of::<tree::Cell>();
-    let has_heap = space::reserve_with_metadata(|heap| heap / SHARE);
+    let has_heap = space::reserve(|heap| heap / SHARE);
     let memory = space::metadata();
     TREE.give_memory(view(memory.start, memory.len() / size_of::<tree::Cell>()));
     has_heap
@@ -112,8 +112,8 @@ pub fn first_convicted<T>(
 }
 
 #[inline(never)]
-pub fn hand_out(object: usize, size: usize) {
-    sys::zero(object..object + round_up(size, WORD));
+pub fn hand_out(object: usize, size: usize, byte: u8) {
+    sys::fill(object..object + round_up(size, WORD), byte);
     allow(object..object + size);
 }
 

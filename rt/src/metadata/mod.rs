@@ -65,7 +65,7 @@ pub fn initialize() -> bool {
     let (structure, has_heap) = match *SANITIZER {
         Sanitizer::MinShadow => (Structure::Shadow, shadow::reserve()),
         Sanitizer::Tree => (Structure::Tree, marks::reserve_tree()),
-        sanitizer => (tokens::initialize(sanitizer), space::reserve()),
+        sanitizer => (tokens::initialize(sanitizer), space::reserve(|_| 0)),
     };
     STRUCTURE.set(structure);
     has_heap
@@ -77,7 +77,7 @@ pub fn forbid(words: Range<usize>) {
     if has_tokens() { tokens::fill(words) } else { marks::forbid(words) }
 }
 
-/// Makes forbidden words usable, for a caller that zeroes them too.
+/// Makes forbidden words usable, for a caller that fills them too.
 #[inline(always)]
 pub fn lift(words: Range<usize>) {
     if !has_tokens() {
@@ -85,13 +85,14 @@ pub fn lift(words: Range<usize>) {
     }
 }
 
-/// Forbids what lies around a zeroed object within `room`. An earlier object has `used` some memory.
+/// Forbids what lies within `room` around an object that is filled with `byte`. An earlier object
+/// has `used` some memory.
 #[inline(always)]
-pub fn surround(object: Range<usize>, room: Range<usize>, used: Range<usize>) {
+pub fn surround(object: Range<usize>, room: Range<usize>, used: Range<usize>, byte: u8) {
     if has_tokens() {
         tokens::fill(room.start..object.start);
         tokens::fill(sys::round_up(object.end, WORD)..room.end);
-        tokens::mark_end(object.start, object.len());
+        tokens::mark_end_after(byte, object.start, object.len());
     } else {
         marks::lift(used);
         marks::forbid(room.start..object.start);
@@ -99,10 +100,14 @@ pub fn surround(object: Range<usize>, room: Range<usize>, used: Range<usize>) {
     }
 }
 
-/// Makes a zeroed object out of forbidden memory that goes on for a redzone's length.
+/// Makes an object full of `byte` out of forbidden memory that goes on for a redzone's length.
 #[inline(always)]
-pub fn hand_out(object: usize, size: usize) {
-    if has_tokens() { tokens::hand_out(object, size) } else { marks::hand_out(object, size) }
+pub fn hand_out(object: usize, size: usize, byte: u8) {
+    if has_tokens() {
+        tokens::hand_out(object, size, byte)
+    } else {
+        marks::hand_out(object, size, byte)
+    }
 }
 
 /// The byte next to a heap object that unchecked code has overwritten. Only tokens show that.

@@ -4,13 +4,15 @@
 //! small [`window`] instead, so nothing moves and no address is fixed.
 
 use super::window::{self, Residents};
-use crate::heap::space;
+use crate::heap::space::{self, Place};
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, peek, poke, round_down, round_up};
 use core::ffi::c_int;
 use core::ops::Range;
 use memrezz_abi::shadow::{FORBIDDEN, SLACK, Shadow, code};
 use memrezz_abi::token::{MIN_REDZONE, WORD};
+use memrezz_rt_core::heap::classes::GRANULES;
+use memrezz_rt_core::heap::pages;
 
 /// Serves code that runs before the runtime does.
 static EARLY: Setting<[u8; SLACK]> = Setting::new([0; _]);
@@ -20,13 +22,13 @@ pub static SHADOW: Setting<Shadow> =
     Setting::new(Shadow { mask: 0, start: (&raw const EARLY).cast() });
 static RESIDENTS: Setting<Residents> = Setting::new([0..0, 0..0, 0..0]);
 
-/// Reserves the shadow and the heap: a smaller heap if the address space is limited, and at last
-/// one that may share its shadow.
+/// Reserves the shadow and the heap. If the address space is limited, the heap is mapped on demand,
+/// and small enough for its shadow to take a quarter. The last resort may share its shadow.
 pub fn reserve() -> bool {
     const SMALLEST_HEAP: usize = 32 << 20;
     let wanted = (crate::startup::choose_heap_gib() as usize) << 30;
     let heaps = core::iter::successors(Some(wanted), |heap| Some(heap / 2));
-    let try_with = |heap: usize, window: usize, place: Option<usize>| {
+    let try_with = |heap: usize, window: usize, place: Place| {
         let has_heap = space::reserve_compact(heap, round_up(window / WORD + SLACK, PAGE), place);
         if has_heap {
             let start = space::metadata().start as *const u8;
@@ -37,11 +39,23 @@ pub fn reserve() -> bool {
     let apart = |heap| {
         RESIDENTS.set(window::residents(heap));
         window::layouts(&RESIDENTS, space::compact_extent(heap))
-            .any(|layout| try_with(heap, layout.window, Some(layout.heap)))
+            .any(|layout| try_with(heap, layout.window, Place::ReservedAt(layout.heap)))
     };
-    let anywhere = |heap| try_with(heap, 2 * space::compact_extent(heap), None);
+    let limit = pages::limit();
+    let on_demand = |heap| {
+        RESIDENTS.set(window::residents(heap / 2));
+        let layouts = window::layouts(&RESIDENTS, space::compact_extent(heap));
+        layouts.take_while(|layout| layout.window / WORD <= limit / 4).any(|layout| {
+            let far = round_up(pages::far_place(), layout.window) + layout.heap % layout.window;
+            try_with(heap, layout.window, Place::OnDemandAt(far))
+        })
+    };
+    let limited = core::iter::successors(Some(wanted.min(limit)), |heap| Some(heap / 8 * 7));
+    let mut limited =
+        limited.map(|heap| round_down(heap, GRANULES[1])).take_while(|&heap| heap >= SMALLEST_HEAP);
+    let anywhere = |heap| try_with(heap, 2 * space::compact_extent(heap), Place::Anywhere);
     let mut heaps = heaps.take_while(|&heap| heap >= SMALLEST_HEAP);
-    heaps.clone().any(apart) || heaps.any(anywhere)
+    limit != usize::MAX && limited.any(on_demand) || heaps.clone().any(apart) || heaps.any(anywhere)
 }
 
 #[inline(always)]

@@ -13,11 +13,13 @@ use memrezz_abi::token::{self, MIN_REDZONE, STATIC_TOKEN, TAG, WORD};
 
 #[unsafe(export_name = "__memrezz_token")]
 pub static TOKEN: Setting<u64> = Setting::new(STATIC_TOKEN);
-/// What padding is filled with.
-static PADDING: Setting<u64> = Setting::new(0);
+/// The bits of padding that hold the tag: all, or none.
+static PADDING_KEPT: Setting<u64> = Setting::new(0);
 /// The bits of a size that a boundary holds: three, or none.
 static BOUNDARY_KEPT: Setting<u64> = Setting::new(0);
 static HAS_AVX2: Setting<bool> = Setting::new(false);
+
+const TAGS: u64 = u64::from_ne_bytes([TAG; WORD]);
 
 /// Four tokens: the unit of fills, and the least redzone.
 type Block = [u64; MIN_REDZONE / WORD];
@@ -32,7 +34,7 @@ pub fn initialize(sanitizer: Sanitizer) -> Structure {
     }
     let is_paper = sanitizer == Sanitizer::TokenPaper;
     TOKEN.set(if is_paper { token::untagged(random) } else { token::tagged(random) });
-    PADDING.set(if sanitizer.tags_padding() { u64::from_ne_bytes([TAG; WORD]) } else { 0 });
+    PADDING_KEPT.set(if sanitizer.tags_padding() { u64::MAX } else { 0 });
     BOUNDARY_KEPT.set(sanitizer.boundary(WORD - 1));
     HAS_AVX2.set(memrezz_abi::cpu::has_avx2());
     if is_paper { Structure::BareTokens } else { Structure::TaggedTokens }
@@ -132,9 +134,17 @@ fn fill_avx2(words: Range<usize>, token: u64) {
 /// it. The rest of that word becomes zero.
 #[inline(always)]
 pub fn mark_end(object: usize, size: usize) {
-    let end = object + round_up(size, WORD);
+    mark_end_after(0, object, size);
+}
+
+/// As [`mark_end`], with `byte` for the rest of the word. That also stands in for padding that is
+/// not tagged, where a zero would end a string.
+#[inline(always)]
+pub fn mark_end_after(byte: u8, object: usize, size: usize) {
+    let (end, word) = (object + round_up(size, WORD), u64::from_ne_bytes([byte; WORD]));
     if !size.is_multiple_of(WORD) {
-        poke(end - WORD, *PADDING & token::padding_mask(size));
+        let tagged = *PADDING_KEPT & token::padding_mask(size);
+        poke(end - WORD, word ^ (word ^ TAGS) & tagged);
     }
     poke(end, token_after(size));
 }
@@ -145,19 +155,19 @@ fn token_after(size: usize) -> u64 {
 }
 
 #[inline(always)]
-pub fn hand_out(object: usize, size: usize) {
+pub fn hand_out(object: usize, size: usize, byte: u8) {
     let end = object + round_up(size, WORD);
     if size > 2 * MIN_REDZONE {
-        sys::zero(object..end);
+        sys::fill(object..end, byte);
     } else {
         // Whole blocks may run into the redzone, which the last store puts right.
-        poke::<Block>(object, [0; _]);
+        poke(object, [byte; MIN_REDZONE]);
         if size > MIN_REDZONE {
-            poke::<Block>(object + MIN_REDZONE, [0; _]);
+            poke(object + MIN_REDZONE, [byte; MIN_REDZONE]);
         }
         poke::<Block>(end, [*TOKEN; _]);
     }
-    mark_end(object, size);
+    mark_end_after(byte, object, size);
 }
 
 /// Unchecked code that overflows leaves its trace in the padding or the nearest tokens.
@@ -168,14 +178,14 @@ pub fn are_intact_around(object: &Range<usize>) -> bool {
         |block: usize| peek::<Block>(block).iter().fold(0, |all, word| all | word ^ *TOKEN);
     (differences(object.start - MIN_REDZONE) | differences(end)) <= token::BOUNDARY_MASK
         && peek::<u64>(end) == token_after(size)
-        && ((peek::<u64>(end - WORD) ^ *PADDING) & token::padding_mask(size) == 0 || *PADDING == 0)
+        && (peek::<u64>(end - WORD) ^ TAGS) & token::padding_mask(size) & *PADDING_KEPT == 0
 }
 
 #[cold]
 pub fn first_damaged_byte(object: &Range<usize>) -> usize {
     let end = round_up(object.end, WORD);
     let is_damaged = |&byte: &usize| match byte % WORD {
-        _ if (object.end..end).contains(&byte) => *PADDING != 0 && peek::<u8>(byte) != TAG,
+        _ if (object.end..end).contains(&byte) => *PADDING_KEPT != 0 && peek::<u8>(byte) != TAG,
         0 if byte == end => peek::<u8>(byte) != token_after(object.len()) as u8,
         0 => !token::matches(peek::<u8>(byte).into(), *TOKEN & 0xFF),
         index => peek::<u8>(byte) != TOKEN.to_le_bytes()[index],
