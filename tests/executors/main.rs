@@ -8,5 +8,6 @@ mod endurance;
 mod errors;
 mod isolation;
 mod persistent;
+mod room;
 mod session;
 mod structures;

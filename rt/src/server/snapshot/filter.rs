@@ -99,7 +99,12 @@ pub fn install(
     on_trap: extern "C" fn(c_int, &siginfo_t, &mut ucontext_t),
 ) -> bool {
     let mut action: sigaction = sys::zeroed();
-    (action.sa_sigaction, action.sa_flags) = (on_trap as usize, SA_SIGINFO | SA_NODEFER);
+    // The program's stack may be a coroutine's, with no room for a signal's frame.
+    action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
+    action.sa_sigaction = on_trap as usize;
+    // A handler that switched coroutines would leave this one's frame for the next trap to overwrite.
+    let unblocked = [SIGSYS, SIGSEGV, SIGBUS].iter().fold(0, |all, signal| all | 1 << (signal - 1));
+    sys::poke::<u64>(&raw mut action.sa_mask as usize, !unblocked);
     let mut program = program(new_descriptors);
     let header = sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.

@@ -32,7 +32,7 @@ impl Snapshot {
     #[inline(never)]
     pub fn arm(&mut self) -> bool {
         let Some(page_map) = image::watch(&mut self.image) else { return false };
-        filter::install(self.process.arm(page_map), on_trap)
+        self.process.arm(page_map).is_some_and(|descriptors| filter::install(descriptors, on_trap))
     }
 
     /// Returns false if the next run should have a new worker.
@@ -50,11 +50,13 @@ extern "C" fn on_trap(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontex
     use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RSI};
     let Some(server) = super::server() else { return };
     let Some(snapshot) = &mut server.snapshot else { return };
-    let registers = &mut context.uc_mcontext.gregs;
+    let registers = &context.uc_mcontext.gregs;
     let number = registers[REG_RAX as usize];
     let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9]
         .map(|name| registers[name as usize] as usize);
-    match snapshot.process.perform(number, arguments, &raw mut context.uc_sigmask as usize) {
+    let outcome = snapshot.process.perform(number, arguments, context);
+    let registers = &mut context.uc_mcontext.gregs;
+    match outcome {
         Outcome::Done(result) => registers[REG_RAX as usize] = result as i64,
         Outcome::ChangedFiles(result) => {
             server.peer.input_file_is_stale = true;

@@ -14,6 +14,8 @@ const SIGNALS: usize = 64;
 const MASK_BYTES: usize = size_of::<u64>();
 /// With this signal blocked, a trapped call would kill the worker.
 const TRAP_SIGNAL: u64 = 1 << (SIGSYS - 1);
+/// Traps run on the signal stack, perhaps below a handler of the program's.
+const SIGNAL_STACK_BYTES: usize = 128 << 10;
 
 pub enum Outcome {
     Done(isize),
@@ -60,6 +62,8 @@ pub struct Process {
     /// Handlers that the kernel removes when they run.
     one_shot_actions: u64,
     mask: u64,
+    /// The one that the program knows of.
+    signal_stack: stack_t,
     /// What the run has mapped.
     mappings: ArrayVec<Range<usize>, 256>,
     changes: Changes,
@@ -94,6 +98,8 @@ impl Process {
             one_shot_actions |= u64::from(action.flags as c_int & SA_RESETHAND != 0) << index;
         }
         call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
+        let mut signal_stack: stack_t = sys::zeroed();
+        call!(SYS_sigaltstack, 0, &raw mut signal_stack);
         let (gaps, mappings, changes) = Default::default();
         Some(Self {
             inherited,
@@ -103,13 +109,19 @@ impl Process {
             actions,
             one_shot_actions,
             mask: mask & !TRAP_SIGNAL,
+            signal_stack,
             mappings,
             changes,
         })
     }
 
     /// In a new worker. Returns the numbers that a run's own descriptors get first.
-    pub fn arm(&mut self, page_map: c_int) -> Range<c_int> {
+    pub fn arm(&mut self, page_map: c_int) -> Option<Range<c_int>> {
+        if self.signal_stack.ss_size < SIGNAL_STACK_BYTES {
+            let ss_sp = sys::reserve(SIGNAL_STACK_BYTES)? as *mut c_void;
+            let stack = stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
+            (call!(SYS_sigaltstack, &raw const stack, 0) == 0).then_some(())?;
+        }
         self.own.push(page_map);
         let kept =
             self.own.iter().copied().chain(self.inherited.iter().map(|each| each.descriptor));
@@ -119,12 +131,16 @@ impl Process {
             self.gaps.push(gap.start as c_int..gap.end as c_int)
         });
         call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
-        self.gaps[0].clone()
+        Some(self.gaps[0].clone())
     }
 
-    /// Makes a trapped call for the program, if it can be undone. `mask_at` is where the signal
-    /// handler's context keeps the mask that the program will go on with.
-    pub fn perform(&mut self, number: c_long, arguments: [usize; 6], mask_at: usize) -> Outcome {
+    /// Makes a trapped call for the program, if it can be undone. The program goes on with `context`.
+    pub fn perform(
+        &mut self,
+        number: c_long,
+        arguments: [usize; 6],
+        context: &mut ucontext_t,
+    ) -> Outcome {
         let [first, second, third, fourth, ..] = arguments;
         // SAFETY: these are the program's own arguments.
         let run = || unsafe { sys::syscall(number, arguments) };
@@ -146,6 +162,10 @@ impl Process {
             }
             SYS_fcntl
                 if matches!(second as c_int, F_GETFD | F_GETFL | F_DUPFD | F_DUPFD_CLOEXEC) => {}
+            // These wait, and no signal could interrupt them here.
+            SYS_fcntl if matches!(second as c_int, F_SETLKW | F_OFD_SETLKW) => {
+                return Outcome::CannotUndo;
+            }
             SYS_fcntl => {
                 self.disturb(first);
                 return Outcome::ChangedFiles(run());
@@ -175,9 +195,14 @@ impl Process {
             SYS_rt_sigaction if second == 0 => {}
             SYS_rt_sigaction => return self.set_action(arguments),
             SYS_rt_sigprocmask => {
+                let mask_at = &raw mut context.uc_sigmask as usize;
                 return Outcome::Done(Self::set_mask(first as c_int, second, third, mask_at));
             }
-            SYS_sigaltstack if first == 0 => {}
+            SYS_sigaltstack if first == 0 && second == 0 => {}
+            SYS_sigaltstack if first == 0 => {
+                poke(second, self.signal_stack_in(context));
+                return Outcome::Done(0);
+            }
             SYS_prlimit64 if third == 0 => {}
             SYS_alarm | SYS_setitimer => self.changes.timers = true,
             SYS_chdir | SYS_fchdir => self.changes.directory = true,
@@ -189,6 +214,17 @@ impl Process {
             _ => return Outcome::CannotUndo,
         }
         Outcome::Done(run())
+    }
+
+    /// The kernel would answer for the trap, which is always on the signal stack.
+    fn signal_stack_in(&self, context: &ucontext_t) -> stack_t {
+        let pointer = context.uc_mcontext.gregs[REG_RSP as usize] as usize;
+        let height = pointer.wrapping_sub(context.uc_stack.ss_sp as usize);
+        let mut stack = self.signal_stack;
+        if stack.ss_size != 0 && height < context.uc_stack.ss_size {
+            stack.ss_flags |= SS_ONSTACK;
+        }
+        stack
     }
 
     fn disturb(&mut self, descriptor: usize) {
