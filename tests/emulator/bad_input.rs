@@ -31,7 +31,7 @@ fn a_qemu_that_will_not_do() {
     finish(without_path.env("PATH", "/nowhere")).expect(2, "cannot run qemu-x86_64");
     all_refuse(&work, "--qemu ./absent -- ./target", ["apt install qemu-user", "work without it"]);
     write_program(&work, "bare", "#!/bin/sh\nqemu-x86_64 \"$@\" | grep -v plugin\n");
-    all_refuse(&work, "--qemu ./bare -- ./target", ["no plugin support", "--enable-plugins"]);
+    all_refuse(&work, "--qemu ./bare -- ./target", ["no plugin support", "Debian 13's is static"]);
     all_refuse(&work, "--qemu qemu-aarch64 -- ./target", ["emulates aarch64", "needs qemu-x86_64"]);
 }
 
@@ -77,32 +77,37 @@ fn a_plain_program_needs_q_and_so_do_its_options() {
 }
 
 #[test]
-fn an_allocator_of_the_programs_own_is_kept() {
-    let work = X86_64.with(GATE, "-DOWN_MALLOC");
-    work.write("input", "HEAP");
-    work.memrezz("emulate -- ./target input").expect(0, "has its own malloc");
+fn an_allocator_of_the_programs_own_is_refused() {
+    for flags in ["-DOWN_MALLOC", "-DOWN_MALLOC -g -fvisibility=hidden"] {
+        let work = X86_64.with(GATE, flags);
+        all_refuse(&work, "-- ./target", ["has its own malloc", "--no-checks"]);
+        work.write("input", "HEAP");
+        work.memrezz("emulate --no-checks -- ./target input").expect(0, "");
+    }
 }
 
 #[test]
-fn another_c_library_is_named() {
+fn another_c_library_is_refused() {
     let work = X86_64.with(GATE, "-Wl,--dynamic-linker=./ld-musl-x86_64.so.1");
     std::fs::copy("/lib64/ld-linux-x86-64.so.2", work.path("ld-musl-x86_64.so.1")).unwrap();
+    all_refuse(&work, "-- ./target", ["has another C library than glibc", "--no-checks"]);
     work.write("input", "HEAP");
-    work.memrezz("emulate -- ./target input").expect(0, "has another C library than glibc");
+    work.memrezz("emulate --no-checks -- ./target input").expect(0, "");
 }
 
 #[test]
-fn a_program_that_becomes_another_is_told() {
-    Workspace::empty().memrezz("emulate -- env true").expect(0, "true\", which is not checked");
+fn a_program_that_becomes_another_is_refused() {
+    Workspace::empty()
+        .memrezz("emulate -- env true")
+        .expect(2, "true\", which would not be checked");
 }
 
 fn a_static_binary_is_fuzzed_for_its_signals(guest: Guest) {
     let work = guest.with(GATE, "-O1 -static");
-    work.write("input", "HEAP");
-    let run = work.memrezz("emulate -- ./target input");
-    run.expect(0, "statically linked").and("heap errors will not be detected").and("still guide");
+    all_refuse(&work, "-- ./target", ["statically linked", "--no-checks"]);
+    work.memrezz("triage -Q -o bugs -i input -- ./target").expect(2, "statically linked");
     work.write("seeds/seed", "some words to start from");
-    work.fuzz("-Q -i seeds -o out --until-bug -V 120 -- ./target @@").expect(1, "SEGV");
+    work.fuzz("-Q --no-checks -i seeds -o out --until-bug -V 120 -- ./target @@").expect(1, "SEGV");
 }
 
 on_both!(a_static_binary_is_fuzzed_for_its_signals);

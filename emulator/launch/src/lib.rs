@@ -32,7 +32,6 @@ pub struct Args {
 pub fn run(args: &Args, files: &Files) -> Result<Infallible> {
     let target = Target::new(&args.command)?;
     let plan = Plan::new(&target.program, &args.settings)?;
-    plan.warnings.iter().for_each(|warning| warn(warning));
     let error = command::prepare(&plan, &target, &args.command[0], files)?.exec();
     Err(error).with_context(|| format!("cannot run {}", plan.qemu.display()))
 }
@@ -53,23 +52,18 @@ impl Emulation {
         self.apply(&mut target).and(Ok(target))
     }
 
-    /// Makes `target` an emulated one, if that was asked for, and says what will not work.
+    /// Makes `target` an emulated one, if that was asked for and can be done.
     pub fn apply(&self, target: &mut Target) -> Result<()> {
         let options = self.settings.arguments()?;
         if !self.is_wanted {
             let stray = options.first().map(|option| option.display());
             return stray.map_or(Ok(()), |option| anyhow::bail!("{option} needs -Q; add that"));
         }
-        let plan = Plan::new(&target.program, &self.settings)?;
-        plan.warnings.iter().for_each(|warning| warn(warning));
+        Plan::new(&target.program, &self.settings)?;
         let memrezz = std::env::current_exe()?.with_file_name("memrezz");
         ensure!(memrezz.is_file(), "-Q needs {}; install all of MemRezz", memrezz.display());
         target.emulator =
             [vec![memrezz.into(), "emulate".into()], options, vec!["--".into()]].concat();
         Ok(())
     }
-}
-
-fn warn(warning: &str) {
-    eprintln!("warning: {}", memrezz_triage::printable(warning));
 }

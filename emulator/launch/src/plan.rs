@@ -1,4 +1,4 @@
-//! Decides how a program is emulated, and what will not work for it.
+//! Decides how a program is emulated, and refuses one that cannot be checked.
 
 use crate::program::Program;
 use crate::{Settings, qemu};
@@ -19,7 +19,6 @@ pub struct Plan {
     pub depth: Depth,
     pub start: Start,
     pub settings: Settings,
-    pub warnings: Vec<String>,
 }
 
 impl Plan {
@@ -39,29 +38,14 @@ impl Plan {
             true => Start::Constructors,
             false => Start::SystemCall,
         };
-        let (cause, remedy) = match program.loader {
-            None => ("is statically linked", "a dynamically linked build"),
-            Some(_) => ("has another C library than glibc", "a build for glibc"),
-        };
-        let (depth, warning) = match start {
-            _ if settings.no_checks => (Depth::Edges, None),
-            Start::SystemCall => (
-                Depth::Feedback,
-                Some(format!(
-                    "{shown} {cause}, so its allocator cannot be replaced and heap errors will not \
-                     be detected. Fatal signals still show, without a stack, and edges still \
-                     guide a campaign. For the checks, use {remedy}"
-                )),
+        let depth = match obstacle_to_checks(&program) {
+            None if settings.no_checks => Depth::Edges,
+            None => Depth::Checks,
+            Some(_) if settings.no_checks => Depth::Feedback,
+            Some((cause, remedy)) => bail!(
+                "{shown} {cause}, so its allocator cannot be replaced and no heap error would be \
+                 seen. Use {remedy}, or add --no-checks to look for fatal signals alone"
             ),
-            _ if program.defines("malloc") => (
-                Depth::Feedback,
-                Some(format!(
-                    "{shown} has its own malloc, so its allocator cannot be replaced and heap errors \
-                 will not be detected. Fatal signals are still reported, and edges still guide a \
-                 campaign"
-                )),
-            ),
-            _ => (Depth::Checks, None),
         };
         let sysroot = sysroot(&program, path, settings)?;
         Ok(Self {
@@ -72,8 +56,18 @@ impl Plan {
             depth,
             start,
             settings: settings.clone(),
-            warnings: warning.into_iter().collect(),
         })
+    }
+}
+
+/// The cause, and the build that would do.
+fn obstacle_to_checks(program: &Program) -> Option<(&'static str, &'static str)> {
+    if program.loader.is_none() {
+        Some(("is statically linked", "a dynamically linked build"))
+    } else if !program.has_glibc() {
+        Some(("has another C library than glibc", "a build for glibc"))
+    } else {
+        program.has_own_malloc.then_some(("has its own malloc", "a build with the C library's"))
     }
 }
 

@@ -4,6 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 use elf::abi::{EM_AARCH64, EM_X86_64, ET_DYN, ET_EXEC, PT_INTERP};
 use elf::endian::AnyEndian;
 use elf::file::Class;
+use elf::string_table::StringTable;
+use elf::symbol::SymbolTable;
 use elf::to_str::e_machine_to_human_str;
 use elf::{ElfStream, ParseError};
 use memrezz_abi::emulation::Architecture;
@@ -20,6 +22,7 @@ pub struct Program {
     pub loader: Option<PathBuf>,
     /// It was linked against glibc 2.34 or later, which has taken in `libdl`.
     pub needs_recent_glibc: bool,
+    pub has_own_malloc: bool,
     /// `None` if its section headers have been removed.
     symbols: Option<Vec<Symbol>>,
 }
@@ -53,12 +56,12 @@ impl Program {
         );
         let loader = loader(&elf, &file).with_context(damaged)?;
         let needs_recent_glibc = has_version(&mut elf, "GLIBC_2.34").with_context(damaged)?;
-        Ok(Self {
-            architecture,
-            loader,
-            needs_recent_glibc,
-            symbols: symbols(&mut elf).with_context(damaged)?,
-        })
+        let symbols = symbols(elf.dynamic_symbol_table().with_context(damaged)?);
+        // One that is hidden from the loader shows only in the full table.
+        let unexported = self::symbols(elf.symbol_table().unwrap_or_default());
+        let mut all = symbols.iter().chain(&unexported).flatten();
+        let has_own_malloc = all.any(|symbol| symbol.is_defined && symbol.name == "malloc");
+        Ok(Self { architecture, loader, needs_recent_glibc, has_own_malloc, symbols })
     }
 
     pub fn defines(&self, name: &str) -> bool {
@@ -118,11 +121,11 @@ fn has_version(elf: &mut Elf, version: &str) -> Result<bool, ParseError> {
     Ok(false)
 }
 
-fn symbols(elf: &mut Elf) -> Result<Option<Vec<Symbol>>, ParseError> {
-    let Some((table, names)) = elf.dynamic_symbol_table()? else { return Ok(None) };
+fn symbols(table: Option<(SymbolTable<AnyEndian>, StringTable)>) -> Option<Vec<Symbol>> {
+    let (table, names) = table?;
     let symbol = |entry: elf::symbol::Symbol| {
         let name = names.get(entry.st_name as usize).ok()?.to_owned();
         Some(Symbol { name, is_defined: !entry.is_undefined() })
     };
-    Ok(Some(table.iter().filter_map(symbol).collect()))
+    Some(table.iter().filter_map(symbol).collect())
 }

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 const VARIABLE: &str = "MEMREZZ_QEMU";
+const HOW_TO_GET: &str = "On Debian 12: apt install qemu-user. Debian 13's is static, so there \
+    build QEMU with `./configure --enable-plugins \
+    --target-list=x86_64-linux-user,aarch64-linux-user && make`, and name it with --qemu";
 const UNAFFECTED: &str = "programs built with memrezz-cc work without it";
 
 pub fn find(architecture: Architecture, chosen: Option<&Path>) -> Result<PathBuf> {
@@ -19,16 +22,14 @@ pub fn find(architecture: Architecture, chosen: Option<&Path>) -> Result<PathBuf
     let help = ask.arg("-h").env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).output();
     let help = help.with_context(|| {
         format!(
-            "cannot run {shown}. Install QEMU (on Debian: apt install qemu-user), or name it with \
-             --qemu. Only `memrezz emulate` and -Q need it; {UNAFFECTED}"
+            "cannot run {shown}. {HOW_TO_GET}. Only `memrezz emulate` and -Q need it; {UNAFFECTED}"
         )
     })?;
     let help = String::from_utf8_lossy(&help.stdout);
     ensure!(
         help.contains("-plugin"),
-        "{shown} has no plugin support, so it could run the program but not check it or count its \
-         edges. Use a QEMU configured with --enable-plugins, such as Debian's qemu-user (not \
-         qemu-user-static), and name it with --qemu; {UNAFFECTED}"
+        "{shown} has no plugin support, as no statically linked QEMU has, so it could run the \
+         program but not check it or count its edges. {HOW_TO_GET}; {UNAFFECTED}"
     );
     let guest = help.split_once("compiled for ").and_then(|(_, rest)| rest.split(' ').next());
     ensure!(

@@ -6,14 +6,14 @@ use crate::qemu::{Cpu, Plugin};
 use crate::settings::SETTINGS;
 use crate::{modules, server, thread};
 use memrezz_abi::emulation::{Architecture, Depth, is_named};
-use memrezz_rt_core::report::warn;
+use memrezz_rt_core::report::{fatal, warn};
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{self, c_string};
 use std::sync::LazyLock;
 /// Both guests' calls go by x86-64's names.
 pub use syscalls::x86_64::Sysno;
 
-/// A child may well start another program; the first process doing so is worth a warning.
+/// A child may well start another program; if the first process does, it is only a wrapper.
 static HAS_FORKED: Setting<bool> = Setting::new(false);
 
 static AARCH64_NAMES: LazyLock<Vec<Option<Sysno>>> = LazyLock::new(|| {
@@ -43,7 +43,7 @@ pub extern "C" fn before(_: Plugin, cpu: Cpu, number: i64, a: usize, b: usize, c
         // QEMU refuses `clone3`, and the C library falls back on this.
         Sysno::clone if a & libc::CLONE_THREAD as usize != 0 => thread::note_start(),
         Sysno::rt_sigreturn => thread.undo_return(),
-        Sysno::execve if !*HAS_FORKED && SETTINGS.depth == Depth::Checks => warn_of_exec(a),
+        Sysno::execve if !*HAS_FORKED && SETTINGS.depth == Depth::Checks => refuse_exec(a),
         Sysno::exit_group => {
             if !*HAS_FORKED {
                 warn_of_unused_names();
@@ -65,12 +65,12 @@ pub extern "C" fn after(_: Plugin, cpu: Cpu, number: i64, result: isize) {
     }
 }
 
-fn warn_of_exec(path: usize) {
+fn refuse_exec(path: usize) {
     // `execvp` tries each folder in turn.
     if sys::call!(SYS_access, path, libc::X_OK) == 0 {
         let program = c_string(path as _).to_string_lossy();
-        warn(format_args!(
-            "the program becomes {program:?}, which is not checked; emulate that one"
+        fatal(format_args!(
+            "the program becomes {program:?}, which would not be checked; emulate that one, or add --no-checks"
         ));
     }
 }
