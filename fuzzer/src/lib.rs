@@ -12,7 +12,7 @@ mod choice;
 pub mod client;
 mod companions;
 mod confirmer;
-mod cores;
+pub mod cores;
 mod cost;
 mod display;
 mod events;
@@ -41,6 +41,7 @@ pub mod throughput;
 pub mod tools;
 
 use clap::{CommandFactory, Parser};
+use nix::sys::resource::{Resource, getrlimit};
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -54,6 +55,10 @@ pub fn command() -> clap::Command {
 
 /// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
 pub fn main(companion_server: &'static [u8]) -> ExitCode {
+    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit != nix::libc::RLIM_INFINITY) {
+        // SAFETY: takes constants. Each thread's own arena would take 64 MiB of the limit.
+        unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+    }
     match session::run(&options::Options::parse(), companion_server) {
         Ok(0) => ExitCode::SUCCESS,
         Ok(_bugs) => ExitCode::from(FOUND_BUG),

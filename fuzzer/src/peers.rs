@@ -2,9 +2,9 @@
 
 use crate::inputs;
 use crate::options::Options;
-use crate::output::{Shelf, numbered_files};
+use crate::output::{Shelf, field, numbered_files};
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Listing large queues is slow, so the wait for the next look grows with the time that one took.
@@ -14,7 +14,8 @@ pub fn rest_after_listing(took: Duration) -> Duration {
 
 pub struct Offer {
     pub peer: String,
-    /// In the peer's queue. Files from a foreign folder have none.
+    /// In the peer's queue. Files from a foreign folder have none, nor do those that AFL++ names
+    /// by their hash.
     pub number: Option<u32>,
     pub path: PathBuf,
 }
@@ -25,12 +26,12 @@ pub struct Peers<'a> {
     /// For each peer, the first number that has not been tried.
     pub cursors: BTreeMap<String, u32>,
     /// With their sizes, since a file may have been seen while it was being written.
-    foreign_files: HashSet<(u64, PathBuf)>,
+    unnumbered: HashSet<(u64, PathBuf)>,
 }
 
 impl<'a> Peers<'a> {
     pub fn new(options: &'a Options, own_name: String, cursors: BTreeMap<String, u32>) -> Self {
-        Self { options, own_name, cursors, foreign_files: HashSet::new() }
+        Self { options, own_name, cursors, unnumbered: HashSet::new() }
     }
 
     pub fn offers(&mut self) -> Vec<Offer> {
@@ -39,8 +40,13 @@ impl<'a> Peers<'a> {
         let mut names: Vec<String> =
             folders.filter_map(|f| f.file_name().into_string().ok()).collect();
         names.sort();
-        for peer in names.into_iter().filter(|name| *name != self.own_name) {
+        for peer in names {
             let queue = self.options.output.join(&peer).join(Shelf::Queue.name());
+            // This instance's own queue has such files if it resumes a campaign of AFL++.
+            offers.extend(self.new_among(unnumbered_files(&queue), &peer));
+            if peer == self.own_name {
+                continue;
+            }
             let files = numbered_files(&queue);
             let end = files.last().map_or(0, |(number, _)| number + 1);
             // A queue that has become shorter is that of a new campaign under the old name.
@@ -53,17 +59,15 @@ impl<'a> Peers<'a> {
             }));
         }
         for (index, folder) in self.options.foreign_folders.iter().enumerate() {
-            for file in inputs::list(folder).unwrap_or_default().files {
-                if self.foreign_files.insert(file.clone()) {
-                    offers.push(Offer {
-                        peer: format!("foreign{index}"),
-                        number: None,
-                        path: file.1,
-                    });
-                }
-            }
+            let files = inputs::list(folder).unwrap_or_default().files;
+            offers.extend(self.new_among(files, &format!("foreign{index}")));
         }
         offers
+    }
+
+    fn new_among(&mut self, files: Vec<(u64, PathBuf)>, peer: &str) -> Vec<Offer> {
+        let new = files.into_iter().filter(|file| self.unnumbered.insert(file.clone()));
+        new.map(|(_, path)| Offer { peer: peer.to_owned(), number: None, path }).collect()
     }
 
     /// Whether AFL++ shares the output folder. It keeps its own cursors in `.synced`.
@@ -77,6 +81,19 @@ impl<'a> Peers<'a> {
             self.cursors.insert(offer.peer, number + 1);
         }
     }
+}
+
+/// With their sizes, smallest first. `AFL_SHA1_FILENAMES` makes such a queue.
+fn unnumbered_files(queue: &Path) -> Vec<(u64, PathBuf)> {
+    let entries = std::fs::read_dir(queue).into_iter().flatten().flatten();
+    let is_unnumbered = |name: &str| !name.starts_with('.') && field(name, "id").is_none();
+    let paths =
+        entries.filter(|it| is_unnumbered(&it.file_name().to_string_lossy())).map(|it| it.path());
+    let with_size =
+        |path: PathBuf| Some((path.metadata().ok().filter(|it| it.is_file())?.len(), path));
+    let mut files: Vec<_> = paths.filter_map(with_size).collect();
+    files.sort();
+    files
 }
 
 #[cfg(test)]

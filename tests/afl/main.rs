@@ -2,6 +2,7 @@
 
 mod afl_builds;
 mod bad_input;
+mod conventions;
 mod ordinary_target;
 mod plugin;
 mod sharing;

@@ -5,7 +5,7 @@ use crate::workspace::{Workspace, finish};
 #[test]
 fn a_faulty_command_line_names_the_cause_and_writes_nothing() {
     let work = Workspace::with("parser", "");
-    work.write("words", "\"fine\"\r\n# comment\r\nbroken\r\n");
+    work.write("words", "\r\n# comment\r\n\"broken\r\n");
     for (args, cause, remedy) in [
         ("-- ./absent", "./absent does not exist", "correct the path"),
         ("-- ./words", "not an executable", "that you may run"),

@@ -4,6 +4,7 @@ mod bad_input;
 mod bugs;
 mod checks;
 mod companions;
+mod containers;
 mod engine;
 mod executors;
 mod feedback;

@@ -1,16 +1,19 @@
 //! Words to put into inputs: the user's, the compiler's, and those seen in comparisons.
 
 use crate::inputs;
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::tools::terminal::{counted, shown, warn};
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use libafl_bolts::rands::Rand;
 use std::collections::HashSet;
+use std::io::Read;
 use std::path::Path;
 
 const MAX_BYTES: usize = 1 << 24;
 const MAX_WORD_BYTES: usize = 4096;
 /// Comparisons also see data, of which there is no end.
 const MAX_OBSERVED_WORDS: usize = 1024;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+const ADVICE: &str = "write each word as \"text\" or name=\"te\\x78t\"";
 
 #[derive(Clone, Default)]
 pub struct Dictionary {
@@ -81,12 +84,27 @@ fn read_file(path: &Path) -> Result<Vec<Vec<u8>>> {
         Some((Path::new(file), level.parse().ok()?))
     });
     let (path, most_level) = with_level.unwrap_or((path, u32::MAX));
-    let text = inputs::read(path, MAX_BYTES + 1).with_context(|| cannot_read(path))?;
-    check_size(path, text.len())?;
-    parse(&text, most_level).map_err(|(line, fault)| {
-        let shown = path.display();
-        anyhow!("{shown}, line {line}: {fault}; write each word as \"text\" or name=\"te\\x78t\"")
-    })
+    let bytes = inputs::read(path, MAX_BYTES + 1).with_context(|| cannot_read(path))?;
+    check_size(path, bytes.len())?;
+    let Parsed { words, faults } = parse(&decoded(&bytes)?, most_level);
+    // Some of AFL++'s own dictionaries have a faulty line, which it passes over.
+    if let Some((line, fault)) = faults.first() {
+        let problem = format!("{}, line {line}: {fault}; {ADVICE}", shown(path));
+        ensure!(!words.is_empty(), problem);
+        warn(&format!("{problem}. Left out: {}", counted(faults.len(), "faulty line")));
+    }
+    Ok(words)
+}
+
+/// Without a byte order mark, the bytes stay as they are.
+fn decoded(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
+        .read_to_end(&mut text)?;
+    Ok(text)
 }
 
 fn check_size(path: &Path, bytes: usize) -> Result<()> {
@@ -99,15 +117,30 @@ fn cannot_read(path: &Path) -> String {
     format!("cannot read the dictionary {}; check the path after -x", path.display())
 }
 
-/// The error is a line number and what is wrong there.
-fn parse(text: &[u8], most_level: u32) -> Result<Vec<Vec<u8>>, (usize, &'static str)> {
-    let lines = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).split(|&byte| byte == b'\n');
-    let lines = lines.map(<[u8]>::trim_ascii).zip(1..);
-    lines
-        .filter(|(line, _)| !line.is_empty() && !line.starts_with(b"#"))
-        .filter(|(line, _)| level(line) <= most_level)
-        .map(|(line, number)| parse_line(line).map_err(|fault| (number, fault)))
-        .collect()
+#[derive(Debug, Default, PartialEq)]
+struct Parsed {
+    words: Vec<Vec<u8>>,
+    /// The number of each line that gives no word, and what is wrong there.
+    faults: Vec<(usize, &'static str)>,
+}
+
+fn parse(text: &[u8], most_level: u32) -> Parsed {
+    let lines = text.split(|&byte| byte == b'\n').zip(1..).flat_map(|(line, number)| {
+        line.split(|&byte| byte == b'\r').map(move |part| (part.trim_ascii(), number))
+    });
+    let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with(b"#"));
+    // AFL++ ships one such list, `ruby.dict`.
+    let is_bare = |line: &[u8]| line.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'"');
+    let is_bare_list = lines.clone().all(|(line, _)| is_bare(line));
+    let mut parsed = Parsed::default();
+    for (line, number) in lines.filter(|(line, _)| is_bare_list || level(line) <= most_level) {
+        match if is_bare_list { Ok(line.to_vec()) } else { parse_line(line) } {
+            Ok(word) if word.len() <= MAX_WORD_BYTES => parsed.words.push(word),
+            Ok(_) => parsed.faults.push((number, "the word is over 4096 bytes long")),
+            Err(fault) => parsed.faults.push((number, fault)),
+        }
+    }
+    parsed
 }
 
 /// The N of `name@N="text"`, or 0.
@@ -119,6 +152,9 @@ fn level(line: &[u8]) -> u32 {
 }
 
 fn parse_line(line: &[u8]) -> Result<Vec<u8>, &'static str> {
+    if line.contains(&0) {
+        return Err("it holds a zero byte, as UTF-16 does (save the file as UTF-8)");
+    }
     let opening = memchr::memchr(b'"', line).ok_or("the word is not in quotes")?;
     let mut rest =
         line[opening + 1..].strip_suffix(b"\"").ok_or("the line does not end in a quote")?;
@@ -136,7 +172,7 @@ fn parse_line(line: &[u8]) -> Result<Vec<u8>, &'static str> {
         word.push(byte);
         rest = &rest[used..];
     }
-    if word.len() > MAX_WORD_BYTES { Err("the word is over 4096 bytes long") } else { Ok(word) }
+    Ok(word)
 }
 
 fn hex_digit(digit: u8) -> Result<u8, &'static str> {
@@ -154,17 +190,31 @@ mod tests {
     #[test]
     fn untidy_files_are_read() {
         let text = b"\xEF\xBB\xBF# comment\r\n\r\n  kw@2 = \"a b\"  \r\n\"\\x00\\\\\\\"\xFF\"";
-        assert_eq!(parse(text, 2).unwrap(), [&b"a b"[..], b"\0\\\"\xFF"]);
+        assert_eq!(parse(&decoded(text).unwrap(), 2).words, [&b"a b"[..], b"\0\\\"\xFF"]);
+        assert_eq!(parse(b"\"a\"\r\"b\"\r", 0).words, [b"a", b"b"]);
     }
 
     #[test]
-    fn a_bad_line_is_named_by_number() {
+    fn utf16_is_read_if_it_is_marked_and_named_if_not() {
+        let text: Vec<u8> = "\u{feff}\"é\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(parse(&decoded(&text).unwrap(), 0).words, ["é".as_bytes()]);
+        let unmarked = parse(&decoded(&text[2..]).unwrap(), 0);
+        assert!(unmarked.words.is_empty() && unmarked.faults[0].1.contains("UTF-16"));
+    }
+
+    #[test]
+    fn a_file_without_quotes_or_spaces_lists_bare_words() {
+        assert_eq!(parse(b"# names\n!=\nempty?\n-@1\n", 0).words, [&b"!="[..], b"empty?", b"-@1"]);
+        assert_eq!(parse(b"word\nsome prose\n", 0).faults.len(), 2);
+        assert_eq!(parse("name=“word”".as_bytes(), 0).faults.len(), 1);
+    }
+
+    #[test]
+    fn a_bad_line_is_left_out_and_named_by_number() {
         for bad in ["word", "\"open", "\"", "\"\\x4\"", "\"\\xZZ\"", "\"\\q\"", "\"a\\\""] {
-            assert_eq!(
-                parse(format!("\"ok\"\n\n{bad}\n").as_bytes(), 0).unwrap_err().0,
-                3,
-                "{bad}"
-            );
+            let Parsed { words, faults } = parse(format!("\"a\"\n\n{bad}\n\"b\"").as_bytes(), 0);
+            assert_eq!(words, [b"a", b"b"], "{bad}");
+            assert!(matches!(faults[..], [(3, _)]), "{bad}");
         }
     }
 
@@ -210,16 +260,15 @@ mod tests {
             after in " {0,2}\r?\n(#[ -~]{0,8}\n)?",
         ) {
             let lines = words.iter().map(|word| format!("{before}{}{after}", line_of(word)));
-            prop_assert_eq!(parse(lines.collect::<String>().as_bytes(), 9), Ok(words));
+            prop_assert_eq!(parse(lines.collect::<String>().as_bytes(), 9), Parsed { words, faults: Vec::new() });
         }
 
         #[test]
-        fn any_text_is_read_or_refused_by_one_of_its_lines(text in r#"("?[\\x4fn"@=#é ]{0,6}"?\n){0,4}"#) {
-            match parse(text.as_bytes(), 4) {
-                Ok(words) => prop_assert!(words.concat().len() <= text.len()),
-                Err((number, _)) => {
-                    prop_assert!(parse_line(text.lines().nth(number - 1).unwrap().trim().as_bytes()).is_err());
-                }
+        fn any_text_is_read_but_for_its_faulty_lines(text in r#"("?[\\x4fn"@=#é ]{0,6}"?\n){0,4}"#) {
+            let Parsed { words, faults } = parse(text.as_bytes(), 4);
+            prop_assert!(words.concat().len() <= text.len());
+            for (number, _) in faults {
+                prop_assert!(parse_line(text.lines().nth(number - 1).unwrap().trim().as_bytes()).is_err());
             }
         }
     }
