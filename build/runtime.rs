@@ -12,6 +12,9 @@ const OWN_PREFIX: &str = "__memrezz_";
 /// Marks a function that takes the place of a library's.
 const EXPORT_PREFIX: &str = "__memrezz_export_";
 const HARNESS_MAIN: &str = "__memrezz_harness_main";
+/// Linkers export this by themselves where libgcc_s has it too. With `-static-libgcc` it is local,
+/// and gold would warn that it cannot.
+const UNLISTED: &str = "_Unwind_SetIP";
 /// What the Rust compiler calls by itself must not reach the checked copies.
 const UNCHECKED: [&str; 6] = ["memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen"];
 
@@ -51,10 +54,10 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
         .arg(&merged))?;
     let own: Vec<_> = symbols.lines().filter(|name| name.starts_with(OWN_PREFIX)).collect();
     let public = |name: &str| name.strip_prefix(EXPORT_PREFIX).unwrap_or(name).to_owned();
-    fs::write(
-        out.join("exports.txt"),
-        format!("{{\n{}}};\n", own.iter().map(|name| public(name) + ";\n").collect::<String>()),
-    )?;
+    let listed =
+        own.iter().map(|name| public(name)).filter(|name| name != UNLISTED && name != HARNESS_MAIN);
+    let list: String = listed.map(|name| name + ";\n").collect();
+    fs::write(out.join("exports.txt"), format!("{{\n{list}}};\n"))?;
 
     // A program's own definition wins over a weak one.
     let stand_ins: Vec<_> = own.iter().filter(|name| name.starts_with(EXPORT_PREFIX)).collect();

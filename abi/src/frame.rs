@@ -11,6 +11,8 @@ use crate::token::{MIN_REDZONE, WORD};
 
 /// Marks the redzone that follows a [`Header`].
 pub const MARK_FRAME_START: u64 = 2;
+/// The runtime adds this to a [`MARK_FRAME_START`] when the program poisons a part of the frame.
+pub const MARK_HAS_POISON: u64 = 1;
 /// Marks the redzone that follows an object whose scope has ended.
 pub const MARK_OUT_OF_SCOPE: u64 = 1;
 /// Where a redzone keeps its mark.
@@ -18,6 +20,8 @@ pub const MARK_OFFSET: usize = WORD;
 /// From a header to its [`MARK_FRAME_START`].
 pub const START_MARK_OFFSET: usize = size_of::<Header>() + MARK_OFFSET;
 
+/// Every header lies at a multiple of this.
+pub const ALIGNMENT: usize = 16;
 /// The least distance from a header to the first object.
 pub const FIRST_OBJECT: usize = size_of::<Header>() + MIN_REDZONE;
 

@@ -2,6 +2,12 @@
 
 use core::ffi::c_char;
 
+/// The attribute of each function that the driver's front end has made. Where such a function lacks
+/// `sanitize_address`, the user has declined checks; other bitcode just never had it.
+pub const FRONT_END_ATTRIBUTE: &str = "memrezz";
+/// The variable that tells the pass of `-fno-sanitize=address`, which no front end does for bitcode.
+pub const DECLINES_CHECKS: &str = "MEMREZZ_DECLINES_CHECKS";
+
 setting! {
     /// How accesses are checked.
     Sanitizer {
@@ -33,6 +39,10 @@ setting! {
 }
 
 impl Sanitizer {
+    pub const fn has_tokens(self) -> bool {
+        matches!(self, Self::Token | Self::TokenLite | Self::TokenPaper)
+    }
+
     /// Whether the padding of a partial last word is filled with the tag.
     pub const fn tags_padding(self) -> bool {
         matches!(self, Self::Token)

@@ -3,6 +3,9 @@
 /// Every symbol here starts so.
 pub const PREFIX: &str = "__memrezz_";
 
+/// The section that holds all of the runtime's code.
+pub const RUNTIME_SECTION: &str = "memrezz_text";
+
 /// `void (Module *)`
 pub const REGISTER_MODULE: &str = "__memrezz_register_module";
 /// `void (Module *)`
@@ -39,6 +42,14 @@ pub const SUSPECT: &str = "__memrezz_suspect";
 pub const CHECK: &str = "__memrezz_check";
 /// `void (void *address, size_t size, uint32_t is_store)`
 pub const CHECK_RANGE: &str = "__memrezz_check_range";
+
+/// `uint8_t`: non-zero once the program has poisoned memory by itself.
+pub const POISONING: &str = "__memrezz_poisoning";
+/// `void (void *first, size_t size, void *second, size_t size)`: takes the tokens of that poison
+/// out of these bytes, for one access.
+pub const REVEAL: &str = "__memrezz_reveal";
+/// `void (void)`: puts them back.
+pub const CONCEAL: &str = "__memrezz_conceal";
 
 /// `void (Header *)`: marks a frame's redzones in the shadow or the tree.
 pub const GUARD_FRAME: &str = "__memrezz_guard_frame";

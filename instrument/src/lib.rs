@@ -22,6 +22,7 @@ mod shim;
 mod site_table;
 mod stack;
 mod statistics;
+mod unchecked;
 
 use emit::{Emitter, remove_attributes};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
@@ -60,13 +61,14 @@ fn instrument(module: &Module, settings: Settings) {
     let dictionary = comparisons::dictionary(&functions);
     let fingerprint = fingerprint::of(&functions, &dictionary);
     let emitter = Emitter::new(module, settings.sanitizer);
+    let poisons = module.get_function("__asan_poison_memory_region").is_some();
     let mut pass = Pass {
         emitter: &emitter,
         options: Options {
             filters_logs: settings.filters_logs,
             merges_logs: settings.feedback == Feedback::Tuned,
-            merges_checks: settings.sanitizer != Sanitizer::TokenPaper
-                && module.get_function("__asan_poison_memory_region").is_none(),
+            merges_checks: settings.sanitizer != Sanitizer::TokenPaper && !poisons,
+            meets_poison: poisons,
         },
         logger: Logger::new(&emitter, settings.feedback),
         edges: 0,
@@ -118,7 +120,12 @@ impl<'ctx> Pass<'_, 'ctx> {
         // What the optimiser has inferred about the function's effects no longer holds.
         remove_attributes(function, &["memory", "speculatable"]);
         edges::count(emitter, function, &mut self.edges);
-        let own_plan = plan(function, &emitter.layout, self.options);
+        let sees_through_poison = !is_checked && emitter.sanitizer.has_tokens();
+        let options = Options {
+            meets_poison: self.options.meets_poison || sees_through_poison,
+            ..self.options
+        };
+        let own_plan = plan(function, &emitter.layout, options);
         self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
         self.note_safe_uses(&own_plan);
         let has_logs = self.has_logs(function, &own_plan, is_checked);
@@ -126,9 +133,12 @@ impl<'ctx> Pass<'_, 'ctx> {
             (has_logs && copies::is_possible(function)).then(|| copies::make(emitter, function));
         let logs_in_place = has_logs && copy.is_none();
         if let Some(copy) = copy {
-            let plan = plan(copy, &emitter.layout, self.options);
+            let plan = plan(copy, &emitter.layout, options);
             self.note_safe_uses(&plan);
             self.logger.instrument_copy(copy, &plan, &own_plan, is_checked);
+            if sees_through_poison {
+                unchecked::see_through_poison(emitter, &plan);
+            }
             library_calls::keep(emitter, copy, &plan, is_checked, true);
             self.guard_stack(copy, &plan, is_checked, true);
         } else if logs_in_place {
@@ -136,6 +146,8 @@ impl<'ctx> Pass<'_, 'ctx> {
         }
         if is_checked {
             checks::add(emitter, &own_plan);
+        } else if sees_through_poison {
+            unchecked::see_through_poison(emitter, &own_plan);
         }
         library_calls::keep(emitter, function, &own_plan, is_checked, logs_in_place);
         self.guard_stack(function, &own_plan, is_checked, logs_in_place);

@@ -12,16 +12,19 @@ fn first_forbidden(address: usize, size: usize) -> Option<usize> {
     if size > 0 && heap::space::contains(address) && heap::object_at(address).is_none() {
         return Some(address);
     }
-    check::find_fault_in_buffer(address, size).map(|fault| fault.address)
+    // That search ends at memory that cannot be read, which may be poisoned all the same.
+    let poisoned = || poison::first_poisoned(&(address..address.saturating_add(size)));
+    let fault = check::find_fault_in_buffer(address, size);
+    fault.map(|fault| fault.address).or_else(|| poison::is_in_use().then(poisoned)?)
 }
 
 export! {
     fn __asan_poison_memory_region(address: usize, size: usize) {
-        poison::poison(address..address + size);
+        poison::poison(address..address.saturating_add(size));
     }
 
     fn __asan_unpoison_memory_region(address: usize, size: usize) {
-        poison::unpoison(address..address + size);
+        poison::unpoison(address..address.saturating_add(size));
     }
 
     fn __asan_region_is_poisoned(address: usize, size: usize) -> usize {

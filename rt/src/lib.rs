@@ -17,6 +17,7 @@ extern crate alloc;
 mod linkage;
 
 mod asan_interface;
+mod catching;
 mod check;
 mod heap;
 mod leaks;

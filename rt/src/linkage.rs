@@ -13,6 +13,37 @@ macro_rules! export {
     )*};
 }
 
+/// Defines stand-ins that may look at and change the `arguments` in registers, and then jump to the
+/// original. That sees the caller's own return address, by which `dlopen` chooses where to search.
+macro_rules! prefaced {
+    ($(fn $name:ident($arguments:ident) $body:block)*) => {$(
+        #[unsafe(export_name = concat!("__memrezz_export_", stringify!($name)))]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            extern "C" fn preface($arguments: &mut [usize; 6]) -> extern "C" fn() {
+                $body;
+                real!($name as fn())
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                ".irp register, rbp, r9, r8, rcx, rdx, rsi, rdi",
+                "push \\register",
+                ".cfi_adjust_cfa_offset 8",
+                ".endr",
+                "mov rdi, rsp",
+                "call {preface}",
+                ".irp register, rdi, rsi, rdx, rcx, r8, r9, rbp",
+                "pop \\register",
+                ".cfi_adjust_cfa_offset -8",
+                ".endr",
+                "jmp rax",
+                ".cfi_endproc",
+                preface = sym preface,
+            )
+        }
+    )*};
+}
+
 /// The address of a symbol that the program may or may not define, or 0.
 macro_rules! weak_symbol {
     ($name:literal) => {{
@@ -93,7 +124,7 @@ impl Original {
         }
     }
 
-    /// What [`look_up_all`] found, if anything.
+    /// What [`find_originals`] found, if anything.
     pub fn found(&self) -> Option<usize> {
         Some(self.address.load(Relaxed)).filter(|&address| address != 0)
     }
@@ -106,17 +137,17 @@ impl Original {
     }
 }
 
-/// Looks up every original now: `dlsym` is not safe in a signal handler, and a fork server's
-/// children would each pay for it.
-pub fn find_originals() {
+pub fn originals() -> &'static [Original] {
     let start = weak_symbol!("__start_memrezz_originals");
     let count = (weak_symbol!("__stop_memrezz_originals") - start) / size_of::<Original>();
     // SAFETY: the section holds nothing but originals.
-    look_up_all(unsafe { core::slice::from_raw_parts(start as *const Original, count) });
+    unsafe { core::slice::from_raw_parts(start as *const Original, count) }
 }
 
-pub fn look_up_all(originals: &[Original]) {
-    for original in originals {
+/// Looks up every original now: `dlsym` is not safe in a signal handler, and a fork server's
+/// children would each pay for it.
+pub fn find_originals() {
+    for original in originals() {
         original.look_up();
     }
     // SAFETY: takes no arguments. It drops the error that a missing function leaves.

@@ -81,7 +81,7 @@ extern "C" fn __memrezz_register_module(module: &'static mut Module) {
 extern "C" fn __memrezz_unregister_module(leaving: *mut Module) {
     if poison::is_in_use() {
         let globals = globals_of(&view(leaving as usize, 1)[0]);
-        globals.for_each(|global| poison::forget_unmapped(global.bytes()));
+        globals.for_each(|global| poison::unpoison(global.bytes()));
     }
     let mut newest = NEWEST.lock();
     let mut link: *mut *mut Module = &raw mut *newest;

@@ -14,6 +14,7 @@ mod groups;
 pub mod ir;
 mod lifetimes;
 mod origins;
+mod poison;
 mod vectors;
 
 pub use access::{Access, Size, Transfer};
@@ -38,6 +39,8 @@ pub struct Options {
     /// Drop repeated checks, merge neighbours and hoist out of loops. All three rely on redzones
     /// being long, which memory that a program poisons by itself need not be.
     pub merges_checks: bool,
+    /// The code may meet memory that the program has poisoned, which can be any word of an object.
+    pub meets_poison: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,9 +100,12 @@ pub fn plan<'ctx>(
             let address = address::Address::of(access.pointer, layout);
             let is_in_bounds = bounds::contains(&access, &address, &mut origins, |slot| {
                 scopes.is_open(slot, access.instruction)
+                    && !(options.meets_poison && poison::may_reach(slot))
             });
             let check = match access.size {
                 _ if is_in_bounds => Check::InBounds,
+                // An inline check looks only at the ends of so short an access.
+                Size::Fixed(17..) if options.meets_poison => Check::Call,
                 Size::Fixed(..=groups::LONGEST_ACCESS) => Check::Inline,
                 _ => Check::Call,
             };

@@ -23,7 +23,8 @@ const DECLARATIONS: &str = "
     declare void @llvm.lifetime.start.p0(i64, ptr)
     declare void @llvm.lifetime.end.p0(i64, ptr)
     declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)";
-const ALL: Options = Options { filters_logs: true, merges_logs: true, merges_checks: true };
+const ALL: Options =
+    Options { filters_logs: true, merges_logs: true, merges_checks: true, meets_poison: false };
 
 fn with_plan<R>(options: Options, body: &str, read: impl FnOnce(&Plan) -> R) -> R {
     let text = format!(

@@ -31,11 +31,18 @@ cases! {
     corners_thin_lto: build_with_unchecked_library("corners.cpp", "-O2", "-std=c++20", "-flto=thin", "-fuse-ld=lld");
     replaced_operator_new: build("replaced_new.cpp", "-O1");
     throwing_operator_new: build("throwing_new.cpp", "-O1");
+    throwing_operator_new_static: build("throwing_new.cpp", "-O1", "-static-libstdc++");
+    throwing_operator_new_all_static: build("throwing_new.cpp", "-O1", "-static-libstdc++", "-static-libgcc");
+    new_handlers: build("new_handlers.cpp", "-O1");
+    coroutines_o0: build("coroutines.cpp", "-O0");
+    coroutines_o2: build("coroutines.cpp", "-O2");
     library_calls: build("libc_errors.cpp", "-O0");
     library_calls_fortified: build("libc_errors.cpp", "-O2", "-D_FORTIFY_SOURCE=2");
     leaks_o0: build("leaks.cpp", "-O0") with "detect_leaks=1";
     leaks_o2: build("leaks.cpp", "-O2") with "detect_leaks=1";
-    manual_poisoning: build("poison.cpp", "-O1", "-fsanitize=address");
+    manual_poisoning: build("poison.cpp", "-O1");
+    manual_poisoning_o0: build("poison.cpp", "-O0");
+    manual_poisoning_lto: build("poison.cpp", "-O2", "-flto");
     documented_limits: build("limits.cpp", "-O1");
 }
 

@@ -44,6 +44,7 @@ macro_rules! structures {
                 library_calls: "libc_errors.cpp", ["-O0"];
                 leaks: "leaks.cpp", ["-O2"], "detect_leaks=1";
                 manual_poisoning: "poison.cpp", ["-O1"];
+                coroutines: "coroutines.cpp", ["-O2"];
                 address_space: "address_space.cpp", ["-O1"], "heap_size_gb=1";
             }
 

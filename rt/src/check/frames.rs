@@ -5,7 +5,7 @@
 
 use crate::metadata::{self, tokens::TOKEN};
 use crate::report::unwind;
-use crate::sys::{self, PAGE, c_string, peek, round_down, round_up, view};
+use crate::sys::{self, PAGE, c_string, peek, poke, round_down, round_up, view};
 use crate::threads;
 use core::ffi::{CStr, c_char};
 use core::ops::{ControlFlow, Range};
@@ -90,6 +90,14 @@ impl Frame {
         self.start + self.alloca_size().map_or_else(described, dynamic)
     }
 
+    pub fn has_poison(&self) -> bool {
+        peek::<u64>(self.start + START_MARK_OFFSET) & MARK_HAS_POISON != 0
+    }
+
+    pub fn note_poison(&self) {
+        poke(self.start + START_MARK_OFFSET, *TOKEN | MARK_FRAME_START | MARK_HAS_POISON);
+    }
+
     /// The objects that the compiler laid out.
     pub fn described_objects(&self) -> &'static [Object] {
         self.layout().map_or(&[], |layout| {
@@ -152,9 +160,13 @@ impl Frame {
 }
 
 /// Whether `address` is in a frame of one of this thread's calls.
-fn is_in_use_here(address: usize) -> bool {
+pub fn is_in_use_here(address: usize) -> bool {
     address >= sys::stack_pointer()
         && threads::current_stack().is_some_and(|stack| address < stack.end)
+}
+
+fn is_start_mark(word: usize) -> bool {
+    peek::<u64>(word) & !MARK_HAS_POISON == *TOKEN | MARK_FRAME_START
 }
 
 /// The whole frames that cover `address`, innermost first, with headers no lower than `floor`.
@@ -180,19 +192,45 @@ fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
         .rev()
         .map(|index| index * WORD)
         .take_while(move |&word| word % PAGE != PAGE - WORD || can_read(word))
-        .filter(|&word| peek::<u64>(word) == *TOKEN | MARK_FRAME_START)
+        .filter(|&word| is_start_mark(word))
         .filter_map(Frame::marked_at)
         .filter(move |frame| (frame.start..frame.end()).contains(&address))
+}
+
+/// Live frames never overlap: one inside another's object is what an earlier call left.
+pub fn live_frame_over(address: usize, floor: usize) -> Option<Frame> {
+    frames_over(address, floor).filter(|frame| !frame.is_stale()).last()
+}
+
+/// Much quicker than finding the live frame, and wrong only about one that was abandoned unseen.
+pub fn has_poisoned_frame_over(address: usize) -> bool {
+    frames_over(address, 0).next().is_some_and(|frame| frame.has_poison())
+}
+
+/// Unmarks the frames that a jump to `stack_pointer` is about to leave, if it stays on this stack.
+pub fn abandon_below(stack_pointer: usize) {
+    if !is_in_use_here(stack_pointer) {
+        return;
+    }
+    let lowest = round_up(sys::stack_pointer(), ALIGNMENT);
+    for start in (lowest..stack_pointer.saturating_sub(FIRST_OBJECT)).step_by(ALIGNMENT) {
+        let mark = start + START_MARK_OFFSET;
+        // A saved register may hold a mark too, but has no redzone around it.
+        if is_start_mark(mark)
+            && metadata::is_suspect(mark - WORD)
+            && metadata::is_suspect(mark + WORD)
+        {
+            poke(mark, *TOKEN);
+        }
+    }
 }
 
 /// The stack object that an access at `address` violates.
 pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
     // Unwinding is slow, so first see whether any frame objects at all.
-    let fault =
-        frames_over(address, floor).find_map(|frame| frame.fault_at(address)).and_then(|_| {
-            // Live frames never overlap: one inside another's object is what an earlier call left.
-            frames_over(address, floor).filter(|frame| !frame.is_stale()).last()?.fault_at(address)
-        });
+    let fault = frames_over(address, floor)
+        .find_map(|frame| frame.fault_at(address))
+        .and_then(|_| live_frame_over(address, floor)?.fault_at(address));
     let is_on_a_stack = is_in_use_here(address)
         || threads::is_main_stack(address)
         || floor != 0 && (floor..address).contains(&sys::stack_pointer());

@@ -2,6 +2,7 @@
 
 mod entry;
 pub mod frames;
+pub mod jumps;
 pub mod poison;
 mod stack_objects;
 
@@ -144,7 +145,17 @@ fn find_redzone_fault(bytes: Range<usize>) -> Option<Fault> {
     {
         return None;
     }
-    metadata::first_convicted(bytes, judge).map(|(address, place)| Fault { address, place })
+    let judge = |address| judge(address).filter(|place| !treats_stack_as_data(&bytes, place));
+    metadata::first_convicted(bytes.clone(), judge).map(|(address, place)| Fault { address, place })
+}
+
+/// A scheduler may copy or clear the stack of a coroutine, frames and all.
+fn treats_stack_as_data(bytes: &Range<usize>, place: &Place) -> bool {
+    let Place::Stack(frames::StackObject { frame, .. }) = place else { return false };
+    bytes.start <= frame.start
+        && frame.end() <= bytes.end
+        && !threads::is_main_stack(frame.start)
+        && !frames::is_in_use_here(frame.start)
 }
 
 fn known_object(address: usize) -> Option<Range<usize>> {

@@ -4,7 +4,7 @@
 //! does what the standard's default does, and all objects count as `malloc`'s.
 
 use super::{Family, MIN_ALIGNMENT};
-use crate::linkage::{self, Original};
+use crate::catching::or_null;
 use crate::sync::Setting;
 
 static IS_REPLACED: Setting<bool> = Setting::new(false);
@@ -15,7 +15,8 @@ type Handler = Option<extern "C" fn()>;
 mod chosen {
     macro_rules! forms {
         ($($name:ident = $symbol:ident($($arg:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
-            $(pub fn $name($($arg: $type),*) $(-> $result)? {
+            $(#[allow(dead_code, reason = "some are only compared, or caught")]
+            pub fn $name($($arg: $type),*) $(-> $result)? {
                 linked!(super::$symbol as fn($($type),*) $(-> $result)?)($($arg),*)
             })*
 
@@ -37,41 +38,8 @@ mod chosen {
     }
 }
 
-/// The runtime cannot catch what a replacement throws, but the C++ library's `nothrow` forms do.
-mod catching {
-    use super::{Original, chosen};
-
-    pub static FORMS: [Original; 4] = [
-        Original::new("_ZnwmRKSt9nothrow_t\0"),
-        Original::new("_ZnamRKSt9nothrow_t\0"),
-        Original::new("_ZnwmSt11align_val_tRKSt9nothrow_t\0"),
-        Original::new("_ZnamSt11align_val_tRKSt9nothrow_t\0"),
-    ];
-
-    macro_rules! forms {
-        ($($name:ident($($arg:ident: $type:ty),*) = $index:literal;)*) => {$(
-            pub fn $name($($arg: $type,)* tag: usize) -> usize {
-                type Form = extern "C" fn($($type,)* usize) -> usize;
-                let Some(form) = FORMS[$index].found() else { return chosen::$name($($arg),*) };
-                // SAFETY: the mangled name gives the signature.
-                unsafe { core::mem::transmute::<usize, Form>(form)($($arg,)* tag) }
-            }
-        )*};
-    }
-
-    forms! {
-        new(size: usize) = 0;
-        new_array(size: usize) = 1;
-        new_aligned(size: usize, alignment: usize) = 2;
-        new_array_aligned(size: usize, alignment: usize) = 3;
-    }
-}
-
 pub fn notice_replacements() {
     IS_REPLACED.set(chosen::any_is_foreign());
-    if *IS_REPLACED {
-        linkage::look_up_all(&catching::FORMS);
-    }
 }
 
 fn family(own: Family) -> Family {
@@ -91,13 +59,32 @@ fn new(size: usize, alignment: usize, own: Family) -> usize {
         if object != 0 {
             return object;
         }
-        let handler =
-            weak_function!("_ZSt15get_new_handlerv" as fn() -> Handler).and_then(|get| get());
-        match handler.or(weak_function!("_ZSt17__throw_bad_allocv" as fn())) {
+        match new_handler().or(weak_function!("_ZSt17__throw_bad_allocv" as fn())) {
             Some(handler) => handler(),
             None => crate::report::fatal(format_args!("operator new cannot allocate {size} bytes")),
         }
     }
+}
+
+/// What a new handler throws becomes null.
+#[inline(always)]
+fn new_or_null(size: usize, alignment: usize, own: Family) -> usize {
+    extern "C" fn single(size: usize, alignment: usize) -> usize {
+        new(size, alignment, New)
+    }
+    extern "C" fn array(size: usize, alignment: usize) -> usize {
+        new(size, alignment, NewArray)
+    }
+    match try_new(size, alignment, own) {
+        0 if new_handler().is_some() => {
+            or_null(size, alignment, if own == New { single } else { array })
+        }
+        object => object,
+    }
+}
+
+fn new_handler() -> Handler {
+    weak_function!("_ZSt15get_new_handlerv" as fn() -> Handler).and_then(|get| get())
 }
 
 #[inline(never)]
@@ -109,6 +96,13 @@ fn delete(address: usize, own: Family, size: Option<usize>) {
 macro_rules! derived_forms {
     ($($name:ident($($arg:ident),*) $(-> $result:ty)? = $own:expr, or $default:expr;)*) => {
         export! {$(fn $name($($arg: usize),*) $(-> $result)? { if *IS_REPLACED { $default } else { $own } })*}
+    };
+}
+
+/// Calls the chosen throwing form. One that takes no alignment ignores it.
+macro_rules! caught {
+    ($form:ident, $size:expr, $alignment:expr) => {
+        or_null($size, $alignment, linked!($form as fn(usize, usize) -> usize))
     };
 }
 
@@ -124,12 +118,12 @@ export! {
 derived_forms! {
     _Znam(size) -> usize = new(size, 0, NewArray), or chosen::new(size);
     _ZnamSt11align_val_t(size, align) -> usize = new(size, align, NewArray), or chosen::new_aligned(size, align);
-    _ZnwmRKSt9nothrow_t(size, tag) -> usize = try_new(size, 0, New), or catching::new(size, tag);
-    _ZnamRKSt9nothrow_t(size, tag) -> usize = try_new(size, 0, NewArray), or catching::new_array(size, tag);
-    _ZnwmSt11align_val_tRKSt9nothrow_t(size, align, tag) -> usize =
-        try_new(size, align, New), or catching::new_aligned(size, align, tag);
-    _ZnamSt11align_val_tRKSt9nothrow_t(size, align, tag) -> usize =
-        try_new(size, align, NewArray), or catching::new_array_aligned(size, align, tag);
+    _ZnwmRKSt9nothrow_t(size) -> usize = new_or_null(size, 0, New), or caught!(_Znwm, size, 0);
+    _ZnamRKSt9nothrow_t(size) -> usize = new_or_null(size, 0, NewArray), or caught!(_Znam, size, 0);
+    _ZnwmSt11align_val_tRKSt9nothrow_t(size, align) -> usize =
+        new_or_null(size, align, New), or caught!(_ZnwmSt11align_val_t, size, align);
+    _ZnamSt11align_val_tRKSt9nothrow_t(size, align) -> usize =
+        new_or_null(size, align, NewArray), or caught!(_ZnamSt11align_val_t, size, align);
 
     _ZdaPv(at) = delete(at, NewArray, None), or chosen::delete(at);
     _ZdlPvm(at, size) = delete(at, New, Some(size)), or chosen::delete(at);

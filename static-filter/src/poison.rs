@@ -1,0 +1,24 @@
+//! Which objects a program may poison by itself: those whose address it can hand to the runtime.
+
+use crate::access::Transfer;
+use crate::ir::{Opcode, Value};
+use inkwell::module::Linkage;
+
+pub fn may_reach(object: Value) -> bool {
+    let is_public = object.global_variable().is_some_and(|global| {
+        !matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
+    });
+    is_public || escapes(object)
+}
+
+fn escapes(pointer: Value) -> bool {
+    pointer.users().any(|user| match user.opcode() {
+        Some(Opcode::LLVMGetElementPtr) => escapes(user),
+        Some(Opcode::LLVMLoad | Opcode::LLVMICmp) => false,
+        Some(Opcode::LLVMStore) => user.operand(0) == pointer,
+        Some(Opcode::LLVMCall) => {
+            !user.callee_name().starts_with(b"llvm.lifetime.") && Transfer::of(user).is_none()
+        }
+        _ => true,
+    })
+}
