@@ -25,6 +25,7 @@ mod libc_checks;
 mod log;
 mod metadata;
 mod modules;
+mod plugins;
 mod report;
 mod server;
 mod startup;

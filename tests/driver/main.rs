@@ -6,6 +6,7 @@ mod compiling;
 mod harnesses;
 mod libraries;
 mod linking;
+mod plugins;
 mod probes;
 mod project;
 mod sanitizers;

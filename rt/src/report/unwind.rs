@@ -66,7 +66,7 @@ pub fn locate(address: usize) -> Option<Location> {
     let mut search = (address, None);
     // SAFETY: `visit` gets `search` back with its own type.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
+    search.1.or_else(|| crate::plugins::locate(address))
 }
 
 pub fn are_in_one_module(a: usize, b: usize) -> bool {
