@@ -22,6 +22,7 @@ const SOURCES: &[&str] = &[
     "afl-plugin",
     "build",
     "companion-server",
+    "driver/src/compiler_cache.h",
     "emulator/guest",
     "emulator/plugin",
     "fuzzer-feedback",
@@ -32,7 +33,7 @@ const SOURCES: &[&str] = &[
     "Cargo.lock",
     "Cargo.toml",
 ];
-const FILES: [&str; 4] = ["pass.so", "runtime.o", "harness.o", "exports.txt"];
+const FILES: [&str; 5] = ["pass.so", "runtime.o", "harness.o", "exports.txt", "compiler_cache.h"];
 
 fn main() -> Result<()> {
     SOURCES.iter().for_each(|path| println!("cargo::rerun-if-changed={path}"));
@@ -47,6 +48,7 @@ fn main() -> Result<()> {
     plugin::build(&work, &out)?;
     emulator::build(&llvm, &work, &out)?;
     companion_server::build(&work, &out)?;
+    std::fs::copy("driver/src/compiler_cache.h", out.join("compiler_cache.h"))?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
     for name in FILES {

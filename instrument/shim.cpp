@@ -16,13 +16,14 @@
 
 using namespace llvm;
 
+extern "C" void memrezz_prepare(LLVMModuleRef module);
 extern "C" void memrezz_instrument(LLVMModuleRef module);
 
 namespace {
 
-struct MemRezzPass : PassInfoMixin<MemRezzPass> {
+template <void (*Run)(LLVMModuleRef)> struct MemRezzPass : PassInfoMixin<MemRezzPass<Run>> {
   static PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
-    memrezz_instrument(wrap(&module));
+    Run(wrap(&module));
     return PreservedAnalyses::none();
   }
 
@@ -52,8 +53,12 @@ extern "C" {
 
 LLVM_ATTRIBUTE_VISIBILITY_DEFAULT PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "MemRezz", "1", [](PassBuilder &builder) {
-            builder.registerOptimizerLastEPCallback(
-                [](ModulePassManager &passes, auto...) { passes.addPass(MemRezzPass()); });
+            builder.registerPipelineStartEPCallback([](ModulePassManager &passes, auto...) {
+              passes.addPass(MemRezzPass<memrezz_prepare>());
+            });
+            builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) {
+              passes.addPass(MemRezzPass<memrezz_instrument>());
+            });
           }};
 }
 
@@ -157,6 +162,10 @@ unsigned memrezz_source_location(LLVMValueRef value, Text *folder, Text *file, T
                                 : StringRef(instruction->getModule()->getSourceFileName()));
   *function = text(isNamed ? owner->getName() : instruction->getFunction()->getName());
   return location != nullptr ? location->getLine() : 0;
+}
+
+void memrezz_fail(LLVMModuleRef module, const char *message, size_t length) {
+  unwrap(module)->getContext().emitError(StringRef(message, length));
 }
 
 size_t memrezz_demangle(const char *name, size_t length, char *buffer, size_t capacity) {

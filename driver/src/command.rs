@@ -1,8 +1,9 @@
 //! Adds MemRezz's arguments to the user's.
 
-use crate::request::Request;
+use crate::clang::Language;
+use crate::request::{Product, Request};
 use crate::settings::Settings;
-use memrezz_abi::module::Sanitizer;
+use memrezz_abi::module::{FRONT_END_ATTRIBUTE, Sanitizer};
 use memrezz_abi::symbols::{CHECKS_LEAKS, LINKED_SANITIZER, SANITIZER_NUMBERS};
 use std::ffi::OsString;
 use std::path::Path;
@@ -30,12 +31,22 @@ const AS_FOR_ASAN: [&str; 6] = [
     "-asan-globals=0",
 ];
 
+/// Where the runtime's `malloc`, or for a library the C library's, stands among a link's inputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// So that a program's own `getline` or `operator new` is still picked from its archives.
+    OwnCodeFirst,
+    AllocatorFirst,
+}
+
 /// `files` is the folder that holds the pass and the runtime.
 pub fn for_clang(
-    request: Request,
+    request: &Request,
     settings: &Settings,
+    language: Language,
     llvm_major: &str,
     files: &Path,
+    order: Order,
 ) -> Vec<OsString> {
     let with_file = |prefix: &str, name: &str| {
         OsString::from_iter([prefix.as_ref(), files.join(name).as_os_str()])
@@ -43,6 +54,9 @@ pub fn for_clang(
     let mut front_end = vec![with_file("-fpass-plugin=", "pass.so")];
     // Without this, the checks' slow paths lie in the middle of the loops that they belong to.
     front_end.extend(["-mllvm", "-force-loop-cold-block"].map(OsString::from));
+    // The value shows the settings to a compiler cache that stands between the driver and clang.
+    let attribute = format!("{FRONT_END_ATTRIBUTE}={}", settings.summary());
+    front_end.extend(["-default-function-attr".into(), attribute.into()]);
     if settings.sanitizer != Sanitizer::None && !request.declines_checks {
         front_end.extend(AS_FOR_ASAN.map(OsString::from));
         // Later versions warn when they skip a module that the pass has marked as done.
@@ -78,13 +92,18 @@ pub fn for_clang(
     }
     line.push("--end-no-unused-arguments".into());
     let (mut early, mut late) = (Vec::new(), Vec::new());
-    if request.links_program {
-        // The program's archives come before the runtime, so that its own `getline` or `operator
-        // new` is still picked. But a harness must not pick up some archive's `main`.
+    if request.product == Some(Product::Program) {
+        // A harness must not pick up some archive's `main`.
         if request.links_harness {
             early.extend([with_file("", "harness.o"), "--undefined=LLVMFuzzerTestOneInput".into()]);
+        } else if order == Order::AllocatorFirst {
+            early.push(with_file("", "runtime.o"));
         } else {
             late.push(with_file("", "runtime.o"));
+        }
+        if request.has_static_cxx_library(language) {
+            // `operator new` refers to `std::__throw_bad_alloc` weakly, which takes nothing from an archive.
+            early.push("--undefined=_ZSt17__throw_bad_allocv".into());
         }
         late.push(with_file("--dynamic-list=", "exports.txt"));
         if ![Sanitizer::default(), Sanitizer::None].contains(&settings.sanitizer) {
@@ -101,12 +120,14 @@ pub fn for_clang(
                 .into_iter()
                 .filter(|_| request.omits_default_libraries),
         );
+    } else if order == Order::AllocatorFirst {
+        early.push("-lc".into());
     }
     line.into_iter()
         .chain(each_after("-Xlinker", early))
-        .chain(request.arguments)
+        .chain(request.arguments.iter().cloned())
         .chain(each_after("-Xlinker", late))
-        .chain(request.trailing)
+        .chain(request.trailing.iter().cloned())
         .collect()
 }
 

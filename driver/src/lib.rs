@@ -4,25 +4,30 @@
 
 mod clang;
 mod command;
+mod compiler_cache;
 pub mod help;
+mod link;
 mod memory_file;
 mod request;
 mod response_files;
 pub mod second_name;
 mod settings;
 mod toolchain;
-mod version_scripts;
 
 pub use toolchain::Toolchain;
 
 use anyhow::{Context, Result};
 use clang::Language;
-use std::convert::Infallible;
+use command::Order;
+use compiler_cache::Cache;
+use memrezz_abi::module::DECLINES_CHECKS;
+use request::Request;
+use settings::Settings;
 use std::io::Write;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
 
-/// Becomes clang, unless it is only asked about itself or cannot.
+/// Becomes clang, unless it links, is only asked about itself, or cannot.
 pub fn main(toolchain: &Toolchain) -> ExitCode {
     let line: Vec<_> = std::env::args_os().collect();
     let language = Language::of_command(line.first().cloned().unwrap_or_default().as_ref());
@@ -31,7 +36,10 @@ pub fn main(toolchain: &Toolchain) -> ExitCode {
     let result = match line.get(1..).unwrap_or_default() {
         [only] if only == "--help" => description().print_help().or(Ok(())),
         [only] if only == "--version" => show_versions(toolchain, language, &description()),
-        _ => run(toolchain, language).map(|never| match never {}),
+        _ => match run(toolchain, language) {
+            Ok(status) => return as_a_shell_reports(status),
+            Err(error) => Err(error),
+        },
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("{}: error: {error:#}", language.command_name());
@@ -48,19 +56,35 @@ fn show_versions(toolchain: &Toolchain, language: Language, own: &clap::Command)
     Ok(())
 }
 
-fn run(toolchain: &Toolchain, language: Language) -> Result<Infallible> {
+fn as_a_shell_reports(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+fn run(toolchain: &Toolchain, language: Language) -> Result<ExitStatus> {
     let mut arguments = response_files::expand(std::env::args_os().skip(1).collect());
-    let settings = settings::Settings::take(&mut arguments, |name| std::env::var_os(name))?;
-    let mut request = request::Request::read(arguments)?;
-    if request.links_program {
-        version_scripts::keep_runtime_visible(&mut request.arguments)?;
+    let by_flags_alone = Settings::take(&mut arguments.clone(), |_| None)?;
+    let settings = Settings::take(&mut arguments, |name| std::env::var_os(name))?;
+    let mut request = Request::read(arguments)?;
+    let (clang, files) = (clang::find(toolchain, language)?, toolchain.unpack()?);
+    let command = |request: &Request, order| {
+        let arguments =
+            command::for_clang(request, &settings, language, toolchain.llvm_major, &files, order);
+        let mut command = Command::new(&clang);
+        command.args(response_files::shorten(arguments)?).envs(settings.for_pass());
+        command.env(DECLINES_CHECKS, if request.declines_checks { "1" } else { "0" });
+        anyhow::Ok(command)
+    };
+    let failure = || format!("cannot run {}", clang.display());
+    if request.product.is_some() {
+        let run =
+            |request: &Request, order| command(request, order)?.status().with_context(failure);
+        return link::run(request, settings.sanitizer, &toolchain.exports(), run);
     }
-    let clang = clang::find(toolchain, language)?;
-    let arguments =
-        command::for_clang(request, &settings, toolchain.llvm_major, &toolchain.unpack()?);
-    let error = Command::new(&clang)
-        .args(response_files::shorten(arguments)?)
-        .envs(settings.for_pass())
-        .exec();
-    Err(error).with_context(|| format!("cannot run {}", clang.display()))
+    if let Some(cache) = request.has_source.then(Cache::find).flatten() {
+        if settings != by_flags_alone {
+            compiler_cache::vet_variables(&request)?;
+        }
+        request.arguments.extend(cache.arguments(&request, &settings, &clang, &files));
+    }
+    Err(command(&request, Order::OwnCodeFirst)?.exec()).with_context(failure)
 }

@@ -1,4 +1,4 @@
-//! Files for clang and the linker. The driver becomes clang, so it could not remove them from disk.
+//! Files for clang and the linker. Nothing has to remove them, however the driver ends.
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;
@@ -9,5 +9,7 @@ use std::os::fd::IntoRawFd;
 pub fn with(contents: &[u8]) -> Result<String> {
     let mut file = File::from(memfd_create("memrezz", MFdFlags::empty())?);
     file.write_all(contents)?;
-    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()))
+    // A linker's wrapper may close the descriptors that it inherits.
+    let process = std::fs::canonicalize("/proc/self")?;
+    Ok(format!("{}/fd/{}", process.display(), file.into_raw_fd()))
 }

@@ -1,8 +1,10 @@
 //! Reads what a command line asks of the compiler.
 
+use crate::clang::Language;
 use anyhow::{Result, bail, ensure};
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 /// Options whose value is the next argument, which is therefore no input file.
 #[rustfmt::skip]
@@ -14,16 +16,12 @@ const TAKE_A_VALUE: &[&str] = &[
     "-resource-dir", "-working-directory", "-dumpdir", "-serialize-diagnostics", "--serialize-diagnostics",
     "--sysroot", "--param", "--config", "--output", "--language", "--include",
 ];
-/// With one of these, clang links no program.
+/// With one of these, clang runs no linker.
 #[rustfmt::skip]
-const MAKE_NO_PROGRAM: &[&str] = &[
+const LINK_NOTHING: &[&str] = &[
     "-c", "-S", "-E", "-M", "-MM", "--compile", "--assemble", "--preprocess", "--dependencies", "--user-dependencies",
-    "-fsyntax-only", "--precompile", "-fmodule-header", "--analyze", "-emit-ast", "-extract-api",
-    "-shared", "--shared", "-r", "--emit-static-lib",
+    "-fsyntax-only", "--precompile", "-fmodule-header", "--analyze", "-emit-ast", "-extract-api", "--emit-static-lib",
 ];
-/// The same, for the linker.
-const LINK_NO_PROGRAM: &[&str] =
-    &["-r", "-i", "-Ur", "--relocatable", "-shared", "--shared", "-Bshareable"];
 #[rustfmt::skip]
 const SOURCE_EXTENSIONS: &[&str] = &[
     "c", "i", "C", "cc", "CC", "cp", "cpp", "CPP", "cxx", "CXX", "c++", "C++", "ii", "ccm", "cppm", "cxxm", "c++m", "iim",
@@ -54,7 +52,25 @@ const NEEDLESS: &[&str] = &[
     "-static-libasan",
 ];
 
-#[derive(Debug, Default, PartialEq)]
+/// What a link makes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Product {
+    Program,
+    Library,
+    Object,
+}
+
+impl Product {
+    fn asked_of_linker(word: &str) -> Option<Self> {
+        match word {
+            "-r" | "-i" | "-Ur" | "--relocatable" => Some(Self::Object),
+            "-shared" | "--shared" | "-Bshareable" => Some(Self::Library),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     /// What clang gets, up to any `--`.
     pub arguments: Vec<OsString>,
@@ -63,7 +79,14 @@ pub struct Request {
     pub ignore_lists: Vec<String>,
     /// Whether some input is C or C++, not assembly or an object.
     pub has_source: bool,
-    pub links_program: bool,
+    /// Which of the arguments are files that go straight to the linker.
+    pub linker_files: Vec<usize>,
+    pub reads_stdin: bool,
+    pub only_preprocesses: bool,
+    /// `None` if nothing is linked.
+    pub product: Option<Product>,
+    /// Where a link puts that.
+    pub output: PathBuf,
     pub links_harness: bool,
     pub omits_default_libraries: bool,
     pub saves_temporaries: bool,
@@ -98,16 +121,22 @@ impl Request {
     pub fn read(arguments: Vec<OsString>) -> Result<Self> {
         let (mut request, mut arguments) = (Self::default(), arguments.into_iter());
         let (mut inputs, mut language) = (Vec::new(), String::from("none"));
-        let (mut is_program, mut static_flag, mut narrow_flag) = (true, None, None);
+        let (mut links, mut product) = (true, Product::Program);
+        let (mut static_flag, mut narrow_flag) = (None, None);
+        request.output = "a.out".into();
         while let Some(argument) = arguments.next() {
             let flag = argument.to_string_lossy().into_owned();
             let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
             // Clang must report the missing value, not take an added argument for it.
-            is_program &= value.is_some() || !TAKE_A_VALUE.contains(&flag.as_str());
+            links &= value.is_some() || !TAKE_A_VALUE.contains(&flag.as_str());
             let text = value
                 .as_ref()
                 .map(|value| value.to_string_lossy().into_owned())
                 .unwrap_or_default();
+            if let Some(path) = output_in(&argument, value.as_deref()) {
+                request.output = path.into();
+            }
+            request.only_preprocesses |= flag == "-E";
             match flag.split_once('=').unwrap_or((&flag, &text)) {
                 ("--", _) => {
                     inputs.extend(
@@ -145,17 +174,22 @@ impl Request {
                 ("-nostdlib" | "--no-standard-libraries" | "-nodefaultlibs" | "-nolibc", _) => {
                     request.omits_default_libraries = true
                 }
-                (name, _) if MAKE_NO_PROGRAM.contains(&name) => is_program = false,
+                (name, _) if LINK_NOTHING.contains(&name) => links = false,
+                ("-shared" | "--shared", _) => product = Product::Library,
+                ("-r", _) => product = Product::Object,
                 _ if flag == "-Xlinker" || flag.starts_with("-Wl,") => {
-                    is_program &= !flag
-                        .split(',')
-                        .chain([text.as_str()])
-                        .any(|word| LINK_NO_PROGRAM.contains(&word));
+                    let mut words = flag.split(',').chain([text.as_str()]);
+                    product = words.find_map(Product::asked_of_linker).unwrap_or(product);
                     inputs.push(Input::Other);
                 }
                 _ if flag.starts_with("-l") => inputs.push(Input::Other),
                 _ if flag == "-" || !flag.starts_with('-') => {
-                    inputs.push(Input::of(&flag, &language))
+                    let input = Input::of(&flag, &language);
+                    if input == Input::Other && language == "none" {
+                        request.linker_files.push(request.arguments.len());
+                    }
+                    request.reads_stdin |= flag == "-" || flag == "/dev/stdin";
+                    inputs.push(input)
                 }
                 _ => {}
             }
@@ -165,14 +199,37 @@ impl Request {
             bail!(unsupported(&flag));
         }
         request.has_source = inputs.iter().any(|input| *input != Input::Other);
-        request.links_program = is_program && inputs.iter().any(|input| *input != Input::Header);
-        if let Some(flag) = static_flag.filter(|_| request.links_program) {
+        links &= inputs.iter().any(|input| *input != Input::Header);
+        request.product = links.then_some(product);
+        if let Some(flag) = static_flag.filter(|_| request.product == Some(Product::Program)) {
             bail!(
                 "{flag} cannot work: MemRezz checks calls into the C library by standing in for its functions, which takes \
                  dynamic linking. Drop {flag}; your own libraries can stay static"
             );
         }
         Ok(request)
+    }
+
+    pub fn linker_files_mut(&mut self) -> impl Iterator<Item = &mut OsString> {
+        let is_file = |index: &usize| self.linker_files.binary_search(index).is_ok();
+        let arguments = self.arguments.iter_mut().enumerate();
+        arguments.filter_map(move |(index, argument)| is_file(&index).then_some(argument))
+    }
+
+    /// Whether the link has a C++ library that may be an archive.
+    pub fn has_static_cxx_library(&self, language: Language) -> bool {
+        let has = |flag: &str| self.arguments.iter().any(|argument| argument == flag);
+        let names_it = |argument: &OsString| {
+            let ends = ["-lstdc++", "-lc++", "libstdc++.a", "libc++.a"];
+            argument
+                .to_string_lossy()
+                .split(',')
+                .any(|word| ends.iter().any(|end| word.ends_with(end)))
+        };
+        let is_implied = matches!(language, Language::Cxx)
+            && !self.omits_default_libraries
+            && !has("-nostdlib++");
+        is_implied && has("-static-libstdc++") || self.arguments.iter().any(names_it)
     }
 
     /// As for clang, either sanitizer brings leak checks, whatever is said of the other.
@@ -207,6 +264,15 @@ impl Request {
     }
 }
 
+/// The path that an argument, with the `value` after it, gives for the output.
+fn output_in<'a>(argument: &'a OsStr, value: Option<&'a OsStr>) -> Option<&'a OsStr> {
+    match argument.as_bytes() {
+        b"-o" | b"--output" => value,
+        flag if flag.starts_with(b"-objc") || flag.starts_with(b"-object") => None,
+        flag => flag.strip_prefix(b"--output=").or(flag.strip_prefix(b"-o")).map(OsStr::from_bytes),
+    }
+}
+
 fn unsupported(what: &str) -> String {
     format!("cannot build for {what}: MemRezz supports x86-64 Linux only")
 }
@@ -230,7 +296,7 @@ mod tests {
             "-MD -MF a.d a.c",
             "-Wl,--whole-archive,a.a",
         ] {
-            assert!(read(line).unwrap().links_program, "{line}");
+            assert_eq!(read(line).unwrap().product, Some(Product::Program), "{line}");
         }
         let others = [
             "-c a.c",
@@ -251,7 +317,7 @@ mod tests {
             "a.c -o",
         ];
         for line in others {
-            assert!(!read(line).unwrap().links_program, "{line}");
+            assert_ne!(read(line).unwrap().product, Some(Product::Program), "{line}");
         }
     }
 
@@ -301,7 +367,7 @@ mod tests {
     #[test]
     fn a_value_is_never_read_as_a_flag() {
         let request = read("-o -static -Xclang -c a.c").unwrap();
-        assert!(request.links_program);
+        assert_eq!((request.product, request.output), (Some(Product::Program), "-static".into()));
         assert_eq!(request.arguments.len(), 5);
     }
 

@@ -54,6 +54,11 @@ pub fn shorten(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     if arguments.iter().map(|argument| argument.len() + 9).sum::<usize>() <= LONGEST_COMMAND {
         return Ok(arguments);
     }
+    Ok(vec![holding(&arguments)?])
+}
+
+/// The argument that stands for all of these.
+pub fn holding(arguments: &[OsString]) -> Result<OsString> {
     let escaped = |argument: &OsString| {
         argument
             .as_bytes()
@@ -64,7 +69,7 @@ pub fn shorten(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     };
     let text: Vec<_> = arguments.iter().flat_map(escaped).collect();
     let path = memory_file::with(&text).context("cannot write a response file")?;
-    Ok(vec![format!("@{path}").into()])
+    Ok(format!("@{path}").into())
 }
 
 #[cfg(test)]

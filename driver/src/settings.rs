@@ -1,4 +1,4 @@
-//! MemRezz's own settings. Each is a variable, and a flag for compiler caches, which see only flags.
+//! MemRezz's own settings. Each is a variable and a flag.
 
 use anyhow::{Result, anyhow, bail};
 use memrezz_abi::module::{Feedback, Sanitizer};
@@ -61,6 +61,12 @@ impl Settings {
             prints_statistics: choose(statistics, &[false, true], switch)?.unwrap_or(false),
             counts_lines,
         })
+    }
+
+    /// A word that differs for any two settings.
+    pub fn summary(&self) -> String {
+        let values: Vec<_> = self.for_pass().map(|(_, value)| value).collect();
+        format!("{},{}", values.join(","), switch(self.counts_lines))
     }
 
     /// The variables that the pass reads.

@@ -18,6 +18,13 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
+    /// The symbols that a program exports for the runtime.
+    pub fn exports(&self) -> Vec<&'static str> {
+        let list = self.files.iter().find(|(name, _)| *name == "exports.txt");
+        let list = list.and_then(|(_, bytes)| str::from_utf8(bytes).ok()).unwrap_or_default();
+        list.lines().filter_map(|line| line.strip_suffix(';')).filter(|&name| name != "}").collect()
+    }
+
     /// Returns a folder that holds the files: in the user's cache, or else in the temporary folder.
     pub fn unpack(&self) -> Result<PathBuf> {
         let absolute =

@@ -10,6 +10,7 @@ mod copies;
 mod edges;
 mod emit;
 mod fingerprint;
+mod foreign;
 mod frame;
 mod globals;
 mod library_calls;
@@ -35,6 +36,17 @@ use memrezz_static_filter::{Log, Options, Plan, SafeUses, plan};
 use settings::Settings;
 use statistics::Statistics;
 use std::mem::ManuallyDrop;
+
+/// Runs before optimisation.
+///
+/// # Safety
+/// `module` is a live module that nothing else uses during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn memrezz_prepare(module: LLVMModuleRef) {
+    // SAFETY: the caller's promise. The module is only borrowed, so it is never dropped.
+    let module = ManuallyDrop::new(unsafe { Module::new(module) });
+    foreign::adopt(&module, Settings::from_environment());
+}
 
 /// # Safety
 /// `module` is a live module that nothing else uses during the call.

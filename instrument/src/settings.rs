@@ -1,6 +1,6 @@
 //! The pass's settings. The driver has checked them, and passes them in the environment.
 
-use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_abi::module::{DECLINES_CHECKS, Feedback, Sanitizer};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -8,6 +8,7 @@ pub struct Settings {
     pub feedback: Feedback,
     pub filters_logs: bool,
     pub prints_statistics: bool,
+    pub declines_checks: bool,
 }
 
 impl Settings {
@@ -18,6 +19,7 @@ impl Settings {
             feedback: Feedback::from_name(&variable("MEMREZZ_FEEDBACK")).unwrap_or_default(),
             filters_logs: variable("MEMREZZ_STATIC_FILTER") != "0",
             prints_statistics: variable("MEMREZZ_STATS") == "1",
+            declines_checks: variable(DECLINES_CHECKS) == "1",
         }
     }
 }

@@ -27,6 +27,7 @@ unsafe extern "C" {
     fn memrezz_may_become_library(module: LLVMModuleRef) -> bool;
     fn memrezz_run_at_load(module: LLVMModuleRef, function: LLVMValueRef);
     fn memrezz_run_at_unload(module: LLVMModuleRef, function: LLVMValueRef);
+    fn memrezz_fail(module: LLVMModuleRef, message: *const u8, length: usize);
     fn memrezz_demangle(name: *const u8, length: usize, buffer: *mut u8, capacity: usize) -> usize;
     fn memrezz_source_location(
         instruction: LLVMValueRef,
@@ -64,6 +65,11 @@ pub fn source_location(instruction: Value) -> SourceLocation {
     let is_whole = folder.is_empty() || file.starts_with(b"/");
     let file = if is_whole { file.to_vec() } else { [folder, b"/", file].concat() };
     SourceLocation { file, function: function.to_vec(), line }
+}
+
+/// Makes the compilation fail, once the pass has returned.
+pub fn fail(module: &Module, message: &str) {
+    unsafe { memrezz_fail(module.as_mut_ptr(), message.as_ptr(), message.len()) }
 }
 
 pub fn append_assembly(module: &Module, text: &str) {

@@ -12,6 +12,6 @@ fn main() -> ExitCode {
         llvm_major: env!("MEMREZZ_LLVM_MAJOR"),
         llvm_programs: env!("MEMREZZ_LLVM_PROGRAMS"),
         identity: env!("MEMREZZ_FILES_IDENTITY"),
-        files: carried!("pass.so", "runtime.o", "harness.o", "exports.txt"),
+        files: carried!("pass.so", "runtime.o", "harness.o", "exports.txt", "compiler_cache.h"),
     })
 }

@@ -42,3 +42,41 @@ fn ccache_reuses_objects_and_tells_flags_apart() {
     assert!(statistics.lines().any(|line| line == "cache_miss\t2"), "{statistics}");
     project.detects_bugs("./program");
 }
+
+#[test]
+fn ccache_tells_variables_apart_in_every_mode() {
+    let project = Project::new();
+    project.run(
+        "mkdir links; ln -s $(command -v ccache) links/memrezz-cc; touch -d 2020-01-01 *.[ch]",
+    );
+    let sloppy = "CCACHE_SLOPPINESS=time_macros,include_file_mtime,include_file_ctime";
+    for (number, compiler) in [
+        "ccache $CC".to_owned(),
+        "env PATH=$PWD/links:${CC%/*}:$PATH memrezz-cc".to_owned(),
+        "env CCACHE_NODIRECT=1 ccache $CC".to_owned(),
+        "env CCACHE_DEPEND=1 ccache $CC -MD".to_owned(),
+        format!("env {sloppy} ccache $CC"),
+        format!("env {sloppy} CCACHE_DEPEND=1 ccache $CC -MD"),
+    ]
+    .iter()
+    .enumerate()
+    {
+        for sanitizer in ["none", "", "tree", "none", ""] {
+            project.run_quietly(&format!(
+                "export CCACHE_DIR=$PWD/cache{number} MEMREZZ_SANITIZER={sanitizer}
+                 {compiler} -Wall -Werror -c library.c
+                 $CC -c library.c -o expected.o
+                 cmp library.o expected.o"
+            ));
+        }
+    }
+}
+
+#[test]
+fn ccache_needs_flags_for_preprocessed_source() {
+    let project = Project::new();
+    let compile = "CCACHE_DIR=$PWD/cache MEMREZZ_SANITIZER=none ccache $CC -c library.i";
+    project
+        .run_quietly(&format!("$CC -E library.c -o library.i; {compile} --memrezz-sanitizer=none"));
+    project.fails_with(compile, "give the settings as flags");
+}

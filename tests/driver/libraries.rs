@@ -59,18 +59,6 @@ fn a_library_may_be_opened_closed_and_opened_again() {
 }
 
 #[test]
-fn the_programs_version_script_does_not_hide_the_runtime() {
-    let project = with_library();
-    project.write("program.map", "{ global: main; local: *; };");
-    for linker in ["bfd", "lld"] {
-        project.run_quietly(&format!(
-            "$CC -fuse-ld={linker} -Wl,--version-script=program.map loader.c -o program"
-        ));
-        project.detects_bugs("./program");
-    }
-}
-
-#[test]
 fn a_program_needs_only_to_be_linked_by_the_driver() {
     let project = with_library();
     project.run_quietly("$LLVM/clang -c main.c; $CC main.o ./library.so -o program");

@@ -37,6 +37,7 @@ modes! {
     everything_exported: "-rdynamic -pthread",
     no_default_libraries: "-nodefaultlibs -lc",
     static_libgcc: "-static-libgcc",
+    static_libgcc_with_gold: "-static-libgcc -fuse-ld=gold -Wl,--fatal-warnings",
     large_code_model: "-O2 -mcmodel=large",
     flags_meant_for_asan: "-O1 -fsanitize=address -fsanitize-address-use-after-scope \
         -fsanitize-recover=address -static-libsan",

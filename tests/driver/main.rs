@@ -1,5 +1,7 @@
 //! The compiler, as builds use it. Each way of building must still give a program that finds bugs.
 
+mod allocators;
+mod bitcode;
 mod build_systems;
 mod checks;
 mod compiling;
@@ -13,3 +15,4 @@ mod sanitizers;
 #[path = "../support/mod.rs"]
 mod support;
 mod toolchain;
+mod version_scripts;

@@ -45,7 +45,7 @@ fn many_compilers_may_start_on_an_empty_cache() {
     (1..=12).for_each(|index| project.detects_bugs(&format!("./program{index}")));
     assert_eq!(
         project.run("ls -A a\\ cache*/memrezz/*"),
-        "exports.txt\nharness.o\npass.so\nruntime.o\n"
+        "compiler_cache.h\nexports.txt\nharness.o\npass.so\nruntime.o\n"
     );
 }
 

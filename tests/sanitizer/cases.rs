@@ -34,6 +34,7 @@ cases! {
     throwing_operator_new_static: build("throwing_new.cpp", "-O1", "-static-libstdc++");
     throwing_operator_new_all_static: build("throwing_new.cpp", "-O1", "-static-libstdc++", "-static-libgcc");
     new_handlers: build("new_handlers.cpp", "-O1");
+    new_handlers_static: build("new_handlers.cpp", "-O1", "-static-libstdc++");
     coroutines_o0: build("coroutines.cpp", "-O0");
     coroutines_o2: build("coroutines.cpp", "-O2");
     library_calls: build("libc_errors.cpp", "-O0");
