@@ -1,10 +1,11 @@
 //! Checks the guest's loads and stores, and the ranges that library functions touch.
 
+use crate::decode::LongDouble;
 use crate::qemu::{Cpu, Shape};
-use crate::{report, shadow, thread};
+use crate::{registers, report, shadow, thread};
 use memrezz_rt_core::heap::{self, space};
 use memrezz_rt_core::report::Access;
-use memrezz_rt_core::sys::round_down;
+use memrezz_rt_core::sys::{peek, round_down};
 
 /// How much of a huge object one visit to the slow path allows.
 const ALLOWED_AT_ONCE: usize = 32 << 10;
@@ -30,6 +31,17 @@ pub extern "C" fn on_piece(cpu: Cpu, shape: Shape, address: usize, pc: usize) {
     let size = shape.size().min(*left);
     *left -= size;
     check_any_size(Access { function: None, address, size, is_store: false }, Some(pc));
+}
+
+/// `site` points to the instruction's address and its operand.
+pub extern "C" fn on_long_double(_: Cpu, site: usize) {
+    let (pc, operand) = peek::<(usize, LongDouble)>(site);
+    let value = |register: Option<u8>| register.map_or(Some(0), registers::read);
+    let (Some(base), Some(index)) = (value(operand.base), value(operand.index)) else { return };
+    let offset = index.wrapping_mul(operand.scale.into());
+    let address = base.wrapping_add(offset).wrapping_add_signed(operand.displacement as isize);
+    let access = Access { function: None, address, size: 10, is_store: operand.is_store };
+    check_any_size(access, Some(pc));
 }
 
 #[inline(always)]

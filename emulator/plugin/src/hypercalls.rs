@@ -2,7 +2,7 @@
 
 use crate::qemu::{Cpu, Shape};
 use crate::strings::{self, FUNCTIONS};
-use crate::{heap, modules, report, server, thread};
+use crate::{faults, heap, modules, report, server, thread};
 use memrezz_abi::emulation::{self, Hypercall};
 use memrezz_rt_core::heap::fresh::Contents;
 use memrezz_rt_core::heap::object_at;
@@ -19,7 +19,13 @@ struct Call {
 }
 
 /// The guest has just stored the operation at the start of its [`Call`].
-pub extern "C" fn on_doorbell(cpu: Cpu, _: Shape, call: usize, _: usize) {
+#[unsafe(naked)]
+pub extern "C" fn on_doorbell(_: Cpu, _: Shape, _call: usize, _: usize) {
+    // Passes its return address as the last argument.
+    std::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym answer);
+}
+
+extern "C" fn answer(cpu: Cpu, _: Shape, call: usize, return_address: usize) {
     let (thread, arguments) = (thread::of(cpu), call + offset_of!(Call, arguments));
     // One at a time, as they were stored: a wider load would stall.
     let [a, b, c, d] = [0, 1, 2, 3].map(|index| {
@@ -43,7 +49,8 @@ pub extern "C" fn on_doorbell(cpu: Cpu, _: Shape, call: usize, _: usize) {
         Hypercall::Function => {
             let (function, perform) = FUNCTIONS[operation - Hypercall::Function as usize];
             thread.function = Some(function);
-            result = perform(&strings::Call { function, caller }, [a, b, c, d]);
+            let call = strings::Call { function, caller };
+            result = faults::for_guest(return_address, || perform(&call, [a, b, c, d]));
             thread.function = None;
         }
         Hypercall::Allocate | Hypercall::AllocateZeroed => {
@@ -61,6 +68,7 @@ pub extern "C" fn on_doorbell(cpu: Cpu, _: Shape, call: usize, _: usize) {
         Hypercall::Unwind => thread.unwind_to(a),
         Hypercall::Fault => report::fault(thread, a as i32, b, c),
         Hypercall::Hello => {
+            faults::watch();
             leave([report::signal_mask(), 0]);
             result = server::is_wanted().into();
         }

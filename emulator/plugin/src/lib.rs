@@ -8,12 +8,14 @@
 
 mod checks;
 mod decode;
+mod faults;
 mod feedback;
 mod frame_pointers;
 mod heap;
 mod hypercalls;
 mod modules;
 mod qemu;
+mod registers;
 mod report;
 mod server;
 mod settings;

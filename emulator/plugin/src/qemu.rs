@@ -16,6 +16,7 @@ pub type BeforeSystemCall = extern "C" fn(Plugin, Cpu, i64, usize, usize, usize,
 pub type AfterSystemCall = extern "C" fn(Plugin, Cpu, number: i64, result: isize);
 
 const NO_REGISTERS: c_int = 0;
+const READS_REGISTERS: c_int = 1;
 /// QEMU 7.2 mixes up the other two choices.
 const LOADS_AND_STORES: c_int = 3;
 
@@ -104,6 +105,10 @@ impl Instruction {
         qemu_plugin_register_vcpu_insn_exec_cb(self, callback, NO_REGISTERS, data);
     }
 
+    pub fn on_execution_with_registers(self, callback: OnExecution, data: usize) {
+        qemu_plugin_register_vcpu_insn_exec_cb(self, callback, READS_REGISTERS, data);
+    }
+
     pub fn on_access(self, callback: OnAccess, data: usize) {
         qemu_plugin_register_vcpu_mem_cb(self, callback, NO_REGISTERS, LOADS_AND_STORES, data);
     }
@@ -151,7 +156,8 @@ impl Shape {
 #[unsafe(export_name = "qemu_plugin_version")]
 static VERSION: AtomicI32 = AtomicI32::new(1);
 
-/// QEMU 9 refuses version 1, for changes to what this plugin does not use.
+/// QEMU 7.2 takes versions up to 1, and QEMU 10.0 those from 2 to 4. They differ in nothing that
+/// this module uses.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CHOOSE_VERSION: extern "C" fn() = {
@@ -166,7 +172,7 @@ static CHOOSE_VERSION: extern "C" fn() = {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn qemu_plugin_install(plugin: Plugin, _: usize, count: c_int, list: usize) -> c_int {
     if !Shape::learn() {
-        fatal(format_args!("this QEMU describes accesses in a new way; use version 7.2"));
+        fatal(format_args!("this QEMU describes accesses in a new way; use version 7.2 or 10.0"));
     }
     let arguments = view::<*const c_char>(list, count as usize).iter();
     let own = |text: &*const c_char| &*c_string(*text).to_string_lossy().into_owned().leak();

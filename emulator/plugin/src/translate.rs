@@ -5,7 +5,7 @@ use crate::feedback::{accesses, comparisons, edges};
 use crate::modules::{self, Module, Role};
 use crate::qemu::{Block, Instruction, OnAccess, Plugin};
 use crate::settings::SETTINGS;
-use crate::{checks, frame_pointers, heap, hypercalls, server, thread};
+use crate::{checks, frame_pointers, heap, hypercalls, registers, server, thread};
 use memrezz_abi::emulation::{Architecture, Depth};
 use memrezz_rt_core::report::fatal;
 
@@ -32,6 +32,7 @@ pub extern "C" fn block(_: Plugin, block: Block) {
         if thread::keeps_stacks() {
             follow_calls(instruction, meaning.kind);
         }
+        check_long_double(instruction, module.role, meaning);
         let callback = match meaning.reach {
             _ if (meaning.kind, module.role) == (Kind::Doorbell, Role::GuestLibrary) => {
                 Some(hypercalls::on_doorbell as OnAccess)
@@ -71,6 +72,18 @@ fn check_for(role: Role, meaning: Meaning) -> Option<OnAccess> {
         Role::CLibrary if meaning.is_vector => Some(checks::on_store),
         Role::Target | Role::Support | Role::CLibrary => Some(checks::on_access),
         Role::GuestLibrary | Role::Ignored => None,
+    }
+}
+
+/// A QEMU that has no registers to offer reports the access itself.
+fn check_long_double(instruction: Instruction, role: Role, meaning: Meaning) {
+    if let Some(operand) = meaning.long_double
+        && meaning.reach == Reach::Anything
+        && check_for(role, meaning).is_some()
+        && registers::can_be_read()
+    {
+        let site = Box::into_raw(Box::new((instruction.address(), operand)));
+        instruction.on_execution_with_registers(checks::on_long_double, site as usize);
     }
 }
 

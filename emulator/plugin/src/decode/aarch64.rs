@@ -14,7 +14,7 @@ pub fn decode(word: u32) -> Meaning {
         _ if is_literal || word >> 5 & 31 == SP => Reach::Variable,
         _ => Reach::Anything,
     };
-    Meaning { kind: kind(word), reach, is_vector: word >> 26 & 1 != 0, short_operand: None }
+    Meaning { kind: kind(word), reach, is_vector: word >> 26 & 1 != 0, ..Meaning::default() }
 }
 
 /// Of an instruction that accesses memory.

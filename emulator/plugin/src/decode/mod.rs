@@ -46,6 +46,18 @@ pub struct Meaning {
     pub is_vector: bool,
     /// The size of its operand in memory, if QEMU loads more than that.
     pub short_operand: Option<usize>,
+    pub long_double: Option<LongDouble>,
+}
+
+/// An operand of ten bytes, of which QEMU 10 tells a plugin nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LongDouble {
+    pub is_store: bool,
+    /// Numbers of registers.
+    pub base: Option<u8>,
+    pub index: Option<u8>,
+    pub scale: u8,
+    pub displacement: i32,
 }
 
 pub fn decode(architecture: Architecture, bytes: &[u8]) -> Meaning {

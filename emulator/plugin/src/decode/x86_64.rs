@@ -1,9 +1,12 @@
 //! x86-64's encoding: prefixes, an opcode from one of four maps, and for most a ModRM byte.
 
-use super::{Kind, Meaning, Reach};
+use super::{Kind, LongDouble, Meaning, Reach};
 
 const REX_W: u8 = 8;
+const REX_X: u8 = 2;
 const REX_B: u8 = 1;
+const RSP: u8 = 4;
+const RBP: u8 = 5;
 const CMP: u8 = 7;
 
 #[derive(Default)]
@@ -63,7 +66,32 @@ pub fn decode(mut bytes: &[u8]) -> Option<Meaning> {
     let is_vector = prefixes.is_vex
         || matches!((map, opcode), (1, 0x10..=0x17 | 0x28..=0x2F | 0x50..=0x7F | 0xD0..) | (2.., _));
     let short_operand = short_operand(map, opcode, &prefixes);
-    Some(Meaning { kind: kind(map, opcode, operands, &prefixes), reach, is_vector, short_operand })
+    let long_double = (map == 0).then(|| long_double(opcode, operands, prefixes.rex)).flatten();
+    let kind = kind(map, opcode, operands, &prefixes);
+    Some(Meaning { kind, reach, is_vector, short_operand, long_double })
+}
+
+/// `fld`, `fstp`, `fbld` and `fbstp`.
+fn long_double(opcode: u8, operands: &[u8], rex: u8) -> Option<LongDouble> {
+    let (&modrm, rest) = operands.split_first().filter(|(modrm, _)| *modrm >> 6 != 3)?;
+    let is_store = match (opcode, modrm >> 3 & 7) {
+        (0xDB, 5) | (0xDF, 4) => false,
+        (0xDB, 7) | (0xDF, 6) => true,
+        _ => return None,
+    };
+    // Without a SIB byte, it is as if one named the base and no index.
+    let (sib, rest) = match modrm & 7 {
+        RSP => (*rest.first()?, &rest[1..]),
+        base => (RSP << 3 | base, rest),
+    };
+    let index = sib >> 3 & 7 | if modrm & 7 == RSP { (rex & REX_X) << 2 } else { 0 };
+    Some(LongDouble {
+        is_store,
+        base: ((modrm >> 6, sib & 7) != (0, RBP)).then_some(sib & 7 | (rex & REX_B) << 3),
+        index: (index != RSP).then_some(index),
+        scale: 1 << (sib >> 6),
+        displacement: if rest.is_empty() { 0 } else { immediate(rest, rest.len().min(4))? as i32 },
+    })
 }
 
 /// For these, QEMU 7.2 loads a whole register, and then uses a part of it.
@@ -93,8 +121,6 @@ fn has_modrm(map: u8, opcode: u8) -> bool {
 }
 
 fn reach(operands: &[u8], prefixes: &Prefixes) -> Option<Reach> {
-    const RSP: u8 = 4;
-    const RBP: u8 = 5;
     let (mode, register) = (operands.first()? >> 6, operands[0] & 7);
     if mode == 3 {
         return Some(Reach::Nothing);
@@ -175,6 +201,19 @@ mod tests {
         for (bytes, size) in cases {
             assert_eq!(decode(bytes).unwrap().short_operand, size, "{bytes:02X?}");
         }
+    }
+
+    #[test]
+    fn the_address_of_a_long_double_is_decoded() {
+        let parts = |bytes: &[u8]| {
+            let it = decode(bytes).unwrap().long_double?;
+            Some((it.is_store, it.base, it.index, it.scale, it.displacement))
+        };
+        // fstpt (%rdi); fldt -16(%r13,%r12,8); fldt 256(,%rax,2); fildl (%rdi)
+        assert_eq!(parts(b"\xDB\x3F"), Some((true, Some(7), None, 1, 0)));
+        assert_eq!(parts(b"\x43\xDB\x6C\xE5\xF0"), Some((false, Some(13), Some(12), 8, -16)));
+        assert_eq!(parts(b"\xDB\x2C\x45\0\x01\0\0"), Some((false, None, Some(0), 2, 256)));
+        assert_eq!(parts(b"\xDB\x07"), None);
     }
 
     #[test]
