@@ -4,7 +4,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
 TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
-	dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
+	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
 BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils

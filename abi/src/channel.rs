@@ -9,8 +9,8 @@
 //! 2. The fuzzer fills in [`Request`], with a batch of inputs, and writes four bytes to the control
 //!    pipe. A batch pays for one hand-over, however many runs it holds.
 //! 3. The target runs the inputs in order and fills in their [`Slot`]s. It then writes four bytes:
-//!    0 if it finished the batch, else the wait status of the worker that died in the run
-//!    [`Progress::current`]. Later inputs were not run; another request can ask for them.
+//!    0 if it finished the batch, else a wait status for the run [`Progress::current`], whose
+//!    worker died or whose [`crate::evidence`] shows a failure. Later inputs were not run; another request can ask for them.
 //!
 //! To end a run that takes too long, the fuzzer kills [`Progress::worker`] and reads the status.
 //! If the batch ended just before, that status is 0; the next request then gets a new worker.
@@ -29,6 +29,9 @@ pub const KNOWLEDGE_FD: i32 = 197;
 
 /// Its presence in a file also shows that the file holds the runtime.
 pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_CHANNEL";
+
+/// Keeps the wait status of a failed run from being 0.
+pub const FAILED: i32 = 1 << 16;
 
 pub const MAX_EDGES: usize = 1 << 23;
 pub const MAX_BATCH: usize = 256;
@@ -81,15 +84,6 @@ pub mod delivery {
     pub const FILE: u32 = 1;
 }
 
-/// Values of [`Progress::out_of_memory`], which is otherwise 0.
-pub mod shortage {
-    /// The run passed [`super::Setup::memory_limit`].
-    pub const LIMIT: u32 = 1;
-    /// The run needs a larger [`super::Setup::heap_gib`], which is no fault of the program's. With
-    /// the largest, or for a request that even the largest cannot hold, the allocation fails instead.
-    pub const HEAP_SIZE: u32 = 2;
-}
-
 #[repr(C)]
 pub struct Setup {
     pub version: u32,
@@ -97,8 +91,6 @@ pub struct Setup {
     pub delivery: u32,
     /// For a `min-shadow` build: one of [`HEAP_SIZES_GIB`], or 0 for the smallest.
     pub heap_gib: u32,
-    /// The bytes that a run may hold allocated, or 0 for no limit.
-    pub memory_limit: u64,
     /// A C string.
     pub input_path: [u8; MAX_PATH_BYTES],
 }
@@ -116,6 +108,8 @@ pub struct Hello {
     pub can_mutate: u32,
     /// Non-zero if the harness defines `LLVMFuzzerCustomCrossOver`.
     pub can_cross_over: u32,
+    /// Non-zero if the target looks for leaks.
+    pub checks_leaks: u32,
     /// Counters in use. It grows when a run loads an instrumented library.
     pub edges: u32,
     pub sites: u32,
@@ -146,6 +140,10 @@ pub mod flags {
     pub const CROSS_OVER: u32 = 1 << 7;
     /// Without `INSPECT`: set [`super::Slot::pattern`].
     pub const PATTERN: u32 = 1 << 8;
+    /// Keep freed memory in quarantine for as long as a program that runs alone does.
+    pub const LONG_QUARANTINE: u32 = 1 << 9;
+    /// Give each run a process of its own, which ends through `exit`, whatever the executor.
+    pub const OWN_PROCESS: u32 = 1 << 10;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -155,6 +153,8 @@ pub struct Request {
     pub first: u32,
     pub end: u32,
     pub flags: u32,
+    /// How many searches for leaks the runs may make. The target counts it down.
+    pub leak_checks: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -192,17 +192,19 @@ pub struct Progress {
     pub current: AtomicU32,
     /// The process that runs it.
     pub worker: AtomicU32,
-    /// A hash of the error kind and top frames if the run crashed and the runtime saw it, else 0.
-    /// It is the same in every process.
-    pub crash_key: AtomicU64,
-    /// The [`shortage`] that the run was ended for.
-    pub out_of_memory: AtomicU32,
+    /// How many runs that process had finished before this one.
+    pub earlier_runs: AtomicU32,
+    /// Non-zero if the run was ended because it needs a larger [`Setup::heap_gib`], which is no
+    /// fault of the program's. With the largest, or for a request that even the largest cannot
+    /// hold, the allocation fails instead.
+    pub needs_larger_heap: AtomicU32,
     /// How many runs the snapshot executor has had to begin again, and the last one's reason: a
     /// system call's number, or [`NO_SNAPSHOTS`].
     pub escapes: AtomicU32,
     pub escape_reason: AtomicU32,
-    /// The most resident memory of any worker so far, in KiB.
+    /// The most resident memory of any worker so far, and of the one that last answered, in KiB.
     pub peak_resident: AtomicU32,
+    pub worker_resident: AtomicU32,
 }
 
 /// No run can be restored: the kernel refused seccomp, or `/proc` is missing.
@@ -244,6 +246,13 @@ impl<T, const N: usize> List<T, N> {
 
     pub fn clear(&mut self) {
         self.len = 0;
+    }
+
+    pub fn extend(&mut self, items: &[T])
+    where
+        T: Copy,
+    {
+        items.iter().for_each(|&item| self.push(item));
     }
 
     pub fn push(&mut self, item: T) {

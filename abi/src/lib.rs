@@ -2,6 +2,7 @@
 //!
 //! - Pass and runtime: [`token`], [`shadow`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
+//! - Runtime and whoever judges a run: [`evidence`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
 //! - The parts of the emulator: [`emulation`].
@@ -19,6 +20,7 @@ pub mod companion;
 pub mod cpu;
 pub mod edges;
 pub mod emulation;
+pub mod evidence;
 pub mod feature;
 pub mod frame;
 pub mod knowledge;
@@ -31,4 +33,4 @@ pub mod symbols;
 pub mod token;
 
 /// Changes whenever a layout or protocol in this crate does.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;

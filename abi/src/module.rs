@@ -84,6 +84,8 @@ pub struct Module {
     /// Constants that the code compares data with, each as a length byte and that many bytes.
     pub dictionary: *const u8,
     pub dictionary_bytes: usize,
+    /// Non-zero if it has a sanitizer but no function with checks, as under `-fno-sanitize=address`.
+    pub lacks_checks: usize,
     /// The runtime's list of modules.
     pub next: *mut Module,
 }

@@ -9,7 +9,34 @@ pub struct Harness {
     test: extern "C" fn(*const u8, usize) -> c_int,
     /// MSan passes the state of arguments aside, which only instrumented callers keep up to date.
     unpoison_arguments: Option<extern "C" fn(usize)>,
+    leak_check: Option<LeakCheck>,
     runs_per_worker: i32,
+}
+
+/// LeakSanitizer looks for leaks when a program exits, which a harness never does.
+#[derive(Clone, Copy)]
+struct LeakCheck {
+    allocated_bytes: extern "C" fn() -> usize,
+    /// Reports them, and returns whether there were any.
+    search: extern "C" fn() -> c_int,
+}
+
+impl LeakCheck {
+    /// LeakSanitizer's own.
+    const STATUS: c_int = 23;
+
+    fn find() -> Option<Self> {
+        // SAFETY: these are the signatures in the sanitizers' headers.
+        unsafe {
+            Some(Self {
+                allocated_bytes: sys::lookup(
+                    libc::RTLD_DEFAULT,
+                    c"__sanitizer_get_current_allocated_bytes",
+                )?,
+                search: sys::lookup(libc::RTLD_DEFAULT, c"__lsan_do_recoverable_leak_check")?,
+            })
+        }
+    }
 }
 
 impl Harness {
@@ -25,7 +52,8 @@ impl Harness {
                 sys::lookup::<extern "C" fn(usize, usize)>(libc::RTLD_DEFAULT, c"__msan_unpoison"),
             )
         };
-        let harness = Self { test, unpoison_arguments, runs_per_worker: plan.runs_per_worker };
+        let (leak_check, runs_per_worker) = (LeakCheck::find(), plan.runs_per_worker);
+        let harness = Self { test, unpoison_arguments, leak_check, runs_per_worker };
         if let Some(initialize) = initialize {
             if let Some(unpoison) = unpoison {
                 unpoison(&raw mut *count as usize, size_of::<c_int>());
@@ -49,7 +77,7 @@ impl Harness {
 
     /// The copy has the input's exact size, and the C library's `pread` tells MSan that it is set.
     fn run(self, len: u32) {
-        let len = len as usize;
+        let (len, before) = (len as usize, self.leak_check.map(|check| (check.allocated_bytes)()));
         // SAFETY: the copy is used only if it was allocated, and only within its size.
         unsafe {
             let copy = libc::malloc(len);
@@ -58,6 +86,13 @@ impl Harness {
                 (self.test)(copy.cast(), len);
             }
             libc::free(copy);
+        }
+        // A search takes milliseconds, so it follows only a run that has left more than it found.
+        if let (Some(check), Some(before)) = (self.leak_check, before)
+            && (check.allocated_bytes)() > before
+            && (check.search)() != 0
+        {
+            sys::exit(LeakCheck::STATUS);
         }
     }
 

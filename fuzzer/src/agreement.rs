@@ -91,7 +91,7 @@ impl Observer {
 /// Fails if any input that is steady under fork behaves otherwise under snapshot.
 pub fn run(args: Args) -> Result<ExitCode> {
     let corpus = finder::read_corpus(&args.corpus)?;
-    let _warden = Warden::start(None)?;
+    let _warden = Warden::start(None, None)?;
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();
     // A target may reposition its descriptors; appending keeps its output whole regardless.

@@ -3,7 +3,7 @@
 use crate::events::Event;
 use crate::options::Options;
 use crate::stats::Stats;
-use crate::tools::terminal::counted;
+use crate::tools::terminal::{announcement, counted};
 use memrezz_triage::{Bug, Bugs, Target, printable};
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
@@ -45,7 +45,7 @@ impl<'a> Display<'a> {
                 self.print(&format!("{}: {text}\n", self.options.instance_name(instance)));
             }
             Event::Note(text) => self.print(&(text + "\n")),
-            Event::Bug(bug) => self.show_bug(&bug),
+            Event::Bug { bug, is_final } => self.show_bug(&bug, is_final),
             Event::Stats(stats) => {
                 self.instances.insert(instance, stats);
                 let interval = if self.is_terminal { REDRAW_INTERVAL } else { LINE_INTERVAL };
@@ -57,26 +57,22 @@ impl<'a> Display<'a> {
         }
     }
 
-    pub fn finish(mut self, bugs: usize) {
-        self.bugs = bugs;
+    pub fn finish(mut self) {
+        self.bugs = Bugs::within(&self.options.output).count();
         let summary = format!("finished: {}", self.line());
         self.instances.clear();
         self.print(&summary);
     }
 
-    fn show_bug(&mut self, bug: &Bug) {
+    fn show_bug(&mut self, bug: &Bug, is_final: bool) {
         self.bugs = Bugs::within(&self.options.output).count();
-        let shows_report = self.options.until_bug && !self.has_shown_report;
+        let shows_report = is_final && !self.has_shown_report;
         if shows_report {
             self.has_shown_report = true;
             self.print(&format!("\n{}\n", bug.report.text));
         }
-        if bug.is_new || shows_report {
-            self.print(&format!(
-                "bug: {}\n  report: {}\n",
-                bug.signature,
-                bug.report_path.display()
-            ));
+        if bug.is_new || bug.new_caller.is_some() || shows_report {
+            self.print(&(announcement(bug, "") + "\n"));
         }
     }
 
@@ -103,8 +99,12 @@ impl<'a> Display<'a> {
     }
 
     fn line(&self) -> String {
+        let ooms = match self.sum(|stats| stats.saved_ooms) {
+            0 => String::new(),
+            ooms => format!("{ooms} over the memory limit, "),
+        };
         format!(
-            "{} s, {} runs ({}/s), {} edges, {} (finds: {} edge, {} store, {} load), {}, {}, {}\n",
+            "{} s, {} runs ({}/s), {} edges, {} (finds: {} edge, {} store, {} load), {}, {}, {ooms}{}\n",
             self.most(Stats::seconds),
             self.sum(|stats| stats.totals.runs),
             self.sum(|stats| stats.runs_per_second() as u64),

@@ -7,7 +7,11 @@ use std::sync::mpsc::Sender;
 pub enum Event {
     Note(String),
     Stats(Box<Stats>),
-    Bug(Box<Bug>),
+    /// Or a hang. It is final if it ends the campaign.
+    Bug {
+        bug: Box<Bug>,
+        is_final: bool,
+    },
 }
 
 /// One instance's end of the line.

@@ -1,7 +1,7 @@
 //! The client as a LibAFL executor, which also keeps count of runs and their cost.
 
 use crate::client::{self, Client, Failure, Outcome, Run};
-use crate::cost::{COUNTED_LOGGING_SLOWDOWN, Clock, counted_cost};
+use crate::cost::{Allowance, COUNTED_LOGGING_SLOWDOWN, Clock, MILLISECOND, counted_cost};
 use anyhow::Result;
 use libafl::executors::{Executor, ExitKind, HasObservers};
 use libafl::inputs::BytesInput;
@@ -16,6 +16,9 @@ use std::time::Duration;
 const RUNS_PER_WORKER: u64 = 100_000;
 /// A logged run gets this many times the time-out.
 const LOGGED_PATIENCE: u32 = 4;
+/// For batches in which a run searches for leaks, and what one is charged when cost is counted.
+const LEAK_ALLOWANCE: Allowance = Allowance::new(0.04, 20 * MILLISECOND);
+const COUNTED_LEAK_CHECK: u64 = 2 * MILLISECOND;
 
 pub const LOG_ACCESSES: u32 = flags::LOG_LOADS | flags::LOG_STORES;
 
@@ -32,6 +35,7 @@ pub struct ChannelExecutor {
     pub runs: u64,
     pub logged_runs: u64,
     worker_started_at_run: u64,
+    leak_allowance: Allowance,
     observers: Observers,
 }
 
@@ -47,6 +51,7 @@ impl ChannelExecutor {
             runs: 0,
             logged_runs: 0,
             worker_started_at_run: 0,
+            leak_allowance: LEAK_ALLOWANCE,
             observers: Observers::default(),
         }
     }
@@ -74,14 +79,27 @@ impl ChannelExecutor {
         mut flags: u32,
         usual_cost: u64,
     ) -> Result<Option<(usize, Failure)>> {
-        let is_worn = self.runs - self.worker_started_at_run >= RUNS_PER_WORKER;
+        let is_worn = self.runs - self.worker_started_at_run >= RUNS_PER_WORKER
+            || self.client.is_worker_swollen();
         if is_worn && self.client.executor() == client::Executor::Persistent {
             flags |= flags::NEW_WORKER;
             self.worker_started_at_run = self.runs;
         }
         let timeout = self.timeout_with(flags);
+        let checks_leaks = self.client.hello().checks_leaks != 0;
+        let started =
+            checks_leaks.then(|| self.clock.now()).filter(|&now| self.leak_allowance.allows(now));
+        self.client.leak_checks = started.is_some().into();
         let failed =
             self.client.screen(slots.clone(), flags, timeout, &mut self.observers.0.run)?;
+        if let (Some(started), 0) = (started, std::mem::take(&mut self.client.leak_checks)) {
+            let is_counted = self.clock.is_counted();
+            self.leak_allowance.spend(if is_counted {
+                COUNTED_LEAK_CHECK
+            } else {
+                self.clock.now() - started
+            });
+        }
         let end = failed.map_or(slots.end, |(slot, _)| slot + 1);
         self.count((end - slots.start) as u64, flags, usual_cost);
         Ok(failed)

@@ -1,8 +1,8 @@
 //! An instance's growth by signal, for which `plot_data` has no columns: a line of JSON a sample.
 
-use crate::files;
 use crate::stats::Stats;
 use anyhow::{Context, Result};
+use memrezz_triage::files;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::io::Write;

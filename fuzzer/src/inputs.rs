@@ -1,6 +1,6 @@
 //! Reads inputs from folders.
 
-use crate::client::MAX_INPUT_LEN;
+use crate::client::{MAX_INPUT_LEN, Target};
 use crate::tools::terminal::shown;
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
@@ -50,6 +50,22 @@ pub fn read_whole(path: &Path) -> Result<Vec<u8>> {
     let (name, most) = (shown(path), MAX_INPUT_LEN >> 20);
     ensure!(input.len() <= MAX_INPUT_LEN, "the input {name} is over {most} MiB; shorten it");
     Ok(input)
+}
+
+/// The file that `-f` names is moved aside while the command runs, so it cannot be an input too.
+pub fn ensure_spared<'a>(
+    target: &Target,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(Ok(file)) = target.input_file.as_ref().map(|file| file.canonicalize()) else {
+        return Ok(());
+    };
+    ensure!(
+        !inputs.any(|input| input.canonicalize().is_ok_and(|input| input == file)),
+        "-f would overwrite the input {}; copy that elsewhere first",
+        shown(&file)
+    );
+    Ok(())
 }
 
 pub fn cannot_read(path: &Path) -> String {

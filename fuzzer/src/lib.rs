@@ -17,7 +17,6 @@ mod cost;
 mod display;
 mod events;
 mod executor;
-mod files;
 pub mod history;
 mod inputs;
 mod link;
@@ -29,6 +28,7 @@ mod options;
 mod output;
 mod peers;
 mod programs;
+mod run_options;
 mod saved_state;
 mod schedule;
 mod session;
@@ -39,6 +39,7 @@ pub mod stop;
 mod switching;
 pub mod throughput;
 pub mod tools;
+pub mod triaged;
 
 use clap::{CommandFactory, Parser};
 use nix::sys::resource::{Resource, getrlimit};
@@ -61,7 +62,7 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
     }
     match session::run(&options::Options::parse(), companion_server) {
         Ok(0) => ExitCode::SUCCESS,
-        Ok(_bugs) => ExitCode::from(FOUND_BUG),
+        Ok(_failures) => ExitCode::from(FOUND_BUG),
         Err(error) => {
             // The status must hold even if the log is on the disk that has filled up.
             let text = memrezz_triage::printable(&format!("{error:#}"));

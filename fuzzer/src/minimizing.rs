@@ -5,7 +5,7 @@ use crate::options::Options;
 use crate::programs::{Programs, TARGET};
 use crate::stop::{self, End};
 use anyhow::{Context, Result};
-use memrezz_triage::{Bugs, Classifier, Minimizer, Runner, Stopped, Target};
+use memrezz_triage::{Bugs, Minimizer, REPLAY_TIMEOUT, Stopped};
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -20,8 +20,6 @@ const FINAL_TIME: Duration = Duration::from_secs(2);
 const FINAL_TIME_IF_REPEATABLE: Duration = Duration::from_secs(30);
 /// After the final time, for the report of the best input so far.
 const REPORT_TIME: Duration = Duration::from_secs(2);
-/// On top of the time-out, which does not count the target's start.
-const START_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The bugs that wait their turn.
 #[derive(Clone)]
@@ -45,24 +43,16 @@ impl Minimizing {
         let (sender, ids) = mpsc::channel::<String>();
         let end = End::default();
         let worker = Worker {
-            programs: programs.standalone.clone(),
-            builds: programs.builds().len(),
+            programs: programs.clone(),
             has_spare_core: std::thread::available_parallelism()
                 .is_ok_and(|cores| cores.get() > options.jobs),
             bugs: Bugs::within(&options.output),
-            classifier: Classifier::default(),
-            timeout: options.timeout.limit + START_PATIENCE,
+            timeout: options.timeout.limit.max(REPLAY_TIMEOUT),
             final_time: if options.is_repeatable() { FINAL_TIME_IF_REPEATABLE } else { FINAL_TIME },
             end: end.clone(),
         };
         let events = events.clone();
-        let thread = std::thread::spawn(move || {
-            if worker.programs[TARGET].fixed_input_file().is_some() {
-                // The campaign needs that file for as long as it runs.
-                worker.end.wait();
-            }
-            worker.serve(&ids, &events);
-        });
+        let thread = std::thread::spawn(move || worker.serve(&ids, &events));
         Self { backlog: Backlog(sender), end, thread }
     }
 
@@ -79,12 +69,9 @@ impl Minimizing {
 }
 
 struct Worker {
-    /// The first `builds` of them are no companions.
-    programs: Vec<Target>,
-    builds: usize,
+    programs: Programs,
     has_spare_core: bool,
     bugs: Bugs,
-    classifier: Classifier,
     timeout: Duration,
     final_time: Duration,
     end: End,
@@ -104,7 +91,10 @@ impl Worker {
         loop {
             let wait = next_turn.saturating_duration_since(Instant::now());
             match ids.recv_timeout(if postponed.is_empty() { Duration::MAX } else { wait }) {
-                Ok(id) if !self.has_spare_core && self.finder_of(&id) >= self.builds => {
+                Ok(id)
+                    if !self.has_spare_core
+                        && self.finder_of(&id) >= self.programs.builds().len() =>
+                {
                     postponed.push_back(id)
                 }
                 Ok(id) => minimize(id),
@@ -120,21 +110,24 @@ impl Worker {
     }
 
     fn finder_of(&self, id: &str) -> usize {
-        let finder = self.programs.iter().position(|program| self.bugs.was_found_by(id, program));
+        let finder =
+            self.programs.standalone.iter().position(|program| self.bugs.was_found_by(id, program));
         finder.unwrap_or(TARGET)
     }
 
     fn minimize(&self, id: &str) -> Result<()> {
+        if self.programs.runs_share_files() {
+            // The campaign needs those files for as long as it runs.
+            self.end.wait();
+        }
         if self.end.is_past_by(self.final_time) {
             return Ok(());
         }
         let started = Instant::now();
         let must_stop =
             || stop::is_interrupted() || self.end.is_past_by(self.final_time + REPORT_TIME);
-        let target = &self.programs[self.finder_of(id)];
         let minimizer = Minimizer {
-            runner: Runner { target, timeout: self.timeout, must_stop: &must_stop },
-            classifier: &self.classifier,
+            runner: self.programs.runner(self.finder_of(id), self.timeout, &must_stop),
             jobs: 1,
             is_out_of_time: &|| {
                 started.elapsed() > TIME_PER_BUG.max(self.final_time)

@@ -3,9 +3,11 @@
 use crate::client::{Client, Executor, MAX_INPUT_LEN};
 use crate::companions::CompanionOptions;
 use crate::link::LinkOptions;
+use crate::run_options::RunOptions;
 use crate::switching::SwitchingOptions;
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
+use memrezz_abi::evidence::kind;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_triage::Bugs;
 use std::ffi::OsString;
@@ -23,7 +25,7 @@ Examples:
   memrezz-fuzz -Q -i seeds -o out -- /usr/bin/xmllint @@
   memrezz-fuzz -i - -o out -V 600 -- ./parser @@
 
-Exit status: 0 no bug, 1 the output folder holds a confirmed bug, 2 it could not run.";
+Exit status: 0 no bug, 1 the output folder holds a bug, 2 it could not run.";
 
 fn long_version_flag() -> clap::Arg {
     clap::Arg::new("version").long("version").action(clap::ArgAction::Version).help("Print version")
@@ -52,7 +54,7 @@ pub struct Options {
     #[arg(long, default_value = "auto")]
     pub executor: ExecutorChoice,
 
-    /// Stop at the first confirmed bug, and print its report
+    /// Stop at the first bug, and print its report
     #[arg(long)]
     pub until_bug: bool,
 
@@ -60,9 +62,12 @@ pub struct Options {
     #[arg(short = 'j', value_name = "N", default_value_t = 1, value_parser = between(1, 1024))]
     pub jobs: usize,
 
-    /// Limit the memory that a run allocates
-    #[arg(short = 'm', value_name = "MB", default_value = "none", value_parser = parse_megabytes)]
-    pub memory_limit: u64,
+    /// Have these give status 1 too, and end --until-bug
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
+
+    #[command(flatten)]
+    pub run: RunOptions,
 
     /// Stop after this many seconds
     #[arg(short = 'V', value_name = "SECONDS")]
@@ -131,6 +136,15 @@ impl Options {
         Ok(())
     }
 
+    /// The kinds of report that fail the campaign though they are no bugs.
+    pub fn failing_kinds(&self) -> Vec<&'static str> {
+        let kind = |failure: &FailOn| match failure {
+            FailOn::Hang => kind::TIMEOUT,
+            FailOn::Oom => kind::OUT_OF_MEMORY,
+        };
+        self.fail_on.iter().map(kind).collect()
+    }
+
     pub fn resumes(&self) -> bool {
         self.seeds.as_deref() == Some(Path::new("-"))
     }
@@ -152,6 +166,14 @@ impl Options {
             (Some(name), _) => format!("{name}-worker{index}"),
         }
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    /// A run that passes the time-out
+    Hang,
+    /// A run that passes the memory limit
+    Oom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -210,17 +232,6 @@ fn parse_timeout(text: &str) -> Result<Timeout, &'static str> {
     }
 }
 
-/// In bytes, with 0 for no limit.
-fn parse_megabytes(text: &str) -> Result<u64, &'static str> {
-    let (number, shift) = match text.strip_suffix('G') {
-        Some(gigabytes) => (gigabytes, 30),
-        None if text == "none" => ("0", 0),
-        None => (text.strip_suffix('M').unwrap_or(text), 20),
-    };
-    let number: u32 = number.parse().map_err(|_| "give megabytes, such as 512 or 2G, or none")?;
-    Ok(u64::from(number) << shift)
-}
-
 fn parse_name(name: &str) -> Result<String, &'static str> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     match name.len() {
@@ -248,15 +259,23 @@ mod tests {
             options.timeout,
             Timeout { limit: Duration::from_millis(50), is_automatic: true }
         );
-        assert_eq!(options.memory_limit, 2 << 30);
+        assert_eq!(options.run.memory_limit, Some(memrezz_triage::MemoryLimit(2048)));
         assert_eq!(options.command, ["./target", "-i", "@@"]);
     }
 
     #[test]
     fn senseless_values_are_refused() {
-        for flags in
-            ["-M bugs", "-M ../x", "-t 0", "-m lots", "-j 0", "-G 0", "--strategy !e", "-Z"]
-        {
+        for flags in [
+            "-M bugs",
+            "-M ../x",
+            "-t 0",
+            "-m lots",
+            "--fail-on leak",
+            "-j 0",
+            "-G 0",
+            "--strategy !e",
+            "-Z",
+        ] {
             assert!(parse(&format!("{flags} -- ./target")).is_err(), "{flags}");
         }
     }

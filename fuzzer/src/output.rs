@@ -1,10 +1,10 @@
 //! An instance's folder, in AFL++'s layout. Every file in it appears whole or not at all.
 
-use crate::files;
 use crate::options::Options;
 use crate::saved_state::SavedState;
 use crate::stats::{PLOT_HEADER, Stats};
 use anyhow::{Context, Result, bail, ensure};
+use memrezz_triage::{Bugs, files};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
@@ -62,7 +62,9 @@ impl InstanceFolder {
         let path = options.output.join(options.instance_name(instance));
         let shown = path.display();
         let cannot_write = || format!("cannot write to {shown}; choose another folder with -o");
-        fs::create_dir_all(&path).with_context(cannot_write)?;
+        files::create_folder(&options.output)
+            .and_then(|()| files::create_folder(&path))
+            .with_context(cannot_write)?;
         let lock = File::open(&path).with_context(cannot_write)?;
         // Some network file systems have no locks, and must do without.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
@@ -70,7 +72,7 @@ impl InstanceFolder {
         }
         Self::check(options, instance)?;
         for shelf in Shelf::ALL {
-            fs::create_dir_all(path.join(shelf.name())).with_context(cannot_write)?;
+            files::create_folder(&path.join(shelf.name())).with_context(cannot_write)?;
         }
         let mut plot = files::open_lines(&path.join("plot_data")).with_context(cannot_write)?;
         if plot.metadata()?.len() == 0 {
@@ -98,7 +100,12 @@ impl InstanceFolder {
     pub fn add(&mut self, shelf: Shelf, description: &str, input: &[u8]) -> Result<(u32, String)> {
         let number = self.next_numbers[shelf as usize];
         let name = format!("id:{number:06},{description}");
-        self.write(&self.path(shelf, &name), input)?;
+        let path = self.path(shelf, &name);
+        match shelf {
+            // Flushing each of thousands would slow the campaign, and it finds them again.
+            Shelf::Queue => self.write(&path, input)?,
+            Shelf::Crashes | Shelf::Hangs => self.write_durably(&path, input)?,
+        }
         self.next_numbers[shelf as usize] += 1;
         Ok((number, name))
     }
@@ -118,12 +125,16 @@ impl InstanceFolder {
     }
 
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        files::write_whole(&self.path, path, bytes).with_context(|| {
-            format!(
-                "cannot write {}; make room on its disk, then resume with `-i -`",
-                path.display()
-            )
-        })
+        files::write_whole(&self.path, path, bytes).with_context(|| cannot_write(path))
+    }
+
+    pub fn write_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        files::write_durably(&self.path, path, bytes).with_context(|| cannot_write(path))
+    }
+
+    /// Where the report of the crash with this number waits for its verdict.
+    pub fn evidence_path(&self, number: u32) -> PathBuf {
+        self.path.join(format!(".report-{number:06}"))
     }
 
     /// `None` if the state is missing or damaged, which loses only counters.
@@ -155,6 +166,18 @@ impl InstanceFolder {
             format!("cannot extend plot_data in {}; make room on its disk", self.path.display())
         })
     }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}; make room on its disk, then resume with `-i -`", path.display())
+}
+
+/// How many bugs the output folder holds, with what else `--fail-on` names.
+pub fn failures(options: &Options) -> usize {
+    let (mut hangs, kinds) =
+        (Bugs::hangs_within(&options.output).descriptions(), options.failing_kinds());
+    hangs.retain(|hang| kinds.contains(&hang.report.kind.as_str()));
+    Bugs::within(&options.output).count() + hangs.len()
 }
 
 /// The inputs named `id:NUMBER,...` in `folder`, in order.

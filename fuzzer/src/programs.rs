@@ -1,12 +1,17 @@
 //! The programs of a campaign: the target, its other builds, and its companions.
 
+use crate::checks;
 use crate::client::{Target, hides_input_from_msan, preload, standalone};
 use crate::options::Options;
 use crate::output::{InstanceFolder, field_value};
 use crate::stamps::Stamps;
-use anyhow::{Context, Result, ensure};
+use crate::stop;
+use anyhow::{Context, Result, anyhow, ensure};
+use memrezz_triage::{Runner, SharedSigns, Stopped};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The number of the program that follows `--`.
@@ -26,6 +31,9 @@ pub struct Programs {
     saved_server: Option<PathBuf>,
     builds: usize,
     pub stamps: Stamps,
+    signs: Arc<SharedSigns>,
+    /// Why the campaign is refused, once one instance has looked.
+    refusal: Arc<OnceLock<Option<String>>>,
 }
 
 impl Programs {
@@ -42,7 +50,13 @@ impl Programs {
             command_line[0] =
                 if is_here { PathBuf::from(".").join(path) } else { path.clone() }.into();
             let found = Target::new(&command_line).with_context(|| format!("after {option}"))?;
-            anyhow::Ok(Target { input_file: target.input_file.clone(), ..found })
+            let Target { memory_limit, keeps_files, .. } = *target;
+            anyhow::Ok(Target {
+                input_file: target.input_file.clone(),
+                memory_limit,
+                keeps_files,
+                ..found
+            })
         };
         let builds = options.switching.builds.iter().map(|path| like_target("--build", path));
         let companions = options.companions.paths.iter().map(|path| like_target("-w", path));
@@ -73,7 +87,33 @@ impl Programs {
             companion_server,
             saved_server,
             builds,
+            signs: Arc::default(),
+            refusal: Arc::default(),
         })
+    }
+
+    pub fn runner<'a>(
+        &'a self,
+        number: usize,
+        timeout: Duration,
+        must_stop: &'a (dyn Fn() -> bool + Sync),
+    ) -> Runner<'a> {
+        Runner { target: &self.standalone[number], timeout, must_stop, signs: &self.signs }
+    }
+
+    /// Whether a run outside the campaign would get in the way of the campaign's own.
+    pub fn runs_share_files(&self) -> bool {
+        self.all[TARGET].fixed_input_file().is_some() || self.signs.get().shares_files
+    }
+
+    /// The target finishes each of `samples`.
+    pub fn ensure_tested(&self, samples: &[Vec<u8>], timeout: Duration) -> Result<()> {
+        let refusal = self.refusal.get_or_init(|| {
+            let runner = self.runner(TARGET, timeout, &stop::is_interrupted);
+            checks::ensure_tested(&runner, samples).err().map(|error| format!("{error:#}"))
+        });
+        ensure!(!stop::is_interrupted(), Stopped);
+        refusal.clone().map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
     }
 
     pub fn builds(&self) -> &[Target] {

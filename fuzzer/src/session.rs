@@ -6,19 +6,20 @@ use crate::events::{Event, Events};
 use crate::link::Link;
 use crate::mutate::Dictionary;
 use crate::options::Options;
-use crate::output::InstanceFolder;
+use crate::output::{self, InstanceFolder};
 use crate::programs::Programs;
 use crate::{inputs, stop};
 use anyhow::{Context, Result, anyhow, ensure};
-use memrezz_triage::{Bugs, Stopped, Target, Warden};
+use memrezz_triage::{Stopped, Target, Warden};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// Returns how many bugs the output folder holds at the end.
+/// Returns how many bugs the output folder holds at the end, with what else `--fail-on` names.
 pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> {
     options.check()?;
     let mut target = Target::new(&options.command)?;
     target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
+    options.run.apply(&mut target, options.jobs);
     let programs = Programs::new(&target, options, companion_server)?;
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
@@ -37,7 +38,8 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
     for instance in 0..options.jobs {
         InstanceFolder::check(options, instance)?;
     }
-    let _warden = Warden::start(Some(&options.output))?;
+    inputs::ensure_spared(&target, seeds.files.iter().map(|(_, path)| path))?;
+    let _warden = Warden::start(Some(&options.output), target.input_file.as_deref())?;
     stop::request_on_signals()?;
     let link = Link::start(options)?;
 
@@ -67,9 +69,8 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
         outcome(instances.into_iter().map(join).collect(), has_begun)
     })?;
     link.into_iter().flat_map(Link::finish).for_each(|note| display.show(0, Event::Note(note)));
-    let bugs = Bugs::within(&options.output).count();
-    display.finish(bugs);
-    Ok(bugs)
+    display.finish();
+    Ok(output::failures(options))
 }
 
 /// An instance that was stopped while it started a target has not failed: another has met an

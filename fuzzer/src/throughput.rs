@@ -35,7 +35,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let corpus = finder::read_corpus(&args.corpus)?;
     let mut corpus: Vec<Vec<u8>> = corpus.into_iter().map(|(_, input)| input).collect();
-    let _warden = Warden::start(None)?;
+    let _warden = Warden::start(None, None)?;
     stop::request_on_signals()?;
     let _core = cores::bind_to_free_core();
     let settings = Settings::new(args.executor.fixed().unwrap_or(Executor::Fork));

@@ -1,12 +1,12 @@
 //! Reads a bug's folder.
 
 use anyhow::{Context, Result, ensure};
-use memrezz_triage::{Access, Frame, JSON_VERSION};
-use serde::Deserialize;
+use memrezz_fuzzer::tools::terminal::repetition;
+use memrezz_triage::{Access, BugFolder, Caller, Description, Frame, JSON_VERSION, Report};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-#[derive(Deserialize)]
+/// Or a group of hangs, or of runs over the memory limit.
 pub struct Bug {
     pub id: String,
     pub summary: String,
@@ -14,33 +14,51 @@ pub struct Bug {
     pub access: Option<Access>,
     /// Innermost first.
     pub frames: Vec<Frame>,
-    pub input_bytes: u64,
-    #[serde(skip)]
+    pub input_bytes: usize,
+    /// What to say after the summary if its input alone does not repeat it.
+    pub repetition: String,
+    /// The other callers through which it has been reached.
+    pub callers: Vec<String>,
     pub folder: PathBuf,
 }
 
 impl Bug {
-    /// In order of name.
-    pub fn read_all(bugs: &Path) -> Result<Vec<Self>> {
-        let entries = fs::read_dir(bugs).into_iter().flatten().flatten();
-        let mut reports: Vec<_> = entries.map(|entry| entry.path().join("report.json")).collect();
-        reports.retain(|report| report.is_file());
-        reports.sort();
-        let read = |report: &PathBuf| {
-            Self::read(report).with_context(|| {
+    pub fn read_all(folders: Vec<BugFolder>) -> Result<Vec<Self>> {
+        let read = |folder: &BugFolder| {
+            let report = folder.0.join("report.json");
+            Self::read(folder).with_context(|| {
                 format!(
                     "cannot read {}; remove its folder, or triage its input again",
                     report.display()
                 )
             })
         };
-        reports.iter().map(read).collect()
+        folders.iter().map(read).collect()
     }
 
-    fn read(report: &Path) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_slice(&fs::read(report)?)?;
+    fn read(folder: &BugFolder) -> Result<Self> {
+        let json: serde_json::Value =
+            serde_json::from_slice(&fs::read(folder.0.join("report.json"))?)?;
         ensure!(json["version"] == JSON_VERSION, "it is from another version of MemRezz");
-        Ok(Self { folder: report.with_file_name(""), ..serde_json::from_value(json)? })
+        let own: Description = serde_json::from_value(json)?;
+        let (mut known, mut callers) = (vec![own.report.clone()], Vec::new());
+        for other in BugFolder::all_in(&folder.callers()).iter().filter_map(BugFolder::description)
+        {
+            callers.extend(Caller::first_new(&other.report, &known).map(|it| it.to_string()));
+            known.push(other.report);
+        }
+        let Report { kind, access, frames, .. } = own.report;
+        Ok(Self {
+            id: own.id,
+            summary: own.summary,
+            kind,
+            access,
+            frames,
+            input_bytes: own.input_bytes,
+            repetition: repetition(own.repeats, own.earlier_inputs),
+            callers,
+            folder: folder.0.clone(),
+        })
     }
 
     /// The frame that the summary names: the innermost in the target's own code.

@@ -1,7 +1,9 @@
 //! Reads a campaign's output folder, which may be in use.
 
 use crate::bug::Bug;
+use crate::text::counted;
 use anyhow::{Context, Result, ensure};
+use memrezz_fuzzer::triaged::untriaged_crashes;
 use memrezz_triage::Bugs;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -13,6 +15,10 @@ const STATS_FILE: &str = "fuzzer_stats";
 pub struct Campaign {
     pub instances: Vec<Instance>,
     pub bugs: Vec<Bug>,
+    /// With the runs over the memory limit, grouped by their stacks.
+    pub hangs: Vec<Bug>,
+    /// The crashes that have had no verdict.
+    pub untriaged: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -62,6 +68,7 @@ pub struct Figures {
     pub load_finds: u64,
     pub crashes: u64,
     pub hangs: u64,
+    pub ooms: u64,
     /// In seconds since 1970, or 0 for never.
     pub last_find: u64,
 }
@@ -70,14 +77,24 @@ impl Campaign {
     /// The output of `memrezz triage` reads as a campaign without instances.
     pub fn read(output: &Path) -> Result<Self> {
         let (shown, bugs) = (output.display(), output.join(Bugs::FOLDER_NAME));
+        let hangs = Bug::read_all(Bugs::hangs_within(output).all())?;
         fs::read_dir(output).with_context(|| format!("cannot read {shown}; check the path"))?;
         let instances = instance_folders(output).into_iter().map(Instance::read);
         let instances = instances.collect::<Result<Vec<_>>>()?;
         ensure!(
-            !instances.is_empty() || bugs.is_dir(),
+            !instances.is_empty() || bugs.is_dir() || !hangs.is_empty(),
             "{shown} holds no campaign; name the folder that memrezz-fuzz got after -o"
         );
-        Ok(Self { instances, bugs: Bug::read_all(&bugs)? })
+        let untriaged = untriaged_crashes(output, instances.iter().map(|it| it.folder.as_path()));
+        Ok(Self { instances, bugs: Bug::read_all(Bugs::within(output).all())?, hangs, untriaged })
+    }
+
+    /// What to say of the crashes that have had no verdict, if there are any.
+    pub fn untriaged_note(&self) -> Option<String> {
+        let count = counted(self.untriaged.len(), "crash");
+        (!self.untriaged.is_empty()).then(|| {
+            format!("{count} not yet triaged; run `memrezz triage -i OUT -o OUT -- TARGET`")
+        })
     }
 
     pub fn running(&self) -> usize {
@@ -103,6 +120,7 @@ impl Campaign {
             load_finds: sum(|of| of.load_finds),
             crashes: sum(|of| of.crashes),
             hangs: sum(|of| of.hangs),
+            ooms: sum(|of| of.ooms),
             last_find: most(|of| of.last_find),
         }
     }
@@ -162,6 +180,7 @@ impl Instance {
                 load_finds: number("load_finds"),
                 crashes: number("saved_crashes"),
                 hangs: number("saved_hangs"),
+                ooms: number("saved_ooms"),
                 last_find: number("last_find"),
             },
             folder,

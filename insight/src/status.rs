@@ -1,5 +1,6 @@
 //! `memrezz status`.
 
+use crate::bug::Bug;
 use crate::campaign::{Campaign, Companions, Instance, Switching};
 use crate::text::{clock, counted, grouped, one_line, say};
 use anyhow::Result;
@@ -9,6 +10,7 @@ use std::time::SystemTime;
 
 const JSON_VERSION: u32 = 1;
 
+pub const HANGS_HEADING: &str = "Hangs, and runs over the memory limit";
 pub const INSTANCE_COLUMNS: [&str; 9] =
     ["instance", "state", "executor", "strategy", "time", "runs/s", "edges", "corpus", "stable"];
 
@@ -29,13 +31,19 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn to_json(campaign: &Campaign) -> String {
-    let bugs = campaign.bugs.iter().map(|bug| json!({"id": bug.id, "summary": bug.summary}));
+    let listed = |bugs: &[Bug]| -> Vec<_> {
+        let entry =
+            |bug: &Bug| json!({"id": bug.id, "summary": bug.summary, "callers": bug.callers});
+        bugs.iter().map(entry).collect()
+    };
     let status = json!({
         "version": JSON_VERSION,
         "running": campaign.running(),
         "total": campaign.total(),
         "instances": campaign.instances,
-        "bugs": bugs.collect::<Vec<_>>(),
+        "bugs": listed(&campaign.bugs),
+        "hangs": listed(&campaign.hangs),
+        "untriaged_crashes": campaign.untriaged.len(),
     });
     format!("{status:#}")
 }
@@ -50,11 +58,19 @@ fn to_text(campaign: &Campaign) -> String {
         lines.push(String::new());
     }
     lines.push(counted(campaign.bugs.len(), "bug"));
-    for bug in &campaign.bugs {
-        lines.push(format!("  {}", bug.summary));
-        lines.push(format!("    {}", bug.folder.join("report.txt").display()));
+    lines.extend(campaign.bugs.iter().flat_map(bug_lines));
+    if !campaign.hangs.is_empty() {
+        lines.push(HANGS_HEADING.to_owned());
+        lines.extend(campaign.hangs.iter().flat_map(bug_lines));
     }
+    lines.extend(campaign.untriaged_note());
     lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
+}
+
+fn bug_lines(bug: &Bug) -> Vec<String> {
+    let report = format!("    {}", bug.folder.join("report.txt").display());
+    let callers = bug.callers.iter().map(|caller| format!("    also through {caller}"));
+    [format!("  {}{}", bug.summary, bug.repetition), report].into_iter().chain(callers).collect()
 }
 
 /// The figures of all instances together, each with its label. Builds and companions are the first
@@ -73,14 +89,16 @@ pub fn overview(campaign: &Campaign) -> Vec<(&'static str, String)> {
         }
     };
     let [edge, store, load] = [total.edge_finds, total.store_finds, total.load_finds].map(grouped);
-    let [crashes, hangs] = [total.crashes, total.hangs].map(grouped);
+    let [crashes, hangs, ooms] = [total.crashes, total.hangs, total.ooms].map(grouped);
+    let ooms =
+        if total.ooms > 0 { format!(", {ooms} over the memory limit") } else { String::new() };
     let mut rows = vec![
         ("state", state),
         ("runs", format!("{} at {}/s", grouped(total.runs), grouped(total.runs_per_second))),
         ("edges", format!("{} of {}", grouped(total.edges), grouped(total.total_edges))),
         ("corpus", counted(total.corpus as usize, "input")),
         ("finds", format!("{edge} edge, {store} store, {load} load")),
-        ("saved", format!("{crashes} crashing, {hangs} hanging")),
+        ("saved", format!("{crashes} crashing, {hangs} hanging{ooms}")),
     ];
     let first = campaign.instances.first();
     if let Some(Switching { sanitizer, switches, sampling_share, .. }) =

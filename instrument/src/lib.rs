@@ -96,6 +96,8 @@ fn instrument(module: &Module, settings: Settings) {
         globals: guarded,
         dictionary,
         fingerprint,
+        lacks_checks: settings.sanitizer != Sanitizer::None
+            && !functions.iter().any(|&it| Value::of(it).has_attribute("sanitize_address")),
     };
     registration::add(&emitter, settings, &functions, &summary);
     if settings.prints_statistics {

@@ -23,6 +23,7 @@ pub struct Summary<'ctx> {
     pub globals: Vec<StructValue<'ctx>>,
     pub dictionary: Vec<u8>,
     pub fingerprint: u64,
+    pub lacks_checks: bool,
 }
 
 /// Bitcode that has been through the pass may come back to the compiler.
@@ -40,7 +41,7 @@ pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
     ];
     let fields = [
         pointer, half, half, half, half, half, half, word, word, pointer, pointer, word, pointer,
-        word, pointer,
+        word, word, pointer,
     ];
     let descriptor = module.add_global(context.struct_type(&fields, false), None, "memrezz.module");
     descriptor.set_linkage(Linkage::Internal);
@@ -64,7 +65,7 @@ pub fn add<'ctx>(
     let globals = summary.globals.first().map_or(null, |first| {
         emitter.private_constant(first.get_type().const_array(&summary.globals)).as_pointer_value()
     });
-    let fields: [BasicValueEnum; 15] = [
+    let fields: [BasicValueEnum; 16] = [
         emitter
             .runtime_variable(symbols::EDGE_SINK, emitter.i8.array_type(MAX_MODULE_EDGES as u32))
             .into(),
@@ -81,6 +82,7 @@ pub fn add<'ctx>(
         emitter.int(summary.globals.len() as u64).into(),
         emitter.constant(&summary.dictionary, 1).into(),
         emitter.int(summary.dictionary.len() as u64).into(),
+        emitter.int(summary.lacks_checks.into()).into(),
         null.into(),
     ];
     emitter.descriptor.set_initializer(&emitter.context.const_struct(&fields, false));

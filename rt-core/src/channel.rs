@@ -67,8 +67,6 @@ pub fn begin_run(channel: &mut Channel, index: u32) {
     let progress = &channel.progress;
     progress.started.store(sys::monotonic_nanoseconds(), Relaxed);
     progress.current.store(index, Relaxed);
-    progress.crash_key.store(0, Relaxed);
-    progress.out_of_memory.store(0, Relaxed);
     slot(channel, index).0.rejected = 0;
 }
 

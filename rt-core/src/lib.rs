@@ -6,6 +6,8 @@
 extern crate alloc;
 
 pub mod channel;
+pub mod created_files;
+pub mod evidence;
 pub mod heap;
 pub mod input;
 pub mod log;

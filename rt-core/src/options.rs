@@ -14,16 +14,23 @@ pub static OPTIONS: Setting<Options> = Setting::new(Options::DEFAULT);
 pub struct Options<'a> {
     pub abort_on_error: bool,
     pub alloc_dealloc_mismatch: bool,
-    pub detect_leaks: bool,
+    /// The default depends on how the program was linked.
+    pub detect_leaks: Option<bool>,
     pub exitcode: u8,
     pub external_symbolizer_path: &'a str,
     pub fork_early: bool,
     pub handle_abort: bool,
+    /// The default depends on whether a fuzzer runs the program.
+    pub handle_caught_signals: Option<bool>,
     pub handle_segv: bool,
     /// For `min-shadow`.
     pub heap_size_gb: Option<u32>,
+    /// The default depends on whether a fuzzer runs the program.
+    pub keep_files: Option<bool>,
     pub log_path: &'a str,
     pub malloc_context_size: usize,
+    /// 0 for no limit.
+    pub malloc_limit_mb: u32,
     pub new_delete_type_mismatch: bool,
     /// The default depends on whether a fuzzer runs the program.
     pub quarantine_size_mb: Option<u32>,
@@ -41,15 +48,18 @@ impl<'a> Options<'a> {
     pub const DEFAULT: Self = Self {
         abort_on_error: false,
         alloc_dealloc_mismatch: true,
-        detect_leaks: false,
+        detect_leaks: None,
         exitcode: 1,
         external_symbolizer_path: "",
         fork_early: false,
         handle_abort: false,
+        handle_caught_signals: None,
         handle_segv: true,
         heap_size_gb: None,
+        keep_files: None,
         log_path: "stderr",
         malloc_context_size: 30,
+        malloc_limit_mb: 0,
         new_delete_type_mismatch: true,
         quarantine_size_mb: None,
         report_name: "MemRezz",
@@ -76,6 +86,11 @@ impl<'a> Options<'a> {
         options
     }
 
+    /// The bytes that a run may hold allocated.
+    pub fn memory_limit(&self) -> usize {
+        if self.malloc_limit_mb == 0 { usize::MAX } else { (self.malloc_limit_mb as usize) << 20 }
+    }
+
     pub fn quarantine_megabytes(&self, is_fuzzed: bool) -> u32 {
         let default = if is_fuzzed { CAMPAIGN_QUARANTINE_MEGABYTES } else { QUARANTINE_MEGABYTES };
         self.quarantine_size_mb.unwrap_or(default)
@@ -92,18 +107,21 @@ impl<'a> Options<'a> {
         match name {
             "abort_on_error" => self.abort_on_error = flag()?,
             "alloc_dealloc_mismatch" => self.alloc_dealloc_mismatch = flag()?,
-            "detect_leaks" => self.detect_leaks = flag()?,
+            "detect_leaks" => self.detect_leaks = Some(flag()?),
             "exitcode" => self.exitcode = value.parse().map_err(|_| bad())?,
             "external_symbolizer_path" => self.external_symbolizer_path = text()?,
             "fork_early" => self.fork_early = flag()?,
             "handle_abort" => self.handle_abort = flag()?,
+            "handle_caught_signals" => self.handle_caught_signals = Some(flag()?),
             "handle_segv" => self.handle_segv = flag()?,
             "heap_size_gb" => {
                 let size = value.parse().ok().filter(|size| HEAP_SIZES_GIB.contains(size));
                 self.heap_size_gb = Some(size.ok_or_else(bad)?);
             }
+            "keep_files" => self.keep_files = Some(flag()?),
             "log_path" => self.log_path = text()?,
             "malloc_context_size" => self.malloc_context_size = value.parse().map_err(|_| bad())?,
+            "malloc_limit_mb" => self.malloc_limit_mb = value.parse().map_err(|_| bad())?,
             "new_delete_type_mismatch" => self.new_delete_type_mismatch = flag()?,
             "quarantine_size_mb" => {
                 self.quarantine_size_mb = Some(value.parse().map_err(|_| bad())?)
@@ -150,7 +168,7 @@ mod tests {
             symbolize: false,
             exitcode: 7,
             log_path: "/a b:c",
-            detect_leaks: true,
+            detect_leaks: Some(true),
             ..Options::DEFAULT
         };
         assert_eq!((options, problems), (expected, vec![]));

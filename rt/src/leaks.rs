@@ -4,6 +4,7 @@ use crate::heap::{Family, POOL, Slot, State, space};
 use crate::maps::{self, PageMap};
 use crate::options::OPTIONS;
 use crate::report::{self, Leak};
+use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, peek};
 use crate::threads;
 use alloc::vec::Vec;
@@ -17,11 +18,30 @@ const SCANNED: u32 = u32::MAX;
 const INDIRECT: u32 = u32::MAX - 1;
 const DIRECT: u32 = u32::MAX - 2;
 
-pub fn check_at_exit() {
+static IS_WANTED: Setting<bool> = Setting::new(false);
+
+/// A link with `-fsanitize=address` or `leak` asks for checks. AFL++ turns ASan's off, and so these.
+pub fn initialize(is_under_afl: bool) {
     extern "C" fn at_exit(_: i32, _: usize) {
+        check_if_affordable();
+    }
+    let is_linked_for_it = weak_symbol!("__memrezz_checks_leaks") != 0;
+    IS_WANTED.set(OPTIONS.detect_leaks.unwrap_or(is_linked_for_it && !is_under_afl));
+    if *IS_WANTED {
+        sys::on_exit(at_exit, 0);
+    }
+}
+
+#[inline]
+pub fn is_wanted() -> bool {
+    *IS_WANTED
+}
+
+/// A search takes as long as hundreds of runs, so a campaign allows only so many.
+pub fn check_if_affordable() {
+    if is_wanted() && crate::server::spend_leak_check() {
         check_and_die();
     }
-    sys::on_exit(at_exit, 0);
 }
 
 pub fn check_and_die() {
@@ -43,7 +63,7 @@ pub fn ignore(address: usize) {
 /// Reports the leaks, and says whether there were any.
 #[inline(never)]
 pub fn check() -> bool {
-    if !OPTIONS.detect_leaks {
+    if !is_wanted() {
         return false;
     }
     let mut registers: libc::ucontext_t = sys::zeroed();

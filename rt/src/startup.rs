@@ -7,6 +7,8 @@ use crate::sys::{c_string, peek};
 use crate::{check, leaks, linkage, metadata, modules, report, server, threads};
 use core::ffi::{CStr, c_char, c_int};
 use memrezz_abi::channel::HEAP_SIZES_GIB;
+use memrezz_abi::evidence::EVIDENCE_VARIABLE;
+use memrezz_rt_core::evidence;
 
 const LARGEST_HEAP_GIB: u32 = HEAP_SIZES_GIB[HEAP_SIZES_GIB.len() - 1];
 
@@ -61,10 +63,15 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
         .find_map(|entry| entry.to_bytes().strip_prefix(name.to_bytes())?.strip_prefix(b"="))
 }
 
+pub fn path_in(name: &CStr) -> Option<&'static CStr> {
+    variable(name).filter(|path| !path.is_empty()).map(|path| c_string(path.as_ptr().cast()))
+}
+
 /// Runs before the constructors of the program and of its libraries.
 extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     ARGUMENTS.set(arguments);
     ENVIRONMENT.set(environment);
+    path_in(EVIDENCE_VARIABLE).inspect(|path| evidence::attach(path));
     options::read(variable(c"MEMREZZ_OPTIONS").unwrap_or_default());
     ensure_heap();
     check::choose_register_saving();
@@ -76,18 +83,17 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     }
     linkage::find_originals();
     heap::notice_replacements();
-    // A campaign gets its stacks by replaying the input.
-    if !is_fuzzed || OPTIONS.detect_leaks {
-        report::depot::enable();
-    }
     report::handle_signals(is_fuzzed);
     __register_atfork(before_fork, after_fork, after_fork, 0);
     if is_fuzzed {
         server::end_snapshot_runs_at_exit();
     }
-    if OPTIONS.detect_leaks {
-        leaks::check_at_exit();
+    leaks::initialize(server::is_under_afl());
+    // A campaign gets the stacks of allocations by replaying the input.
+    if !is_fuzzed || leaks::is_wanted() {
+        report::depot::enable();
     }
+    server::before_libraries(arguments, environment);
 }
 
 unsafe extern "C" {

@@ -11,7 +11,7 @@ fn run_moods(moods: &str, executor: &str) -> (usize, String) {
         workspace.write(&format!("moods/{number:03}"), &mood.to_string());
     }
     let mut command = workspace.afl("afl-showmap", "-q -t 1000 -i moods -o maps -- ./target");
-    output(command.env("MEMREZZ_EXECUTOR", executor));
+    output(command.env("MEMREZZ_EXECUTOR", executor).env("MEMREZZ_OPTIONS", "keep_files=1"));
     let runs = workspace.text("runs");
     let runs = runs.lines().map(|line| line.split_once(' ').unwrap());
     let (processes, moods): (HashSet<_>, String) = runs.unzip();

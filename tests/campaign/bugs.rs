@@ -76,11 +76,11 @@ fn two_uncaught_exceptions_are_two_bugs() {
 }
 
 #[test]
-fn a_crash_that_does_not_recur_is_kept_and_labelled_but_is_no_bug() {
+fn a_signal_that_may_be_from_outside_and_does_not_recur_is_kept_but_is_no_bug() {
     let work = Workspace::with("moods", "");
     work.write("seed", "teases");
-    let mut fuzzer = work.fuzzer("-i seed -o out -E 500 -- ./target @@");
-    finish(fuzzer.env_remove("LD_BIND_NOW")).expect(0, "did not recur");
+    work.write("once", "");
+    work.fuzz("-i seed -o out -E 500 --executor fork -- ./target @@").expect(0, "did not recur");
     assert!(work.names("out/default/crashes")[0].ends_with(",unconfirmed"));
 }
 

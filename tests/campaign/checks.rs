@@ -1,4 +1,4 @@
-//! Start-up checks: what they warn of, and what they leave alone.
+//! Start-up checks: what they refuse or warn of, and what they leave alone.
 
 use crate::workspace::{Ending, Workspace, finish, in_repository};
 use std::os::unix::process::ExitStatusExt;
@@ -56,15 +56,18 @@ fn a_plain_copy_of_an_instrumented_library_is_named_with_the_remedy() {
         cc -shared -fPIC -DLIBRARY "$SOURCE" -o system/libletter.so
         "$CC" "$SOURCE" -Lsystem -lletter -Wl,--enable-new-dtags,-rpath,"$PWD/system" -o build/tools/program"#;
     shell(&work, build).expect(0, "");
-    assert_quiet(work.fuzz("-o plain -E 1 -- build/tools/program @@").expect(0, "finished"));
+    work.write("seed", "a");
+    assert_quiet(
+        work.fuzz("-i seed -o plain -s 1 -E 1 -- build/tools/program @@").expect(0, "finished"),
+    );
 
     shell(&work, r#""$CC" -shared -fPIC -DLIBRARY "$SOURCE" -o build/lib/libletter.so"#)
         .expect(0, "");
     let own = work.path("build/lib").canonicalize().unwrap();
-    work.fuzz("-o wrong -E 1 -- build/tools/program @@")
-        .expect(0, "system/libletter.so, which is not instrumented")
+    work.fuzz("-i seed -o wrong -E 1 -- build/tools/program @@")
+        .expect(2, "system/libletter.so, which is not instrumented")
         .and(&format!("LD_LIBRARY_PATH={}", own.display()));
-    let mut fuzzer = work.fuzzer("-o right -E 1 -- build/tools/program @@");
+    let mut fuzzer = work.fuzzer("-i seed -o right -s 1 -E 1 -- build/tools/program @@");
     assert_quiet(finish(fuzzer.env("LD_LIBRARY_PATH", own)).expect(0, "finished"));
 }
 
@@ -84,7 +87,7 @@ fn a_target_that_never_reads_its_input_is_told_from_one_that_does() {
     {
         let campaign = work.fuzz(&format!("-o out{index} -E 1 {args}"));
         match remedy {
-            Some(remedy) => _ = campaign.expect(0, "ignores its input").and(remedy),
+            Some(remedy) => _ = campaign.expect(2, "ignores its input").and(remedy),
             None => assert_quiet(campaign.expect(0, "finished")),
         }
     }
@@ -93,7 +96,8 @@ fn a_target_that_never_reads_its_input_is_told_from_one_that_does() {
 #[test]
 fn unstable_runs_are_warned_of_and_a_steady_harness_is_not() {
     let work = Workspace::with("habits", "");
-    work.fuzz("-o coins -E 1 -- ./target tosses-coins").expect(0, "warning: runs are unstable");
+    work.fuzz("-o coins -E 1 --allow-untested -- ./target tosses-coins")
+        .expect(0, "warning: runs are unstable");
     work.build("tests/campaign/fixtures/parser.c", "-DHARNESS -fsanitize=fuzzer");
     assert_quiet(work.fuzz("-o harness -E 1 -- ./target").expect(0, "persistent"));
 }
@@ -111,7 +115,7 @@ fn a_crash_under_a_fuzzer_never_reaches_the_core_pattern() {
     };
     let may_dump = shell(&work, "ulimit -Hc").text.trim() != "0";
     let fuzzer = env!("CARGO_BIN_EXE_memrezz-fuzz");
-    finish(&mut with_cores(fuzzer, "-o out -E 1 -- ./target needs-tiny-core"))
+    finish(&mut with_cores(fuzzer, "-o out -E 1 --allow-untested -- ./target needs-tiny-core"))
         .expect(if may_dump { 0 } else { 2 }, "");
 
     let crash = with_cores("./target", "overflows").env("__AFL_SHM_ID", "none").output().unwrap();

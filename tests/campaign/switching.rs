@@ -67,7 +67,7 @@ fn an_input_that_exhausts_one_heap_size_is_rerun_with_the_next() {
     work.write("seeds/two", "large 2");
     work.write("seeds/five", "large 5 ");
     for executor in ["fork", "snapshot"] {
-        let args = format!("-i seeds -o {executor} --executor {executor} -t 20000 -E 1");
+        let args = format!("-i seeds -o {executor} --executor {executor} -t 20000 -m none -E 1");
         work.fuzz(&format!("{args} -- ./min-shadow")).expect(0, "using 2 of 2 seeds");
         let count = |key| work.count(&format!("{executor}/default"), key);
         assert_eq!(
@@ -76,7 +76,8 @@ fn an_input_that_exhausts_one_heap_size_is_rerun_with_the_next() {
         );
     }
     work.write("beyond", "large 2!");
-    work.fuzz("-i beyond -o out -t 20000 -E 1 -- ./min-shadow").expect(1, "heap-buffer-overflow");
+    work.fuzz("-i beyond -o out -t 20000 -m none -E 1 -- ./min-shadow")
+        .expect(1, "heap-buffer-overflow");
 }
 
 #[test]

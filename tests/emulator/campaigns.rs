@@ -93,7 +93,7 @@ fn hangs_and_greedy_runs_are_saved_but_are_no_bugs() {
 #[test]
 fn threads_from_constructors_need_an_early_fork() {
     let work = X86_64.with("tests/executors/fixtures/early_thread.c", "-O1");
-    let arguments = "-Q -o out -E 20 -- ./target";
+    let arguments = "-Q -o out -E 20 --allow-untested -- ./target";
     work.fuzz(arguments).expect(2, "MEMREZZ_OPTIONS=fork_early=1");
     finish(work.fuzzer(arguments).env("MEMREZZ_OPTIONS", "fork_early=1")).expect(0, "0 hangs");
 }

@@ -57,15 +57,14 @@ fn a_harness_has_the_same_edges_under_every_executor() {
 }
 
 #[test]
-fn a_harness_may_reject_an_input_or_exit() {
+fn a_harness_may_reject_an_input_but_not_exit() {
     for executor in EXECUTORS {
         let mut session = Session::start(&HARNESS, &[], executor);
         let results = ["reject", "text", "exit", "text"].map(|input| {
             let outcome = session.run(input);
-            assert_eq!(outcome.failure, None);
-            (outcome.slot.rejected, outcome.slot.exit_code)
+            (outcome.slot.rejected, outcome.failure.is_some())
         });
-        assert_eq!(results, [(1, 0), (0, 0), (0, 3), (0, 0)], "{executor:?}");
+        assert_eq!(results, [(1, false), (0, false), (0, true), (0, false)], "{executor:?}");
     }
 }
 

@@ -38,7 +38,7 @@ fn what_cannot_run_is_explained() {
     work.memrezz("replay empty -- ./target").expect(2, "no inputs in empty");
     work.memrezz("replay input -- ./missing").expect(2, "does not exist");
     work.memrezz("replay -f input input -- ./target input").expect(2, "would overwrite");
-    work.memrezz("replay input -- cat").expect(0, "has no sanitizer");
+    work.memrezz("replay input -- cat").expect(2, "has no sanitizer");
 }
 
 #[test]

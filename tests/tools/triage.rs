@@ -24,7 +24,8 @@ fn a_thousand_crashes_of_three_bugs_become_three_folders() {
         .expect(1, "1000 inputs: 3 bugs")
         .and("(334 inputs)");
     assert_eq!(inputs(&work, "out"), ["!a", "!b", "!c"]);
-    assert_eq!((work.names("out"), work.names("crashes").len()), (vec!["bugs".to_owned()], 1000));
+    assert_eq!(work.names("out"), [".triaged", "bugs"]);
+    assert_eq!(work.names("crashes").len(), 1000);
 }
 
 #[test]
@@ -44,7 +45,9 @@ fn a_folder_tells_of_its_minimised_input_and_its_script_spares_that_input() {
     let json: serde_json::Value = serde_json::from_str(&read("report.json")).unwrap();
     let sizes = (&json["input_bytes"], &json["original_bytes"], &json["minimized"]);
     assert_eq!(sizes, (&2.into(), &13.into(), &true.into()));
-    work.memrezz("replay it's$(out)/bugs -- ./target").expect(1, "1 input: 0 passed");
+    work.memrezz("replay it's$(out)/bugs -- ./target")
+        .expect(1, "2 inputs: 0 passed")
+        .and("callers/round_bracket");
 }
 
 #[test]
@@ -76,9 +79,9 @@ fn only_the_crashes_of_other_fuzzers_folders_are_taken_and_the_stale_ones_are_ke
 }
 
 #[test]
-fn crashes_that_all_pass_are_no_bug_but_get_advice() {
+fn crashes_that_the_target_never_sees_get_advice() {
     let work = three_bugs("", &[("crash", "!a"), ("empty", "")]);
-    work.memrezz("triage -i crash -o out -- ./target empty").expect(0, "put @@ among");
+    work.memrezz("triage -i crash -o out -- ./target empty").expect(2, "put @@");
     work.memrezz("triage -i crash -o crash/out -- ./target").expect(2, "cannot write to crash/out");
 }
 

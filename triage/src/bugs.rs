@@ -1,29 +1,23 @@
-//! The `bugs` folder of a campaign: one folder for each distinct bug.
+//! The `bugs` folder of a campaign, with one folder for each distinct bug. `hangs` is the same for
+//! hangs and runs over the memory limit.
 
+use crate::bug_folder::{BugFolder, Description, Draft, Finding};
+use crate::environment;
+use crate::files;
 use crate::minimize::Minimizer;
-use crate::printable;
 use crate::report::Report;
-use crate::script::replay_script;
-use crate::signature::Signature;
+use crate::runner::Runner;
+use crate::signature::{Caller, Signature};
 use crate::target::Target;
-use crate::warden;
+use crate::verdict::Verdict;
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use memrezz_abi::evidence::kind;
+use std::fs;
 use std::path::{Path, PathBuf};
-use tempfile::TempDir;
-
-pub const JSON_VERSION: u32 = 1;
-const INPUT: &str = "input";
-const ORIGINAL: &str = "original";
-const TEXT: &str = "report.txt";
-const JSON: &str = "report.json";
-const SCRIPT: &str = "replay.sh";
-const SYMPTOMS: &str = "symptoms";
 
 #[derive(Clone, Debug)]
 pub struct Bugs {
+    output: PathBuf,
     folder: PathBuf,
 }
 
@@ -36,205 +30,202 @@ pub struct Bug {
     pub report_path: PathBuf,
     /// False if an earlier crash had already shown this bug.
     pub is_new: bool,
-}
-
-#[derive(Serialize)]
-struct Json<'a> {
-    version: u32,
-    id: &'a str,
-    summary: String,
-    #[serde(flatten)]
-    report: &'a Report,
-    command: Vec<String>,
-    input_bytes: usize,
-    original_bytes: usize,
-    minimized: bool,
-}
-
-/// What is read back from a bug's folder.
-#[derive(Deserialize)]
-struct Stored {
-    #[serde(flatten)]
-    report: Report,
-    command: Vec<String>,
-    minimized: bool,
+    /// Whether it has replaced a finding that was less easy to repeat.
+    pub is_improved: bool,
+    /// How it is repeated, as in [`Description`].
+    pub repeats: Option<bool>,
+    pub earlier_inputs: usize,
+    /// For a bug that is not new: the caller that no earlier crash had come through.
+    pub new_caller: Option<Caller>,
 }
 
 impl Bugs {
     pub const FOLDER_NAME: &str = "bugs";
+    pub const HANGS_FOLDER_NAME: &str = "hangs";
 
     pub fn within(output: &Path) -> Self {
-        Self { folder: output.join(Self::FOLDER_NAME) }
+        Self { output: output.to_owned(), folder: output.join(Self::FOLDER_NAME) }
     }
 
-    /// The input of the bug whose folder holds `file`, if there is one.
-    pub fn input_beside(file: &Path) -> Option<PathBuf> {
-        let is_bug = [SCRIPT, JSON].iter().all(|name| file.with_file_name(name).is_file());
-        is_bug.then(|| file.with_file_name(INPUT))
+    pub fn hangs_within(output: &Path) -> Self {
+        Self { output: output.to_owned(), folder: output.join(Self::HANGS_FOLDER_NAME) }
+    }
+
+    /// Of those two, the one where `report` belongs.
+    pub fn for_report(output: &Path, report: &Report) -> Self {
+        if report.is_crash() { Self::within(output) } else { Self::hangs_within(output) }
+    }
+
+    pub fn all(&self) -> Vec<BugFolder> {
+        BugFolder::all_in(&self.folder)
     }
 
     pub fn count(&self) -> usize {
-        self.ids().len()
+        self.all().len()
+    }
+
+    pub fn descriptions(&self) -> Vec<Description> {
+        self.all().iter().filter_map(BugFolder::description).collect()
+    }
+
+    fn get(&self, id: &str) -> BugFolder {
+        BugFolder(self.folder.join(id))
     }
 
     /// Whether a bug has a folder, of its own or among the symptoms of another.
     pub fn has(&self, id: &str) -> bool {
-        let is_symptom_of =
-            |cause: &String| self.folder.join(cause).join(SYMPTOMS).join(id).exists();
-        self.folder.join(id).exists() || self.ids().iter().any(is_symptom_of)
+        self.get(id).0.exists() || self.all().iter().any(|it| it.symptoms().join(id).exists())
+    }
+
+    /// Whether the bug of `report` has a folder whose inputs repeat it.
+    pub fn can_repeat(&self, report: &Report) -> bool {
+        let description = self.get(&Signature::of(report).id()).description();
+        description.is_some_and(|bug| bug.repeats == Some(true))
     }
 
     /// The bugs whose minimising never began, or was cut short.
     pub fn unminimized(&self) -> Vec<String> {
-        let is_unminimized = |id: &String| self.stored(id).is_some_and(|bug| !bug.minimized);
-        self.ids().into_iter().filter(is_unminimized).collect()
+        let is_due = |bug: Description| !bug.minimized && bug.repeats == Some(true);
+        let folders = self.all().into_iter().filter(|it| it.description().is_some_and(is_due));
+        folders.map(|folder| folder.id()).collect()
     }
 
     /// Whether `target` is the program that a bug's script runs.
     pub fn was_found_by(&self, id: &str, target: &Target) -> bool {
-        let program = self.stored(id).and_then(|bug| bug.command.into_iter().next());
+        let program = self.get(id).description().and_then(|bug| bug.command.into_iter().next());
         program.is_some_and(|program| program == target.program.to_string_lossy())
     }
 
-    fn stored(&self, id: &str) -> Option<Stored> {
-        serde_json::from_slice(&fs::read(self.folder.join(id).join(JSON)).ok()?).ok()
+    fn signatures(&self) -> Vec<(BugFolder, Signature)> {
+        let read = |it: BugFolder| it.description().map(|bug| (it, Signature::of(&bug.report)));
+        self.all().into_iter().filter_map(read).collect()
     }
 
-    /// With the name of each one's folder.
-    fn signatures(&self) -> Vec<(String, Signature)> {
-        let read = |id: String| self.stored(&id).map(|bug| (id, Signature::of(&bug.report)));
-        self.ids().into_iter().filter_map(read).collect()
-    }
-
-    fn ids(&self) -> Vec<String> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let bugs = entries.filter(|entry| entry.path().join(JSON).is_file());
-        bugs.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
-    }
-
-    /// Gives a confirmed crash a folder, unless its bug has one.
-    pub fn record(&self, target: &Target, input: &[u8], report: Report) -> Result<Bug> {
-        let own = Signature::of(&report);
+    /// Gives a finding a folder. If its bug has one, the finding may improve it, or add a caller.
+    pub fn record(&self, runner: &Runner, finding: &Finding) -> Result<Bug> {
+        let own = Signature::of(&finding.report);
         let cause = self.signatures().into_iter().find(|(_, cause)| own.is_symptom_of(cause));
-        let (id, signature) = cause.unwrap_or_else(|| (own.id(), own));
-        let folder = self.folder.join(&id);
-        let mut bug = Bug { id, signature, report, report_path: folder.join(TEXT), is_new: false };
-        if !folder.exists() {
-            let case = Case {
-                target,
-                input,
-                report: &bug.report,
-                original_bytes: input.len(),
-                is_minimized: false,
-            };
-            bug.is_new = self.create(&case, &folder).with_context(|| cannot_write(&folder))?;
-            self.gather_symptoms()?;
+        let is_symptom = cause.is_some();
+        let (folder, signature) = cause.unwrap_or_else(|| (self.get(&own.id()), own));
+        let (id, report, report_path) = (folder.id(), finding.report.clone(), folder.report_path());
+        let new = Description::of(finding, runner.target);
+        let mut bug = Bug {
+            id,
+            signature,
+            report,
+            report_path,
+            is_new: false,
+            is_improved: false,
+            repeats: new.repeats,
+            earlier_inputs: new.earlier_inputs,
+            new_caller: None,
+        };
+        let mut write = || {
+            match folder.description() {
+                _ if is_symptom => {}
+                None if folder.0.exists() => {}
+                None => {
+                    bug.is_new = self.draft(runner, finding)?.create(&folder)?;
+                    self.gather_symptoms()?;
+                }
+                Some(old) if old.worth() < new.worth() => {
+                    bug.is_improved = true;
+                    self.replace(runner, &folder, old, self.draft(runner, finding)?)?;
+                }
+                Some(_) => bug.new_caller = self.add_caller(runner, &folder, finding)?,
+            }
+            anyhow::Ok(())
+        };
+        write().with_context(|| cannot_write(&folder.0))?;
+        if let Some(caller) = &bug.new_caller {
+            bug.report_path = BugFolder(folder.callers().join(caller.id())).report_path();
         }
         Ok(bug)
+    }
+
+    fn draft(&self, runner: &Runner, finding: &Finding) -> Result<Draft> {
+        let Finding { inputs, report, repeats, .. } = finding;
+        let variables = match repeats {
+            _ if report.kind == kind::TIMEOUT => Vec::new(),
+            Some(false) => Vec::new(),
+            _ => environment::needed(runner, inputs, &Signature::of(report))?,
+        };
+        files::create_folder(&self.output)?;
+        let draft = Draft::new(&self.output, finding, &Description::of(finding, runner.target))?;
+        draft.complete(finding, runner.target, &variables)
+    }
+
+    /// The fault may lie with any caller of a shared helper, so each one is named.
+    fn add_caller(
+        &self,
+        runner: &Runner,
+        bug: &BugFolder,
+        finding: &Finding,
+    ) -> Result<Option<Caller>> {
+        let folders = BugFolder::all_in(&bug.callers()).into_iter().chain([bug.clone()]);
+        let reports: Vec<_> = folders.filter_map(|it| Some(it.description()?.report)).collect();
+        let Some(caller) = Caller::first_new(&finding.report, &reports) else { return Ok(None) };
+        let folder = BugFolder(bug.callers().join(caller.id()));
+        Ok(self.draft(runner, finding)?.create(&folder)?.then_some(caller))
+    }
+
+    /// The new inputs may come through another caller than the `old` did, which stays named.
+    fn replace(
+        &self,
+        runner: &Runner,
+        bug: &BugFolder,
+        old: Description,
+        new: Draft,
+    ) -> Result<()> {
+        let (inputs, report, repeats) = (bug.inputs()?, old.report, old.repeats);
+        new.update(bug)?;
+        self.add_caller(runner, bug, &Finding { inputs, report, repeats, first_report: None })?;
+        Ok(())
     }
 
     /// A symptom that was found before its cause moves into the folder of the cause.
     fn gather_symptoms(&self) -> Result<()> {
         let all = self.signatures();
-        for (id, symptom) in &all {
+        for (folder, symptom) in &all {
             if let Some((cause, _)) = all.iter().find(|(_, cause)| symptom.is_symptom_of(cause)) {
-                let (from, home) = (self.folder.join(id), self.folder.join(cause).join(SYMPTOMS));
-                fs::create_dir_all(&home).with_context(|| cannot_write(&home))?;
+                files::create_folder(&cause.symptoms())?;
                 // Another instance may be quicker. If it fails otherwise, it stays a bug of its own.
-                let _ = fs::rename(from, home.join(id));
+                let _ = fs::rename(&folder.0, cause.symptoms().join(folder.id()));
             }
         }
         Ok(())
     }
 
-    /// Replaces a bug's input with a smaller one, and its reports with that input's. A bug that is
-    /// gone, or that the target no longer has, is left alone.
+    /// Replaces a bug's inputs with smaller ones, and its reports with theirs. A bug that is gone,
+    /// or that the target no longer has, is left alone.
     pub fn minimize(&self, id: &str, minimizer: &Minimizer) -> Result<()> {
-        let folder = self.folder.join(id);
-        let (Ok(input), Ok(original)) =
-            (fs::read(folder.join(INPUT)), fs::metadata(folder.join(ORIGINAL)))
-        else {
+        let (folder, runner) = (self.get(id), &minimizer.runner);
+        let (Ok(inputs), Some(old)) = (folder.inputs(), folder.description()) else {
             return Ok(());
         };
-        let minimized = minimizer.minimize(&input)?.filter(|found| found.signature.id() == id);
+        let is_this_bug = |report: &Report| Signature::of(report).id() == id;
+        let minimized = minimizer.minimize(&inputs)?.filter(|found| is_this_bug(&found.report));
         let Some(minimized) = minimized else { return Ok(()) };
-        let report = minimizer.runner.confirm(&minimized.input)?;
-        let Some(report) = report.filter(|report| Signature::of(report) == minimized.signature)
-        else {
+        let finding = match runner.repeat(&minimized.inputs)? {
+            Verdict::Failed(report) if is_this_bug(&report) => {
+                Finding::repeated(minimized.inputs, report)
+            }
+            _ => return Ok(()),
+        };
+        let description = Description {
+            original_bytes: old.original_bytes,
+            minimized: minimized.is_complete,
+            ..Description::of(&finding, runner.target)
+        };
+        // A better finding may have come meanwhile.
+        if folder.description().is_none_or(|now| now.worth() > description.worth()) {
             return Ok(());
-        };
-        let case = Case {
-            target: minimizer.runner.target,
-            input: &minimized.input,
-            report: &report,
-            original_bytes: original.len() as usize,
-            is_minimized: minimized.is_complete,
-        };
-        match self.update(&case, &folder) {
-            Err(_) if !folder.exists() => Ok(()),
-            updated => updated.with_context(|| cannot_write(&folder)),
         }
-    }
-
-    /// The folder appears whole or not at all. Returns false if another instance was quicker.
-    fn create(&self, case: &Case, folder: &Path) -> Result<bool> {
-        let draft = self.draft(case)?;
-        fs::write(draft.path().join(ORIGINAL), case.input)?;
-        match fs::rename(&draft, folder) {
-            Err(_) if folder.exists() => Ok(false),
-            renamed => Ok(renamed.map(|()| true)?),
+        let draft = Draft::new(&self.output, &finding, &description);
+        match draft.and_then(|draft| self.replace(runner, &folder, old, draft)) {
+            Err(_) if !folder.0.exists() => Ok(()),
+            updated => updated.with_context(|| cannot_write(&folder.0)),
         }
-    }
-
-    /// File by file, which spares what the user has added. The script shows the bug at every step.
-    fn update(&self, case: &Case, folder: &Path) -> Result<()> {
-        let draft = self.draft(case)?;
-        for name in [INPUT, TEXT, JSON] {
-            fs::rename(draft.path().join(name), folder.join(name))?;
-        }
-        Ok(())
-    }
-
-    /// Outside the `bugs` folder, where scripts expect nothing but bugs.
-    fn draft(&self, case: &Case) -> Result<TempDir> {
-        fs::create_dir_all(&self.folder)?;
-        let draft = warden::draft().tempdir_in(self.folder.join(".."))?;
-        let file = |name| draft.path().join(name);
-        fs::write(file(INPUT), case.input)?;
-        fs::write(file(TEXT), printable(&case.report.text))?;
-        fs::write(file(JSON), case.json()?)?;
-        fs::write(file(SCRIPT), replay_script(case.target, &std::env::current_dir()?))?;
-        fs::set_permissions(file(SCRIPT), Permissions::from_mode(0o755))?;
-        Ok(draft)
-    }
-}
-
-/// What a bug's folder says.
-struct Case<'a> {
-    target: &'a Target,
-    input: &'a [u8],
-    report: &'a Report,
-    original_bytes: usize,
-    is_minimized: bool,
-}
-
-impl Case<'_> {
-    fn json(&self) -> Result<String> {
-        let signature = Signature::of(self.report);
-        let command = std::iter::once(self.target.program.as_os_str())
-            .chain(self.target.args.iter().map(|arg| arg.as_os_str()));
-        let json = Json {
-            version: JSON_VERSION,
-            id: &signature.id(),
-            summary: signature.to_string(),
-            report: self.report,
-            command: command.map(|word| word.to_string_lossy().into_owned()).collect(),
-            input_bytes: self.input.len(),
-            original_bytes: self.original_bytes,
-            minimized: self.is_minimized,
-        };
-        // JSON escapes only some of the characters that a terminal obeys.
-        Ok(printable(&serde_json::to_string_pretty(&json)?) + "\n")
     }
 }
 
@@ -245,6 +236,19 @@ fn cannot_write(folder: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
+
+    fn record(bugs: &Bugs, words: &[&str], input: &str, report: Report, repeats: bool) -> Bug {
+        let (target, signs) = (&Target::new(words).unwrap(), &Default::default());
+        let runner = Runner { target, timeout: Duration::ZERO, must_stop: &|| true, signs };
+        let finding = Finding::repeated(vec![input.into()], report);
+        bugs.record(&runner, &Finding { repeats: Some(repeats), ..finding }).unwrap()
+    }
+
+    fn report(kind: &str, frames: &[&str]) -> Report {
+        let stack: String = frames.iter().map(|frame| format!(" #0 0x1 in {frame}\n")).collect();
+        Report::parse(&format!("==1==ERROR: Tool: {kind} on\n{stack}")).unwrap()
+    }
 
     #[test]
     fn a_bug_gets_one_folder_whose_script_passes_arguments_as_they_were() {
@@ -252,9 +256,8 @@ mod tests {
         let bugs = Bugs::within(output.path());
         let words =
             ["sh", "-c", "printf '%s|' \"$1\" \"$2\"; cat \"${3#=}\"", "-", "'$(id) ", "", "=@@"];
-        let target = Target::new(&words).unwrap();
-        let bug = bugs.record(&target, b"first", Report::of_signal(11)).unwrap();
-        let again = bugs.record(&target, b"second", Report::of_signal(11)).unwrap();
+        let bug = record(&bugs, &words, "first", Report::of_signal(11), true);
+        let again = record(&bugs, &words, "second", Report::of_signal(11), true);
         assert_eq!((bug.is_new, again.is_new, bugs.count()), (true, false, 1));
 
         let script = bug.report_path.with_file_name("replay.sh");
@@ -271,14 +274,28 @@ mod tests {
         let kinds = ["use-of-uninitialized-value", "heap-buffer-overflow"];
         for order in [kinds, [kinds[1], kinds[0]]] {
             let output = tempfile::tempdir().unwrap();
-            let (bugs, target) = (Bugs::within(output.path()), Target::new(&["sh"]).unwrap());
+            let bugs = Bugs::within(output.path());
             for kind in order {
-                let text = format!("==1==ERROR: Tool: {kind} on\n #0 0x1 in f /a.c:1:1\n");
-                bugs.record(&target, b"", Report::parse(&text).unwrap()).unwrap();
+                record(&bugs, &["sh"], "", report(kind, &["f /a.c:1:1"]), true);
             }
-            let [id] = &bugs.ids()[..] else { panic!("{:?}", bugs.ids()) };
-            assert!(id.starts_with(kinds[1]));
-            assert_eq!(bugs.folder.join(id).join(SYMPTOMS).exists(), order == kinds);
+            let [folder] = &bugs.all()[..] else { panic!("{:?}", bugs.all()) };
+            assert!(folder.id().starts_with(kinds[1]));
+            assert_eq!(folder.symptoms().exists(), order == kinds);
         }
+    }
+
+    #[test]
+    fn an_input_that_repeats_replaces_one_that_does_not_and_no_caller_is_lost() {
+        let output = tempfile::tempdir().unwrap();
+        let bugs = Bugs::within(output.path());
+        for (caller, repeats) in [("f", false), ("g", true), ("h", true), ("f", true), ("h", true)]
+        {
+            let frames = ["die /a.c:1", &format!("{caller} /a.c:5"), "main /a.c:9"];
+            record(&bugs, &["sh"], caller, report("ABRT", &frames), repeats);
+        }
+        let [bug] = &bugs.all()[..] else { panic!("{:?}", bugs.all()) };
+        let folders = [bug.clone()].into_iter().chain(BugFolder::all_in(&bug.callers()));
+        let inputs: Vec<_> = folders.flat_map(|folder| folder.inputs().unwrap()).collect();
+        assert_eq!(inputs, [b"g", b"f", b"h"]);
     }
 }

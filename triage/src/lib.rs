@@ -1,30 +1,43 @@
-//! From crashes to bugs.
+//! From runs to verdicts, and from crashes to bugs.
 //!
-//! A [`Runner`] runs an input in a new process of the [`Target`] and parses its [`Report`]. The
-//! report's [`Signature`] tells bugs apart, and a [`Classifier`] finds it quickly for many inputs.
-//! [`Bugs`] keeps one folder for each bug, whose input a [`Minimizer`] then shrinks.
+//! A run of the [`Target`] leaves its evidence in an [`EvidenceFile`], from which [`judge`] gives
+//! the [`Verdict`]. A [`Runner`] does that for an input in a new process. The [`Signature`] of a
+//! [`Report`] tells bugs apart. [`Bugs`] keeps one folder for each, whose input a [`Minimizer`]
+//! then shrinks.
 
+mod bug_folder;
 mod bugs;
-mod classifier;
+mod environment;
+mod evidence;
+pub mod files;
 mod libtool;
+mod memory;
 mod minimize;
+mod process;
 mod report;
 mod runner;
+mod samples;
 mod sanitizers;
 mod script;
 mod shrink;
 mod signature;
+mod symbolizer;
 mod target;
 mod terminal;
+mod verdict;
 mod warden;
 
-pub use bugs::{Bug, Bugs, JSON_VERSION};
-pub use classifier::{Classifier, Example};
+pub use bug_folder::{BugFolder, Description, Finding, JSON_VERSION};
+pub use bugs::{Bug, Bugs};
+pub use evidence::{EvidenceFile, Recorded};
+pub use memory::{MemoryLimit, resident_bytes};
 pub use minimize::{Minimized, Minimizer};
 pub use report::{Access, Frame, Report};
-pub use runner::{ATTEMPTS, Ending, Runner, Stopped};
-pub use sanitizers::{Sanitizer, UBSAN_VARIABLE};
-pub use signature::{Signature, deciding_frames};
-pub use target::{OPTIONS_VARIABLE, Target, report_variables, runtime_options};
+pub use runner::{REPLAY_TIMEOUT, Runner, SharedSigns, Signs, Stopped};
+pub use sanitizers::{Sanitizer, with_defaults};
+pub use signature::{Caller, Signature, culprit, deciding_frames};
+pub use symbolizer::{symbolize, use_llvm};
+pub use target::{OPTIONS_VARIABLE, Target, os_name};
 pub use terminal::{printable, say};
+pub use verdict::{End, Facts, Verdict, judge};
 pub use warden::{Warden, draft, private_folder};

@@ -1,5 +1,7 @@
-//! Parses the reports of MemRezz and ASan, which have one layout, and those of MSan and UBSan.
+//! Parses the reports of MemRezz and ASan, which have one layout, and those of MSan, UBSan and
+//! libFuzzer.
 
+use memrezz_abi::evidence::kind;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,13 @@ const LAST_LINES: usize = 3;
 const MAX_LINE_CHARS: usize = 500;
 const UBSAN_HEADLINE: &str = ": runtime error: ";
 const UBSAN_SUMMARY: &str = "SUMMARY: UndefinedBehaviorSanitizer: ";
+/// The headlines whose kind is not their first word.
+const PHRASES: [(&str, &str); 4] = [
+    ("detected memory leaks", kind::LEAK),
+    ("fuzz target exited", kind::EXIT),
+    ("fuzz target overwrites", kind::OVERWRITTEN_INPUT),
+    ("deadly signal", "deadly-signal"),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Report {
@@ -48,8 +57,8 @@ impl Report {
         // The summary words some kinds better: `bad-free` for `attempting free on address`.
         let summary = rest.iter().find_map(|line| after_tool_name(line.strip_prefix("SUMMARY: ")?));
         let words = summary.unwrap_or(description).trim_start_matches("attempting ");
-        let is_leak = description.starts_with("detected memory leaks");
-        let kind = if is_leak { "memory-leak" } else { words.split([' ', ':']).next()? };
+        let phrase = PHRASES.iter().find(|(phrase, _)| description.starts_with(phrase));
+        let kind = phrase.map_or(words.split([' ', ':']).next()?, |(_, kind)| kind);
         let text = std::iter::once(&lines[first][start..]).chain(rest.iter().copied());
         let mut text: String = text.flat_map(|line| [line, "\n"]).collect();
         if kind == "ABRT" {
@@ -66,9 +75,31 @@ impl Report {
     /// For a target that died without a word.
     pub fn of_signal(number: i32) -> Self {
         let name = Signal::try_from(number).map_or(format!("SIG{number}"), |name| name.to_string());
-        let text = format!("The target was ended by {name} and printed no report.\n");
-        let kind = name.trim_start_matches("SIG").to_owned();
-        Self { kind, access: None, frames: Vec::new(), text }
+        let sentence = format!("the target was ended by {name}, and left no report");
+        Self::of_kind(name.trim_start_matches("SIG"), &sentence)
+    }
+
+    /// For the status by which libFuzzer or a sanitizer tells of an error.
+    pub(crate) fn of_status(status: i32) -> Self {
+        let kind = match status {
+            23 => kind::LEAK.to_owned(),
+            70 => kind::TIMEOUT.to_owned(),
+            71 => kind::OUT_OF_MEMORY.to_owned(),
+            _ => format!("exit-status-{status}"),
+        };
+        let sentence = format!("the target exited with status {status}, which stands for an error");
+        Self::of_kind(&kind, &sentence)
+    }
+
+    /// With no stack.
+    pub fn of_kind(kind: &str, sentence: &str) -> Self {
+        let text = format!("==0==ERROR: MemRezz: {kind}: {sentence}\n");
+        Self { kind: kind.to_owned(), access: None, frames: Vec::new(), text }
+    }
+
+    /// As opposed to a hang, or a run over the memory limit.
+    pub fn is_crash(&self) -> bool {
+        ![kind::TIMEOUT, kind::OUT_OF_MEMORY].contains(&self.kind.as_str())
     }
 }
 
@@ -97,9 +128,10 @@ fn last_ubsan_headline(lines: &[&str]) -> Option<usize> {
 /// Splits `==PID==ERROR: Tool: description` into where it starts and the description. The target's
 /// own output may come before it on the line. MSan calls its errors warnings.
 fn headline(line: &str) -> Option<(usize, &str)> {
+    let of_libfuzzer = || line.rsplit_once("== ERROR: ");
     let warning = || line.rsplit_once("==WARNING: ");
     let of_msan = || warning().filter(|(_, after)| after.starts_with("MemorySanitizer: use-of-"));
-    let (before, after) = line.rsplit_once("==ERROR: ").or_else(of_msan)?;
+    let (before, after) = line.rsplit_once("==ERROR: ").or_else(of_libfuzzer).or_else(of_msan)?;
     let start = before.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("==")?.len();
     Some((start, after_tool_name(after)?))
 }
@@ -130,7 +162,7 @@ impl Frame {
 
     /// Parses `#0 0x1 in function file:line:column`, with `(module+0x1)` in place of an unknown
     /// file, and without `in function` when that is unknown.
-    fn parse(line: &str) -> Option<Self> {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
         let (number, rest) = line.trim().strip_prefix('#')?.split_once(" 0x")?;
         number.parse::<u32>().ok()?;
         let rest = rest.trim_start_matches(|c: char| c.is_ascii_hexdigit());
@@ -144,13 +176,19 @@ impl Frame {
         let (rest, last) = split_number(rest);
         let (rest, second_last) = split_number(rest);
         let (line, column) = if second_last.is_some() { (second_last, last) } else { (last, None) };
-        // Both names may hold spaces, but only a path has a space before a slash.
-        let Some(gap) = rest.find(" /").or(rest.rfind(' ').filter(|_| line.is_some())) else {
+        let Some(gap) = gap_before_path(rest).or(rest.rfind(' ').filter(|_| line.is_some())) else {
             return Some(Self { function: function(rest), ..Self::default() });
         };
         let file = Some(rest[gap + 1..].to_owned());
         Some(Self { function: function(&rest[..gap]), file, line, column, ..Self::default() })
     }
+}
+
+/// Both a function's name and a path may hold spaces. A slash after one starts the path, unless it
+/// divides, as in `operator /` and `decltype(a / b)`.
+fn gap_before_path(text: &str) -> Option<usize> {
+    let starts_path = |&gap: &usize| !text[gap + 2..].starts_with([' ', '(', '=', '<']);
+    text.match_indices(" /").map(|(gap, _)| gap).find(starts_path)
 }
 
 fn split_module(text: &str) -> Option<(&str, &str, u64)> {
@@ -196,6 +234,24 @@ SUMMARY: MemRezz: heap-buffer-overflow /my src/a.cpp:12 in ns::f
         assert_eq!((method.line, method.column), (Some(12), Some(7)));
         assert_eq!((main.file.as_deref(), main.line, main.column), (Some("b.c"), Some(3), None));
         assert_eq!((&libc.function, libc.module.as_deref()), (&None, Some("/lib/libc.so.6")));
+    }
+
+    #[test]
+    fn a_division_in_a_functions_name_is_no_path() {
+        for name in
+            ["operator /", "Big::operator /(int) const", "operator/=", "f<decltype(a / b)>()"]
+        {
+            let frame = Frame::parse(&format!("#0 0x1 in {name} /my src/a.cpp:3:1")).unwrap();
+            assert_eq!(
+                (frame.function.as_deref(), frame.place()),
+                (Some(name), Some(("/my src/a.cpp", 3)))
+            );
+            let frame = Frame::parse(&format!("#0 0x1 in {name} src/a.cpp:3")).unwrap();
+            assert_eq!(
+                (frame.function.as_deref(), frame.place()),
+                (Some(name), Some(("src/a.cpp", 3)))
+            );
+        }
     }
 
     #[test]

@@ -39,6 +39,26 @@ pub fn shrink(input: &mut Vec<u8>, jobs: usize, test: Test) -> Result<()> {
     }
 }
 
+/// Leaves out all the items that `test` can do without. They hold the best so far if it fails.
+pub fn shrink_list<T: Clone>(
+    items: &mut Vec<T>,
+    test: &dyn Fn(&[T]) -> Result<bool>,
+) -> Result<()> {
+    let mut size = items.len().div_ceil(2);
+    while size > 0 {
+        let (mut start, before) = (0, items.len());
+        while start < items.len() {
+            let candidate = [&items[..start], &items[items.len().min(start + size)..]].concat();
+            if test(&candidate)? { *items = candidate } else { start += size }
+        }
+        // Leaving one out may have freed another that was tried before it.
+        if size > 1 || items.len() == before {
+            size = if size == 1 { 0 } else { size.div_ceil(2) };
+        }
+    }
+    Ok(())
+}
+
 struct Search<'a> {
     input: &'a mut Vec<u8>,
     jobs: usize,
@@ -123,6 +143,14 @@ mod tests {
         let alone = shrunk(input.as_bytes(), 1, test);
         assert_eq!(alone, "<000>");
         assert!([2, 3, 16].iter().all(|&jobs| shrunk(input.as_bytes(), jobs, test) == alone));
+    }
+
+    #[test]
+    fn of_a_list_only_the_needed_items_stay_and_in_their_order() {
+        let mut items: Vec<u32> = (0..1000).collect();
+        shrink_list(&mut items, &|items| Ok([3, 500, 501].iter().all(|it| items.contains(it))))
+            .unwrap();
+        assert_eq!(items, [3, 500, 501]);
     }
 
     #[test]

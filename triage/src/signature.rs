@@ -2,13 +2,17 @@
 
 use crate::report::{Frame, Report};
 use memrezz_abi::emulation::{GUEST_NAME, REPORT_NOTE, is_toolchain_library};
+use memrezz_abi::evidence::kind::TIMEOUT;
 use nix::libc;
 use std::ffi::CString;
 use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) const STACK_OVERFLOW: &str = "stack-overflow";
+const STACK_OVERFLOW: &str = "stack-overflow";
 const MAX_NAME_CHARS: usize = 40;
+/// The nearest callers of a bug's function differ by their lines, and those up to here by name.
+const CALLERS_BY_LINE: usize = 2;
+const CALLERS_BY_NAME: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -34,6 +38,8 @@ impl Signature {
         let cycle = if kind == STACK_OVERFLOW { recurring(calls) } else { Vec::new() };
         let frame = cycle.first().or(own.first()).copied().or(report.frames.first());
         let function = frame.and_then(|frame| frame.function.clone());
+        // A loop is caught on any of its lines.
+        let frame = frame.filter(|_| kind != TIMEOUT || function.is_none());
         Self { kind, function, place: frame.map(place).unwrap_or_default() }
     }
 
@@ -63,11 +69,55 @@ impl Signature {
 
     /// A name for the bug's folder, such as `heap-buffer-overflow-parse_string-1a2b3c4d`.
     pub fn id(&self) -> String {
-        let function = self.function.as_deref().and_then(|name| name.split(['(', '<']).next());
-        let hash = format!("{:08x}", xxh3_64(self.to_string().as_bytes()) as u32);
-        let parts = [&self.kind, function.unwrap_or_default(), &hash].map(file_name_part);
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+        folder_name(&self.kind, self.function.as_deref(), &self.to_string())
     }
+}
+
+/// A call on the way to a bug.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    function: Option<String>,
+    place: String,
+}
+
+impl Caller {
+    /// The nearest on the stack of `report` that none of the `known` reports of its bug has.
+    pub fn first_new(report: &Report, known: &[Report]) -> Option<Self> {
+        let known: Vec<Self> = known.iter().flat_map(Self::all).collect();
+        let is_known = |depth: usize, caller: &Self| {
+            let by_name = depth >= CALLERS_BY_LINE && caller.function.is_some();
+            known.iter().any(|it| it == caller || by_name && it.function == caller.function)
+        };
+        let mut callers = Self::all(report).into_iter().enumerate();
+        callers.find(|(depth, caller)| !is_known(*depth, caller)).map(|(_, caller)| caller)
+    }
+
+    /// A recursion has no callers worth telling apart.
+    fn all(report: &Report) -> Vec<Self> {
+        let depth = if report.kind == STACK_OVERFLOW { 0 } else { CALLERS_BY_NAME };
+        let frames = report.frames.iter().filter(own_frames(report)).skip(1).take(depth);
+        frames.map(|frame| Self { function: frame.function.clone(), place: place(frame) }).collect()
+    }
+
+    pub(crate) fn id(&self) -> String {
+        folder_name("", self.function.as_deref(), &self.to_string())
+    }
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.function {
+            Some(function) => write!(f, "{function} at {}", self.place),
+            None => f.write_str(&self.place),
+        }
+    }
+}
+
+fn folder_name(kind: &str, function: Option<&str>, in_words: &str) -> String {
+    let function = function.and_then(|name| name.split(['(', '<']).next());
+    let hash = format!("{:08x}", xxh3_64(in_words.as_bytes()) as u32);
+    let parts = [kind, function.unwrap_or_default(), &hash].map(file_name_part);
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
 }
 
 impl std::fmt::Display for Signature {
@@ -97,15 +147,20 @@ pub fn deciding_frames(report: &Report) -> Option<usize> {
     report.frames.iter().position(|frame| is_own(&frame)).map(|index| index + 1)
 }
 
+/// The innermost frame in the target's own code.
+pub fn culprit(report: &Report) -> Option<&Frame> {
+    report.frames.iter().find(own_frames(report))
+}
+
 /// The items that come more than twice, in order.
-pub(crate) fn recurring<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+fn recurring<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut items: Vec<T> = items.into_iter().collect();
     items.sort_unstable();
     items.chunk_by(T::eq).filter(|same| same.len() > 2).map(|same| same[0]).collect()
 }
 
 /// An emulated target is its libraries too, wherever they are installed, but for the compiler's.
-fn own_frames(report: &Report) -> impl Fn(&&Frame) -> bool {
+pub(crate) fn own_frames(report: &Report) -> impl Fn(&&Frame) -> bool + use<> {
     let is_emulated = report.text.contains(REPORT_NOTE);
     move |frame| match &frame.module {
         Some(module) if is_emulated => !is_toolchain_library(module) && module != GUEST_NAME,
@@ -121,7 +176,10 @@ fn is_own(frame: &Frame) -> bool {
         || ["/include/c++/", "/lib/clang/", "sysdeps/", "compiler-rt/"]
             .iter()
             .any(|part| path.contains(part))
-        || starts_with_any(function, &["std::", "operator new", "operator delete"]);
+        || starts_with_any(
+            function,
+            &["std::", "operator new", "operator delete", "__clang_trap_msg"],
+        );
     // A sanitizer's wrappers are linked into the target, under libc's names and with no source.
     // Debian's debugging symbols for libc name their sources as `./stdlib/abort.c`.
     let may_be_runtime = frame.file.as_ref().is_none_or(|file| !file.starts_with('/'));

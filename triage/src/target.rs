@@ -1,13 +1,16 @@
 //! The program under test, and how to start it.
 
+use crate::evidence::EvidenceFile;
 use crate::libtool;
-use crate::sanitizers::sanitizer_variables;
+use crate::memory::MemoryLimit;
+use crate::sanitizers::{join, needs_own_symbolizer, sanitizer_variables};
 use crate::warden::{MARK, MARK_VARIABLE};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use memrezz_abi::evidence::EVIDENCE_VARIABLE;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::{prctl, signal::Signal};
 use nix::unistd::{AccessFlags, access};
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +20,8 @@ pub const OPTIONS_VARIABLE: &str = "MEMREZZ_OPTIONS";
 
 const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
 const PLACEHOLDER: &[u8] = b"@@";
+/// The fork server's descriptors have fixed numbers below this.
+const LEAST_DESCRIPTORS: u64 = 320;
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -32,6 +37,15 @@ pub struct Target {
     pub variables: Vec<(&'static str, OsString)>,
     /// The words that go before the program to emulate it, or none.
     pub emulator: Vec<OsString>,
+    pub memory_limit: MemoryLimit,
+    /// Whether the files that runs create are left where they are.
+    pub keeps_files: bool,
+    /// Whether the program is known to hold MemRezz's runtime.
+    pub has_runtime: bool,
+    /// The statuses by which its fuzzing engine or sanitizer tells of an error.
+    pub error_statuses: &'static [i32],
+    /// What it gets in place of this process's environment.
+    pub environment: Option<Vec<(String, OsString)>>,
 }
 
 impl Target {
@@ -54,6 +68,11 @@ impl Target {
             library_path,
             variables: Vec::new(),
             emulator: Vec::new(),
+            memory_limit: MemoryLimit::default(),
+            keeps_files: false,
+            has_runtime: false,
+            error_statuses: &[],
+            environment: None,
         })
     }
 
@@ -94,11 +113,16 @@ impl Target {
             let filled = around_placeholders(arg).join(input.as_os_str().as_bytes());
             command.arg(OsString::from_vec(filled));
         }
+        if let Some(environment) = &self.environment {
+            command.env_clear().envs(environment.iter().cloned());
+        }
         command.envs(self.library_path.iter().map(|path| (LIBRARY_VARIABLE, path)));
         command.envs(self.variables.iter().cloned());
         command.env(MARK_VARIABLE, &*MARK).process_group(0);
         let confine = || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
+            let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+            setrlimit(Resource::RLIMIT_NOFILE, soft.max(LEAST_DESCRIPTORS).min(hard), hard)?;
             // One byte is too little for a core file. Unlike 0, it stops a piped `core_pattern` too.
             let limit = getrlimit(Resource::RLIMIT_CORE)?.1.min(1);
             Ok(setrlimit(Resource::RLIMIT_CORE, limit, limit)?)
@@ -107,6 +131,49 @@ impl Target {
         unsafe { command.pre_exec(confine) };
         command
     }
+
+    /// For a target that is to be a fork server.
+    pub fn check_descriptor_limit() -> Result<()> {
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        ensure!(
+            hard >= LEAST_DESCRIPTORS,
+            "the hard limit on open files is {hard}, and a fork server needs {LEAST_DESCRIPTORS}; \
+             raise it with `ulimit -n`"
+        );
+        Ok(())
+    }
+
+    /// The variables under which every error, whatever the sanitizer, goes to `evidence`.
+    pub fn report_variables(&self, evidence: &EvidenceFile) -> Vec<(&'static OsStr, OsString)> {
+        let (symbolize, log) = (u8::from(needs_own_symbolizer()), evidence.log_path());
+        let last = format!("symbolize={symbolize}:log_path='{}'", log.display());
+        let own = (OPTIONS_VARIABLE, self.runtime_options("log_path=stderr"));
+        let options = sanitizer_variables(&last).into_iter().chain([own]);
+        let options = options.map(|(name, options)| (name.as_ref(), options.into()));
+        options.chain([(os_name(EVIDENCE_VARIABLE), evidence.path().into())]).collect()
+    }
+
+    /// The same for a run that nothing judges, and that symbolizes its own report.
+    pub(crate) fn script_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let last = "symbolize=1:log_path=stderr";
+        [(OPTIONS_VARIABLE, self.runtime_options(last))]
+            .into_iter()
+            .chain(sanitizer_variables(last))
+    }
+
+    /// The user's options, between defaults and what is needed: an abort is a crash like any other.
+    fn runtime_options(&self, last: &str) -> String {
+        let (keeps_files, limit) = (u8::from(self.keeps_files), self.memory_limit.0);
+        let own =
+            format!("handle_caught_signals=1:keep_files={keeps_files}:malloc_limit_mb={limit}");
+        let users = std::env::var(OPTIONS_VARIABLE).unwrap_or_default();
+        join(&[&own, &users, "handle_abort=1", last])
+    }
+}
+
+/// The name of one of the runtime's variables.
+pub fn os_name(variable: &CStr) -> &OsStr {
+    OsStr::from_bytes(variable.to_bytes())
 }
 
 /// The parts of `arg` before, between and after each `@@`.
@@ -119,22 +186,6 @@ pub(crate) fn around_placeholders(arg: &OsStr) -> Vec<&[u8]> {
     }
     parts.push(rest);
     parts
-}
-
-/// The user's runtime options with `added` after them. An abort gets a report like any other
-/// crash, and reports go to stderr, where they can be read.
-pub fn runtime_options(added: &[&str]) -> String {
-    let own = std::env::var(OPTIONS_VARIABLE).unwrap_or_default();
-    let kept =
-        own.split([':', ',']).filter(|pair| !pair.is_empty() && !pair.starts_with("log_path="));
-    kept.chain(["handle_abort=1"]).chain(added.iter().copied()).collect::<Vec<_>>().join(":")
-}
-
-/// The variables under which a target reports every crash on stderr, whatever its sanitizer.
-pub fn report_variables(symbolizes: bool) -> impl Iterator<Item = (&'static str, String)> {
-    let symbolize = if symbolizes { "symbolize=1" } else { "symbolize=0" };
-    let own = (OPTIONS_VARIABLE, runtime_options(&[symbolize]));
-    std::iter::once(own).chain(sanitizer_variables(symbolize))
 }
 
 fn find_program(name: &Path) -> Result<PathBuf> {

@@ -34,16 +34,21 @@ pub struct Warden {
 }
 
 impl Warden {
-    /// No thread may have been started. `output` is where a [`draft`] may be left.
-    pub fn start(output: Option<&Path>) -> Result<Self> {
+    /// No thread may have been started. `output` is where a [`draft`] may be left. What the user has
+    /// under the name `input_file` is moved aside until the end.
+    pub fn start(output: Option<&Path>, input_file: Option<&Path>) -> Result<Self> {
         LazyLock::force(&MARK);
         let (watched, lifeline) = io::pipe()?;
+        let borrowed = input_file.map(BorrowedName::take).transpose()?.flatten();
         // SAFETY: with one thread, the child may do all that the parent could.
-        match unsafe { fork() }.context("cannot start a process; check `ulimit -u`")? {
+        let forked =
+            unsafe { fork() }.inspect_err(|_| borrowed.iter().for_each(BorrowedName::give_back));
+        match forked.context("cannot start a process; check `ulimit -u`")? {
             ForkResult::Parent { child } => Ok(Self { lifeline: Some(lifeline), process: child }),
             ForkResult::Child => {
                 drop(lifeline);
                 keep_watch(watched, output);
+                borrowed.iter().for_each(BorrowedName::give_back);
                 std::process::exit(0)
             }
         }
@@ -54,6 +59,45 @@ impl Drop for Warden {
     fn drop(&mut self) {
         self.lifeline = None;
         let _ = waitpid(self.process, None);
+    }
+}
+
+/// The name that `-f` gives, which each run's input is written to.
+struct BorrowedName {
+    path: PathBuf,
+    /// Where the user's own file is meanwhile. It is in plain sight, in case of a power cut.
+    saved: Option<PathBuf>,
+}
+
+impl BorrowedName {
+    /// `None` for a device or a pipe, which holds nothing to lose.
+    fn take(path: &Path) -> Result<Option<Self>> {
+        if path.metadata().is_ok_and(|file| !file.is_file()) {
+            return Ok(None);
+        }
+        if path.symlink_metadata().is_err() {
+            return Ok(Some(Self { path: path.to_owned(), saved: None }));
+        }
+        let mut names =
+            (1..).map(|number| path.with_added_extension(format!("memrezz-saved.{number}")));
+        let saved = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
+        match fs::rename(path, &saved) {
+            Err(_) if path.metadata().is_ok_and(|file| file.len() == 0) => Ok(None),
+            moved => moved.map(|()| Some(Self { path: path.to_owned(), saved: Some(saved) })),
+        }
+        .with_context(|| {
+            format!(
+                "-f would overwrite {}, which cannot be moved aside; empty it first",
+                path.display()
+            )
+        })
+    }
+
+    fn give_back(&self) {
+        let _ = match &self.saved {
+            Some(saved) => fs::rename(saved, &self.path),
+            None => fs::remove_file(&self.path),
+        };
     }
 }
 

@@ -37,6 +37,7 @@ struct Pool {
     quarantine_limit: usize,
     live_bytes: usize,
     live_limit: usize,
+    address_space: usize,
     /// Huge objects below this are part of a snapshot, and must keep their pages.
     saved_end: usize,
     /// For each class, the handle of the first free slot, or 0.
@@ -58,9 +59,8 @@ pub fn reserve() {
     (0..2).for_each(|zone| EXPOSED[zone].store(space::carved(zone).start, Relaxed));
     HUGE_OPEN_END.store(space::carved(1).start, Relaxed);
     let mut pool = POOL.lock();
-    let quarantine = (OPTIONS.quarantine_megabytes(server::is_wanted()) as usize) << 20;
-    pool.quarantine_limit = quarantine.min(limit / 16);
-    pool.live_limit = usize::MAX;
+    pool.address_space = limit;
+    pool.set_limits(!server::is_wanted());
 }
 
 pub fn allocate(
@@ -170,13 +170,17 @@ pub fn note_exposed(pages: Range<usize>) {
     EXPOSED[zone_of(pages.start)].fetch_max(pages.end, Relaxed);
 }
 
-/// Ends the run when it holds `bytes` more than now.
-pub fn limit_growth(bytes: usize) {
-    let mut pool = POOL.lock();
-    pool.live_limit = pool.live_bytes.saturating_add(bytes);
+pub fn begin_run(has_long_quarantine: bool) {
+    POOL.lock().set_limits(has_long_quarantine);
 }
 
 impl Pool {
+    fn set_limits(&mut self, has_long_quarantine: bool) {
+        let quarantine = (OPTIONS.quarantine_megabytes(!has_long_quarantine) as usize) << 20;
+        self.quarantine_limit = quarantine.min(self.address_space / 16);
+        self.live_limit = self.live_bytes.saturating_add(OPTIONS.memory_limit());
+    }
+
     fn take(&mut self, class: usize, size: usize) -> Option<Slot> {
         if self.free_lists[class] == 0 {
             self.carve(class, size)?;
@@ -185,7 +189,7 @@ impl Pool {
         self.free_lists[class] = slot.record().link;
         self.live_bytes += size;
         if self.live_bytes > self.live_limit {
-            server::out_of_memory();
+            report::out_of_memory(size);
         }
         Some(slot)
     }

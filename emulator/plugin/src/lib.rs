@@ -35,9 +35,10 @@ use std::os::unix::ffi::OsStringExt;
 /// QEMU calls this before it loads the program.
 fn install(plugin: qemu::Plugin, arguments: impl Iterator<Item = &'static str>) {
     sys::close(PLUGIN_FD);
+    server::attach_evidence();
     settings::read(arguments);
     options::read(std::env::var_os("MEMREZZ_OPTIONS").unwrap_or_default().into_vec().leak());
-    if options::OPTIONS.detect_leaks {
+    if options::OPTIONS.detect_leaks == Some(true) {
         warn(format_args!("ignoring `detect_leaks`: leaks are not found under emulation"));
     }
     thread::adopt_first();

@@ -52,9 +52,17 @@ impl Process for Guest {
         thread::current().number
     }
 
-    fn note_crash(key: impl FnOnce() -> u64) -> bool {
-        // A campaign keeps no stacks. The last block tells who called into a library.
-        server::note_crash(|| key() ^ u64::from(edges::last_block()) << 1)
+    fn is_served() -> bool {
+        server::is_serving()
+    }
+
+    fn is_debugged() -> bool {
+        server::is_debugged()
+    }
+
+    /// A campaign keeps no stacks. The last block tells who called into a library.
+    fn context() -> u64 {
+        edges::last_block().into()
     }
 
     fn describe(report: &mut Report, address: usize) {
@@ -112,6 +120,11 @@ pub fn bad_access(access: Access, bad: usize, pc: Option<usize>) -> ! {
 #[cold]
 pub fn bad_free(address: usize, family: Family, error: FreeError) -> ! {
     Report::bad_free(address, family, error, call_trace)
+}
+
+#[cold]
+pub fn out_of_memory(size: usize) -> ! {
+    Report::out_of_memory(size, call_trace)
 }
 
 #[cold]

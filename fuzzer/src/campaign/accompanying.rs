@@ -2,9 +2,7 @@
 
 use super::Campaign;
 use super::entry::Origin;
-use super::failures::Death;
-use crate::client::Finding;
-use crate::companions::{Candidate, key_of};
+use crate::companions::Candidate;
 use crate::stop;
 use anyhow::Result;
 use libafl::corpus::CorpusId;
@@ -80,11 +78,9 @@ impl Campaign<'_> {
                         patience.as_millis()
                     ));
                 }
-                if let Some(Finding { report, signal }) = finding {
+                if let Some(run) = finding {
                     let Candidate { source: parent, operation, .. } = candidate;
-                    let origin = Origin::Mutant { parent, operation };
-                    let death = Death { program: *program, signal, key: key_of(&report) };
-                    self.handle_keyed_crash(&candidate.input, origin, death)?;
+                    self.handle_other_crash(run, *program, Origin::Mutant { parent, operation })?;
                 }
             }
             self.totals.companion_runs += 1;

@@ -29,7 +29,7 @@ pub enum Origin<'a> {
     Lightened {
         parent: CorpusId,
     },
-    /// A recent input, run in another build.
+    /// An input that was run to compare builds or executors.
     Sampled,
 }
 

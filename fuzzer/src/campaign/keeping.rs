@@ -10,6 +10,7 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::events::NopEventManager;
 use libafl::fuzzer::{Evaluator, HasFeedback};
 use libafl::state::HasCorpus;
+use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::{Finds, is_record};
@@ -65,7 +66,8 @@ impl Campaign<'_> {
     ) -> Result<()> {
         let started = self.now();
         let is_logged = calibration.as_ref().is_none_or(|first| self.is_worth_logging(first));
-        self.executor.evaluation_flags = if is_logged { self.logging.flags } else { 0 };
+        self.executor.evaluation_flags =
+            flags::LONG_QUARANTINE | if is_logged { self.logging.flags } else { 0 };
         self.fuzzer.feedback_mut().keeps_all = origin.is_kept_anyway();
         let timeout = std::mem::replace(&mut self.executor.timeout, self.options.timeout.limit);
         let (state, executor) = (&mut self.state, &mut self.executor);
@@ -169,6 +171,9 @@ impl Campaign<'_> {
             turns: 0,
             compares_at_turn: 0,
         });
+        if finds.for_edges && self.needs_replays() && !matches!(origin, Origin::Seed { .. }) {
+            self.replays.add_entry(id);
+        }
         self.offer_entry(id, input, finds.first_edges > 0);
         finds.replaced.into_iter().try_for_each(|loser| self.retire(CorpusId(loser)))
     }

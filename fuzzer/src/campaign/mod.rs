@@ -8,6 +8,7 @@ mod importing;
 mod keeping;
 mod lightening;
 mod rechecking;
+mod replaying;
 mod reporting;
 mod screening;
 mod seeding;
@@ -48,6 +49,7 @@ use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::libafl_face::NoveltyFeedback;
 use memrezz_fuzzer_feedback::{Novelty, Strategy};
 use rechecking::Rechecks;
+use replaying::Replays;
 use reporting::Reports;
 use std::time::Instant;
 
@@ -100,6 +102,7 @@ struct Campaign<'a> {
 
     failures: Failures<'a>,
     rechecks: Rechecks,
+    replays: Replays,
     peers: Peers<'a>,
     next_import: Instant,
     totals: Totals,
@@ -118,7 +121,9 @@ pub fn run(assignment: Assignment) -> Result<()> {
     let result = Campaign::start(&assignment, &confirmer, core.as_ref().map(|core| core.number))
         .and_then(|mut campaign| {
             let result = campaign.load(assignment.seeds).and_then(|()| campaign.fuzz());
-            result.and(campaign.report_finally())
+            campaign.reports.stop_clock();
+            let result = result.and_then(|()| campaign.finish_replays());
+            result.and_then(|()| campaign.collect_verdicts()).and(campaign.report_finally())
         });
     result.and(confirmer.finish())
 }
@@ -178,6 +183,7 @@ impl<'a> Campaign<'a> {
             comparing: comparing::ALLOWANCE,
             failures: Failures::new(confirmer),
             rechecks: Rechecks::default(),
+            replays: Replays::new(),
             peers: Peers::new(options, options.instance_name(events.instance), saved.peers),
             next_import: Instant::now(),
             reports,
@@ -188,6 +194,7 @@ impl<'a> Campaign<'a> {
     fn fuzz(&mut self) -> Result<()> {
         self.run_companions_if_due()?;
         while !self.is_over() {
+            self.replay_if_due()?;
             self.import_if_due()?;
             self.take_turn()?;
             self.run_companions_if_due()?;
@@ -225,10 +232,15 @@ fn start_target(
 ) -> Result<(Client, Vec<Vec<u8>>)> {
     let Assignment { options, programs, seeds, events, .. } = assignment;
     let executor = options.executor.fixed().unwrap_or(Executor::Fork);
-    let settings = Settings { memory_limit: options.memory_limit, ..Settings::new(executor) };
-    let mut client = Client::start(&programs.builds()[TARGET], settings, knowledge)?;
+    let mut client = Client::start(&programs.builds()[TARGET], Settings::new(executor), knowledge)?;
     options.executor.check(&client)?;
     let survivors = seeding::find_survivors(&mut client, options, seeds, events.instance)?;
+    if !options.run.allow_untested {
+        programs.ensure_tested(&survivors, options.timeout.limit)?;
+        if programs.builds()[TARGET].input_file.is_some() {
+            client.restart(executor)?;
+        }
+    }
     let reason = match options.executor.fixed() {
         Some(_) => "as asked".to_owned(),
         None => choice::choose(
@@ -239,10 +251,11 @@ fn start_target(
         )?,
     };
     events.note(format!("using the {} executor: {reason}", client.executor().name()));
-    if events.instance == 0 {
-        for warning in checks::warnings(&mut client, &survivors, options.timeout.limit)? {
-            events.note(format!("warning: {warning}"));
-        }
+    if events.instance == 0
+        && let Some(warning) =
+            checks::stability::check(&mut client, &survivors, options.timeout.limit)?
+    {
+        events.note(format!("warning: {warning}"));
     }
     Ok((client, survivors))
 }

@@ -25,6 +25,8 @@ const SUSPICIOUS_RUNS: u64 = 100_000;
 
 pub struct Reports {
     started: Instant,
+    /// How long the campaign fuzzed for, once it has stopped.
+    took: Option<Duration>,
     start_time: u64,
     core: Option<usize>,
     next: Instant,
@@ -46,6 +48,7 @@ impl Reports {
         let started = Instant::now();
         Self {
             started,
+            took: None,
             start_time: time_of_day(),
             core,
             next: started,
@@ -61,6 +64,11 @@ impl Reports {
             next_sample: started,
             approaches: Tracker::new(SiteTable::read(client)),
         }
+    }
+
+    /// The replays that follow a campaign are no part of its time, nor of its runs.
+    pub fn stop_clock(&mut self) {
+        self.took = Some(self.started.elapsed());
     }
 
     pub fn note_entry(&mut self, id: CorpusId, cost: u64, new_features: &[Feature]) {
@@ -80,7 +88,8 @@ impl Reports {
 impl Campaign<'_> {
     /// Since the campaign began, over every resume.
     pub(super) fn milliseconds(&self) -> u64 {
-        self.totals.milliseconds + self.reports.started.elapsed().as_millis() as u64
+        self.totals.milliseconds
+            + self.reports.took.unwrap_or_else(|| self.reports.started.elapsed()).as_millis() as u64
     }
 
     /// AFL++ goes round its queue. Here a cycle is as many turns as there are entries for edges.

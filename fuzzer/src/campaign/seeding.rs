@@ -10,7 +10,7 @@ use crate::stop;
 use anyhow::{Result, bail, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_abi::signal::Signals;
-use memrezz_triage::Stopped;
+use memrezz_triage::{Stopped, symbolize};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -74,6 +74,8 @@ pub fn find_survivors(
             return Ok(survivors);
         }
     }
+    let report = client.take_failed_run().map(|run| symbolize(&run.report, &stop::is_interrupted));
+    let report = report.map_or(String::new(), |report| format!("\n{}", report.text));
     let program = client.target().program.display();
     match last_failure {
         Failure::Timeout => bail!(
@@ -87,8 +89,8 @@ pub fn find_survivors(
             )
         }
         Failure::Crash { .. } | Failure::Lost => bail!(
-            "the target {program} dies on every input tried; run it by hand to see why, and check \
-             its arguments, or give it a seed that it survives"
+            "the target {program} dies on every input tried; check its arguments, or give it a \
+             seed that it survives{report}"
         ),
     }
 }
@@ -106,14 +108,18 @@ impl Campaign<'_> {
         self.switch_if_due()?;
         let queued = self.load_queue()?;
         self.load_seeds(unfinished.as_ref().unwrap_or(seeds), &queued)?;
-        if !stop::is_requested() {
-            // There is none if the campaign had no seeds.
-            let _ = std::fs::remove_file(reminder);
-        }
+        self.forget_seeds_if_done();
         if self.entries.is_empty() && !stop::is_requested() {
             self.start_from_nothing()?;
         }
         Ok(())
+    }
+
+    pub(super) fn forget_seeds_if_done(&self) {
+        if self.replays.is_done_with_seeds() {
+            // There is none if the campaign had no seeds.
+            let _ = std::fs::remove_file(self.folder.root().join(UNFINISHED_SEEDS));
+        }
     }
 
     fn unfinished_seeds(&self, reminder: &Path) -> Option<Listing> {
@@ -154,7 +160,13 @@ impl Campaign<'_> {
             .map(|problem| format!("skipped a seed: {problem}"))
             .collect::<Vec<_>>();
         let mut seen = HashSet::new();
-        for (size, path) in seeds.files.iter().take_while(|_| !stop::is_requested()) {
+        for (index, (size, path)) in seeds.files.iter().enumerate() {
+            let is_own = index % self.options.jobs == self.events.instance;
+            if stop::is_requested() {
+                self.replays.add_unloaded_seed(path, is_own);
+                continue;
+            }
+            let (is_cut, mut failure) = (*size > self.options.max_len as u64, None);
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let remark = match inputs::read(path, self.options.max_len) {
                 Err(error) => Some(format!("cannot be read ({error}); skipped")),
@@ -163,12 +175,23 @@ impl Campaign<'_> {
                     Some("is a duplicate; skipped".to_owned())
                 }
                 Ok(input) => match self.load_input(&input, Origin::Seed { name: &name })? {
-                    Some(fault) => Some(format!("{fault}; skipped")),
-                    None => (*size > input.len() as u64).then(|| {
+                    Some((own, fault)) => {
+                        failure = own;
+                        Some(format!("{fault}; skipped"))
+                    }
+                    None => is_cut.then(|| {
                         format!("is too long; using its first {} bytes (see -G)", input.len())
                     }),
                 },
             };
+            let needs_replay = match failure {
+                None => self.needs_replays(),
+                Some(Failure::Crash { .. }) => false,
+                Some(_) => true,
+            };
+            if is_own && (needs_replay || is_cut) {
+                self.replays.add_seed(path, failure == Some(Failure::Timeout));
+            }
             notes.extend(remark.map(|remark| format!("the seed {} {remark}", path.display())));
         }
         notes.iter().take(MAX_NOTES).for_each(|note| self.events.note_once(note));
@@ -202,10 +225,15 @@ impl Campaign<'_> {
     }
 
     /// Returns what is wrong with the input, if it was not kept.
-    fn load_input(&mut self, input: &[u8], origin: Origin) -> Result<Option<&'static str>> {
+    fn load_input(
+        &mut self,
+        input: &[u8],
+        origin: Origin,
+    ) -> Result<Option<(Option<Failure>, &'static str)>> {
         let entries = self.entries.len();
         self.consider(input, origin, Signals::EDGE)?;
-        let fault = match self.executor.outcome.failure {
+        let failure = self.executor.outcome.failure;
+        let fault = match failure {
             _ if self.entries.len() > entries => None,
             Some(Failure::Crash { .. }) => Some("crashes"),
             Some(Failure::Timeout) => Some("hangs"),
@@ -214,6 +242,6 @@ impl Campaign<'_> {
             None => Some("is rejected by the harness"),
         };
         self.report_if_due()?;
-        Ok(fault)
+        Ok(fault.map(|fault| (failure, fault)))
     }
 }

@@ -2,7 +2,6 @@
 
 use super::Campaign;
 use super::entry::Origin;
-use super::failures::Death;
 use crate::schedule::Purpose;
 use crate::switching::Choice;
 use anyhow::Result;
@@ -50,8 +49,7 @@ impl Campaign<'_> {
         self.totals.samplings += 1;
         self.totals.sampling_nanoseconds += started.elapsed().as_nanos() as u64;
         for crash in crashes {
-            let death = Death { program: crash.build, signal: crash.signal, key: crash.key };
-            self.handle_keyed_crash(&crash.input, Origin::Sampled, death)?;
+            self.handle_other_crash(crash.run, crash.build, Origin::Sampled)?;
         }
         Ok(())
     }

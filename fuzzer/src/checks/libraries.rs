@@ -11,17 +11,17 @@ const BUILD_FILES: [&str; 4] = ["Makefile", "build.ninja", "cmake_install.cmake"
 const MAX_DEPTH: usize = 4;
 const MAX_SEARCHED_FILES: usize = 50_000;
 
-pub fn check(program: &Path, loaded: &[PathBuf]) -> Vec<String> {
+pub fn check(program: &Path, loaded: &[PathBuf]) -> Option<String> {
     let is_plain = |file: &&PathBuf| {
         library_name(file).is_some_and(|name| !TOOLCHAIN_LIBRARIES.contains(&name))
             && !is_instrumented(file)
     };
     let plain: Vec<_> = loaded.iter().filter(is_plain).collect();
     if plain.is_empty() {
-        return Vec::new();
+        return None;
     }
     let built = libraries_built_with(program);
-    let warning = |plain: &PathBuf| {
+    let cause = |plain: &PathBuf| {
         let mut namesakes = built.iter().filter(|own| library_name(own) == library_name(plain));
         let own = namesakes.find(|own| is_instrumented(own))?.canonicalize().ok()?;
         Some(format!(
@@ -32,7 +32,7 @@ pub fn check(program: &Path, loaded: &[PathBuf]) -> Vec<String> {
             own.parent()?.display()
         ))
     };
-    plain.into_iter().filter_map(warning).collect()
+    plain.into_iter().find_map(cause)
 }
 
 /// `libz` for `libz.so.1.2`.

@@ -5,7 +5,7 @@ use super::input_file::InputFile;
 use super::segment::Segment;
 use super::server::{Reply, Server};
 use super::shared::View;
-use super::{Executor, Failure, Settings};
+use super::{Client, Executor, Settings};
 use crate::stop;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
@@ -15,22 +15,23 @@ use memrezz_abi::edges::{BLOCK, Scanner};
 use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_abi::signal::Signals;
+use memrezz_triage::End;
 use nix::libc;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Seek;
+use std::os::unix::process::ExitStatusExt;
 use std::os::unix::{ffi::OsStrExt, fs::FileExt};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// For a runtime that does not tell its map's size.
 const CLASSIC_MAP_BYTES: usize = 1 << 16;
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
-/// Errors must raise a signal, and need no report until triage replays them.
-const SANITIZER_OPTIONS: &str = "abort_on_error=1:halt_on_error=1:symbolize=0:detect_leaks=0:\
-    malloc_context_size=0:allocator_may_return_null=1:detect_odr_violation=0:handle_segv=0:\
-    detect_stack_use_after_return=0";
+/// Errors must raise a signal. The checks that this leaves out are made when an entry is replayed.
+pub const SANITIZER_OPTIONS: &str = "abort_on_error=1:malloc_context_size=0:\
+    allocator_may_return_null=1:detect_odr_violation=0:detect_stack_use_after_return=0";
 
 pub struct AflBuild {
     can_persist: bool,
@@ -79,9 +80,9 @@ impl AflBuild {
         stdin: &File,
     ) -> Result<()> {
         ensure!(
-            settings.executor != Executor::Snapshot && settings.memory_limit == 0,
-            "the target was built by AFL++'s compiler, and snapshots and -m need MemRezz's \
-             runtime; rebuild it with memrezz-cc, or do without them"
+            settings.executor != Executor::Snapshot,
+            "the target was built by AFL++'s compiler, and snapshots need MemRezz's runtime; \
+             rebuild it with memrezz-cc, or do without them"
         );
         self.stdin = Some(stdin.try_clone()?);
         let segments = [(afl::MAP_VARIABLE, &self.map), (afl::INPUT_VARIABLE, &self.shared_input)];
@@ -96,10 +97,6 @@ impl AflBuild {
         }
         if self.is_deferred {
             command.env("__AFL_DEFER_FORKSRV", "1");
-        }
-        for variable in ["ASAN_OPTIONS", "UBSAN_OPTIONS", "MSAN_OPTIONS"] {
-            let own = std::env::var(variable).unwrap_or_default();
-            command.env(variable, format!("{SANITIZER_OPTIONS}:{own}"));
         }
         Ok(())
     }
@@ -152,43 +149,6 @@ impl AflBuild {
         if options & DICTIONARY != 0 { dictionary(server) } else { Some(Vec::new()) }
     }
 
-    /// Serves the channel's request. Returns `None` if the server is gone.
-    pub fn serve(
-        &mut self,
-        server: &mut Server,
-        channel: &mut Channel,
-        input_file: &InputFile,
-        timeout: Duration,
-    ) -> Result<Option<Option<Failure>>> {
-        let request = channel.request;
-        if request.flags & flags::NEW_WORKER != 0
-            && let Some(worker) = self.paused_worker.take()
-        {
-            self.kill(server, worker);
-        }
-        for index in request.first..request.end {
-            channel.progress.current.store(index, Relaxed);
-            let (slot, started) = (&mut channel.slots[index as usize], Instant::now());
-            let input = slot.offset as usize..(slot.offset + slot.len) as usize;
-            self.deliver(&channel.inputs[input], input_file).context("cannot write the input")?;
-            let Some(ending) = self.run(server, timeout) else { return Ok(None) };
-            (slot.exit_code, slot.news) = (ending.unwrap_or(0), Signals::NONE.bits());
-            slot.nanoseconds = started.elapsed().as_nanos() as u64;
-            let counters = &mut self.map.bytes()[..self.edges];
-            if ending.is_err() || request.flags & flags::INSPECT != 0 {
-                channel.counters[..counters.len()].copy_from_slice(counters);
-            }
-            let flags = request.flags & !flags::INSPECT;
-            if self.scanner.screen(flags, counters, &self.knowledge.edges, slot) {
-                slot.news = Signals::EDGE.bits();
-            }
-            if let Err(failure) = ending {
-                return Ok(Some(Some(failure)));
-            }
-        }
-        Ok(Some(None))
-    }
-
     fn deliver(&mut self, input: &[u8], input_file: &InputFile) -> std::io::Result<()> {
         if self.takes_shared_input {
             let input = &input[..input.len().min(afl::MAX_INPUT_BYTES)];
@@ -207,47 +167,108 @@ impl AflBuild {
         }
     }
 
-    /// Returns the exit code or the failure, or `None` if the server is gone.
-    fn run(&mut self, server: &mut Server, timeout: Duration) -> Option<Result<u8, Failure>> {
-        server.send(std::mem::take(&mut self.has_killed_worker).into()).then_some(())?;
-        self.paused_worker = None;
-        let worker = word(server)?;
-        let deadline = Instant::now() + timeout;
-        let status = loop {
-            let patience = deadline.saturating_duration_since(Instant::now());
-            match server.reply(patience.min(stop::LATENCY)) {
-                Reply::Word(status) => break status as i32,
-                Reply::Gone => return None,
-                Reply::NotYet if !patience.is_zero() && !stop::is_requested() => {}
-                Reply::NotYet => {
-                    self.kill(server, worker);
-                    word(server)?;
-                    return Some(Err(if patience.is_zero() {
-                        Failure::Timeout
-                    } else {
-                        Failure::Lost
-                    }));
-                }
-            }
-        };
-        Some(match libc::WTERMSIG(status) {
-            _ if libc::WIFSTOPPED(status) => {
-                if self.keeps_workers {
-                    self.paused_worker = Some(worker);
-                } else {
-                    self.kill(server, worker);
-                }
-                Ok(0)
-            }
-            0 => Ok(libc::WEXITSTATUS(status) as u8),
-            libc::SIGKILL => Err(Failure::Lost),
-            signal => Err(Failure::Crash { signal, key: 0 }),
-        })
-    }
-
     fn kill(&mut self, server: &Server, worker: u32) {
         server.kill_worker(worker);
         self.has_killed_worker = true;
+    }
+
+    /// Returns the worker's id, or `None` if the server is gone.
+    fn begin_run(&mut self, server: &mut Server) -> Option<u32> {
+        server.send(std::mem::take(&mut self.has_killed_worker).into()).then_some(())?;
+        self.paused_worker = None;
+        word(server)
+    }
+
+    /// For a worker that has answered with `status`.
+    fn end_run(&mut self, server: &Server, worker: u32, status: i32) -> End {
+        if !libc::WIFSTOPPED(status) {
+            return ExitStatus::from_raw(status).into();
+        }
+        if self.keeps_workers {
+            self.paused_worker = Some(worker);
+        } else {
+            self.kill(server, worker);
+        }
+        End::Exited(0)
+    }
+
+    /// Fills in the slot of a run, as MemRezz's runtime would.
+    fn screen(&mut self, channel: &mut Channel, index: usize, has_failed: bool) {
+        let (counters, flags) = (&mut self.map.bytes()[..self.edges], channel.request.flags);
+        if has_failed || flags & flags::INSPECT != 0 {
+            channel.counters[..counters.len()].copy_from_slice(counters);
+        }
+        let slot = &mut channel.slots[index];
+        let is_new =
+            self.scanner.screen(flags & !flags::INSPECT, counters, &self.knowledge.edges, slot);
+        slot.news = if is_new { Signals::EDGE } else { Signals::NONE }.bits();
+    }
+}
+
+impl Client {
+    /// Serves the channel's request. Returns how its last run ended, unless all went well, and
+    /// whether the server is gone.
+    pub(super) fn serve_afl_build(&mut self, timeout: Duration) -> Result<(Option<End>, bool)> {
+        let mut build = self.launcher.afl_build.take().context("AFL++ did not build the target")?;
+        let served = self.serve_with(&mut build, timeout);
+        self.launcher.afl_build = Some(build);
+        Ok(served?.map_or((Some(End::Signalled(libc::SIGKILL)), true), |end| (end, false)))
+    }
+
+    fn serve_with(
+        &mut self,
+        build: &mut AflBuild,
+        timeout: Duration,
+    ) -> Result<Option<Option<End>>> {
+        let request = self.channel.request;
+        if request.flags & flags::NEW_WORKER != 0
+            && let Some(worker) = build.paused_worker.take()
+        {
+            build.kill(&self.server, worker);
+        }
+        for index in request.first as usize..request.end as usize {
+            self.channel.progress.current.store(index as u32, Relaxed);
+            let started = Instant::now();
+            let delivered = build.deliver(self.input(index), &self.launcher.input_file);
+            delivered.context("cannot write the input")?;
+            let Some(end) = self.run_afl_build(build, started + timeout) else { return Ok(None) };
+            let exit_code = match end {
+                End::Exited(code) if !self.target().error_statuses.contains(&code) => Some(code),
+                _ => None,
+            };
+            let slot = &mut self.channel.slots[index];
+            (slot.exit_code, slot.nanoseconds) =
+                (exit_code.unwrap_or(0) as u8, started.elapsed().as_nanos() as u64);
+            build.screen(&mut self.channel, index, exit_code.is_none());
+            if exit_code.is_none() {
+                return Ok(Some(Some(end)));
+            }
+        }
+        Ok(Some(None))
+    }
+
+    /// `None` if the server is gone.
+    fn run_afl_build(&mut self, build: &mut AflBuild, deadline: Instant) -> Option<End> {
+        let worker = build.begin_run(&mut self.server)?;
+        loop {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            let limit = match self.server.reply(patience.min(stop::LATENCY)) {
+                Reply::Word(status) => {
+                    return Some(build.end_run(&self.server, worker, status as i32));
+                }
+                Reply::Gone => return None,
+                Reply::NotYet => {
+                    self.other_limit(worker).or(patience.is_zero().then_some(End::Overdue))
+                }
+            };
+            if let Some(end) = limit {
+                if self.wants_stack(end) {
+                    self.sample(worker);
+                }
+                build.kill(&self.server, worker);
+                return word(&mut self.server).and(Some(end));
+            }
+        }
     }
 }
 

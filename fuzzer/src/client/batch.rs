@@ -1,13 +1,19 @@
 //! Lays inputs out in the channel.
 
 use super::Client;
-use memrezz_abi::channel::{MAX_BATCH, MAX_INPUT_BYTES, Slot};
+use memrezz_abi::channel::{Channel, MAX_BATCH, MAX_INPUT_BYTES, Slot};
+use std::ops::Range;
 
 /// The longest input. A batch has one half of the channel's room and an inspected input has the
 /// other, so an input can be inspected while the rest of its batch waits.
 pub const MAX_INPUT_LEN: usize = MAX_INPUT_BYTES / 2;
 pub const MAX_BATCH_LEN: usize = MAX_BATCH - 1;
 pub(super) const INSPECTED_SLOT: usize = MAX_BATCH_LEN;
+
+pub(super) fn input_in<'a>(channel: &'a Channel, batch: &[Range<usize>], index: usize) -> &'a [u8] {
+    let room = &channel.inputs[batch.get(index).cloned().unwrap_or(MAX_INPUT_LEN..MAX_INPUT_BYTES)];
+    &room[..room.len().min(channel.slots[index].len as usize)]
+}
 
 impl Client {
     pub fn clear_batch(&mut self) {
@@ -57,10 +63,9 @@ impl Client {
         self.channel.slots[index]
     }
 
-    /// An input of the batch, as it was run.
+    /// An input of the batch, or the inspected one, as it was run.
     pub fn input(&self, index: usize) -> &[u8] {
-        let room = &self.channel.inputs[self.batch[index].clone()];
-        &room[..room.len().min(self.slot(index).len as usize)]
+        input_in(&self.channel, &self.batch, index)
     }
 
     pub(super) fn place_for_inspection(&mut self, input: &[u8]) {

@@ -1,13 +1,14 @@
 //! The fuzzer's end of [`memrezz_abi::companion`]: runs inputs in a build with another sanitizer.
 
+use super::engine::binds_early;
 use super::input_file::InputFile;
-use super::launch::{await_hello, last_words, start_patience};
+use super::launch::{await_hello, last_report, last_words, start_patience};
 use super::server::{Reply, Server};
-use super::{Target, has_engine, preload, standalone};
+use super::{FailedRun, Target, has_engine, preload, standalone};
 use crate::{loaded, stop};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
-use memrezz_triage::{Report, Sanitizer, Stopped, report_variables};
+use memrezz_triage::{End, EvidenceFile, Facts, Sanitizer, Stopped, judge, with_defaults};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
@@ -22,14 +23,10 @@ use std::time::{Duration, Instant};
 const RUNS_PER_WORKER: i32 = 10_000;
 /// The report comes last, so of a flood on stderr only the end is read.
 const STDERR_TAIL_BYTES: u64 = 1 << 18;
-/// Triage gets the stacks of allocations. GCC's ASan objects to any preloaded library.
-const ASAN_OPTIONS: &str = "malloc_context_size=0:verify_asan_link_order=0";
-
-/// How a companion's run went wrong. The report's frames are bare addresses.
-pub struct Finding {
-    pub report: Report,
-    pub signal: i32,
-}
+/// A few frames tell leaks apart, and triage gets the rest. GCC's ASan objects to any preloaded library.
+const ASAN_OPTIONS: &str = "malloc_context_size=4:verify_asan_link_order=0";
+/// As in the target, so that both take the same path.
+const ALLOCATOR_OPTIONS: &str = "allocator_may_return_null=1";
 
 pub struct Companion {
     server: Server,
@@ -47,6 +44,7 @@ struct Setup {
     input: File,
     input_file: InputFile,
     stderr: File,
+    evidence: EvidenceFile,
 }
 
 impl Companion {
@@ -64,7 +62,7 @@ impl Companion {
         // Without symbols, a harness runs through its engine's `main`, which takes a file.
         let mut target = standalone(target, &program);
         preload(&mut target, LIBRARY_PATH.into());
-        target.variables.push(("LD_BIND_NOW", "1".into()));
+        target.variables.extend(binds_early(&program).then(|| ("LD_BIND_NOW", "1".into())));
         let memory_file = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
         let mut setup = Setup {
             input_file: InputFile::for_target(&target)?,
@@ -73,6 +71,7 @@ impl Companion {
             library: memory_file(c"memrezz-companion-server")?,
             input: memory_file(c"memrezz-input")?,
             stderr: memory_file(c"memrezz-stderr")?,
+            evidence: EvidenceFile::new()?,
         };
         setup.library.write_all(library)?;
         fcntl(&setup.stderr, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
@@ -80,7 +79,7 @@ impl Companion {
     }
 
     /// A run that takes longer than `timeout` shows nothing.
-    pub fn run(&mut self, input: &[u8], timeout: Duration) -> Result<Option<Finding>> {
+    pub fn run(&mut self, input: &[u8], timeout: Duration) -> Result<Option<FailedRun>> {
         // A persistent worker that died between runs has left an answer that nobody asked for.
         if !matches!(self.server.reply(Duration::ZERO), Reply::NotYet) {
             self.restart()?;
@@ -92,8 +91,9 @@ impl Companion {
         loop {
             let patience = deadline.saturating_duration_since(Instant::now());
             match self.server.reply(patience.min(stop::LATENCY)) {
-                Reply::Word(0) => return Ok(None),
-                Reply::Word(status) => return self.finding(ExitStatus::from_raw(status as i32)),
+                Reply::Word(status) => {
+                    return self.crash(input, ExitStatus::from_raw(status as i32).into());
+                }
                 Reply::NotYet if stop::is_requested() => return Ok(None),
                 Reply::NotYet if !patience.is_zero() => {}
                 reply => {
@@ -122,15 +122,18 @@ impl Companion {
         Ok(())
     }
 
-    fn finding(&self, status: ExitStatus) -> Result<Option<Finding>> {
-        let len = self.setup.stderr.metadata()?.len();
+    /// The target has the say on hangs and on memory.
+    fn crash(&mut self, input: &[u8], end: End) -> Result<Option<FailedRun>> {
+        let Setup { target, stderr, evidence, .. } = &mut self.setup;
+        let len = stderr.metadata()?.len();
         let mut tail = vec![0; len.min(STDERR_TAIL_BYTES) as usize];
-        let count = self.setup.stderr.read_at(&mut tail, len.saturating_sub(STDERR_TAIL_BYTES))?;
-        let signal = status.signal().filter(|&signal| signal != Signal::SIGKILL as i32);
-        let report = Report::parse(&String::from_utf8_lossy(&tail[..count]));
-        let report = report.or(signal.map(Report::of_signal));
-        Ok(report
-            .map(|report| Finding { report, signal: signal.unwrap_or(Signal::SIGABRT as i32) }))
+        let count = stderr.read_at(&mut tail, len.saturating_sub(STDERR_TAIL_BYTES))?;
+        let (recorded, stderr) = (&evidence.take(), &String::from_utf8_lossy(&tail[..count]));
+        let verdict =
+            judge(&Facts { end, recorded, stderr, error_statuses: target.error_statuses })
+                .with_context(|| format!("cannot run {}", target.program.display()))?;
+        let signal = if let End::Signalled(signal) = end { signal } else { Signal::SIGABRT as i32 };
+        Ok(verdict.crash().map(|report| FailedRun::new(input, report, signal)))
     }
 }
 
@@ -138,10 +141,13 @@ impl Setup {
     fn launch(&mut self) -> Result<Server> {
         self.deliver(&[]).context("cannot write a companion's input")?;
         let mut command = self.target.command(self.input_file.path());
-        for (variable, options) in report_variables(false) {
-            let own = if variable == "ASAN_OPTIONS" { ASAN_OPTIONS } else { "" };
-            command.env(variable, [own, &options].join(":"));
-        }
+        let variables = self.target.report_variables(&self.evidence);
+        let variables = with_defaults(variables, &["ASAN_OPTIONS"], ASAN_OPTIONS);
+        command.envs(with_defaults(
+            variables,
+            &["ASAN_OPTIONS", "MSAN_OPTIONS"],
+            ALLOCATOR_OPTIONS,
+        ));
         let stdin =
             if self.target.reads_stdin() { self.input.try_clone()?.into() } else { Stdio::null() };
         command.stdin(stdin).stdout(Stdio::null()).stderr(self.stderr.try_clone()?);
@@ -159,8 +165,9 @@ impl Setup {
         };
         bail!(
             "the companion {program} {fault} at start; check that it runs by hand, and that it \
-             links the C library dynamically{}",
-            last_words(&self.stderr)
+             links the C library dynamically{}{}",
+            last_words(&self.stderr),
+            last_report(&mut self.evidence)
         )
     }
 

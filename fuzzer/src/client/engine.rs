@@ -2,6 +2,7 @@
 
 use super::Target;
 use memchr::memmem;
+use memrezz_abi::afl;
 use memrezz_abi::channel::CHANNEL_VARIABLE;
 use memrezz_triage::Sanitizer;
 use std::ffi::OsString;
@@ -12,11 +13,34 @@ const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 
 const IN_LIBFUZZER: &[u8] = b"libFuzzer: deadly signal";
 const IN_AFL_DRIVER: &[u8] = b"To run the target function on individual input";
+const LIBFUZZER_MEGABYTES: u32 = 2048;
 const UBSAN_RUNTIME: &str = "libclang_rt.ubsan_standalone-x86_64.so";
 
 /// Whether a program, given as its bytes, has libFuzzer's `main` or that of AFL++'s driver.
 pub fn has_engine(program: &[u8]) -> bool {
     [IN_LIBFUZZER, IN_AFL_DRIVER].iter().any(|mark| memmem::find(program, mark).is_some())
+}
+
+fn has(program: &[u8], text: &[u8]) -> bool {
+    memmem::find(program, text).is_some()
+}
+
+/// Of a foreign build. Any other program may use these statuses as it likes, and its sanitizer's
+/// report tells of an error anyway.
+pub(super) fn error_statuses(program: &[u8]) -> &'static [i32] {
+    let is_afl_build = has(program, afl::MAP_VARIABLE.to_bytes());
+    match Sanitizer::of(program) {
+        _ if has(program, IN_LIBFUZZER) => &[77, 71, 70, 23],
+        Some(Sanitizer::Address | Sanitizer::Leak) if is_afl_build => &[23],
+        Some(Sanitizer::Memory) if is_afl_build => &[77, 86],
+        _ => &[],
+    }
+}
+
+/// Whether a program without the runtime gets `LD_BIND_NOW`, which spares every worker resolving
+/// the same symbols. It would refuse a plugin that names a function which is never called.
+pub(super) fn binds_early(program: &[u8]) -> bool {
+    !has(program, b"\0dlopen\0")
 }
 
 /// AFL++'s driver reads its file where MSan does not see it, so every input seems uninitialised.
@@ -37,7 +61,12 @@ pub fn is_foreign(target: &Target, program: &[u8]) -> bool {
 pub fn standalone(target: &Target, program: &[u8]) -> Target {
     let mut target = target.clone();
     if !is_foreign(&target, program) {
+        target.has_runtime = !target.is_emulated() && program.starts_with(b"\x7fELF");
         return target;
+    }
+    target.error_statuses = error_statuses(program);
+    if has(program, IN_LIBFUZZER) && target.memory_limit.0 != LIBFUZZER_MEGABYTES {
+        target.args.insert(0, format!("-rss_limit_mb={}", target.memory_limit.0).into());
     }
     // Given no file, libFuzzer would start to fuzz, and AFL++'s driver would read nothing.
     if target.reads_stdin() && has_engine(program) {

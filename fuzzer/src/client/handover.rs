@@ -1,12 +1,15 @@
 //! Hands a batch to the target, waits for it, and deals with a run or a server that fails.
 
+use super::batch::input_in;
 use super::heap_size::HeapSize;
 use super::launch::Launcher;
 use super::server::{Reply, Server};
-use super::{Client, Failure, Shared};
+use super::{Client, Executor, FailedRun, Failure, Shared};
 use crate::stop;
-use anyhow::{Result, ensure};
-use memrezz_abi::channel::{Channel, Request, flags, shortage};
+use anyhow::{Context, Result, ensure};
+use memrezz_abi::channel::{Channel, FAILED, Request, flags};
+use memrezz_abi::evidence::kind;
+use memrezz_triage::{End, Facts, Verdict, judge, resident_bytes};
 use nix::sys::signal::Signal;
 use nix::time::{ClockId, clock_gettime};
 use std::ops::Range;
@@ -22,6 +25,9 @@ const KILL_INTERVAL: Duration = Duration::from_millis(10);
 const WORKER_PATIENCE: Duration = Duration::from_millis(500);
 const MAX_LOSSES_IN_A_ROW: u32 = 100;
 
+const KILLED: End = End::Signalled(Signal::SIGKILL as i32);
+const LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARISONS;
+
 impl Client {
     /// A run that exhausts the heap's size has not failed: it begins again with the next size.
     pub(super) fn hand_over(
@@ -33,14 +39,12 @@ impl Client {
         if slots.is_empty() {
             return Ok(None);
         }
+        self.keep_if_unclaimed();
         if self.heap.shrink_if_due(slots.len()) {
             self.restart(self.executor())?;
         }
         let failure = self.request(slots.clone(), flags, timeout)?;
-        if failure != Some(Failure::OutOfMemory)
-            || !needs_larger_heap(&self.channel)
-            || !self.heap.grow()
-        {
+        if failure.is_none() || !needs_larger_heap(&self.channel) || !self.heap.grow() {
             return Ok(failure);
         }
         let current = self.failed_slot(&slots);
@@ -68,33 +72,104 @@ impl Client {
             self.channel.features.clear();
             self.channel.comparisons.clear();
         }
-        self.channel.request = Request { first: slots.start as u32, end: slots.end as u32, flags };
+        let (first, end) = (slots.start as u32, slots.end as u32);
+        self.channel.request = Request { first, end, flags, leak_checks: self.leak_checks };
         let progress = &self.channel.progress;
-        progress.current.store(slots.start as u32, Relaxed);
+        progress.current.store(first, Relaxed);
+        for field in [&progress.earlier_runs, &progress.needs_larger_heap] {
+            field.store(0, Relaxed);
+        }
         progress.started.store(0, Relaxed);
-        progress.crash_key.store(0, Relaxed);
-        progress.out_of_memory.store(0, Relaxed);
+        if flags & flags::NEW_WORKER != 0 {
+            progress.worker_resident.store(0, Relaxed);
+        }
 
-        if let Launcher { afl_build: Some(build), input_file, .. } = &mut self.launcher {
-            let served = build.serve(&mut self.server, &mut self.channel, input_file, timeout)?;
-            let Some(failure) = served else { return self.replace_server(Failure::Lost) };
-            self.losses_in_a_row = 0;
-            return Ok(failure);
+        let (end, is_server_gone) = match self.is_afl_build() {
+            true => self.serve_afl_build(timeout)?,
+            false => {
+                let (reply, cut_short) = self.await_batch(slots.len(), timeout);
+                if !self.seal.is_whole(&self.channel) {
+                    return self.replace_channel();
+                }
+                self.end_of(reply, cut_short)
+            }
+        };
+        self.leak_checks = self.leak_checks.min(self.channel.request.leak_checks);
+        let failed_slot = end.map(|_| self.failed_slot(&slots));
+        if self.executor() == Executor::Persistent && !self.is_afl_build() {
+            for slot in slots.start..failed_slot.unwrap_or(slots.end) {
+                self.history.push(input_in(&self.channel, &self.batch, slot));
+            }
         }
-        let reply =
-            if self.server.send(0) { self.await_batch(slots.len(), timeout) } else { Reply::Gone };
-        let is_overdue = matches!(reply, Reply::NotYet);
-        if !self.seal.is_whole(&self.channel) {
-            return self.replace_channel();
+        let failure =
+            end.zip(failed_slot).map(|(end, slot)| self.judge(end, slot, flags)).transpose()?;
+        if is_server_gone {
+            return self.replace_server(failure.unwrap_or(Failure::Lost));
         }
-        let reply = if is_overdue { self.end_run() } else { reply };
-        let if_killed =
-            if is_overdue && !stop::is_requested() { Failure::Timeout } else { Failure::Lost };
-        if let Reply::Word(status) = reply {
-            self.losses_in_a_row = 0;
-            return Ok((status != 0).then(|| self.cause_of_death(status).unwrap_or(if_killed)));
+        self.losses_in_a_row = 0;
+        Ok(failure)
+    }
+
+    /// How the batch's last run ended, unless all went well, and whether the server is gone.
+    fn end_of(&mut self, reply: Reply, cut_short: Option<End>) -> (Option<End>, bool) {
+        let is_sampled = cut_short.is_some_and(|end| self.wants_stack(end));
+        if is_sampled {
+            self.sample(self.channel.progress.worker.load(Relaxed));
         }
-        self.replace_server(if_killed)
+        match if cut_short.is_some() { self.end_run() } else { reply } {
+            // The batch has ended just in time, unless it is the samples that woke it.
+            Reply::Word(0) if !is_sampled => (None, false),
+            Reply::Word(status) => {
+                (cut_short.or(Some(ExitStatus::from_raw(status as i32 & !FAILED).into())), false)
+            }
+            Reply::NotYet | Reply::Gone => (cut_short.or(Some(KILLED)), true),
+        }
+    }
+
+    pub(super) fn wants_stack(&self, end: End) -> bool {
+        end == End::Oversized || end == End::Overdue && self.samples_hangs
+    }
+
+    pub(super) fn sample(&self, worker: u32) {
+        if let Some(worker) = self.server.worker(worker) {
+            self.launcher.evidence.sample(worker, || self.server.has_answered(Duration::ZERO));
+        }
+    }
+
+    /// Why a run that is still under way is to be ended, apart from its time.
+    pub(super) fn other_limit(&self, worker: u32) -> Option<End> {
+        let resident = self.server.worker(worker).map_or(0, resident_bytes);
+        let earlier = if self.executor() == Executor::Persistent { self.worker_bytes() } else { 0 };
+        let grown = resident.saturating_sub(earlier.max(self.server_bytes));
+        let is_oversized = self.target().memory_limit.is_passed_by(grown);
+        (self.must_stop)().then_some(KILLED).or(is_oversized.then_some(End::Oversized))
+    }
+
+    fn judge(&mut self, end: End, slot: usize, flags: u32) -> Result<Failure> {
+        let evidence = self.launcher.evidence.get();
+        let (key, own_signal) = (evidence.key.load(Relaxed), evidence.signal.load(Relaxed) as i32);
+        let (recorded, error_statuses) =
+            (&self.launcher.evidence.take(), self.target().error_statuses);
+        let verdict = judge(&Facts { end, recorded, stderr: "", error_statuses })
+            .with_context(|| format!("cannot run {}", self.target().program.display()))?;
+        let Verdict::Failed(report) = verdict else { return Ok(Failure::Lost) };
+        let signal = match (own_signal, end) {
+            (1..=64, _) => own_signal,
+            (_, End::Signalled(signal)) => signal,
+            _ => Signal::SIGABRT as i32,
+        };
+        let mut run = FailedRun::new(self.input(slot), report, signal);
+        (run.key, run.was_logged) = (if key == 0 { run.key } else { key }, flags & LOGS != 0);
+        let failure = match run.report.kind.as_str() {
+            kind::TIMEOUT => Failure::Timeout,
+            kind::OUT_OF_MEMORY => Failure::OutOfMemory,
+            _ => Failure::Crash { signal, key: run.key },
+        };
+        let is_persistent = self.executor() == Executor::Persistent;
+        let earlier_runs = self.channel.progress.earlier_runs.load(Relaxed) as usize;
+        (self.failed_run, self.runs_before_failure) =
+            (Some(run), if is_persistent { earlier_runs } else { 0 });
+        Ok(failure)
     }
 
     pub(super) fn replace_server(&mut self, failure: Failure) -> Result<Option<Failure>> {
@@ -108,24 +183,29 @@ impl Client {
         Ok(Some(failure))
     }
 
-    /// `NotYet` means that a run is overdue, or that the campaign is stopping.
-    fn await_batch(&mut self, runs: usize, timeout: Duration) -> Reply {
+    /// Sends the request. With no reply yet, it also returns why the run is to be ended.
+    fn await_batch(&mut self, runs: usize, timeout: Duration) -> (Reply, Option<End>) {
+        if !self.server.send(0) {
+            return (Reply::Gone, None);
+        }
         let asked = monotonic_time();
         // The target may write any start time, so the batch as a whole has a limit too.
         let limit = asked + WORKER_PATIENCE + timeout * (runs as u32 + 1);
         let mut patience = timeout;
         loop {
             let reply = self.server.reply(patience.min(stop::LATENCY));
-            if !matches!(reply, Reply::NotYet) || stop::is_requested() {
-                return reply;
+            if !matches!(reply, Reply::NotYet) {
+                return (reply, None);
             }
-            let started = match self.channel.progress.started.load(Relaxed) {
+            let progress = &self.channel.progress;
+            let started = match progress.started.load(Relaxed) {
                 0 => asked + WORKER_PATIENCE,
                 nanoseconds => Duration::from_nanos(nanoseconds).max(asked),
             };
             patience = (started + timeout).min(limit).saturating_sub(monotonic_time()).min(timeout);
-            if patience.is_zero() {
-                return reply;
+            let overdue = patience.is_zero().then_some(End::Overdue);
+            if let Some(end) = self.other_limit(progress.worker.load(Relaxed)).or(overdue) {
+                return (reply, Some(end));
             }
         }
     }
@@ -141,18 +221,6 @@ impl Client {
             }
         }
     }
-
-    /// `None` if the worker's death was not its own doing.
-    fn cause_of_death(&self, status: u32) -> Option<Failure> {
-        if self.channel.progress.out_of_memory.load(Relaxed) != 0 {
-            return Some(Failure::OutOfMemory);
-        }
-        let key = self.channel.progress.crash_key.load(Relaxed);
-        let signal = ExitStatus::from_raw(status as i32).signal();
-        let signal = signal.filter(|&signal| signal != Signal::SIGKILL as i32);
-        let signal = signal.or((key != 0).then_some(Signal::SIGABRT as i32))?;
-        Some(Failure::Crash { signal, key })
-    }
 }
 
 /// Start-up too may need more than the heap's present size.
@@ -163,7 +231,7 @@ pub(super) fn launch(
 ) -> Result<Server> {
     loop {
         channel.setup.heap_gib = heap.gib();
-        channel.progress.out_of_memory.store(0, Relaxed);
+        channel.progress.needs_larger_heap.store(0, Relaxed);
         match launcher.launch(channel) {
             Err(_) if needs_larger_heap(channel) && heap.grow() => {}
             launched => return launched,
@@ -172,7 +240,7 @@ pub(super) fn launch(
 }
 
 fn needs_larger_heap(channel: &Channel) -> bool {
-    channel.progress.out_of_memory.load(Relaxed) == shortage::HEAP_SIZE
+    channel.progress.needs_larger_heap.load(Relaxed) != 0
 }
 
 fn monotonic_time() -> Duration {

@@ -1,17 +1,20 @@
 //! Starts a target, and explains why when that fails.
 
-use super::afl_build::AflBuild;
+use super::afl_build::{AflBuild, SANITIZER_OPTIONS};
+use super::engine::{binds_early, error_statuses};
 use super::input_file::InputFile;
 use super::server::{Reply, Server};
 use super::{Settings, Shared, is_foreign};
 use crate::stop;
 use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
-use memrezz_triage::{OPTIONS_VARIABLE, Stopped, Target, printable, runtime_options};
+use memrezz_triage::{
+    EvidenceFile, OPTIONS_VARIABLE, Report, Stopped, Target, os_name, printable, symbolize,
+    with_defaults,
+};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::{ffi::OsStrExt, fs::FileExt};
+use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -29,23 +32,37 @@ pub struct Launcher {
     pub input_file: InputFile,
     /// `None` for a target with MemRezz's runtime.
     pub afl_build: Option<AflBuild>,
+    pub evidence: EvidenceFile,
+    binds_early: bool,
     knowledge: File,
 }
 
 impl Launcher {
     pub fn new(target: &Target, settings: Settings, knowledge: File) -> Result<Self> {
-        let foreign = std::fs::read(&target.program).ok().filter(|file| is_foreign(target, file));
+        Target::check_descriptor_limit()?;
+        let program = std::fs::read(&target.program).unwrap_or_default();
+        let foreign = is_foreign(target, &program).then_some(&program[..]);
         let shown = target.program.display();
-        let recognize = |file: Vec<u8>| {
-            AflBuild::recognize(&file, &knowledge)?.with_context(|| {
+        let recognize = |file| {
+            AflBuild::recognize(file, &knowledge)?.with_context(|| {
                 format!(
                     "the target {shown} is not instrumented; {REBUILD}, or add -Q to emulate it"
                 )
             })
         };
         let afl_build = foreign.map(recognize).transpose()?;
-        let input_file = InputFile::for_target(target)?;
-        Ok(Self { target: target.clone(), settings, input_file, afl_build, knowledge })
+        Ok(Self {
+            target: Target {
+                error_statuses: foreign.map_or(&[], error_statuses),
+                ..target.clone()
+            },
+            settings,
+            input_file: InputFile::for_target(target)?,
+            evidence: EvidenceFile::new()?,
+            binds_early: (foreign.is_some() || target.is_emulated()) && binds_early(&program),
+            afl_build,
+            knowledge,
+        })
     }
 
     pub fn launch(&mut self, channel: &mut Shared<Channel>) -> Result<Server> {
@@ -54,7 +71,8 @@ impl Launcher {
         channel.hello.site_ranges.clear();
         channel.setup.version = memrezz_abi::VERSION;
         channel.setup.executor = self.settings.executor as u32;
-        channel.setup.memory_limit = self.settings.memory_limit;
+        self.evidence.take();
+        self.evidence.remove_created_files();
         let stdin = self.input_file.prepare(&mut channel.setup)?;
         let stderr = File::from(memfd_create(c"memrezz-stderr", MFdFlags::MFD_CLOEXEC)?);
 
@@ -88,19 +106,29 @@ impl Launcher {
                 last_words(&stderr)
             ),
             Reply::Gone => bail!(
-                "the target {program} died at start ({}); check that it runs {how}{}",
+                "the target {program} died at start ({}); check that it runs {how}{}{}",
                 server.stop().map_or("status unknown".to_owned(), |status| status.to_string()),
-                last_words(&stderr)
+                last_words(&stderr),
+                last_report(&mut self.evidence)
             ),
         }
     }
 
     fn command(&self, stdin: &File, stderr: &File) -> Result<Command> {
         let mut command = self.target.command(self.input_file.path());
-        command.env(OsStr::from_bytes(CHANNEL_VARIABLE.to_bytes()), "1");
-        // Otherwise every new worker would resolve the same symbols again.
-        command.env("LD_BIND_NOW", "1");
-        command.env(OPTIONS_VARIABLE, runtime_options(&["symbolize=0"])).stdin(stdin.try_clone()?);
+        let mut variables = self.target.report_variables(&self.evidence);
+        let sanitizers = ["ASAN_OPTIONS", "MSAN_OPTIONS", "UBSAN_OPTIONS"];
+        if self.afl_build.is_some() {
+            variables = with_defaults(variables, &sanitizers, SANITIZER_OPTIONS);
+            variables = with_defaults(variables, &["ASAN_OPTIONS"], "detect_leaks=0");
+        } else {
+            // A run that only exits would not be looked at.
+            variables = with_defaults(variables, &["UBSAN_OPTIONS"], "abort_on_error=1");
+            // Enough to tell leaks apart. A replay gets the whole stack.
+            variables = with_defaults(variables, &[OPTIONS_VARIABLE], "malloc_context_size=4");
+        }
+        command.envs(variables).env(os_name(CHANNEL_VARIABLE), "1").stdin(stdin.try_clone()?);
+        command.envs(self.binds_early.then_some(("LD_BIND_NOW", "1")));
         if let Some(output) = &self.settings.output {
             command
                 .env(DEBUG_VARIABLE, "1")
@@ -129,6 +157,14 @@ pub fn await_hello(server: &mut Server, patience: Duration) -> Reply {
             reply => return reply,
         }
     }
+}
+
+/// Of a target that has died at start.
+pub fn last_report(evidence: &mut EvidenceFile) -> String {
+    let recorded = evidence.take();
+    let report = Report::parse(&(recorded.logs + &recorded.text));
+    report
+        .map_or(String::new(), |bare| format!("\n{}", symbolize(&bare, &stop::is_interrupted).text))
 }
 
 pub fn last_words(stderr: &File) -> String {

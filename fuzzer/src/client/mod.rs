@@ -15,8 +15,10 @@ mod afl_build;
 mod batch;
 mod companion;
 mod engine;
+mod failed_run;
 mod handover;
 mod heap_size;
+mod history;
 mod input_file;
 mod launch;
 mod seal;
@@ -25,30 +27,30 @@ mod server;
 mod shared;
 
 pub use batch::{MAX_BATCH_LEN, MAX_INPUT_LEN};
-pub use companion::{Companion, Finding};
+pub use companion::Companion;
 pub use engine::{has_engine, hides_input_from_msan, is_foreign, preload, standalone};
+pub use failed_run::{FailedRun, hash_of_stack};
 pub use memrezz_fuzzer_feedback::Run;
 pub use memrezz_triage::Target;
 pub use shared::Shared;
 
+use crate::stop;
 use anyhow::{Result, ensure};
 use batch::INSPECTED_SLOT;
 use handover::launch;
 use heap_size::HeapSize;
+use history::History;
 use launch::Launcher;
 use memrezz_abi::channel::{Channel, Comparison, Hello, MAX_EDGES, Slot, executor, flags};
 use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::{Feedback, Sanitizer};
-use memrezz_triage::UBSAN_VARIABLE;
+use memrezz_triage::resident_bytes;
 use seal::Seal;
 use server::Server;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-
-/// Triage stops a target at UBSan's first error, so a campaign must count that as a crash too.
-const UBSAN_OPTIONS: &str = "halt_on_error=1:abort_on_error=1:symbolize=0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[repr(u32)]
@@ -73,15 +75,13 @@ impl Executor {
 
 pub struct Settings {
     pub executor: Executor,
-    /// The bytes that a run may hold allocated, or 0 for no limit.
-    pub memory_limit: u64,
     /// Where the target's stdout and stderr go, if they are wanted.
     pub output: Option<File>,
 }
 
 impl Settings {
     pub fn new(executor: Executor) -> Self {
-        Self { executor, memory_limit: 0, output: None }
+        Self { executor, output: None }
     }
 }
 
@@ -118,6 +118,18 @@ pub struct Client {
     seal: Seal,
     /// Whether a run has ever written over the channel.
     pub was_scribbled_on: bool,
+    /// Once it holds, a run that is under way is ended and lost.
+    pub must_stop: fn() -> bool,
+    /// How many searches for leaks the next runs may make. They count it down.
+    pub leak_checks: u32,
+    /// Whether a run that is overdue is asked for its stack, which takes some milliseconds.
+    pub samples_hangs: bool,
+    history: History,
+    failed_run: Option<FailedRun>,
+    runs_before_failure: usize,
+    unclaimed: Vec<FailedRun>,
+    /// What start-up has made resident.
+    server_bytes: u64,
 }
 
 impl Client {
@@ -127,13 +139,11 @@ impl Client {
         settings: Settings,
         knowledge: &Shared<Knowledge>,
     ) -> Result<Self> {
-        let (mut target, users) =
-            (target.clone(), std::env::var(UBSAN_VARIABLE).unwrap_or_default());
-        target.variables.push((UBSAN_VARIABLE, format!("{UBSAN_OPTIONS}:{users}").into()));
-        let mut launcher = Launcher::new(&target, settings, knowledge.file().try_clone()?)?;
+        let mut launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
         let (mut channel, mut heap) = (Shared::zeroed()?, HeapSize::default());
         let server = launch(&mut launcher, &mut channel, &mut heap)?;
         Ok(Self {
+            server_bytes: resident_bytes(server.pid()),
             server,
             launcher,
             seal: Seal::of(&channel),
@@ -143,6 +153,13 @@ impl Client {
             earlier_escapes: 0,
             losses_in_a_row: 0,
             was_scribbled_on: false,
+            must_stop: stop::is_requested,
+            leak_checks: 0,
+            samples_hangs: false,
+            history: History::default(),
+            failed_run: None,
+            runs_before_failure: 0,
+            unclaimed: Vec::new(),
         })
     }
 
@@ -191,6 +208,32 @@ impl Client {
         Ok(Outcome { failure, slot: self.slot(INSPECTED_SLOT) })
     }
 
+    /// Runs one input with every check that `memrezz replay` makes, in a process of its own.
+    pub fn inspect_thoroughly(
+        &mut self,
+        input: &[u8],
+        flags: u32,
+        timeout: Duration,
+        run: &mut Run,
+    ) -> Result<Outcome> {
+        (self.leak_checks, self.samples_hangs) = (u32::MAX, true);
+        let flags = flags | flags::OWN_PROCESS | flags::LONG_QUARANTINE;
+        let outcome = self.inspect(input, flags, timeout, run);
+        (self.leak_checks, self.samples_hangs) = (0, false);
+        outcome
+    }
+
+    /// Whether what the worker's runs have left adds up to more than one run may use.
+    pub fn is_worker_swollen(&self) -> bool {
+        self.target()
+            .memory_limit
+            .is_passed_by(self.worker_bytes().saturating_sub(self.server_bytes))
+    }
+
+    fn worker_bytes(&self) -> u64 {
+        u64::from(self.channel.progress.worker_resident.load(Relaxed)) << 10
+    }
+
     /// Of the last inspection, if it had [`flags::LOG_COMPARISONS`].
     pub fn comparisons(&self) -> &[Comparison] {
         self.channel.comparisons.as_slice()
@@ -225,14 +268,6 @@ impl Client {
     /// The folder in `/proc` of the target's first process.
     pub fn process_folder(&self) -> std::path::PathBuf {
         format!("/proc/{}", self.server.pid()).into()
-    }
-
-    /// The file through which the target gets its inputs.
-    pub fn input_path(&self) -> std::path::PathBuf {
-        match self.target().reads_stdin() {
-            true => self.process_folder().join("fd/0"),
-            false => self.launcher.input_file.path().to_owned(),
-        }
     }
 
     /// Whether AFL++'s compiler built the target, which then shows edges and nothing else.

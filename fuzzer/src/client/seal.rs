@@ -20,13 +20,13 @@ impl Seal {
             setup.version.into(),
             setup.executor.into(),
             setup.delivery.into(),
-            setup.memory_limit,
             hello.version.into(),
             hello.sanitizer.into(),
             hello.feedback.into(),
             hello.can_persist.into(),
             hello.can_mutate.into(),
             hello.can_cross_over.into(),
+            hello.checks_leaks.into(),
         ];
         Self { fixed, least_edges: hello.edges }
     }

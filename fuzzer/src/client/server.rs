@@ -82,7 +82,7 @@ impl Server {
         Some(bytes)
     }
 
-    fn has_answered(&self, patience: Duration) -> bool {
+    pub fn has_answered(&self, patience: Duration) -> bool {
         let mut pipes = [PollFd::new(self.status.as_fd(), PollFlags::POLLIN)];
         !matches!(ppoll(&mut pipes, Some(patience.into()), None), Ok(0) | Err(Errno::EINTR))
     }
@@ -100,10 +100,15 @@ impl Server {
     }
 
     /// The number comes from shared memory, so it is only used if it is the server's process.
-    pub fn kill_worker(&self, worker: u32) {
-        let Ok(worker @ 1..) = i32::try_from(worker) else { return };
-        let worker = Pid::from_raw(worker);
-        if getpgid(Some(worker)) == Ok(self.pid()) || parent_of(worker) == Some(self.pid()) {
+    pub fn worker(&self, number: u32) -> Option<Pid> {
+        let worker = Pid::from_raw(i32::try_from(number).ok().filter(|&number| number > 0)?);
+        let is_own =
+            getpgid(Some(worker)) == Ok(self.pid()) || parent_of(worker) == Some(self.pid());
+        is_own.then_some(worker)
+    }
+
+    pub fn kill_worker(&self, number: u32) {
+        if let Some(worker) = self.worker(number) {
             let _ = kill(worker, Signal::SIGKILL);
         }
     }

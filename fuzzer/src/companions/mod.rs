@@ -12,7 +12,6 @@ use crate::events::Events;
 use crate::options::Options;
 use crate::programs::Programs;
 use anyhow::Result;
-use memrezz_triage::Report;
 use serde::{Deserialize, Serialize};
 use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
@@ -108,15 +107,4 @@ impl CheckedEntries {
     pub fn advance(&mut self, companions: u64, below: u32) {
         *self = Self { companions, below: below.max(self.below(companions)) };
     }
-}
-
-/// Like the runtime's key of a crash: a hash of the error's kind and top frames.
-pub fn key_of(report: &Report) -> u64 {
-    /// A sanitizer's wrapper of a library function takes up to two.
-    const FRAMES: usize = 4;
-    let mut hasher = Xxh3::new();
-    report.kind.hash(&mut hasher);
-    let frames = report.frames.iter().filter(|frame| !frame.is_in_c_library());
-    frames.take(FRAMES).for_each(|frame| (&frame.module, frame.offset).hash(&mut hasher));
-    hasher.finish()
 }

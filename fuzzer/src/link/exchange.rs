@@ -2,10 +2,11 @@
 
 use super::line::{Line, Message};
 use crate::client::MAX_INPUT_LEN;
+use crate::inputs;
 use crate::output::{Shelf, field, numbered_files};
 use crate::peers::rest_after_listing;
-use crate::{files, inputs};
 use anyhow::{Context, Result, bail};
+use memrezz_triage::files;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -30,7 +31,10 @@ pub struct Exchange {
 impl Exchange {
     pub fn open(output: &Path) -> Result<Self> {
         let shelf = output.join(INBOX).join(Shelf::Queue.name());
-        let lock = fs::create_dir_all(&shelf).and_then(|()| File::open(&shelf));
+        let lock = [output, &output.join(INBOX), &shelf]
+            .into_iter()
+            .try_for_each(files::create_folder)
+            .and_then(|()| File::open(&shelf));
         let lock = lock.with_context(|| format!("cannot write to {}", shelf.display()))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             bail!("another instance links {} already, and one is enough", output.display());

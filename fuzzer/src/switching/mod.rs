@@ -78,9 +78,7 @@ impl Builds {
     ) -> Result<Self> {
         let mut idle = Vec::new();
         for build in &programs.builds()[1..] {
-            let settings =
-                Settings { memory_limit: options.memory_limit, ..Settings::new(target.executor()) };
-            let client = Client::start(build, settings, knowledge)?;
+            let client = Client::start(build, Settings::new(target.executor()), knowledge)?;
             fitness::check(target, &client)?;
             idle.push(client);
         }

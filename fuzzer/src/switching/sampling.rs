@@ -1,6 +1,6 @@
 //! Runs the same inputs in several builds. These runs are not among the campaign's own.
 
-use crate::client::{Client, Failure, Run};
+use crate::client::{Client, FailedRun, Failure, Run};
 use anyhow::Result;
 use memrezz_abi::channel::Slot;
 use std::time::Duration;
@@ -18,9 +18,7 @@ const FAILED: f64 = 4.0;
 /// Sanitizers differ a little in what they catch.
 pub struct Crash {
     pub build: usize,
-    pub input: Vec<u8>,
-    pub signal: i32,
-    pub key: u64,
+    pub run: FailedRun,
 }
 
 pub struct Sampling<'a> {
@@ -107,12 +105,11 @@ impl Sampling<'_> {
         }
         let slots = 0..inputs.len();
         let failed = client.screen(slots.clone(), self.flags, self.timeout, &mut Run::default())?;
-        let Some((slot, failure)) = failed else {
+        let Some((_, failure)) = failed else {
             return Ok(Ok(slots.map(|slot| client.slot(slot)).collect()));
         };
-        if let Failure::Crash { signal, key } = failure {
-            self.crashes.push(Crash { build, input: inputs[slot].clone(), signal, key });
-        }
+        self.crashes
+            .extend(client.take_unclaimed_crashes().into_iter().map(|run| Crash { build, run }));
         Ok(Err(failure))
     }
 }

@@ -13,13 +13,16 @@ use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Strategy;
-use memrezz_triage::Stopped;
-use std::fs::{self, File};
+use memrezz_triage::{Stopped, draft, files};
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::time::Duration;
+
+/// So many inputs may show that the target reads them.
+const SAMPLES: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,15 +41,20 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let inputs = finder::find(&args.corpus, Wanted::Corpus)?;
-    let setup = Setup::new(&args.target, &inputs)?;
+    let setup = Setup::new(&args.target, &inputs, Some(&args.output))?;
     let output = shown(&args.output);
     let cannot_write = || format!("cannot write to {output}; choose another folder with -o");
-    fs::create_dir_all(&args.output).with_context(cannot_write)?;
+    files::create_folder(&args.output).with_context(cannot_write)?;
     let is_empty = fs::read_dir(&args.output).with_context(cannot_write)?.next().is_none();
     ensure!(is_empty, "{output} is not empty; choose a new folder with -o");
 
+    // A target that cannot be fuzzed has the better message.
+    drop(Observer::start(&setup, &args.strategy)?);
+    let samples = inputs.iter().take(SAMPLES).map(|path| inputs::read(path, MAX_INPUT_LEN));
+    setup.ensure_tested(&samples.flatten().collect::<Vec<_>>())?;
+
     let marks = Mutex::new(Marks::default());
-    let sightings = parallel::map("measuring", &inputs, setup.jobs, || {
+    let sightings = parallel::map("measuring", &inputs, setup.jobs(), || {
         let (mut observer, marks) = (Observer::start(&setup, &args.strategy)?, &marks);
         Ok(move |path: &PathBuf| observer.observe(path, marks))
     })?;
@@ -70,9 +78,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let (all, bytes) = (counted(inputs.len(), "input"), counted(bytes, "byte"));
     say(&format!("kept {} of {all} in {output}, {bytes} in all", kept.len()));
-    if kept.len() <= 1 && inputs.len() > 1 && setup.target.reads_stdin() {
-        warn(&format!("one input shows as much as all; {}", setup.advice()));
-    }
     Ok(status(failures > 0))
 }
 
@@ -109,7 +114,8 @@ impl Observer {
         if input.len() > MAX_INPUT_LEN {
             return Ok(Err("is longer than a campaign allows"));
         }
-        let outcome = self.client.inspect(&input, self.flags, self.timeout, &mut self.run)?;
+        let outcome =
+            self.client.inspect_thoroughly(&input, self.flags, self.timeout, &mut self.run)?;
         if !self.sees_edges {
             self.run.hits.clear();
         }
@@ -119,7 +125,8 @@ impl Observer {
             Some(Failure::Crash { .. }) => Err("crashes"),
             Some(Failure::Timeout) => Err("times out"),
             Some(Failure::Lost) if stop::is_requested() => bail!(Stopped),
-            Some(Failure::Lost | Failure::OutOfMemory) => Err("was killed"),
+            Some(Failure::OutOfMemory) => Err("passes the memory limit"),
+            Some(Failure::Lost) => Err("was killed"),
         })
     }
 }
@@ -128,10 +135,14 @@ impl Observer {
 fn save(input: &[u8], from: &Path, folder: &Path) -> std::io::Result<()> {
     let name = from.file_name().unwrap_or_default();
     let (mut path, mut number) = (folder.join(name), 1);
+    let mut file = draft().tempfile_in(folder)?;
+    file.write_all(input)?;
     loop {
-        match File::create_new(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-            file => return file?.write_all(input),
+        match file.persist_noclobber(&path) {
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {
+                (file, number) = (taken.file, number + 1)
+            }
+            saved => return Ok(saved.map(drop)?),
         }
         path = folder.join(name).with_added_extension(number.to_string());
     }

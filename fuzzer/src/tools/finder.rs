@@ -3,9 +3,13 @@
 use super::terminal::{counted, shown, warn};
 use crate::inputs::{self, cannot_read};
 use anyhow::{Context, Result, bail, ensure};
-use memrezz_triage::Bugs;
+use memrezz_triage::{BugFolder, Bugs};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+
+const AFL_NOTE: &str = "README.txt";
+/// Where `memrezz triage` keeps the inputs that did not crash.
+pub(super) const UNCONFIRMED_FOLDER: &str = "unconfirmed";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted {
@@ -57,22 +61,56 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| cannot_read(path))
 }
 
+/// A bug's input comes with the earlier inputs that the bug needs.
+pub fn read_sequence(path: &Path) -> Result<Vec<Vec<u8>>> {
+    match BugFolder::holding(path).filter(|bug| bug.input_path() == path) {
+        Some(bug) => bug.inputs().with_context(|| cannot_read(path)),
+        None => Ok(vec![read(path)?]),
+    }
+}
+
+/// Those of one instance of MemRezz or AFL++.
+pub(crate) fn crashes_of_instance(instance: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(instance).into_iter().flatten().flatten().map(|it| it.path());
+    let shelves = entries.filter(|shelf| Wanted::Crashes.takes_shelf(name(shelf)));
+    let files = shelves.flat_map(|shelf| inputs::list(&shelf).unwrap_or_default().files);
+    files.map(|(_, file)| file).filter(|file| name(file) != AFL_NOTE).collect()
+}
+
 fn sift(files: &mut Vec<(u64, PathBuf)>, root: &Path, wanted: Wanted) {
-    let mut instances = HashMap::new();
+    let (mut roles, mut strangers) = (HashMap::new(), 0);
     files.retain(|(_, file)| {
-        let mut steps = file.ancestors().zip(file.ancestors().skip(1));
-        let in_instance = steps.find(|&(_, folder)| {
-            folder.starts_with(root)
-                && *instances.entry(folder.to_owned()).or_insert_with(|| is_instance(folder))
-        });
-        let is_afl_note = name(file) == "README.txt"
+        let steps = file.ancestors().zip(file.ancestors().skip(1));
+        let place =
+            steps.take_while(|(_, folder)| folder.starts_with(root)).find_map(|(part, folder)| {
+                Some((
+                    name(part),
+                    (*roles.entry(folder.to_owned()).or_insert_with(|| Role::of(folder)))?,
+                ))
+            });
+        let is_afl_note = name(file) == AFL_NOTE
             && (wanted == Wanted::Crashes
                 || file.parent().is_some_and(|folder| Wanted::Crashes.takes_shelf(name(folder))));
-        in_instance.is_none_or(|(shelf, _)| wanted.takes_shelf(name(shelf)))
-            && !is_afl_note
-            && Bugs::input_beside(file)
-                .is_none_or(|input| input == *file && wanted != Wanted::Corpus)
+        match (BugFolder::holding(file), place) {
+            (Some(_), Some((Bugs::HANGS_FOLDER_NAME, _))) if wanted == Wanted::Crashes => false,
+            (Some(bug), _) => bug.input_path() == *file && wanted != Wanted::Corpus,
+            _ if is_afl_note => false,
+            (None, Some((shelf, Role::Instance))) => wanted.takes_shelf(shelf),
+            (None, Some((UNCONFIRMED_FOLDER, Role::Output))) => wanted != Wanted::Corpus,
+            // The inputs from other hosts are on a shelf too.
+            (None, Some((_, Role::Output))) => {
+                let shelf = file.parent().map_or("", name);
+                let is_report = file.extension().is_some_and(|it| it == "html" || it == "sarif");
+                strangers += usize::from(!is_report && !Wanted::Everything.takes_shelf(shelf));
+                wanted.takes_shelf(shelf)
+            }
+            (None, None) => true,
+        }
     });
+    if strangers > 0 {
+        let others = counted(strangers, "other file");
+        warn(&format!("{} holds a campaign's output; {others} passed over", shown(root)));
+    }
     // libFuzzer leaves its crashes in the working directory, among whatever else is there.
     if wanted == Wanted::Crashes && files.iter().any(|(_, file)| is_libfuzzer_crash(file)) {
         let before = files.len();
@@ -81,6 +119,25 @@ fn sift(files: &mut Vec<(u64, PathBuf)>, root: &Path, wanted: Wanted) {
             let others = counted(before - files.len(), "other file");
             warn(&format!("{} holds libFuzzer's crashes; {others} passed over", shown(root)));
         }
+    }
+}
+
+/// A folder of which only some parts are inputs.
+#[derive(Clone, Copy)]
+enum Role {
+    Instance,
+    /// What a campaign or a triage got after `-o`.
+    Output,
+}
+
+impl Role {
+    fn of(folder: &Path) -> Option<Self> {
+        let mut parts = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let has_instance = parts
+            .any(|part| part.file_type().is_ok_and(|it| it.is_dir()) && is_instance(&part.path()));
+        let is_output = has_instance
+            || folder.join(Bugs::FOLDER_NAME).is_dir() && Bugs::within(folder).count() > 0;
+        is_instance(folder).then_some(Self::Instance).or(is_output.then_some(Self::Output))
     }
 }
 

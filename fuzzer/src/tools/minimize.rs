@@ -4,7 +4,7 @@ use super::setup::{Setup, TargetArgs};
 use super::terminal::{counted, say, shown, spinner, warn};
 use crate::{inputs, stop};
 use anyhow::{Context, Result, ensure};
-use memrezz_triage::{Classifier, Minimizer, Stopped};
+use memrezz_triage::{Minimizer, Signature, Stopped};
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -30,24 +30,20 @@ pub struct Args {
     target: TargetArgs,
 }
 
-impl Args {
-    pub fn output_folder(&self) -> PathBuf {
-        self.output.with_file_name(".")
-    }
-}
-
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (from, to) = (shown(&args.input), shown(&args.output));
     ensure!(!args.input.is_dir(), "{from} is a folder; name one input, or use `memrezz triage`");
     let input = inputs::read_whole(&args.input)?;
-    let setup = Setup::for_any_build(&args.target, std::slice::from_ref(&args.input))?;
+    let folder = args.output.with_file_name(".");
+    let setup =
+        Setup::for_any_build(&args.target, std::slice::from_ref(&args.input), Some(&folder))?;
     ensure!(
         args.output.symlink_metadata().is_err() || is_empty_file(&args.output),
         "{to} exists; remove it, or choose another name with -o"
     );
     let cannot_write = || format!("cannot write {to}; choose another place with -o");
     // Made first, so that the search is not wasted on a place that cannot be written.
-    let mut draft = draft_in(&args.output_folder()).with_context(cannot_write)?;
+    let mut draft = draft_in(&folder, &args.input).with_context(cannot_write)?;
 
     let (bar, started) = (spinner(), Instant::now());
     let show = |len| bar.set_message(format!("minimising: {len} of {} bytes left", input.len()));
@@ -55,17 +51,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     bar.enable_steady_tick(SPINNER_INTERVAL);
     let minimizer = Minimizer {
         runner: setup.runner(),
-        classifier: &Classifier::default(),
-        jobs: setup.jobs,
+        jobs: setup.jobs(),
         is_out_of_time: &|| started.elapsed().as_secs() >= args.seconds,
         on_progress: &show,
     };
-    let minimized = minimizer.minimize(&input)?;
+    let minimized = minimizer.minimize(std::slice::from_ref(&input))?;
     bar.finish_and_clear();
     let minimized = minimized
         .with_context(|| format!("{from} does not crash the target; {}", setup.advice()))?;
 
-    draft.write_all(&minimized.input).with_context(cannot_write)?;
+    let smallest = minimized.inputs.concat();
+    draft
+        .write_all(&smallest)
+        .and_then(|()| draft.as_file().sync_all())
+        .with_context(cannot_write)?;
     let is_reserved = is_empty_file(&args.output);
     let saved = if is_reserved {
         draft.persist(&args.output)
@@ -73,12 +72,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         draft.persist_noclobber(&args.output)
     };
     saved.with_context(cannot_write)?;
-    let (size, before) = (counted(minimized.input.len(), "byte"), input.len());
-    say(&format!("{to}: {size}, from {before}; {}", minimized.signature));
+    let (size, before) = (counted(smallest.len(), "byte"), input.len());
+    say(&format!("{to}: {size}, from {before}; {}", Signature::of(&minimized.report)));
     ensure!(!stop::is_interrupted(), Stopped);
     if !minimized.is_complete {
         warn("the time ran out; minimise the result again, or raise -V");
-    } else if minimized.input.is_empty() {
+    } else if smallest.is_empty() {
         warn("the target crashes even on an empty input; check its arguments");
     }
     Ok(ExitCode::SUCCESS)
@@ -89,6 +88,8 @@ fn is_empty_file(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
 }
 
-fn draft_in(folder: &Path) -> std::io::Result<NamedTempFile> {
-    memrezz_triage::draft().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
+/// Only those who may read `input` may read what is made of it.
+fn draft_in(folder: &Path, input: &Path) -> std::io::Result<NamedTempFile> {
+    let mode = input.metadata()?.permissions().mode() & 0o066 | 0o600;
+    memrezz_triage::draft().permissions(Permissions::from_mode(mode)).tempfile_in(folder)
 }

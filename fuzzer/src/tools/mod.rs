@@ -12,12 +12,11 @@ mod triage;
 
 use crate::{FOUND_BUG, stop};
 use anyhow::Result;
-use memrezz_triage::Warden;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run files or folders of inputs; the status is 1 if any crashes or hangs
+    /// Run files or folders of inputs; the status is 1 if any fails
     Replay(replay::Args),
     /// Group any fuzzer's crashes into one folder for each bug; the status is 1 if there is any
     Triage(triage::Args),
@@ -29,12 +28,6 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
-        let drafts = match &self {
-            Self::Triage(args) => Some(args.output.clone()),
-            Self::Minimize(args) => Some(args.output_folder()),
-            Self::Replay(_) | Self::Distill(_) => None,
-        };
-        let _warden = Warden::start(drafts.as_deref())?;
         stop::request_on_signals()?;
         match self {
             Self::Replay(args) => replay::run(&args),

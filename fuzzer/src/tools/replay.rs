@@ -2,10 +2,11 @@
 
 use super::finder::{self, Wanted};
 use super::setup::{Setup, TargetArgs};
+use super::status;
 use super::terminal::{counted, say, shown};
-use super::{parallel, status};
 use anyhow::Result;
-use memrezz_triage::{Classifier, Ending};
+use memrezz_abi::evidence::kind;
+use memrezz_triage::{Signature, Verdict};
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,23 +22,31 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let inputs = finder::find(&args.inputs, Wanted::Everything)?;
-    let setup = Setup::for_any_build(&args.target, &inputs)?;
-    let classifier = Classifier::default();
-    let replay = |path: &PathBuf| classifier.classify(&setup.runner(), &finder::read(path)?);
-    let endings = parallel::map("replaying", &inputs, setup.jobs, || Ok(replay))?;
+    let setup = Setup::for_any_build(&args.target, &inputs, None)?;
+    let replay = |path: &PathBuf| setup.runner().run(&finder::read_sequence(path)?);
+    let verdicts = setup.map("replaying", &inputs, replay)?;
+    if verdicts.iter().all(|verdict| *verdict == Verdict::Passed) {
+        setup.ensure_tested(&[])?;
+    }
 
-    let (mut bugs, mut failures) = (HashSet::new(), Vec::new());
-    for (path, ending) in inputs.iter().zip(endings) {
-        let failure = match ending {
-            Ending::Exited => continue,
-            Ending::Crashed(example) => {
-                if bugs.insert(example.signature.id()) {
-                    say(&example.report.text);
+    let (mut shown_reports, mut bugs, mut failures) = (HashSet::new(), 0, Vec::new());
+    for (path, verdict) in inputs.iter().zip(verdicts) {
+        let failure = match verdict {
+            Verdict::Passed => continue,
+            Verdict::Failed(report) => {
+                let signature = Signature::of(&report);
+                if shown_reports.insert(signature.id()) {
+                    bugs += usize::from(report.is_crash());
+                    say(&report.text);
                 }
-                example.signature.to_string()
+                match signature.kind() {
+                    kind::TIMEOUT => {
+                        format!("timed out after {} ms: {signature}", setup.timeout.as_millis())
+                    }
+                    _ => signature.to_string(),
+                }
             }
-            Ending::TimedOut => format!("timed out after {} ms", setup.timeout.as_millis()),
-            Ending::Killed => "killed, perhaps for lack of memory".to_owned(),
+            Verdict::Killed => "killed, perhaps for lack of memory".to_owned(),
         };
         failures.push(format!("{}: {failure}", shown(path)));
     }
@@ -47,7 +56,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         counted(inputs.len(), "input"),
         inputs.len() - failures.len(),
         failures.len(),
-        counted(bugs.len(), "bug")
+        counted(bugs, "bug")
     ));
     Ok(status(!failures.is_empty()))
 }

@@ -1,7 +1,7 @@
 //! What the tools show. A file's name or a target's words never reach the terminal as commands.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use memrezz_triage::printable;
+use memrezz_triage::{Bug, printable};
 use std::io::Write;
 use std::path::Path;
 
@@ -20,6 +20,27 @@ pub fn shown(path: &Path) -> String {
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if noun.ends_with("sh") { "es" } else { "s" };
     format!("{count} {noun}{}", if count == 1 { "" } else { plural })
+}
+
+/// Two lines on a bug or a hang. `remark` follows its summary.
+pub fn announcement(bug: &Bug, remark: &str) -> String {
+    let noun = if bug.report.is_crash() { "bug" } else { "failure" };
+    let caller = bug.new_caller.as_ref().map_or(String::new(), |it| format!(", also through {it}"));
+    let repetition = repetition(bug.repeats, bug.earlier_inputs);
+    format!(
+        "{noun}: {}{caller}{repetition}{remark}\n  report: {}",
+        bug.signature,
+        shown(&bug.report_path)
+    )
+}
+
+/// What to say after the summary of a bug that its input alone does not repeat.
+pub fn repetition(repeats: Option<bool>, earlier_inputs: usize) -> String {
+    match (repeats, earlier_inputs) {
+        (Some(false), _) => ", which did not recur in a new process".to_owned(),
+        (_, 0) => String::new(),
+        (_, count) => format!(", after {}", counted(count, "earlier input")),
+    }
 }
 
 /// Drawn on stderr, and only if that is a terminal.

@@ -1,22 +1,19 @@
 //! `memrezz triage`: from any fuzzer's crashes to one folder for each bug.
 
-use super::finder::{self, Wanted};
+use super::finder::{self, UNCONFIRMED_FOLDER, Wanted};
 use super::setup::{Setup, TargetArgs};
-use super::terminal::{counted, say, shown, warn};
+use super::terminal::{announcement, counted, say, shown, warn};
 use super::{parallel, status};
-use crate::files;
 use crate::output::field_value;
+use crate::triaged;
 use anyhow::{Context, Result};
-use memrezz_triage::{ATTEMPTS, Bug, Bugs, Classifier, Ending, Example, Minimizer};
+use memrezz_abi::evidence::kind;
+use memrezz_triage::{Bug, Bugs, Caller, Finding, Minimizer, Report, Signature, Verdict, files};
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
-
-const UNCONFIRMED_FOLDER: &str = "unconfirmed";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +22,7 @@ pub struct Args {
     crashes: Vec<PathBuf>,
     /// The folder that gets `bugs`. Bugs that it already has are kept
     #[arg(short = 'o', value_name = "OUT")]
-    pub(super) output: PathBuf,
+    output: PathBuf,
     /// How long to minimise each bug's input for, at most
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     minimize_for: u64,
@@ -33,92 +30,105 @@ pub struct Args {
     target: TargetArgs,
 }
 
+/// The inputs that show one bug.
+struct Group {
+    bug: Bug,
+    count: usize,
+    /// One for each caller.
+    reports: Vec<Report>,
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let crashes = finder::find(&args.crashes, Wanted::Crashes)?;
-    let setup = Setup::for_any_build(&args.target, &crashes)?;
-    fs::create_dir_all(&args.output).with_context(|| cannot_write(&args.output))?;
-    let classifier = Classifier::default();
-    let classify = |path: &PathBuf| classify(&classifier, &setup, path);
-    let endings = parallel::map("grouping", &crashes, setup.jobs, || Ok(classify))?;
+    let (crashes, output) = (finder::find(&args.crashes, Wanted::Crashes)?, &args.output);
+    let setup = Setup::for_any_build(&args.target, &crashes, Some(output))?;
+    files::create_folder(output).with_context(|| cannot_write(output))?;
+    let judge = |path: &PathBuf| setup.runner().repeat(&finder::read_sequence(path)?);
+    let verdicts = setup.map("grouping", &crashes, judge)?;
+    if verdicts.iter().all(|verdict| *verdict == Verdict::Passed) {
+        setup.ensure_tested(&[])?;
+    }
 
-    let bugs = Bugs::within(&args.output);
-    let mut found: BTreeMap<String, (Bug, usize)> = BTreeMap::new();
-    let mut unconfirmed = 0;
-    for (path, ending) in crashes.iter().zip(endings) {
-        let label = match ending {
-            Ending::Crashed(example) => {
-                let Example { input, report, signature } = &*example;
-                if let Some((_, count)) = found.get_mut(&signature.id()) {
-                    *count += 1;
-                } else {
-                    let bug = bugs.record(&setup.target, input, report.clone())?;
-                    found.insert(signature.id(), (bug, 1));
-                }
-                continue;
-            }
-            Ending::Exited => "no-crash",
-            Ending::TimedOut => "timeout",
-            Ending::Killed => "killed",
+    let (mut groups, mut unconfirmed, mut lines) = (BTreeMap::new(), 0, Vec::new());
+    for (path, verdict) in crashes.iter().zip(verdicts) {
+        let label = match &verdict {
+            Verdict::Failed(report) if report.is_crash() => None,
+            Verdict::Failed(report) => Some(report.kind.as_str()),
+            Verdict::Passed => Some("no-crash"),
+            Verdict::Killed => Some("killed"),
         };
-        keep_unconfirmed(path, label, &args.output)?;
-        unconfirmed += 1;
+        if let Some(label) = label {
+            keep_unconfirmed(path, label, output)?;
+            unconfirmed += 1;
+        }
+        if let Verdict::Failed(report) = verdict {
+            add(&mut groups, path, report, &setup, output)?;
+        }
+        lines.push(triaged::line_for(&finder::read(path)?));
     }
+    triaged::add(output, lines.into_iter()).with_context(|| cannot_write(output))?;
 
-    for (bug, count) in found.values() {
+    for Group { bug, count, .. } in groups.values() {
         let (count, age) = (counted(*count, "input"), if bug.is_new { "" } else { ", known" });
-        say(&format!(
-            "bug: {} ({count}{age})\n  report: {}",
-            bug.signature,
-            shown(&bug.report_path)
-        ));
+        say(&announcement(bug, &format!(" ({count}{age})")));
     }
+    let bugs = Bugs::within(output);
     let mut unminimized = bugs.unminimized();
-    unminimized.retain(|id| found.contains_key(id) && args.minimize_for > 0);
-    minimize(&bugs, &unminimized, &setup, &classifier, Duration::from_secs(args.minimize_for))?;
+    unminimized.retain(|id| groups.contains_key(id) && args.minimize_for > 0);
+    minimize(&bugs, &unminimized, &setup, Duration::from_secs(args.minimize_for))?;
 
-    let mut summary =
-        format!("{}: {}", counted(crashes.len(), "input"), counted(found.len(), "bug"));
+    let found = groups.values().filter(|group| group.bug.report.is_crash()).count();
+    let mut summary = format!("{}: {}", counted(crashes.len(), "input"), counted(found, "bug"));
     if unconfirmed > 0 {
-        let folder = shown(&args.output.join(UNCONFIRMED_FOLDER));
+        let folder = shown(&output.join(UNCONFIRMED_FOLDER));
         summary += &format!(", and {unconfirmed} that did not crash, copied to {folder}");
     }
     say(&summary);
-    if found.is_empty() {
+    let has_failed = groups.values().any(|group| group.bug.report.kind != kind::TIMEOUT);
+    if !has_failed {
         warn(&format!("nothing crashed; {}", setup.advice()));
     }
-    Ok(status(!found.is_empty()))
+    Ok(status(has_failed))
 }
 
-fn classify(classifier: &Classifier, setup: &Setup, crash: &Path) -> Result<Ending<Arc<Example>>> {
-    let input = finder::read(crash)?;
-    for _ in 0..ATTEMPTS {
-        match classifier.classify(&setup.runner(), &input)? {
-            Ending::Exited => {}
-            ending => return Ok(ending),
-        }
-    }
-    Ok(Ending::Exited)
-}
-
-fn minimize(
-    bugs: &Bugs,
-    ids: &[String],
+/// Only the first input of a bug, and of each of its callers, is recorded.
+fn add(
+    groups: &mut BTreeMap<String, Group>,
+    path: &Path,
+    report: Report,
     setup: &Setup,
-    classifier: &Classifier,
-    time: Duration,
+    output: &Path,
 ) -> Result<()> {
+    let (id, bugs) = (Signature::of(&report).id(), Bugs::for_report(output, &report));
+    let record = || {
+        bugs.record(
+            &setup.runner(),
+            &Finding::repeated(finder::read_sequence(path)?, report.clone()),
+        )
+    };
+    let Some(group) = groups.get_mut(&id) else {
+        groups.insert(id, Group { bug: record()?, count: 1, reports: vec![report] });
+        return Ok(());
+    };
+    group.count += 1;
+    if Caller::first_new(&report, &group.reports).is_some() {
+        record()?;
+        group.reports.push(report);
+    }
+    Ok(())
+}
+
+fn minimize(bugs: &Bugs, ids: &[String], setup: &Setup, time: Duration) -> Result<()> {
     let minimize = |id: &String| {
         let started = Instant::now();
         let minimizer = Minimizer {
             runner: setup.runner(),
-            classifier,
-            jobs: (setup.jobs / ids.len()).max(1),
+            jobs: (setup.jobs() / ids.len()).max(1),
             is_out_of_time: &|| started.elapsed() > time,
             on_progress: &|_| {},
         };
         bugs.minimize(id, &minimizer)
     };
-    parallel::map("minimising", ids, setup.jobs, || Ok(minimize)).map(drop)
+    parallel::map("minimising", ids, setup.jobs(), || Ok(minimize)).map(drop)
 }
 
 /// The hash keeps apart crashes of one name, such as those of two instances.
@@ -130,7 +140,7 @@ fn keep_unconfirmed(crash: &Path, label: &str, output: &Path) -> Result<()> {
         return Ok(());
     }
     let written =
-        fs::create_dir_all(&folder).and_then(|()| files::write_whole(&folder, &copy, &input));
+        files::create_folder(&folder).and_then(|()| files::write_durably(&folder, &copy, &input));
     written.with_context(|| cannot_write(&folder))
 }
 

@@ -44,7 +44,7 @@ pub struct Args {
 pub fn run(args: &Args, llvm: &Llvm) -> Result<()> {
     stop::request_on_signals()?;
     let inputs = distinct_inputs(&args.corpora)?;
-    let setup = Setup::for_any_build(&args.target, &inputs)?;
+    let setup = Setup::for_any_build(&args.target, &inputs, None)?;
     let objects = objects::find(&setup.target, &args.objects)?;
     let (profdata, cov) = (llvm.tool("llvm-profdata")?, llvm.tool("llvm-cov")?);
     let cannot_write = || format!("cannot write to {}; choose another -o", args.output.display());

@@ -6,7 +6,7 @@
 use crate::llvm::output_of;
 use anyhow::{Context, Result};
 use memrezz_fuzzer::tools::{finder, parallel, setup::Setup};
-use memrezz_triage::{Ending, Runner, Target};
+use memrezz_triage::{Runner, Target, Verdict};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,7 +25,7 @@ pub fn profile<'a>(
     profile: &Path,
 ) -> Result<Vec<(&'a PathBuf, Fault)>> {
     let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
-    let faults = parallel::map("measuring", inputs, setup.jobs, || {
+    let faults = parallel::map("measuring", inputs, setup.jobs(), || {
         let mut worker = Worker::new(setup, profdata, tempfile::tempdir_in(&scratch)?.keep());
         Ok(move |input: &PathBuf| worker.run(&finder::read(input)?))
     })?;
@@ -59,14 +59,15 @@ impl<'a> Worker<'a> {
         let runner = Runner { target: &self.target, ..self.setup.runner() };
         // LLVM's runtime may create its files when the program starts, and fills them when it exits.
         let is_filled = |entry: fs::DirEntry| entry.metadata().is_ok_and(|file| file.len() > 0);
-        let fault = match runner.run(input)? {
-            Ending::Exited if fs::read_dir(&self.current)?.flatten().any(is_filled) => {
+        let fault = match runner.run_bare(&[input])? {
+            Verdict::Passed if fs::read_dir(&self.current)?.flatten().any(is_filled) => {
                 return self.keep_profiles().map(|()| None);
             }
-            Ending::Exited => "leaves no profile, as when the target calls _exit",
-            Ending::Crashed(_) => "crashes",
-            Ending::TimedOut => "hangs (see -t)",
-            Ending::Killed => "is killed, perhaps for lack of memory",
+            Verdict::Passed => "leaves no profile, as when the target calls _exit",
+            Verdict::Failed(report) if report.is_crash() => "crashes",
+            Verdict::Failed(report) if report.kind == "timeout" => "hangs (see -t)",
+            Verdict::Failed(_) => "passes the memory limit (see -m)",
+            Verdict::Killed => "is killed, perhaps for lack of memory",
         };
         fs::remove_dir_all(&self.current)?;
         Ok(Some(fault))

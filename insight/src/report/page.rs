@@ -3,7 +3,7 @@
 use super::{charts, closest, source};
 use crate::bug::{Bug, file_name, in_words};
 use crate::campaign::Campaign;
-use crate::status::{INSTANCE_COLUMNS, instance_row, overview};
+use crate::status::{HANGS_HEADING, INSTANCE_COLUMNS, instance_row, overview};
 use crate::text::{counted, grouped};
 use anyhow::Result;
 use maud::{Markup, html};
@@ -13,7 +13,7 @@ use std::fs::{self, File};
 use std::io::Read;
 
 const CONTEXT_LINES: u32 = 4;
-const SHOWN_INPUT_BYTES: u64 = 512;
+const SHOWN_INPUT_BYTES: usize = 512;
 
 pub fn render(campaign: &Campaign) -> Result<String> {
     let target = campaign.instances.first().map(|instance| instance.target.as_str());
@@ -26,7 +26,12 @@ pub fn render(campaign: &Campaign) -> Result<String> {
             dl { @for (label, value) in overview(campaign) { div { dt { (label) } dd { (value) } } } }
         }
         h2 { (counted(campaign.bugs.len(), "bug")) }
+        @if let Some(note) = campaign.untriaged_note() { p { (note) } }
         @for bug in &campaign.bugs { (bug_section(bug)) }
+        @if !campaign.hangs.is_empty() {
+            h2 { (HANGS_HEADING) }
+            @for hang in &campaign.hangs { (bug_section(hang)) }
+        }
         @if !charts.is_empty() {
             h2 { "Progress" }
             div.charts { @for chart in charts { (chart) } }
@@ -41,14 +46,17 @@ fn bug_section(bug: &Bug) -> Markup {
     let report = fs::read(bug.folder.join("report.txt")).unwrap_or_default();
     let mut input = Vec::new();
     let has_input = File::open(bug.folder.join("input"))
-        .and_then(|file| file.take(SHOWN_INPUT_BYTES).read_to_end(&mut input))
+        .and_then(|file| file.take(SHOWN_INPUT_BYTES as u64).read_to_end(&mut input))
         .is_ok();
     html! {
         article id=(bug.id) {
-            h3 { (bug.summary) }
+            h3 { (bug.summary) (bug.repetition) }
             p {
                 @if let Some(access) = bug.access { "It is " (in_words(access)) ". " }
                 "To replay it: " code { (bug.folder.join("replay.sh").display()) }
+            }
+            @if !bug.callers.is_empty() {
+                p { "It is also reached through " (bug.callers.join(", ")) ". Each has a folder in " code { "callers/" } "." }
             }
             @if let Some((file, line)) = bug.culprit().and_then(|frame| frame.place()) {
                 p.faint { code { (file) ":" (line) } }
@@ -61,7 +69,7 @@ fn bug_section(bug: &Bug) -> Markup {
             details { summary { "Report" } pre { (String::from_utf8_lossy(&report)) } }
             @if has_input {
                 details {
-                    summary { "Input, " (counted(bug.input_bytes as usize, "byte")) }
+                    summary { "Input, " (counted(bug.input_bytes, "byte")) }
                     pre.input { (input.escape_ascii()) @if bug.input_bytes > SHOWN_INPUT_BYTES { "…" } }
                 }
             }

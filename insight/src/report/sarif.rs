@@ -2,19 +2,24 @@
 
 use super::positions::{COLUMN_KIND, Lines};
 use crate::bug::{Bug, in_words};
+use crate::campaign::Campaign;
 use memrezz_triage::Frame;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+const UNTRIAGED: &str = "untriaged-crash";
 const ROOT_ID: &str = "%SRCROOT%";
 const ESCAPED_IN_URIS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// `root` is canonical.
-pub fn log(bugs: &[Bug], root: &Path) -> Value {
-    let kinds: BTreeSet<&str> = bugs.iter().map(|bug| bug.kind.as_str()).collect();
+pub fn log(campaign: &Campaign, root: &Path) -> Value {
+    let untriaged = untriaged_result(campaign, root);
+    let kinds = campaign.bugs.iter().map(|bug| bug.kind.as_str());
+    let kinds: BTreeSet<&str> = kinds.chain(untriaged.as_ref().and(Some(UNTRIAGED))).collect();
+    let results = campaign.bugs.iter().map(|bug| result(bug, root)).chain(untriaged);
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -26,7 +31,7 @@ pub fn log(bugs: &[Bug], root: &Path) -> Value {
             }},
             "originalUriBaseIds": {ROOT_ID: {"uri": format!("file://{}", uri(&root.join("")))}},
             "columnKind": COLUMN_KIND,
-            "results": bugs.iter().map(|bug| result(bug, root)).collect::<Vec<_>>(),
+            "results": results.collect::<Vec<_>>(),
         }],
     })
 }
@@ -57,6 +62,10 @@ fn meaning(kind: &str) -> (&'static str, Option<u32>, bool) {
         "stack-overflow" => ("An exhausted stack", Some(674), false),
         "SEGV" | "BUS" => ("An access to an invalid address", None, false),
         "ABRT" => ("An abort, as from a failed assertion", Some(617), false),
+        "memory-leak" => ("Memory that is never freed", Some(401), false),
+        "fuzz-target-exited" => ("An exit from within the harness", None, false),
+        "overwrites-const-input" => ("A write to the harness's constant input", None, false),
+        UNTRIAGED => ("A crash whose cause is not yet known", None, false),
         _ => ("An error that ends the program", None, false),
     }
 }
@@ -68,7 +77,7 @@ fn rule(kind: &str) -> Value {
     json!({
         "id": kind,
         "shortDescription": {"text": description},
-        "fullDescription": {"text": format!("{description}, found by fuzzing and confirmed in a new process.")},
+        "fullDescription": {"text": format!("{description}, found by fuzzing.")},
         "help": {"text": "Run replay.sh in the bug's folder to see the full report."},
         "defaultConfiguration": {"level": "error"},
         "properties": {
@@ -79,15 +88,31 @@ fn rule(kind: &str) -> Value {
     })
 }
 
+/// A file with no results would close the alerts of earlier runs.
+fn untriaged_result(campaign: &Campaign, root: &Path) -> Option<Value> {
+    let place = artifact(campaign.untriaged.first()?, root);
+    Some(json!({
+        "ruleId": UNTRIAGED,
+        "level": "error",
+        "message": message(&campaign.untriaged_note()?),
+        "locations": [{"physicalLocation": {"artifactLocation": place, "region": {"startLine": 1}}}],
+        "partialFingerprints": {"primaryLocationLineHash": format!("{UNTRIAGED}:1")},
+    }))
+}
+
 fn result(bug: &Bug, root: &Path) -> Value {
     let access = bug.access.map_or(String::new(), |access| format!(", {}", in_words(access)));
+    let callers = match &bug.callers[..] {
+        [] => String::new(),
+        callers => format!(" It is also reached through {}.", callers.join(", ")),
+    };
     let (main_location, line_hash) = main_location(bug, root);
     // GitHub tells alerts apart by the line's hash alone, so there is one even without the line.
     let line_hash = line_hash.unwrap_or_else(|| format!("{}:1", bug.id));
     let mut result = json!({
         "ruleId": bug.kind,
         "level": "error",
-        "message": message(&format!("{}{access}. Its folder is bugs/{}.", bug.summary, bug.id)),
+        "message": message(&format!("{}{access}{}.{callers} Its folder is bugs/{}.", bug.summary, bug.repetition, bug.id)),
         "locations": [main_location],
         "partialFingerprints": {"memrezzBug/v1": bug.id, "primaryLocationLineHash": line_hash},
     });

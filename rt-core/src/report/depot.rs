@@ -16,6 +16,7 @@ static MEMORY: Setting<usize> = Setting::new(0);
 static SIZE: Setting<usize> = Setting::new(BYTES);
 /// The bytes in use.
 pub static DEPOT: Lock<usize> = Lock::new(BUCKETS * size_of::<u32>());
+static IS_ENABLED: Setting<bool> = Setting::new(false);
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy)]
@@ -40,6 +41,7 @@ pub fn enable() {
     let place = space::whole().start.checked_sub(*SIZE);
     let below_heap = place.and_then(|place| sys::reserve_at(place, *SIZE));
     MEMORY.set(below_heap.or_else(|| sys::reserve(*SIZE)).unwrap_or(0));
+    switch(true);
 }
 
 fn share_of(address_space: usize) -> usize {
@@ -50,9 +52,14 @@ fn share_of(address_space: usize) -> usize {
 pub fn fit_in(address_space: usize) {
     let used = DEPOT.lock();
     let size = share_of(address_space).max(sys::round_up(*used, sys::PAGE));
-    if is_enabled() && size < *SIZE && sys::unmap(*MEMORY + size..*MEMORY + *SIZE) {
+    if *MEMORY != 0 && size < *SIZE && sys::unmap(*MEMORY + size..*MEMORY + *SIZE) {
         SIZE.set(size);
     }
+}
+
+/// Between runs. While it is off, objects get no history and cost no time.
+pub fn switch(is_on: bool) {
+    IS_ENABLED.set(is_on && *MEMORY != 0);
 }
 
 /// Until [`resume`], objects get no history, which exempts them from the leak check.
@@ -66,7 +73,7 @@ pub fn resume() {
 
 #[inline(always)]
 pub fn is_enabled() -> bool {
-    *MEMORY != 0
+    *IS_ENABLED
 }
 
 /// The id for the stack that `trace` takes, of at most so many frames, or 0 if none is kept.

@@ -3,10 +3,13 @@
 use super::output::{self, say};
 use super::{Process, Report, Trace, allocator, deallocator};
 use crate::heap::slot::Family;
+use crate::options::OPTIONS;
 use crate::sys::{PAGE, call};
 use core::ffi::{CStr, c_int};
+use core::fmt::Arguments;
 use core::ops::Range;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+use memrezz_abi::evidence::kind;
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -37,6 +40,7 @@ pub struct Registers {
 }
 
 /// A signal that ends the program.
+#[derive(Clone, Copy)]
 pub struct Signal {
     pub number: c_int,
     /// Its `si_code`.
@@ -91,6 +95,20 @@ impl<P: Process> Report<P> {
         let mut report = Self::begin(format_args!("negative-size-param"), trace, SIGABRT);
         report.headline(format_args!("negative-size-param: (size={})", access.size as isize));
         report.finish_at(access.address)
+    }
+
+    /// For an error that one sentence and a stack describe.
+    pub fn plain(kind: &str, sentence: Arguments, trace: impl FnOnce() -> Trace) -> ! {
+        let mut report = Self::begin(format_args!("{kind}"), trace, SIGABRT);
+        report.headline(format_args!("{kind}: {sentence}"));
+        report.stack();
+        report.finish()
+    }
+
+    pub fn out_of_memory(size: usize, trace: impl FnOnce() -> Trace) -> ! {
+        let limit = OPTIONS.malloc_limit_mb;
+        let sentence = format_args!("{size} more bytes take the run over the limit of {limit} MB");
+        Self::plain(kind::OUT_OF_MEMORY, sentence, trace)
     }
 
     pub fn overlap(

@@ -1,7 +1,7 @@
 //! Reports, in ASan's layout.
 //!
-//! A run under a fuzzer writes none: it leaves a key that tells crashes apart, and the fuzzer gets
-//! the report by replaying the input.
+//! Where one of MemRezz's commands judges the run, a report goes to the evidence with bare addresses
+//! for frames, and the command symbolizes it. Otherwise it is symbolized here and printed.
 
 pub mod depot;
 mod describe;
@@ -17,9 +17,11 @@ pub use trace::{MAX_FRAMES, Trace};
 
 use crate::options::OPTIONS;
 use crate::sys::{self, call};
+use crate::{created_files, evidence};
 use core::ffi::c_int;
 use core::fmt::Arguments;
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use memrezz_abi::evidence::{finding, kind};
 use output::{Output, Text, say};
 
 /// The thread that is writing the process's last report.
@@ -40,8 +42,16 @@ pub trait Process: Sized {
 
     fn thread() -> u32;
 
-    /// Leaves the crash's key for the fuzzer, if there is one. Returns whether a report is wanted.
-    fn note_crash(key: impl FnOnce() -> u64) -> bool;
+    /// Whether a fuzzer has handed this process its input.
+    fn is_served() -> bool;
+
+    /// Whether the user has asked to see what runs print.
+    fn is_debugged() -> bool;
+
+    /// What tells crashes apart besides their stacks.
+    fn context() -> u64 {
+        0
+    }
 
     /// Says which object `address` belongs to. It need not be in a redzone.
     fn describe(report: &mut Report<Self>, address: usize);
@@ -59,10 +69,11 @@ pub struct Report<P: Process> {
     symbolizer: Symbolizer<P>,
     kind: Text,
     pub trace: Trace,
+    signal: c_int,
 }
 
 impl<P: Process> Report<P> {
-    /// Returns only if there is a report to write; otherwise the process dies of `signal`.
+    /// Begins the process's last report. Under a fuzzer the process will die of `signal`.
     pub fn begin(kind: Arguments, trace: impl FnOnce() -> Trace, signal: c_int) -> Self {
         let thread = call!(SYS_gettid);
         match REPORTER.compare_exchange(0, thread, Relaxed, Relaxed) {
@@ -75,15 +86,46 @@ impl<P: Process> Report<P> {
                 call!(SYS_pause);
             },
         }
-        let (kind, trace) = (output::text(kind), trace());
-        if !P::note_crash(|| trace.key::<P>(&kind)) {
-            raise(signal);
-        }
+        let report = Self::open(output::text(kind), trace, signal);
         // The symbolizer's end must not run the program's handler, which might exit.
         restore_default_action(libc::SIGCHLD);
-        let mut out = Output::open();
+        report
+    }
+
+    /// Begins a report that the process may outlive. The run has failed all the same.
+    pub fn open(kind: Text, trace: impl FnOnce() -> Trace, signal: c_int) -> Self {
+        let mut evidence = evidence::claim(finding::ERROR);
+        if let Some(evidence) = &mut evidence {
+            evidence.kind.extend(kind.as_bytes());
+            evidence.signal.store(signal as u32, Relaxed);
+        }
+        let trace = trace();
+        if let Some(evidence) = &evidence {
+            evidence.key.store(trace.key::<P>(&kind) ^ P::context() << 1, Relaxed);
+        }
+        let prints = P::is_debugged() || !evidence::is_judged() && !P::is_served();
+        let mut out = if prints { Output::open() } else { Output::nowhere() }.and(evidence);
         say!(out, "{:=<65}", "");
-        Self { out, symbolizer: Symbolizer::start(), kind, trace }
+        let symbolizes = prints && !evidence::is_judged();
+        let symbolizer = if symbolizes { Symbolizer::start() } else { Symbolizer::none() };
+        Self { out, symbolizer, kind, trace, signal }
+    }
+
+    /// Adds a stack of an overdue run to the evidence, if its judge is asking for one.
+    pub fn sample(trace: impl FnOnce() -> Trace) -> bool {
+        let Some(evidence) = evidence::get().filter(|it| it.wants_samples.load(Relaxed) != 0)
+        else {
+            return false;
+        };
+        if evidence.finding.load(Relaxed) == finding::NONE {
+            let (out, symbolizer) = (Output::nowhere().and(evidence::get()), Symbolizer::none());
+            let kind = output::text(format_args!("{}", kind::TIMEOUT));
+            let mut report = Self { out, symbolizer, kind, trace: trace(), signal: 0 };
+            report.headline(format_args!("{kind}: the run did not end in time"));
+            report.stack();
+        }
+        evidence.samples.fetch_add(1, Relaxed);
+        true
     }
 
     pub fn headline(&mut self, text: Arguments) {
@@ -92,6 +134,10 @@ impl<P: Process> Report<P> {
 
     pub fn stack(&mut self) {
         self.symbolizer.print(&mut self.out, &self.trace);
+    }
+
+    pub fn other_stack(&mut self, trace: &Trace) {
+        self.symbolizer.print(&mut self.out, trace);
     }
 
     /// Ends a report whose headline is about `address`.
@@ -106,7 +152,11 @@ impl<P: Process> Report<P> {
         let (place, name) = (self.symbolizer.summary(&self.trace), OPTIONS.report_name);
         say!(self.out, "SUMMARY: {name}: {} {place}", self.kind);
         say!(self.out, "=={}==ABORTING", call!(SYS_getpid));
+        let signal = self.signal;
         drop(self);
+        if P::is_served() {
+            raise(signal);
+        }
         P::die()
     }
 }
@@ -118,19 +168,24 @@ pub fn warn(message: Arguments) {
 /// For a problem with the set-up, as opposed to a bug in the program.
 #[cold]
 pub fn fatal(message: Arguments) -> ! {
+    if let Some(evidence) = evidence::claim(finding::REFUSAL) {
+        Output::nowhere().and(Some(evidence)).line(message);
+    }
     warn(message);
     sys::exit(2)
 }
 
 /// Ends the process as the options ask.
 pub fn end(is_fuzzed: bool) -> ! {
-    if is_fuzzed {
-        // A piped `core_pattern` ignores a core limit of 0, and its handler can take seconds.
-        call!(SYS_prctl, libc::PR_SET_DUMPABLE, 0);
-    }
     // A fuzzer counts only signals as crashes.
-    if OPTIONS.abort_on_error || is_fuzzed {
+    if is_fuzzed {
         raise(libc::SIGABRT);
+    }
+    if !evidence::is_judged() {
+        created_files::remove_all();
+    }
+    if OPTIONS.abort_on_error {
+        die_of(libc::SIGABRT);
     }
     sys::exit(OPTIONS.exitcode.into())
 }
@@ -140,8 +195,15 @@ fn restore_default_action(signal: c_int) {
     call!(SYS_rt_sigaction, signal, &raw const default_action, 0, size_of::<u64>());
 }
 
-/// Dies of `signal`, whatever the program has done about it.
-fn raise(signal: c_int) -> ! {
+/// Ends a fuzzer's run as a crash.
+pub fn raise(signal: c_int) -> ! {
+    // A piped `core_pattern` ignores a core limit of 0, and its handler can take seconds.
+    call!(SYS_prctl, libc::PR_SET_DUMPABLE, 0);
+    die_of(signal)
+}
+
+/// Whatever the program has done about `signal`.
+fn die_of(signal: c_int) -> ! {
     restore_default_action(signal);
     let mask = 1u64 << (signal - 1);
     call!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const mask, 0, size_of::<u64>());

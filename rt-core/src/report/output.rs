@@ -5,6 +5,7 @@ use crate::sys::{self, call};
 use arrayvec::{ArrayString, ArrayVec};
 use core::ffi::{CStr, c_int};
 use core::fmt::{self, Arguments, Display, Write};
+use memrezz_abi::evidence::Evidence;
 
 /// Short text on the stack: a report must not depend on the heap.
 pub type Text = ArrayString<1024>;
@@ -45,13 +46,24 @@ pub fn redirect(path: &CStr) {
 }
 
 pub struct Output {
-    descriptor: c_int,
+    descriptor: Option<c_int>,
+    evidence: Option<&'static mut Evidence>,
     pending: ArrayVec<u8, 512>,
 }
 
 impl Output {
     pub fn standard_error() -> Self {
-        Self { descriptor: libc::STDERR_FILENO, pending: ArrayVec::new() }
+        Self { descriptor: Some(libc::STDERR_FILENO), evidence: None, pending: ArrayVec::new() }
+    }
+
+    pub fn nowhere() -> Self {
+        Self { descriptor: None, evidence: None, pending: ArrayVec::new() }
+    }
+
+    /// Writes to the report in `evidence` as well.
+    pub fn and(mut self, evidence: Option<&'static mut Evidence>) -> Self {
+        self.evidence = evidence;
+        self
     }
 
     /// A `log_path` that cannot be written must not lose the report.
@@ -73,7 +85,8 @@ impl Output {
                 file
             }
         };
-        Self { descriptor: descriptor.unwrap_or(libc::STDERR_FILENO), pending: ArrayVec::new() }
+        let descriptor = descriptor.or(Some(libc::STDERR_FILENO));
+        Self { descriptor, evidence: None, pending: ArrayVec::new() }
     }
 
     pub fn line(&mut self, content: Arguments) {
@@ -82,7 +95,12 @@ impl Output {
     }
 
     fn flush(&mut self) {
-        sys::write_all(self.descriptor, &self.pending);
+        if let Some(evidence) = &mut self.evidence {
+            evidence.report.extend(&self.pending);
+        }
+        if let Some(descriptor) = self.descriptor {
+            sys::write_all(descriptor, &self.pending);
+        }
         self.pending.clear();
     }
 }
@@ -101,8 +119,8 @@ impl Write for Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        if self.descriptor > libc::STDERR_FILENO {
-            sys::close(self.descriptor);
+        if let Some(descriptor @ 3..) = self.descriptor {
+            sys::close(descriptor);
         }
     }
 }

@@ -5,6 +5,7 @@ use super::{Process, Trace};
 use crate::options::OPTIONS;
 use crate::sys::{self, call};
 use arrayvec::ArrayVec;
+use core::cell::Cell;
 use core::ffi::{CStr, c_int};
 use core::fmt::{self, Display};
 use core::marker::PhantomData;
@@ -17,6 +18,11 @@ const PROGRAMS: [&str; 2] = [
     },
     "llvm-symbolizer",
 ];
+
+/// For one address. Reading the debugging information of a large program takes seconds.
+const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
+/// More lines than any address has inlined frames for.
+const MOST_LINES: usize = 2048;
 
 /// An address as a module and an offset in its file.
 pub struct Location {
@@ -48,6 +54,8 @@ fn module_and_offset<P: Process>(address: usize) -> impl Display {
 struct Helper {
     id: isize,
     socket: c_int,
+    /// For its present answer, on the monotonic clock. 0 once it has been given up.
+    deadline: Cell<u64>,
 }
 
 impl Helper {
@@ -87,23 +95,60 @@ impl Helper {
             sys::exit(127);
         }
         sys::close(sockets[1]);
-        Some(Self { id, socket: sockets[0] })
+        Some(Self { id, socket: sockets[0], deadline: Cell::new(u64::MAX) })
     }
 
-    /// An empty line ends an answer. A process that has died gives only those.
-    fn line(&self) -> Text {
-        let (mut line, mut byte) = (ArrayVec::<u8, 1000>::new(), [0]);
-        while sys::read(self.socket, &mut byte) == 1 && byte != *b"\n" {
-            _ = line.try_push(byte[0]);
-        }
-        text(format_args!("{}", lossy_bytes(&line)))
+    /// The function and the source of each frame, up to the empty line after the last. A name may
+    /// itself hold line breaks, as the message of a trap does, so only the source ends a frame.
+    fn answer(&self) -> impl Iterator<Item = (Text, Text)> {
+        self.deadline.set(sys::monotonic_nanoseconds() + PATIENCE_NANOSECONDS);
+        let mut lines = core::iter::from_fn(|| self.line()).take(MOST_LINES);
+        core::iter::from_fn(move || {
+            let function = lines.next().filter(|line| !line.is_empty())?;
+            let source = lines.find(|line| is_source(line));
+            if source.is_none() {
+                self.deadline.set(0);
+            }
+            Some((function, source?))
+        })
     }
+
+    /// `None` once the process has died, or has run out of time.
+    fn line(&self) -> Option<Text> {
+        let (mut line, mut byte) = (ArrayVec::<u8, 1000>::new(), [0]);
+        while self.can_read() && sys::read(self.socket, &mut byte) == 1 {
+            if byte == *b"\n" {
+                return Some(text(format_args!("{}", lossy_bytes(&line))));
+            }
+            // Of a long path, the numbers at the end must stay.
+            if line.is_full() {
+                line.remove(line.len() / 2);
+            }
+            line.push(byte[0]);
+        }
+        self.deadline.set(0);
+        None
+    }
+
+    fn can_read(&self) -> bool {
+        let mut socket = libc::pollfd { fd: self.socket, events: libc::POLLIN, revents: 0 };
+        let wait = || match self.deadline.get().checked_sub(sys::monotonic_nanoseconds()) {
+            Some(left) => call!(SYS_poll, &raw mut socket, 1, left / 1_000_000),
+            None => 0,
+        };
+        sys::retry(wait) == 1
+    }
+}
+
+/// Whether `line` ends as `file:line:column` does.
+fn is_source(line: &str) -> bool {
+    line.rsplitn(3, ':').take(2).filter(|number| number.parse::<u32>().is_ok()).count() == 2
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
         sys::close(self.socket);
-        if self.id > 0 {
+        if sys::kill(self.id as c_int, libc::SIGKILL) {
             sys::retry(|| call!(SYS_wait4, self.id, 0, 0, 0));
         }
     }
@@ -116,6 +161,11 @@ impl<P: Process> Symbolizer<P> {
         Self(OPTIONS.symbolize.then(Helper::start).flatten(), PhantomData)
     }
 
+    /// Leaves frames as a module and an offset.
+    pub fn none() -> Self {
+        Self(None, PhantomData)
+    }
+
     /// Visits the function and source of each frame at `address`, inlined ones first. Visits at
     /// least once, with what is known.
     fn for_each_frame(&self, address: usize, mut visit: impl FnMut(Option<&str>, Option<&str>)) {
@@ -124,6 +174,7 @@ impl<P: Process> Symbolizer<P> {
             let request =
                 text(format_args!("CODE \"{}\" {:#x}\n", location.path(), location.offset));
             let is_sent = request.ends_with('\n')
+                && process.deadline.get() != 0
                 && call!(
                     SYS_sendto,
                     process.socket,
@@ -135,11 +186,7 @@ impl<P: Process> Symbolizer<P> {
                 ) > 0;
             let shows_source =
                 P::SHOWS_C_LIBRARY_SOURCE || P::locate_outside_c_library(address).is_some();
-            while is_sent
-                && let function = process.line()
-                && !function.is_empty()
-            {
-                let source = process.line();
+            for (function, source) in is_sent.then(|| process.answer()).into_iter().flatten() {
                 let known = |answer: &&str| {
                     !answer.is_empty() && !answer.starts_with("??") && !answer.starts_with(':')
                 };

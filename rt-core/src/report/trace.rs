@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 pub const MAX_FRAMES: usize = 128;
 
 /// The program's frames. The sanitizer's own are left out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Trace {
     /// The checked library function that the innermost frame called.
     pub function: Option<&'static CStr>,

@@ -7,7 +7,6 @@ use crate::metadata::{self, SANITIZER};
 use crate::sync::Lock;
 use crate::sys::{self, PAGE, call, round_down, round_up};
 use core::ops::Range;
-use memrezz_abi::channel::shortage;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::WORD;
 use memrezz_rt_core::heap::quarantine::Quarantine;
@@ -93,7 +92,7 @@ impl Pool {
         };
         self.live_bytes += size;
         if self.live_bytes > self.live_limit {
-            crate::server::out_of_memory(shortage::LIMIT);
+            crate::report::out_of_memory(size);
         }
         Some(taken)
     }
@@ -111,12 +110,10 @@ impl Pool {
     #[cold]
     fn make_room(&mut self, class: usize, size: usize) -> Option<(Slot, usize)> {
         if crate::startup::has_larger_heap_for(CLASSES[class].span) {
-            let is_over_limit = self.live_bytes + size > self.live_limit;
-            crate::server::out_of_memory(if is_over_limit {
-                shortage::LIMIT
-            } else {
-                shortage::HEAP_SIZE
-            });
+            if self.live_bytes + size > self.live_limit {
+                crate::report::out_of_memory(size);
+            }
+            crate::server::ask_for_larger_heap();
         }
         if CLASSES[class].span > space::capacity() {
             return None;

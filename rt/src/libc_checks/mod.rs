@@ -3,6 +3,7 @@
 //! The program's calls, and those of its other libraries, reach the functions of [`table`] in
 //! place of the originals. Each row says what a function touches, in the words of [`Call`].
 
+mod files;
 mod format;
 mod printf;
 mod scanf;

@@ -1,9 +1,12 @@
 //! The runtime's reports. Their layout is [`memrezz_rt_core::report`]'s.
 
+mod caught_signals;
 mod describe;
+mod own_stack;
 mod signals;
 pub mod unwind;
 
+pub use caught_signals::report_hidden;
 pub use memrezz_rt_core::report::output::redirect;
 pub use memrezz_rt_core::report::{Access, FreeError, depot, fatal, warn};
 pub use signals::handle_signals;
@@ -14,9 +17,10 @@ use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use crate::{server, threads};
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 use core::ops::Range;
-use memrezz_rt_core::report::output::{Output, say};
+use memrezz_abi::evidence::kind;
+use memrezz_rt_core::report::output::{Output, say, text};
 use memrezz_rt_core::report::{self, Location, Process, Registers, Trace, allocator};
 
 type Report = report::Report<Native>;
@@ -55,11 +59,12 @@ impl Process for Native {
         threads::number()
     }
 
-    fn note_crash(key: impl FnOnce() -> u64) -> bool {
-        if server::is_serving() {
-            server::note_crash(key());
-        }
-        !server::is_serving() || server::is_debugged()
+    fn is_served() -> bool {
+        server::is_serving()
+    }
+
+    fn is_debugged() -> bool {
+        server::is_debugged()
     }
 
     fn describe(report: &mut Report, address: usize) {
@@ -76,6 +81,10 @@ impl Process for Native {
 pub fn remember_caller(earlier: u32) -> u32 {
     #[inline(never)]
     fn remember(earlier: u32) -> u32 {
+        // A campaign keeps stacks only for leaks, to which a free adds nothing.
+        if earlier != 0 && server::is_serving() {
+            return earlier;
+        }
         depot::remember::<Native>(earlier, unwind::quick)
     }
     if depot::is_enabled() { remember(earlier) } else { 0 }
@@ -84,7 +93,7 @@ pub fn remember_caller(earlier: u32) -> u32 {
 #[cold]
 #[inline(never)]
 pub fn bad_access(access: Access, fault: Fault) -> ! {
-    access_report(access, fault, || unwind::here(access.function))
+    own_stack::finish(|| access_report(access, fault, || unwind::here(access.function)))
 }
 
 fn access_report(access: Access, fault: Fault, trace: impl FnOnce() -> Trace) -> ! {
@@ -97,50 +106,72 @@ fn access_report(access: Access, fault: Fault, trace: impl FnOnce() -> Trace) ->
 
 #[cold]
 pub fn negative_size(access: Access) -> ! {
-    Report::negative_size(access, || unwind::here(access.function))
+    own_stack::finish(|| Report::negative_size(access, || unwind::here(access.function)))
 }
 
 #[cold]
 #[inline(never)]
 pub fn overlap(function: &'static CStr, to: Range<usize>, from: Range<usize>) -> ! {
-    Report::overlap(function, to, from, || unwind::here(None))
+    own_stack::finish(|| Report::overlap(function, to, from, || unwind::here(None)))
 }
 
 #[cold]
 #[inline(never)]
 pub fn bad_free(address: usize, family: Family, error: FreeError) -> ! {
-    Report::bad_free(address, family, error, || unwind::here(None))
+    own_stack::finish(|| Report::bad_free(address, family, error, || unwind::here(None)))
+}
+
+#[cold]
+#[inline(never)]
+pub fn out_of_memory(size: usize) -> ! {
+    own_stack::finish(|| Report::out_of_memory(size, || unwind::here(None)))
+}
+
+#[cold]
+#[inline(never)]
+pub fn exit_in_harness(status: c_int) -> ! {
+    own_stack::finish(|| {
+        let sentence = format_args!("the harness exited with status {status}, and did not return");
+        Report::plain(kind::EXIT, sentence, || unwind::here(None))
+    })
+}
+
+/// `harness` is the address of the function, which has returned.
+#[cold]
+#[inline(never)]
+pub fn overwritten_input(harness: usize, offset: usize) -> ! {
+    own_stack::finish(|| {
+        let sentence =
+            format_args!("the harness changed byte {offset} of its input; give it a copy");
+        let trace = || Trace { function: None, frames: [harness].into_iter().collect() };
+        Report::plain(kind::OVERWRITTEN_INPUT, sentence, trace)
+    })
 }
 
 pub fn leaks(leaks: &[Leak]) {
-    let key =
-        || depot::entry(leaks[0].history).map_or(0, |entry| entry.trace.key::<Native>("leak"));
-    if !Native::note_crash(key) {
-        return;
-    }
-    let (mut out, mut symbolizer, name) =
-        (Output::open(), Symbolizer::start(), OPTIONS.report_name);
+    own_stack::run(&mut || describe_leaks(leaks));
+}
+
+fn describe_leaks(leaks: &[Leak]) {
+    let trace =
+        |leak: &Leak| depot::entry(leak.history).map(|entry| entry.trace).unwrap_or_default();
+    let kind = text(format_args!("{}", kind::LEAK));
+    let (mut report, name) =
+        (Report::open(kind, || trace(&leaks[0]), libc::SIGABRT), OPTIONS.report_name);
     let headline_name = if name == "AddressSanitizer" { "LeakSanitizer" } else { name };
-    say!(
-        out,
-        "\n{:=<65}\n=={}==ERROR: {headline_name}: detected memory leaks\n",
-        "",
-        call!(SYS_getpid)
-    );
-    for Leak { is_direct, history, family, bytes, objects } in leaks {
+    say!(report.out, "=={}==ERROR: {headline_name}: detected memory leaks\n", call!(SYS_getpid));
+    for leak @ Leak { is_direct, family, bytes, objects, .. } in leaks {
         let kind = if *is_direct { "Direct" } else { "Indirect" };
-        say!(out, "{kind} leak of {bytes} byte(s) in {objects} object(s) allocated from:");
-        if let Some(entry) = depot::entry(*history) {
-            symbolizer.print(&mut out, &entry.trace.within(allocator(*family)));
-        }
+        say!(report.out, "{kind} leak of {bytes} byte(s) in {objects} object(s) allocated from:");
+        report.other_stack(&trace(leak).within(allocator(*family)));
     }
     let (bytes, objects) =
         leaks.iter().fold((0, 0), |sum, leak| (sum.0 + leak.bytes, sum.1 + leak.objects));
-    say!(out, "SUMMARY: {name}: {bytes} byte(s) leaked in {objects} allocation(s).");
+    say!(report.out, "SUMMARY: {name}: {bytes} byte(s) leaked in {objects} allocation(s).");
 }
 
 pub fn print_stack() {
-    Symbolizer::start().print(&mut Output::open(), &unwind::here(None));
+    own_stack::run(&mut || Symbolizer::start().print(&mut Output::open(), &unwind::here(None)));
 }
 
 /// Ends the process after a report.

@@ -1,10 +1,10 @@
 //! Reports for wild accesses, exhausted stacks and other deadly signals.
 
-use super::{Access, Report, unwind};
+use super::{Access, Report, caught_signals, own_stack, unwind};
 use crate::check::{Fault, Place};
 use crate::heap::space;
 use crate::options::OPTIONS;
-use crate::sys::{self, peek};
+use crate::sys::{self, call, peek};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use libc::{
@@ -13,10 +13,12 @@ use libc::{
 use memrezz_abi::token::{TAG, WORD};
 use memrezz_rt_core::report::{Registers, Signal};
 
+static SKIPS: AtomicU32 = AtomicU32::new(0);
+
 pub fn handle_signals(is_fuzzed: bool) {
     let mut action: libc::sigaction = sys::zeroed();
     action.sa_sigaction = on_signal as *const () as usize;
-    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
     let (faults, aborts) = (OPTIONS.handle_segv, OPTIONS.handle_abort || is_fuzzed);
     let wanted = [SIGSEGV, SIGBUS, SIGFPE, SIGILL].map(|signal| (signal, faults));
     for (signal, _) in wanted
@@ -24,13 +26,24 @@ pub fn handle_signals(is_fuzzed: bool) {
         .chain([(SIGABRT, aborts), (SIGTRAP, aborts)])
         .filter(|(_, wanted)| *wanted)
     {
-        // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.
-        unsafe { libc::sigaction(signal, &action, core::ptr::null_mut()) };
+        caught_signals::install(
+            signal,
+            &action,
+            OPTIONS.handle_caught_signals.unwrap_or(is_fuzzed),
+        );
     }
 }
 
 extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     let is_sent = info.si_code <= 0;
+    // SAFETY: for a signal that was sent, the kernel names the sender.
+    if is_sent && number == SIGABRT && unsafe { info.si_pid() } != call!(SYS_getpid) as c_int {
+        let mut is_sample = false;
+        own_stack::run(&mut || is_sample = Report::sample(unwind::interrupted));
+        if is_sample {
+            return;
+        }
+    }
     // SAFETY: for a fault, the kernel sets the address.
     let address = if is_sent { 0 } else { (unsafe { info.si_addr() }) as usize };
     let registers = &mut context.uc_mcontext.gregs;
@@ -52,20 +65,30 @@ extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut lib
     {
         return;
     }
+    let fault = (is_access && space::contains(address))
+        .then(|| Fault { address, place: Place::on_heap(address) })
+        .filter(|fault| fault.kind() == "heap-use-after-free");
     signal.is_jump = is_access && !sys::is_readable(pc);
+    if fault.is_none() && caught_signals::offer(&signal, info, context) {
+        SKIPS.store(0, Relaxed);
+        return;
+    }
+    // A handler that raises a signal again, or aborts, ends the run for the first one.
+    caught_signals::report_hidden();
+    let registers = &mut context.uc_mcontext.gregs;
     if signal.is_jump && sys::is_readable(sp) {
         // The unwinder can go on from the call that led there.
         (registers[REG_RIP as usize], registers[REG_RSP as usize]) =
             (peek::<i64>(sp) - 1, (sp + WORD) as i64);
     }
-    let fault = (is_access && space::contains(address))
-        .then(|| Fault { address, place: Place::on_heap(address) });
-    if let Some(fault) = fault.filter(|fault| fault.kind() == "heap-use-after-free") {
-        let access =
-            Access { function: None, address, size: 1, is_store: signal.is_store == Some(true) };
-        super::access_report(access, fault, unwind::interrupted);
-    }
-    Report::signal(&signal, unwind::interrupted)
+    let is_store = signal.is_store == Some(true);
+    own_stack::finish(|| match fault {
+        Some(fault) => {
+            let access = Access { function: None, address, size: 1, is_store };
+            super::access_report(access, fault, unwind::interrupted)
+        }
+        None => Report::signal(&signal, unwind::interrupted),
+    })
 }
 
 /// A wild access faults in its check, which reads another byte. Passing the check lets the access
@@ -73,7 +96,6 @@ extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut lib
 fn skip_check(registers: &mut [i64; 23]) -> bool {
     const ZERO_FLAG: i64 = 1 << 6;
     const MOST_SKIPS: u32 = 16;
-    static SKIPS: AtomicU32 = AtomicU32::new(0);
     let pc = registers[REG_RIP as usize] as usize;
     let length = (sys::is_readable(pc) && sys::is_readable(pc + 8))
         .then(|| check_length(peek(pc)))

@@ -47,26 +47,49 @@ pub fn walk(mut visit: impl FnMut(Call) -> ControlFlow<()>) {
     unsafe { _Unwind_Backtrace(step, &mut (&mut visit as Visitor)) };
 }
 
-pub fn locate(address: usize) -> Option<Location> {
-    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader passes its own record, and the search below.
-        let (info, (address, found)) =
-            unsafe { (&*info, &mut *search.cast::<(usize, Option<Location>)>()) };
-        let (base, offset) =
-            (info.dlpi_addr as usize, address.wrapping_sub(info.dlpi_addr as usize));
-        let holds = |segment: &libc::Elf64_Phdr| {
-            segment.p_type == libc::PT_LOAD
-                && (offset as u64).wrapping_sub(segment.p_vaddr) < segment.p_memsz
-        };
-        if view(info.dlpi_phdr as usize, info.dlpi_phnum.into()).iter().any(holds) {
-            *found = Some(Location { name: c_string(info.dlpi_name), base, offset });
-        }
-        found.is_some().into()
+/// The program or one of its libraries.
+#[derive(Clone, Copy)]
+pub struct Module {
+    /// Empty for the program.
+    pub name: &'static CStr,
+    pub base: usize,
+    pub segments: &'static [libc::Elf64_Phdr],
+}
+
+impl Module {
+    pub fn holds(&self, address: usize) -> bool {
+        let offset = address.wrapping_sub(self.base) as u64;
+        let mut loaded = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+        loaded.any(|segment| offset.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
     }
-    let mut search = (address, None);
-    // SAFETY: `visit` gets `search` back with its own type.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1.or_else(|| crate::plugins::locate(address))
+}
+
+/// The program comes first.
+pub fn for_each_module(mut visit: impl FnMut(Module) -> ControlFlow<()>) {
+    type Visitor<'a> = &'a mut dyn FnMut(Module) -> ControlFlow<()>;
+    extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes its own record, and the visitor below.
+        let (info, visit) = unsafe { (&*info, &mut *visit.cast::<Visitor>()) };
+        let segments = view(info.dlpi_phdr as usize, info.dlpi_phnum.into());
+        let module =
+            Module { name: c_string(info.dlpi_name), base: info.dlpi_addr as usize, segments };
+        visit(module).is_break().into()
+    }
+    let mut visit: Visitor = &mut visit;
+    // SAFETY: `step` gets the visitor back with its own type.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+}
+
+pub fn locate(address: usize) -> Option<Location> {
+    let mut found = None;
+    for_each_module(|module @ Module { name, base, .. }| {
+        if !module.holds(address) {
+            return ControlFlow::Continue(());
+        }
+        found = Some(Location { name, base, offset: address - base });
+        ControlFlow::Break(())
+    });
+    found.or_else(|| crate::plugins::locate(address))
 }
 
 pub fn are_in_one_module(a: usize, b: usize) -> bool {
@@ -92,12 +115,21 @@ pub fn here(function: Option<&'static CStr>) -> Trace {
 
 /// From within a signal handler, the stack of the code that the signal stopped.
 pub fn interrupted() -> Trace {
+    from_first(|call| call.is_interrupted).unwrap_or_default()
+}
+
+/// The same, if this thread is still within the handler of a signal that stopped it at `pc`.
+pub fn interrupted_at(pc: usize) -> Option<Trace> {
+    from_first(|call| call.is_interrupted && call.address == pc)
+}
+
+fn from_first(is_start: impl Fn(&Call) -> bool) -> Option<Trace> {
     let (mut trace, mut has_begun) = (Trace::default(), false);
     walk(|call| {
-        has_begun |= call.is_interrupted;
+        has_begun |= is_start(&call);
         if has_begun { add(&mut trace, call) } else { ControlFlow::Continue(()) }
     });
-    trace
+    has_begun.then_some(trace)
 }
 
 /// Cheap enough for every allocation. It ends early at code built without frame pointers.

@@ -1,12 +1,13 @@
 //! Finding the fuzzer that started this process, and greeting it.
 
 use super::input::InputFile;
-use super::{edge_map, harness};
+use super::{early, edge_map, harness};
 use crate::log::{Logger, Scratch};
 use crate::metadata::SANITIZER;
 use crate::startup::variable;
 use crate::sync::Setting;
-use crate::{modules, report};
+use crate::{leaks, modules, report, sys};
+use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::afl;
 use memrezz_abi::channel::*;
 use memrezz_abi::module::Feedback;
@@ -34,6 +35,24 @@ pub fn channel() -> Option<&'static mut Channel> {
     unsafe { CHANNEL.as_mut() }
 }
 
+/// Fills in the greeting, from the modules that have been loaded.
+pub fn describe() {
+    let Some(Channel { hello, .. }) = channel() else { return };
+    (hello.sanitizer, hello.feedback) = (*SANITIZER as u32, modules::feedback() as u32);
+    hello.edges = edge_map::counters().len() as u32;
+    hello.identity = modules::identity();
+    hello.checks_leaks = leaks::is_wanted().into();
+    harness::describe(hello);
+    modules::for_each_dictionary(|words| hello.dictionary.extend(words));
+}
+
+/// Has the current run's time count from so long after now.
+pub fn restart_clock(nanoseconds: u64) {
+    if let Some(channel) = channel() {
+        channel.progress.started.store(sys::monotonic_nanoseconds() + nanoseconds, Relaxed);
+    }
+}
+
 /// Returns the logger, and the input's file unless the input stays in memory.
 pub fn greet_memrezz(
     channel: &'static mut Channel,
@@ -44,18 +63,13 @@ pub fn greet_memrezz(
         InputFile::new(&channel.setup)
             .unwrap_or_else(|| report::fatal(format_args!("cannot open the input file")))
     });
-    let (hello, feedback) = (&mut channel.hello, modules::feedback());
-    (hello.sanitizer, hello.feedback) = (*SANITIZER as u32, feedback as u32);
-    hello.edges = edge_map::counters().len() as u32;
-    hello.identity = modules::identity();
-    harness::describe(hello);
-    modules::for_each_dictionary(|words| {
-        words.iter().for_each(|&byte| hello.dictionary.push(byte))
-    });
+    if early::FOREKNOWLEDGE.is_none() {
+        describe();
+    }
     if !super::is_debugged() {
         link::silence_program();
     }
     send(0);
-    let logs_addresses = feedback == Feedback::Address;
+    let logs_addresses = channel.hello.feedback == Feedback::Address as u32;
     (Logger { channel, knowledge, scratch, logs_addresses, flags: 0 }, file)
 }

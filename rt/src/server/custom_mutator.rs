@@ -31,7 +31,11 @@ pub fn apply() {
     let capacity = bytes.len().min(slot.capacity as usize);
     let mut length = bytes.len().min(slot.len as usize);
     RANDOM.set(slot.seed.into());
-    if let Some(cross_over) = cross_over().filter(|_| wanted & flags::CROSS_OVER != 0) {
+    // libFuzzer passes neither function an empty input, and many rely on that.
+    let has_two_parents = (1..length).contains(&(slot.split as usize));
+    if let Some(cross_over) =
+        cross_over().filter(|_| wanted & flags::CROSS_OVER != 0 && has_two_parents)
+    {
         let parents = bytes[..length].to_vec();
         let (first, second) = parents.split_at(length.min(slot.split as usize));
         length = cross_over(
@@ -44,7 +48,10 @@ pub fn apply() {
             slot.seed,
         );
     }
-    if let Some(mutate) = mutator().filter(|_| wanted & flags::MUTATE != 0) {
+    if let Some(mutate) = mutator().filter(|_| wanted & flags::MUTATE != 0 && capacity > 0) {
+        if length == 0 {
+            (bytes[0], length) = (b'\n', 1);
+        }
         length = mutate(bytes.as_mut_ptr(), length.min(capacity), capacity, slot.seed);
     }
     slot.len = length.min(capacity) as u32;

@@ -1,6 +1,6 @@
 //! Gives each module its own range of the fuzzer's edge map, and its own site numbers.
 
-use super::connection;
+use super::{connection, early};
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use memrezz_abi::edges::BLOCK;
@@ -110,7 +110,8 @@ pub fn adopt(module: &mut Module) {
 
 /// How many counters the modules need, in whole blocks.
 pub fn needed() -> usize {
-    (FIRST_EDGE + map().map_or(0, |map| map.ledger().edges)).next_multiple_of(BLOCK)
+    let placed = (FIRST_EDGE + map().map_or(0, |map| map.ledger().edges)).next_multiple_of(BLOCK);
+    placed.max(early::FOREKNOWLEDGE.map_or(0, |known| known.counters))
 }
 
 /// For AFL++, which reads no more of the map than it was told at the start.

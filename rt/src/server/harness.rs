@@ -1,18 +1,29 @@
 //! Programs that loop over their inputs: libFuzzer harnesses, and users of `__AFL_LOOP`.
 
-use super::{custom_mutator, edge_map, replay, server};
+use super::{custom_mutator, early, edge_map, replay, server};
 use crate::heap::{self, Family, MIN_ALIGNMENT, POOL};
 use crate::options::OPTIONS;
 use crate::startup::Strings;
 use crate::sync::Setting;
-use crate::sys;
+use crate::sys::{self, call, view};
 use crate::{leaks, report};
 use core::ffi::{c_int, c_uint};
-use memrezz_abi::channel::{Hello, executor, shortage};
+use core::sync::atomic::Ordering::Relaxed;
+use memrezz_abi::channel::{Hello, executor, flags};
+use memrezz_rt_core::{created_files, evidence};
 
 /// The size that AFL++ promises for `__AFL_FUZZ_TESTCASE_BUF`.
 const AFL_BUFFER_BYTES: usize = 1 << 20;
 
+/// Freed memory that waits on from one run to the next, for a stale pointer that outlives its run.
+/// More would not stay in the cache.
+const QUARANTINE_BETWEEN_RUNS: usize = 32 << 10;
+
+/// The process that calls the harness, and whether it is doing so now.
+static TESTER: Setting<isize> = Setting::new(0);
+static IS_TESTING: Setting<bool> = Setting::new(false);
+/// What start-up has left allocated.
+static START_UP_BYTES: Setting<usize> = Setting::new(0);
 /// How often `__AFL_LOOP` has returned true in this process.
 static LOOPS: Setting<c_uint> = Setting::new(0);
 
@@ -31,8 +42,21 @@ pub fn starts_server_itself() -> bool {
     is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
 }
 
-fn is_harness() -> bool {
-    crate::linkage::is_runtime_code(crate::startup::main_address())
+pub fn is_harness() -> bool {
+    early::FOREKNOWLEDGE.is_some_and(|known| known.is_harness)
+        || crate::linkage::is_runtime_code(crate::startup::main_address())
+}
+
+/// Whether this process is within `LLVMFuzzerTestOneInput`. A child of it is free to exit.
+pub fn is_testing() -> bool {
+    *IS_TESTING && *TESTER == call!(SYS_getpid)
+}
+
+/// At the end of start-up.
+pub fn limit_memory() {
+    let mut pool = POOL.lock();
+    pool.limit_growth(OPTIONS.memory_limit());
+    START_UP_BYTES.set(pool.live_bytes());
 }
 
 pub fn can_persist() -> bool {
@@ -54,15 +78,29 @@ fn next_run(is_last: bool) -> bool {
     let Some(server) = server().filter(|server| server.worker == executor::PERSISTENT) else {
         return false;
     };
+    report::report_hidden();
+    super::die_if_failed();
     server.peer.finish_run(0);
     if is_last {
         return false;
     }
-    // A bug that needs two inputs cannot be replayed, so memory may be reused while it is cached.
-    POOL.lock().shrink_quarantine(0);
+    let mut pool = POOL.lock();
+    // What runs leave allocated adds up, and a new worker is rid of it.
+    if pool.live_bytes().saturating_sub(*START_UP_BYTES) > OPTIONS.memory_limit() {
+        sys::exit(0);
+    }
+    pool.shrink_quarantine(QUARANTINE_BETWEEN_RUNS);
+    drop(pool);
+    between_inputs();
     server.peer.input_file_is_stale = true;
     server.peer.begin_next_run_of_worker();
     true
+}
+
+#[inline]
+fn between_inputs() {
+    POOL.lock().limit_growth(OPTIONS.memory_limit());
+    created_files::note_next_run();
 }
 
 /// Only the first run of a persistent worker would have the edges that lead to its loop.
@@ -80,10 +118,14 @@ extern "C" fn __memrezz_afl_init() {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_afl_loop(most_runs: c_uint) -> c_int {
     LOOPS.set(LOOPS.saturating_add(1));
+    super::start();
+    if !super::is_serving() {
+        between_inputs();
+        return replay::deliver(*LOOPS as usize - 1).into();
+    }
     if *LOOPS > 1 {
         return next_run(*LOOPS > most_runs && most_runs != 0).into();
     }
-    super::start();
     forget_edges_before_loop();
     1
 }
@@ -107,11 +149,11 @@ extern "C" fn __memrezz_afl_length() -> c_uint {
     length as c_uint
 }
 
-/// The input comes from memory if the fuzzer put it there, else from standard input.
+/// The input comes from memory if the fuzzer put it there.
 fn with_input<R>(take: impl FnOnce(&[u8]) -> R) -> R {
     match server().and_then(|server| server.peer.input()) {
         Some(input) => take(input),
-        None => take(&replay::read_to_end(libc::STDIN_FILENO)),
+        None => take(&replay::only_input()),
     }
 }
 
@@ -125,14 +167,20 @@ extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -
     }
     super::start();
     forget_edges_before_loop();
+    TESTER.set(call!(SYS_getpid));
     loop {
         if server().is_some_and(|server| server.peer.input().is_some()) {
             custom_mutator::apply();
             with_input(test_one_input);
         } else {
-            replay::arguments(arguments, test_one_input);
+            replay::inputs(count, arguments, |input| {
+                test_one_input(input);
+                between_inputs();
+            });
         }
-        if !super::is_serving() {
+        if server().is_none_or(|server| {
+            server.peer.request_flags() & flags::OWN_PROCESS != 0 && server.worker == executor::FORK
+        }) {
             return 0;
         }
         if !next_run(false) {
@@ -153,17 +201,40 @@ fn test_one_input(input: &[u8]) {
     };
     let live_bytes = POOL.lock().live_bytes();
     let Some(copy) = heap::allocate(input.len(), MIN_ALIGNMENT, Family::Malloc) else {
-        super::out_of_memory(shortage::LIMIT)
+        report::out_of_memory(input.len())
     };
     sys::copy(copy, input.as_ptr() as usize, input.len());
+    note_testing(true);
     let is_rejected = test(copy, input.len()) == -1;
+    note_testing(false);
+    report::report_hidden();
+    if view::<u8>(copy, input.len()) != input {
+        report_change(test as usize, copy, input);
+    }
     heap::malloc::free(copy);
     if let Some((slot, _)) = server().and_then(|server| server.peer.slot()) {
         slot.rejected = is_rejected.into();
     } else if let Some(afl) = server().and_then(|server| server.peer.afl()) {
         afl.is_rejected = is_rejected;
     }
-    if OPTIONS.detect_leaks && super::is_serving() && POOL.lock().live_bytes() > live_bytes {
-        leaks::check_and_die();
+    if leaks::is_wanted() && super::is_serving() && POOL.lock().live_bytes() > live_bytes {
+        leaks::check_if_affordable();
+    }
+}
+
+/// The evidence tells of an exit that no stand-in sees, as by a bare system call.
+#[inline]
+fn note_testing(is_testing: bool) {
+    IS_TESTING.set(is_testing);
+    evidence::get().inspect(|evidence| evidence.is_in_harness.store(is_testing.into(), Relaxed));
+}
+
+/// Freeing the copy or poisoning it changes its bytes too, but is no write.
+#[cold]
+fn report_change(harness: usize, copy: usize, input: &[u8]) {
+    let mut pairs = view::<u8>(copy, input.len()).iter().zip(input);
+    let offset = pairs.position(|(now, before)| now != before).unwrap_or(0);
+    if crate::check::find_fault_in_buffer(copy, input.len()).is_none() {
+        report::overwritten_input(harness, offset);
     }
 }

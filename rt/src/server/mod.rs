@@ -5,29 +5,31 @@
 //! (snapshot) or the program loops (persistent); then it talks to the fuzzer directly.
 
 mod afl;
+mod binding;
 mod connection;
 mod context;
 mod custom_mutator;
+mod early;
 mod edge_map;
+mod exits;
 mod harness;
 mod orphans;
 mod peer;
 mod replay;
 mod snapshot;
 
-pub use edge_map::adopt;
-
 use crate::heap::{POOL, recycled, space};
-use crate::options::OPTIONS;
-use crate::startup::{self, variable};
+use crate::startup::{Strings, variable};
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use crate::{modules, report};
 use afl::Verdict;
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
+use core::ops::ControlFlow;
 use core::sync::atomic::Ordering::Relaxed;
-use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
-use memrezz_rt_core::input;
+use memrezz_abi::channel::{NO_SNAPSHOTS, executor, flags};
+use memrezz_abi::module::Module;
+use memrezz_rt_core::{created_files, evidence, input};
 use orphans::Orphans;
 use peer::{AUDIT, Peer, Phase};
 use snapshot::Snapshot;
@@ -35,11 +37,14 @@ use snapshot::Snapshot;
 const STACK_BYTES: usize = (256 << 10) + sys::PAGE * 3 / 4;
 /// The kernel's `struct sigaction` for `SIG_DFL`.
 const DEFAULT_ACTION: [usize; 4] = [0; 4];
-const EARLY_VARIABLE: &CStr = c"__MEMREZZ_FORK_EARLY";
 /// After this many escapes in a row, snapshots are tried only once in `1 << MOST_BACKOFF` runs.
 const MOST_BACKOFF: u32 = 10;
+/// For work that is not the input's: a search for leaks, or a looping worker's constructors.
+const EXCUSED_NANOSECONDS: u64 = 1_000_000_000;
 
 static SERVER: Setting<*mut Server> = Setting::new(core::ptr::null_mut());
+/// Whether the program is through its start-up. A server that is suspended early comes before that.
+static IS_READY: Setting<bool> = Setting::new(false);
 
 /// Lies above the server's stack, in memory that no snapshot restores. After each `fork`, every
 /// page that is written faults; so the small fields come first, on the page of the stack's top.
@@ -54,8 +59,6 @@ struct Server {
     forks_before_next_snapshot: u32,
     /// What the program does about `SIGCHLD`, which in the server would hide a worker's status.
     child_action: [usize; 4],
-    /// A library has started threads, and needs its `atfork` handlers to survive without them.
-    is_threaded: bool,
     peer: Peer,
     snapshot: Option<Snapshot>,
 }
@@ -78,10 +81,26 @@ pub fn is_debugged() -> bool {
     variable(c"MEMREZZ_DEBUG").is_some()
 }
 
-pub fn note_crash(key: u64) {
-    if let Some(channel) = connection::channel() {
-        channel.progress.crash_key.store(key, Relaxed);
+pub fn is_under_afl() -> bool {
+    is_wanted() && connection::channel().is_none()
+}
+
+/// For each instrumented module, as it loads.
+pub fn adopt(module: &mut Module) {
+    if let Some(evidence) = evidence::get().filter(|_| module.lacks_checks == 0) {
+        evidence.has_checks.store(1, Relaxed);
     }
+    edge_map::adopt(module);
+}
+
+/// Returns whether the run may search for leaks.
+pub fn spend_leak_check() -> bool {
+    connection::channel().filter(|_| is_serving()).is_none_or(|channel| {
+        let Some(left) = channel.request.leak_checks.checked_sub(1) else { return false };
+        channel.request.leak_checks = left;
+        connection::restart_clock(EXCUSED_NANOSECONDS);
+        true
+    })
 }
 
 /// The heap size that `memrezz-fuzz` asks for, if it has started this process.
@@ -90,17 +109,35 @@ pub fn heap_gib() -> Option<u32> {
 }
 
 #[cold]
-pub fn out_of_memory(shortage: u32) -> ! {
+pub fn ask_for_larger_heap() -> ! {
     if let Some(channel) = connection::channel() {
-        channel.progress.out_of_memory.store(shortage, Relaxed);
+        channel.progress.needs_larger_heap.store(1, Relaxed);
     }
     sys::kill(call!(SYS_getpid) as c_int, libc::SIGKILL);
     sys::exit(1)
 }
 
+/// The last step of the runtime's own start-up.
+pub fn before_libraries(arguments: Strings, environment: Strings) {
+    exits::watch();
+    if !is_wanted() {
+        return replay::take_standard_input();
+    }
+    evidence::provide();
+    if !is_under_afl() {
+        binding::bind_all();
+        // What start-up allocates is no leak of a run's.
+        report::depot::switch(false);
+    }
+    early::remember(arguments, environment);
+    if early::FOREKNOWLEDGE.is_some() {
+        suspend();
+    }
+}
+
 pub extern "C" fn before_constructors() {
-    if OPTIONS.fork_early || variable(EARLY_VARIABLE).is_some() {
-        start();
+    if early::is_wanted_before_program() {
+        suspend();
     }
 }
 
@@ -110,12 +147,37 @@ pub fn before_main() {
     }
 }
 
-/// Under a fuzzer, returns once for each run. Otherwise it does nothing.
+/// The end of start-up. Under a fuzzer, it returns once for each run.
 fn start() {
+    if *IS_READY {
+        return;
+    }
+    IS_READY.set(true);
+    created_files::start_tracking(is_wanted());
+    harness::limit_memory();
+    if server().is_some_and(|server| server.worker == executor::PERSISTENT) {
+        modules::index_globals();
+        connection::restart_clock(0);
+    } else if !is_wanted() && evidence::is_judged() {
+        list_libraries();
+        evidence::note_ready();
+    }
+    suspend();
+}
+
+fn list_libraries() {
+    let Some(evidence) = evidence::get() else { return };
+    report::unwind::for_each_module(|module| {
+        evidence.libraries.extend(module.name.to_bytes_with_nul());
+        ControlFlow::Continue(())
+    });
+}
+
+fn suspend() {
     if is_serving() || !is_wanted() {
         return;
     }
-    let is_threaded = restart_early_if_threaded();
+    early::restart_if_threaded();
     let Some(peer) = Peer::greet() else { return };
     modules::index_globals();
     POOL.lock().seal();
@@ -132,7 +194,6 @@ fn start() {
         escapes_in_a_row: 0,
         forks_before_next_snapshot: 0,
         child_action: DEFAULT_ACTION,
-        is_threaded,
     };
     let address = (stack + STACK_BYTES) as *mut Server;
     SERVER.set(address);
@@ -143,31 +204,11 @@ fn start() {
     }
 }
 
-/// `fork` keeps one thread only. If start-up has made more, the program begins again, and is
-/// suspended before its constructors. Returns whether there are more even then.
-fn restart_early_if_threaded() -> bool {
-    const LINKS_OF_ONE_THREAD: u64 = 3;
-    let mut tasks: libc::stat = sys::zeroed();
-    call!(SYS_stat, c"/proc/self/task".as_ptr(), &raw mut tasks);
-    if tasks.st_nlink <= LINKS_OF_ONE_THREAD {
-        return false;
-    }
-    if variable(EARLY_VARIABLE).is_none() {
-        // SAFETY: the strings and the list are terminated.
-        unsafe {
-            libc::setenv(EARLY_VARIABLE.as_ptr(), c"1".as_ptr(), 1);
-            libc::execv(c"/proc/self/exe".as_ptr(), *startup::ARGUMENTS);
-        }
-    }
-    report::warn(format_args!("a library has started threads, which runs will lack"));
-    true
-}
-
 extern "C" fn serve(_: usize) -> ! {
     let Some(server) = server() else { unreachable!("set before the program is suspended") };
-    if server.executor == executor::SNAPSHOT && !server.is_threaded {
+    if server.executor == executor::SNAPSHOT {
         server.take_snapshot();
-    } else if server.executor == executor::FORK && !server.is_threaded {
+    } else if server.executor == executor::FORK {
         recycled::start(space::unused(0));
     }
     let default = DEFAULT_ACTION;
@@ -191,6 +232,7 @@ extern "C" fn serve(_: usize) -> ! {
         }
         let status = server.run_worker(worker);
         orphans.iter().for_each(Orphans::end_all);
+        created_files::remove_all();
         server.after_worker(worker, status);
         recycled::stop_if_taken();
     }
@@ -206,6 +248,9 @@ impl Server {
     }
 
     fn choose_worker(&mut self) -> u32 {
+        if self.peer.request_flags() & flags::OWN_PROCESS != 0 {
+            return executor::FORK;
+        }
         if self.executor != executor::SNAPSHOT
             || self.snapshot.is_some() && self.forks_before_next_snapshot == 0
         {
@@ -218,11 +263,8 @@ impl Server {
 
     /// Returns the worker's wait status.
     fn run_worker(&mut self, worker: u32) -> c_int {
-        unsafe extern "C" {
-            safe fn fork() -> c_int;
-        }
         // `_Fork` runs no `atfork` handlers: to the program, a worker is still the first process.
-        let id = if self.is_threaded { fork() } else { real!(_Fork as fn() -> c_int)() };
+        let id = real!(_Fork as fn() -> c_int)();
         let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
         match id {
             0 => self.become_worker(worker),
@@ -251,6 +293,7 @@ impl Server {
         if worker == executor::FORK {
             POOL.lock().expect_cold_pages();
             edge_map::fault_in();
+            self.peer.prepare_heap();
         } else {
             self.worker = worker;
             if let Some(snapshot) = &mut self.snapshot
@@ -259,6 +302,9 @@ impl Server {
                 self.peer.escape(NO_SNAPSHOTS);
             }
             self.peer.begin_first_run_of_worker();
+            if worker == executor::PERSISTENT && !*IS_READY {
+                connection::restart_clock(EXCUSED_NANOSECONDS);
+            }
         }
         self.program.resume()
     }
@@ -270,14 +316,19 @@ impl Server {
         let was_timed_out =
             status == libc::SIGKILL && self.peer.afl().is_some_and(|afl| afl.is_announced);
         match self.peer.phase() {
-            Phase::Pending | Phase::Escaped { .. } if was_timed_out => self.peer.answer(status),
+            Phase::Pending | Phase::Escaped { .. } if was_timed_out => {
+                self.peer.answer_with_failure(status)
+            }
+            Phase::Running | Phase::Escaped { .. } if evidence::has_finding() => {
+                self.peer.answer_with_failure(status)
+            }
             Phase::Escaped { reason: AUDIT, .. } => self.audit_in_fork(),
             Phase::Escaped { reason, runs } => self.redo_in_fork(reason, runs),
             Phase::Running if was_trapped => self.redo_in_fork(libc::SYS_rt_sigprocmask as u32, 0),
-            Phase::Running if libc::WIFEXITED(status) => {
+            Phase::Running if libc::WIFEXITED(status) && !evidence::shows_failure() => {
                 self.after_exit(libc::WEXITSTATUS(status) as u8)
             }
-            Phase::Running => self.peer.answer(status),
+            Phase::Running => self.peer.answer_with_failure(status),
             Phase::Unanswered => self.peer.answer(0),
             Phase::Idle | Phase::Pending => {}
         }
@@ -317,7 +368,9 @@ impl Server {
 
     /// In a snapshot worker, on the server's stack.
     fn restore_and_run_again(&mut self, exit_code: u8) -> ! {
+        die_if_failed();
         self.peer.escape_if_audited(exit_code);
+        created_files::remove_all();
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
         self.peer.finish_run(exit_code);
         if !can_go_on {
@@ -325,6 +378,14 @@ impl Server {
         }
         self.peer.begin_next_run_of_worker();
         self.program.resume()
+    }
+}
+
+/// For a worker that has come to the end of a run, though a child of it may have met an error.
+#[inline]
+fn die_if_failed() {
+    if evidence::shows_failure() {
+        memrezz_rt_core::report::raise(libc::SIGABRT);
     }
 }
 

@@ -10,14 +10,16 @@ use super::orphans::Orphans;
 use super::{edge_map, harness};
 use crate::heap::POOL;
 use crate::log::{self, Logger, Scratch};
-use crate::metadata;
+use crate::options::OPTIONS;
+use crate::sync::Setting;
 use crate::sys::{self, call};
+use crate::{leaks, metadata, report};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
 use memrezz_abi::signal::Signals;
-use memrezz_rt_core::channel as link;
+use memrezz_rt_core::{channel as link, evidence};
 
 /// No fuzzer sends this as a request.
 const NO_REQUEST: u32 = 0xA5C3_5A3C;
@@ -176,11 +178,27 @@ impl Peer {
             afl.announce(|| call!(SYS_getpid) as c_int);
         }
         self.begin_run();
+        self.prepare_heap();
+    }
+
+    /// In the worker, for the request at hand.
+    pub fn prepare_heap(&self) {
+        let Some(Channel { request, .. }) = channel() else { return };
+        static IS_LONG: Setting<bool> = Setting::new(false);
+        if *IS_LONG != (request.flags & flags::LONG_QUARANTINE != 0) {
+            IS_LONG.set(!*IS_LONG);
+            POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(!*IS_LONG));
+        }
+        // An object from a run that no search follows must not be blamed on a later one.
+        if leaks::is_wanted() {
+            report::depot::switch(request.leak_checks > 0);
+        }
     }
 
     pub fn begin_next_run_of_worker(&mut self) {
         self.runs_of_worker += 1;
-        if self.await_request() && self.request_flags() & flags::NEW_WORKER != 0
+        if self.await_request()
+            && self.request_flags() & (flags::NEW_WORKER | flags::OWN_PROCESS) != 0
             || self.runs_of_worker.is_multiple_of(RUNS_BETWEEN_COUNTS)
                 && self.persists()
                 && Orphans::are_many()
@@ -220,9 +238,7 @@ impl Peer {
                 }
                 file.deliver(self.input().unwrap_or_default());
             }
-            if channel.setup.memory_limit != 0 {
-                POOL.lock().limit_growth(channel.setup.memory_limit as usize);
-            }
+            channel.progress.earlier_runs.store(self.runs_of_worker, Relaxed);
         } else {
             self.input_file_is_stale = false;
         }
@@ -253,7 +269,9 @@ impl Peer {
         (shared.phase, shared.next_slot) = (Phase::Pending, shared.next_slot + 1);
         if shared.next_slot >= channel.request.end {
             if self.runs_of_worker > 0 {
-                channel.progress.peak_resident.fetch_max(sys::usage().ru_maxrss as u32, Relaxed);
+                let resident = sys::usage().ru_maxrss as u32;
+                channel.progress.worker_resident.store(resident, Relaxed);
+                channel.progress.peak_resident.fetch_max(resident, Relaxed);
             }
             self.answer(0);
         }
@@ -267,6 +285,16 @@ impl Peer {
             self.shared().phase = Phase::Unanswered;
             sys::exit(0);
         }
+    }
+
+    /// `status` is the worker's, which may have exited as if all were well.
+    pub fn answer_with_failure(&mut self, status: c_int) {
+        // AFL++ goes by the status alone.
+        let Some(evidence) = self.afl().and(evidence::get()) else {
+            return self.answer(status | FAILED);
+        };
+        evidence.clear_finding();
+        self.answer(if libc::WIFSIGNALED(status) { status } else { libc::SIGABRT });
     }
 
     /// After a snapshot run. A worker's first run shows nothing about restoring.
@@ -293,6 +321,7 @@ impl Peer {
     pub fn retry(&mut self, reason: u32) {
         self.shared().phase = Phase::Pending;
         edge_map::counters().fill(0);
+        evidence::get().inspect(|evidence| evidence.is_in_harness.store(0, Relaxed));
         if let Some(channel) = channel() {
             channel.progress.escape_reason.store(reason, Relaxed);
         } else {

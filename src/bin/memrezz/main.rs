@@ -48,6 +48,7 @@ fn command() -> clap::Command {
 
 fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
+    memrezz_triage::use_llvm(LLVM.programs.as_ref());
     memrezz_driver::second_name::try_beside_this_program();
     let parsed = Command::from_arg_matches(&command().get_matches());
     let result = match parsed.unwrap_or_else(|error| error.exit()) {

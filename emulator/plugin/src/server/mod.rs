@@ -4,6 +4,7 @@
 //! run, or many if it can be restored; then it talks to the fuzzer directly. Between workers the
 //! server has the guest translate what they needed, so that no later worker must.
 
+mod files;
 mod peer;
 mod snapshot;
 mod translations;
@@ -11,19 +12,19 @@ mod translations;
 use crate::settings::SETTINGS;
 use crate::system_calls::Sysno;
 use crate::{heap, thread};
-use memrezz_abi::channel::{NO_SNAPSHOTS, executor, shortage};
+use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
 use memrezz_abi::emulation::{Depth, Order, Start};
 use memrezz_rt_core::options::OPTIONS;
-use memrezz_rt_core::report::fatal;
+use memrezz_rt_core::report::{fatal, raise};
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{self, call};
-use peer::{Peer, channel};
+use memrezz_rt_core::{created_files, evidence};
+use peer::Peer;
 use snapshot::Snapshot;
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub use peer::{connect, is_wanted};
+pub use peer::{attach_evidence, connect, is_debugged, is_wanted};
 pub use translations::note as note_translation;
 
 /// An order to the guest library, with its arguments.
@@ -113,6 +114,7 @@ pub fn end_run(exit_code: u8) -> bool {
 }
 
 pub fn before_system_call(call: Option<Sysno>, arguments: [usize; 4]) {
+    call.inspect(|&call| files::before(call, arguments));
     let Some(server) = server() else {
         if SETTINGS.start == Start::SystemCall && is_wanted() && !is_start_up(call) {
             greet(None, 0);
@@ -127,6 +129,7 @@ pub fn before_system_call(call: Option<Sysno>, arguments: [usize; 4]) {
 }
 
 pub fn after_system_call(call: Sysno, arguments: [usize; 4], result: usize) {
+    files::after();
     if let Some(snapshot) = armed_snapshot() {
         snapshot.note_result(call, arguments, result);
     }
@@ -151,20 +154,8 @@ fn is_start_up(call: Option<Sysno>) -> bool {
     call.is_some_and(|call| calls.contains(&call))
 }
 
-/// Returns whether a report is wanted.
-pub fn note_crash(key: impl FnOnce() -> u64) -> bool {
-    let Some(channel) = channel().filter(|_| server().is_some()) else { return true };
-    channel.progress.crash_key.store(key(), Relaxed);
-    peer::is_debugged()
-}
-
-#[cold]
-pub fn out_of_memory() -> ! {
-    if let Some(channel) = channel() {
-        channel.progress.out_of_memory.store(shortage::LIMIT, Relaxed);
-    }
-    sys::kill(call!(SYS_getpid) as i32, libc::SIGKILL);
-    sys::exit(1)
+pub fn is_serving() -> bool {
+    server().is_some()
 }
 
 impl Server {
@@ -210,6 +201,11 @@ impl Server {
         if let Some(task) = self.tasks.pop() {
             return task;
         }
+        // A child of the run may have met an error.
+        if evidence::shows_failure() {
+            raise(libc::SIGABRT);
+        }
+        created_files::remove_all();
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
         self.heap.iter().for_each(heap::Checkpoint::restore);
         self.peer.finish_run(self.ended.take().unwrap_or(0));

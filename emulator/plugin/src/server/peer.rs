@@ -10,15 +10,16 @@ use crate::settings::SETTINGS;
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
 use memrezz_abi::emulation::Depth;
+use memrezz_abi::evidence::EVIDENCE_VARIABLE;
 use memrezz_abi::module::{Feedback, Sanitizer};
-use memrezz_rt_core::channel as link;
 use memrezz_rt_core::input::{InputFile, Offsets};
 use memrezz_rt_core::log::{Logger, Scratch};
 use memrezz_rt_core::report::fatal;
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{self, call};
+use memrezz_rt_core::{channel as link, created_files, evidence};
 use std::env::var_os;
-use std::ffi::{OsStr, c_int};
+use std::ffi::{CString, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -30,12 +31,22 @@ const FIRST_GUESS: Duration = Duration::from_millis(1);
 
 static CHANNEL: Setting<*mut Channel> = Setting::new(std::ptr::null_mut());
 
+pub fn attach_evidence() {
+    let path = var_os(OsStr::from_bytes(EVIDENCE_VARIABLE.to_bytes()));
+    path.and_then(|path| CString::new(path.as_bytes()).ok()).inspect(|path| evidence::attach(path));
+    // A program that would get no checks is refused before QEMU starts.
+    evidence::get().inspect(|evidence| evidence.has_checks.store(1, Relaxed));
+}
+
 pub fn connect() {
     if var_os(OsStr::from_bytes(CHANNEL_VARIABLE.to_bytes())).is_some() {
         CHANNEL.set(link::map());
     }
     if let Some(channel) = channel() {
         edges::count_into(&mut channel.counters);
+    } else {
+        created_files::start_tracking(false);
+        evidence::note_ready();
     }
 }
 
@@ -123,6 +134,7 @@ impl Peer {
         (shared.request, shared.usual_nanoseconds) = (NO_REQUEST, FIRST_GUESS.as_nanos() as u64);
         let (scratch, logs_addresses) = (&raw mut shared.scratch, feedback == Feedback::Address);
         translations::share();
+        created_files::start_tracking(true);
         for descriptor in [CONTROL_FD, STATUS_FD] {
             call!(SYS_fcntl, descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         }
@@ -139,7 +151,7 @@ impl Peer {
     }
 
     pub fn wants_new_worker(&self) -> bool {
-        self.logger.channel().request.flags & flags::NEW_WORKER != 0
+        self.logger.channel().request.flags & (flags::NEW_WORKER | flags::OWN_PROCESS) != 0
     }
 
     /// Returns whether the request is a new one. Exits when the fuzzer has gone.
@@ -163,9 +175,7 @@ impl Peer {
         let channel = self.logger.channel();
         link::begin_run(channel, self.shared.next_slot);
         self.shared.started = channel.progress.started.load(Relaxed);
-        if channel.setup.memory_limit != 0 {
-            heap::limit_growth(channel.setup.memory_limit as usize);
-        }
+        heap::begin_run(channel.request.flags & flags::LONG_QUARANTINE != 0);
         Logger { flags: channel.request.flags, ..self.logger }.begin_run();
         edges::begin_run();
         comparisons::begin_run();
@@ -202,7 +212,9 @@ impl Peer {
         sys::retry(|| call!(SYS_wait4, worker, &raw mut status, 0, &raw mut usage));
         progress.worker.store(0, Relaxed);
         progress.peak_resident.fetch_max(usage.ru_maxrss as u32, Relaxed);
+        created_files::remove_all();
         match self.shared.phase {
+            Phase::Running if evidence::shows_failure() => self.answer(status | FAILED),
             Phase::Running if libc::WIFEXITED(status) => {
                 self.finish_run(libc::WEXITSTATUS(status) as u8)
             }
