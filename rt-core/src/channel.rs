@@ -62,17 +62,18 @@ pub fn slot(channel: &mut Channel, index: u32) -> (&mut Slot, &mut [u8]) {
     (slot, bytes)
 }
 
+/// `now` spares reading the clock, which takes a twentieth of a short run.
 #[inline]
-pub fn begin_run(channel: &mut Channel, index: u32) {
+pub fn begin_run(channel: &mut Channel, index: u32, now: Option<u64>) {
     let progress = &channel.progress;
-    progress.started.store(sys::monotonic_nanoseconds(), Relaxed);
+    progress.started.store(now.unwrap_or_else(sys::monotonic_nanoseconds), Relaxed);
     progress.current.store(index, Relaxed);
     slot(channel, index).0.rejected = 0;
 }
 
-/// Fills in the run's slot.
+/// Fills in the run's slot, and returns the time.
 #[inline]
-pub fn finish_run(logger: &Logger, scanner: Scanner, index: u32, exit_code: u8) {
+pub fn finish_run(logger: &Logger, scanner: Scanner, index: u32, exit_code: u8) -> u64 {
     let (channel, mut news) = (logger.channel(), logger.news());
     let counters = &mut channel.counters[..MAX_EDGES.min(channel.hello.edges as usize)];
     let slot = &mut channel.slots[index as usize % MAX_BATCH];
@@ -81,5 +82,7 @@ pub fn finish_run(logger: &Logger, scanner: Scanner, index: u32, exit_code: u8) 
     }
     let started = channel.progress.started.load(Relaxed);
     (slot.news, slot.exit_code) = (news.bits(), exit_code);
-    slot.nanoseconds = sys::monotonic_nanoseconds().saturating_sub(started);
+    let now = sys::monotonic_nanoseconds();
+    slot.nanoseconds = now.saturating_sub(started);
+    now
 }

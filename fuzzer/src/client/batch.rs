@@ -10,9 +10,10 @@ pub const MAX_INPUT_LEN: usize = MAX_INPUT_BYTES / 2;
 pub const MAX_BATCH_LEN: usize = MAX_BATCH - 1;
 pub(super) const INSPECTED_SLOT: usize = MAX_BATCH_LEN;
 
-pub(super) fn input_in<'a>(channel: &'a Channel, batch: &[Range<usize>], index: usize) -> &'a [u8] {
-    let room = &channel.inputs[batch.get(index).cloned().unwrap_or(MAX_INPUT_LEN..MAX_INPUT_BYTES)];
-    &room[..room.len().min(channel.slots[index].len as usize)]
+/// Where an input lies among the channel's.
+pub(super) fn input_range(channel: &Channel, batch: &[Range<usize>], index: usize) -> Range<usize> {
+    let room = batch.get(index).cloned().unwrap_or(MAX_INPUT_LEN..MAX_INPUT_BYTES);
+    room.start..room.start + room.len().min(channel.slots[index].len as usize)
 }
 
 impl Client {
@@ -65,7 +66,7 @@ impl Client {
 
     /// An input of the batch, or the inspected one, as it was run.
     pub fn input(&self, index: usize) -> &[u8] {
-        input_in(&self.channel, &self.batch, index)
+        &self.channel.inputs[input_range(&self.channel, &self.batch, index)]
     }
 
     pub(super) fn place_for_inspection(&mut self, input: &[u8]) {

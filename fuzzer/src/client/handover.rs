@@ -1,6 +1,6 @@
 //! Hands a batch to the target, waits for it, and deals with a run or a server that fails.
 
-use super::batch::input_in;
+use super::batch::input_range;
 use super::heap_size::HeapSize;
 use super::launch::Launcher;
 use super::server::{Reply, Server};
@@ -97,9 +97,9 @@ impl Client {
         self.leak_checks = self.leak_checks.min(self.channel.request.leak_checks);
         let failed_slot = end.map(|_| self.failed_slot(&slots));
         if self.executor() == Executor::Persistent && !self.is_afl_build() {
-            for slot in slots.start..failed_slot.unwrap_or(slots.end) {
-                self.history.push(input_in(&self.channel, &self.batch, slot));
-            }
+            let passed = slots.start..failed_slot.unwrap_or(slots.end);
+            let inputs = passed.map(|slot| input_range(&self.channel, &self.batch, slot));
+            self.history.extend(&self.channel.inputs, inputs);
         }
         let failure =
             end.zip(failed_slot).map(|(end, slot)| self.judge(end, slot, flags)).transpose()?;

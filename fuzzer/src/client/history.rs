@@ -1,5 +1,7 @@
 //! The latest inputs of a persistent target, for a crash that takes several.
 
+use std::ops::Range;
+
 /// Between one and two times this is kept.
 const GENERATION_BYTES: usize = 8 << 20;
 
@@ -23,14 +25,23 @@ pub struct History {
 }
 
 impl History {
-    pub fn push(&mut self, input: &[u8]) {
+    /// `inputs` are ranges of `memory`, in order. Those that adjoin are copied at once.
+    pub fn extend(&mut self, memory: &[u8], inputs: impl Iterator<Item = Range<usize>>) {
         if self.newer.bytes.len() + size_of_val(&self.newer.ends[..]) > GENERATION_BYTES {
             std::mem::swap(&mut self.older, &mut self.newer);
             self.newer.bytes.clear();
             self.newer.ends.clear();
         }
-        self.newer.bytes.extend_from_slice(input);
-        self.newer.ends.push(self.newer.bytes.len() as u32);
+        let (Generation { bytes, ends }, mut waiting) = (&mut self.newer, 0..0);
+        for input in inputs {
+            if input.start != waiting.end {
+                bytes.extend_from_slice(&memory[waiting]);
+                waiting = input.start..input.start;
+            }
+            waiting.end = input.end;
+            ends.push((bytes.len() + waiting.len()) as u32);
+        }
+        bytes.extend_from_slice(&memory[waiting]);
     }
 
     /// Up to `count`, oldest first.
@@ -45,12 +56,22 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::iter::once;
+
+    #[test]
+    fn inputs_are_kept_apart_whether_or_not_they_adjoin() {
+        let mut history = History::default();
+        history.extend(b"-abc--d", [1..2, 2..4, 6..6, 6..7].into_iter());
+        assert_eq!(history.latest(9), [&b"a"[..], b"bc", b"", b"d"]);
+    }
 
     #[test]
     fn the_latest_inputs_come_back_in_order_and_the_oldest_are_forgotten() {
         let mut history = History::default();
-        (0..7).for_each(|byte| history.push(&vec![byte; GENERATION_BYTES / 2]));
-        history.push(b"");
+        for byte in 0..7 {
+            history.extend(&vec![byte; GENERATION_BYTES / 2], once(0..GENERATION_BYTES / 2));
+        }
+        history.extend(b"", once(0..0));
         let firsts = |count| history.latest(count).iter().map(|it| it.first().copied()).collect();
         let [few, all]: [Vec<_>; 2] = [2, 100].map(firsts);
         assert_eq!((few, all), (vec![Some(6), None], vec![Some(4), Some(5), Some(6), None]));

@@ -250,11 +250,14 @@ impl Pool {
     /// Makes the oldest freed slots reusable.
     #[inline(never)]
     pub fn shrink_quarantine(&mut self, bytes: usize) {
-        while let Some((slot, handle)) = self.quarantine.pop_above(bytes) {
+        // A copy stays in registers, which makes each step of the list quicker.
+        let mut quarantine = self.quarantine;
+        while let Some((slot, handle)) = quarantine.pop_above(bytes) {
             if !self.is_sealed(slot) {
                 self.make_reusable(slot, handle);
             }
         }
+        self.quarantine = quarantine;
     }
 
     #[inline(always)]

@@ -16,8 +16,10 @@ use memrezz_rt_core::{created_files, evidence};
 const AFL_BUFFER_BYTES: usize = 1 << 20;
 
 /// Freed memory that waits on from one run to the next, for a stale pointer that outlives its run.
-/// More would not stay in the cache.
+/// More would not stay in the cache. Even this costs the fastest harnesses 4%, so it is only for
+/// the first runs of each worker.
 const QUARANTINE_BETWEEN_RUNS: usize = 32 << 10;
+const RUNS_WITH_QUARANTINE: u32 = 25_000;
 
 /// The process that calls the harness, and whether it is doing so now.
 static TESTER: Setting<isize> = Setting::new(0);
@@ -80,18 +82,21 @@ fn next_run(is_last: bool) -> bool {
     };
     report::report_hidden();
     super::die_if_failed();
+    let mut pool = POOL.lock();
+    let is_young = server.peer.runs_of_worker < RUNS_WITH_QUARANTINE;
+    pool.shrink_quarantine(if is_young { QUARANTINE_BETWEEN_RUNS } else { 0 });
+    pool.limit_growth(OPTIONS.memory_limit());
+    let left_allocated = pool.live_bytes().saturating_sub(*START_UP_BYTES);
+    drop(pool);
     server.peer.finish_run(0);
     if is_last {
         return false;
     }
-    let mut pool = POOL.lock();
     // What runs leave allocated adds up, and a new worker is rid of it.
-    if pool.live_bytes().saturating_sub(*START_UP_BYTES) > OPTIONS.memory_limit() {
+    if left_allocated > OPTIONS.memory_limit() {
         sys::exit(0);
     }
-    pool.shrink_quarantine(QUARANTINE_BETWEEN_RUNS);
-    drop(pool);
-    between_inputs();
+    created_files::note_next_run();
     server.peer.input_file_is_stale = true;
     server.peer.begin_next_run_of_worker();
     true

@@ -65,7 +65,9 @@ pub struct Peer {
     offsets: Offsets,
     pipes: [(u64, u64); 2],
     scanner: Scanner,
-    runs_of_worker: u32,
+    pub runs_of_worker: u32,
+    /// When the last run ended, if the next follows it at once.
+    next_start: Option<u64>,
     pub input_file_is_stale: bool,
 }
 
@@ -82,6 +84,7 @@ impl Peer {
             pipes: pipes(),
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
+            next_start: None,
             input_file_is_stale: true,
         };
         peer.shared().request = NO_REQUEST;
@@ -231,7 +234,7 @@ impl Peer {
     pub fn begin_run(&mut self) {
         if let Some(channel) = channel() {
             self.shared().metadata_accesses.store(0, Relaxed);
-            link::begin_run(channel, self.shared().next_slot);
+            link::begin_run(channel, self.shared().next_slot, self.next_start.take());
             if let Some(file) = &self.file {
                 if core::mem::take(&mut self.input_file_is_stale) {
                     file.reopen();
@@ -265,7 +268,7 @@ impl Peer {
         let shared = self.shared();
         link::slot(channel, shared.next_slot).0.metadata_accesses =
             shared.metadata_accesses.load(Relaxed);
-        link::finish_run(&logger, self.scanner, shared.next_slot, exit_code);
+        let now = link::finish_run(&logger, self.scanner, shared.next_slot, exit_code);
         (shared.phase, shared.next_slot) = (Phase::Pending, shared.next_slot + 1);
         if shared.next_slot >= channel.request.end {
             if self.runs_of_worker > 0 {
@@ -274,6 +277,8 @@ impl Peer {
                 channel.progress.peak_resident.fetch_max(resident, Relaxed);
             }
             self.answer(0);
+        } else if self.persists() {
+            self.next_start = Some(now);
         }
     }
 

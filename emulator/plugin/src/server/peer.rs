@@ -173,7 +173,7 @@ impl Peer {
 
     pub fn begin_run(&mut self) {
         let channel = self.logger.channel();
-        link::begin_run(channel, self.shared.next_slot);
+        link::begin_run(channel, self.shared.next_slot, None);
         self.shared.started = channel.progress.started.load(Relaxed);
         heap::begin_run(channel.request.flags & flags::LONG_QUARANTINE != 0);
         Logger { flags: channel.request.flags, ..self.logger }.begin_run();
