@@ -2,7 +2,7 @@
 
 use super::Campaign;
 use super::entry::Origin;
-use crate::companions::Candidate;
+use crate::companions::{Candidate, Companions};
 use crate::stop;
 use anyhow::Result;
 use libafl::corpus::CorpusId;
@@ -59,13 +59,28 @@ impl Campaign<'_> {
     }
 
     pub(super) fn run_companions_if_due(&mut self) -> Result<()> {
-        let Some(mut companions) = self.companions.take_if(|own| own.due_burst().is_some()) else {
+        let Some(burst) = self.companions.as_ref().and_then(Companions::due_burst) else {
             return Ok(());
         };
-        let burst = Duration::from_nanos(companions.due_burst().unwrap_or(0));
+        let started = Instant::now();
+        self.run_companions(Duration::from_nanos(burst), |_| stop::is_requested())?;
+        let spent = started.elapsed().as_nanos() as u64;
+        self.companions.iter_mut().for_each(|companions| companions.charge(spent));
+        self.totals.companion_nanoseconds += spent;
+        Ok(())
+    }
+
+    /// After the campaign's own runs, for the entries that still wait.
+    pub(super) fn finish_companions(&mut self) -> Result<()> {
+        self.companions.iter_mut().for_each(|companions| companions.backlog.drop_mutants());
+        self.run_companions(self.final_time(), Self::is_settled)
+    }
+
+    fn run_companions(&mut self, time: Duration, must_stop: fn(&Self) -> bool) -> Result<()> {
+        let Some(mut companions) = self.companions.take() else { return Ok(()) };
         let (started, file) = (Instant::now(), self.chosen_file());
-        while started.elapsed() < burst
-            && !stop::is_requested()
+        while started.elapsed() < time
+            && !must_stop(self)
             && let Some(candidate) = companions.backlog.take()
         {
             for (program, companion) in &mut companions.all {
@@ -84,7 +99,7 @@ impl Campaign<'_> {
                 }
             }
             self.totals.companion_runs += 1;
-            if stop::is_requested() {
+            if stop::is_interrupted() {
                 companions.backlog.add_entry(candidate, None);
             }
         }
@@ -92,9 +107,6 @@ impl Campaign<'_> {
             // The runtime holds the file open, and a companion has replaced it.
             self.executor.client.restart(self.executor.client.executor())?;
         }
-        let spent = started.elapsed().as_nanos() as u64;
-        companions.charge(spent);
-        self.totals.companion_nanoseconds += spent;
         let first_waiting = companions.backlog.first_waiting_number();
         self.totals.checked_entries.advance(companions.identity, first_waiting);
         self.companions = Some(companions);

@@ -123,6 +123,7 @@ pub fn run(assignment: Assignment) -> Result<()> {
             let result = campaign.load(assignment.seeds).and_then(|()| campaign.fuzz());
             campaign.reports.stop_clock();
             let result = result.and_then(|()| campaign.finish_replays());
+            let result = result.and_then(|()| campaign.finish_companions());
             result.and_then(|()| campaign.collect_verdicts()).and(campaign.report_finally())
         });
     result.and(confirmer.finish())

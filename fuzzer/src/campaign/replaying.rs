@@ -115,30 +115,26 @@ impl Campaign<'_> {
     /// After the campaign's own runs.
     pub(super) fn finish_replays(&mut self) -> Result<()> {
         self.executor.client.must_stop = stop::is_interrupted;
-        let has_failed = |own: &Self| own.failures.saved_crashes > 0;
-        let is_done = |own: &Self| {
-            stop::is_interrupted()
-                || own.options.until_bug && (has_failed(own) || output::failures(own.options) > 0)
-        };
         let waiting = self.replays.waiting_seeds();
-        if (!self.replays.slow_seeds.is_empty() || waiting > 1000) && !is_done(self) {
+        if (!self.replays.slow_seeds.is_empty() || waiting > 1000) && !self.is_settled() {
             self.events.note(format!("replaying {} before the end", counted(waiting, "seed")));
         }
-        while !is_done(self)
+        while !self.is_settled()
             && let Some(seed) = self.replays.seeds.pop_front()
         {
             self.replay_seed(seed, self.options.timeout.limit)?;
         }
         // One that hangs takes long, and the status of a campaign with a crash is settled.
-        while !is_done(self)
-            && !has_failed(self)
+        while !self.is_settled()
+            && self.failures.saved_crashes == 0
             && let Some(seed) = self.replays.slow_seeds.pop_front()
         {
             self.replay_seed(seed, self.replay_timeout())?;
         }
-        let time = Duration::from_nanos(self.now()).mul_f64(FINAL_SHARE).max(LEAST_FINAL_TIME);
+        let time = self.final_time();
         let (started, is_timed) = (Instant::now(), !self.executor.clock.is_counted());
-        while !(is_done(self) || is_timed && started.elapsed() > time) && self.replay_entry()? {}
+        while !(self.is_settled() || is_timed && started.elapsed() > time) && self.replay_entry()? {
+        }
 
         let left = self.replays.waiting_seeds() + self.replays.entries.len();
         if left > 0 && !self.options.until_bug {
@@ -149,6 +145,17 @@ impl Campaign<'_> {
             ));
         }
         Ok(())
+    }
+
+    /// Whether nothing more is to be run after the campaign.
+    pub(super) fn is_settled(&self) -> bool {
+        stop::is_interrupted()
+            || self.options.until_bug
+                && (self.failures.saved_crashes > 0 || output::failures(self.options) > 0)
+    }
+
+    pub(super) fn final_time(&self) -> Duration {
+        Duration::from_nanos(self.now()).mul_f64(FINAL_SHARE).max(LEAST_FINAL_TIME)
     }
 
     fn replay_timeout(&self) -> Duration {

@@ -94,7 +94,7 @@ impl Companion {
                 Reply::Word(status) => {
                     return self.crash(input, ExitStatus::from_raw(status as i32).into());
                 }
-                Reply::NotYet if stop::is_requested() => return Ok(None),
+                Reply::NotYet if stop::is_interrupted() => return Ok(None),
                 Reply::NotYet if !patience.is_zero() => {}
                 reply => {
                     self.timeouts += u64::from(matches!(reply, Reply::NotYet));

@@ -96,6 +96,11 @@ impl Backlog {
         }
     }
 
+    pub fn drop_mutants(&mut self) {
+        self.patterns.clear();
+        self.others.clear();
+    }
+
     pub fn take(&mut self) -> Option<Candidate> {
         // Twice round, because pioneers may join the entries after those have had their turn.
         (0..2 * ROTA.len()).find_map(|_| {
