@@ -18,6 +18,8 @@ pub const TOKEN: &str = "__memrezz_token";
 pub const SHADOW: &str = "__memrezz_shadow";
 /// `uint8_t`: non-zero while a run logs accesses or comparisons.
 pub const LOGGING: &str = "__memrezz_logging";
+/// After the name of the copy of a function that logs.
+pub const LOGGING_COPY_SUFFIX: &str = ".memrezz.logging";
 
 /// `uint32_t`, defined weakly by each sanitized module: the allocator must know the sanitizer
 /// before any constructor runs.

@@ -8,8 +8,6 @@ use inkwell::values::{BasicValue, FunctionValue};
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 
-pub const SUFFIX: &str = ".memrezz.logging";
-
 /// Under thin LTO, a coroutine may be cut into its parts only when it is linked.
 pub fn is_unsplit_coroutine(function: FunctionValue) -> bool {
     Value::of(function).has_attribute("presplitcoroutine")
@@ -39,7 +37,11 @@ pub fn make<'ctx>(
     function: FunctionValue<'ctx>,
 ) -> FunctionValue<'ctx> {
     let copy = shim::clone_without_debug_info(function);
-    copy.as_global_value().set_name(&format!("{}{SUFFIX}", function.get_name().to_string_lossy()));
+    copy.as_global_value().set_name(&format!(
+        "{}{}",
+        function.get_name().to_string_lossy(),
+        symbols::LOGGING_COPY_SUFFIX
+    ));
     remove_attributes(
         copy,
         &["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"],

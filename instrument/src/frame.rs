@@ -1,7 +1,7 @@
 //! The frame that holds a function's fixed stack objects, in the layout of `memrezz_abi::frame`.
 
 use crate::emit::{Built, Emitter, erase};
-use crate::{copies, shim};
+use crate::shim;
 use inkwell::values::{BasicValue, FunctionValue, PointerValue};
 use memrezz_abi::frame::{FIRST_OBJECT, LAYOUT_MAGIC, MARK_OFFSET};
 use memrezz_abi::symbols;
@@ -156,8 +156,9 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
     /// The bytes of a `Layout`, its `Object`s and its strings.
     fn describe(&self, function: FunctionValue) -> Vec<u8> {
         let name = function.get_name().to_bytes();
-        let mut strings =
-            shim::demangle(name.strip_suffix(copies::SUFFIX.as_bytes()).unwrap_or(name));
+        let mut strings = shim::demangle(
+            name.strip_suffix(symbols::LOGGING_COPY_SUFFIX.as_bytes()).unwrap_or(name),
+        );
         let mut words = vec![LAYOUT_MAGIC, self.size(), self.objects.len() as u64];
         for object in &self.objects {
             strings.push(0);

@@ -7,6 +7,7 @@ use crate::report::{Frame, Report};
 use crate::signature::culprit;
 use crate::warden::{MARK, MARK_VARIABLE};
 use memrezz_abi::emulation::{REPORT_NOTE, is_toolchain_library};
+use memrezz_abi::symbols::LOGGING_COPY_SUFFIX;
 use serde::Deserialize;
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -107,9 +108,12 @@ impl Symbol {
     /// What follows the address in a frame's line.
     fn describe(&self, module: &str, offset: u64, shows_source: bool) -> Option<String> {
         // Thin LTO adds a suffix that differs from build to build.
-        let function = self.function_name.split(".llvm.").next()?.trim_end_matches(" (").trim();
+        let name = self.function_name.split(".llvm.").next()?.split(LOGGING_COPY_SUFFIX).next()?;
+        let function = name.trim_end_matches(" (").trim();
+        // With no debug information, the symbol table may still give a file's bare name.
+        let has_source = self.line != 0 || self.file_name.contains('/');
         let source = match self {
-            Self { file_name, .. } if file_name.is_empty() || !shows_source => {
+            Self { file_name, .. } if file_name.is_empty() || !has_source || !shows_source => {
                 format!("({module}+{offset:#x})")
             }
             Self { file_name, line: 0, .. } => file_name.clone(),
@@ -239,5 +243,14 @@ mod tests {
             #1 0x52 in __clang_trap_msg$a?b /a.c\n    #2 0x52 in f /a.c:7\n    \
             #3 0x53  (/app+0x3)\n\nSUMMARY: MemRezz: ILL /a.c:7 in f\n";
         assert_eq!(report.text, expected);
+    }
+
+    #[test]
+    fn a_logging_copy_has_the_name_of_its_function_and_no_source() {
+        for name in ["parse.memrezz.logging", "parse (.memrezz.logging)"] {
+            let symbol =
+                Symbol { function_name: name.into(), file_name: "a.c".into(), line: 0, column: 0 };
+            assert_eq!(symbol.describe("/app", 16, true).unwrap(), " in parse (/app+0x10)");
+        }
     }
 }
