@@ -27,6 +27,9 @@ impl Dictionary {
     /// Adds a dictionary file, or a folder with one word in each file.
     pub fn load(&mut self, path: &Path) -> Result<()> {
         let words = if path.is_dir() { read_folder(path) } else { read_file(path) }?;
+        if words.iter().all(Vec::is_empty) {
+            warn(&format!("the dictionary {} gives no word", shown(path)));
+        }
         self.given.extend(words.into_iter().filter(|word| !word.is_empty()));
         Ok(())
     }
