@@ -59,6 +59,8 @@ pub struct Evidence {
     pub is_ready: AtomicU32,
     /// Non-zero once code with checks has been loaded, or code built with the sanitizer `none`.
     pub has_checks: AtomicU32,
+    /// Non-zero if the files in `created` are to stay when their process ends.
+    pub keeps_created: AtomicU32,
     pub created_count: AtomicU32,
     pub report: List<u8, { 1 << 20 }>,
     /// The paths of the libraries that start-up has loaded, each with a zero after it.

@@ -158,6 +158,11 @@ impl Options {
         self.seed.is_some() && self.runs.is_some()
     }
 
+    /// Only an instance among others needs a name.
+    pub fn has_siblings(&self) -> bool {
+        self.jobs > 1 || self.name.is_some()
+    }
+
     pub fn instance_name(&self, index: usize) -> String {
         match (&self.name, index) {
             (None, 0) => "default".to_owned(),

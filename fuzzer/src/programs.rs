@@ -50,11 +50,12 @@ impl Programs {
             command_line[0] =
                 if is_here { PathBuf::from(".").join(path) } else { path.clone() }.into();
             let found = Target::new(&command_line).with_context(|| format!("after {option}"))?;
-            let Target { memory_limit, keeps_files, .. } = *target;
+            let Target { memory_limit, keeps_files, shares_folder, .. } = *target;
             anyhow::Ok(Target {
                 input_file: target.input_file.clone(),
                 memory_limit,
                 keeps_files,
+                shares_folder,
                 ..found
             })
         };

@@ -20,6 +20,7 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
     let mut target = Target::new(&options.command)?;
     target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
     options.run.apply(&mut target, options.jobs);
+    target.shares_folder = options.has_siblings();
     let programs = Programs::new(&target, options, companion_server)?;
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;

@@ -114,10 +114,15 @@ pub fn may_create(flags: c_int) -> bool {
 }
 
 /// At the end of start-up, whose files every run may need.
-pub fn start_tracking(is_fuzzed: bool) {
+///
+/// A program that `loops` may make a file once and count on it. So may its copies in other
+/// instances, which must not see it go.
+pub fn start_tracking(is_fuzzed: bool, loops: bool) {
     if !OPTIONS.keep_files.unwrap_or(!is_fuzzed) {
         evidence::provide();
         IS_TRACKING.set(true);
+        let keeps = u32::from(loops && OPTIONS.shares_folder);
+        evidence::get().inspect(|evidence| evidence.keeps_created.store(keeps, Relaxed));
     }
 }
 
@@ -127,21 +132,17 @@ pub fn note_next_run() {
     EARLIER.set(evidence::get().map_or(0, |evidence| evidence.created().len()));
 }
 
-/// Returns whether there were any. A folder that holds other files stays.
+/// A folder that holds other files stays.
 #[inline]
-pub fn remove_all() -> bool {
-    let Some(evidence) = evidence::get() else { return false };
-    let has_any = !evidence.created().is_empty();
-    if has_any {
-        evidence
-            .created()
-            .iter()
-            .rev()
-            .filter(|file| exists(file))
-            .for_each(|it| remove(it.path()));
-        evidence.created_count.store(0, Relaxed);
+pub fn remove_all() {
+    let Some(evidence) = evidence::get().filter(|it| it.created_count.load(Relaxed) > 0) else {
+        return;
+    };
+    if evidence.keeps_created.load(Relaxed) != 0 {
+        return note_next_run();
     }
-    has_any
+    evidence.created().iter().rev().filter(|file| exists(file)).for_each(|it| remove(it.path()));
+    evidence.created_count.store(0, Relaxed);
 }
 
 fn exists(file: &CreatedFile) -> bool {

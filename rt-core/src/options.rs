@@ -35,6 +35,8 @@ pub struct Options<'a> {
     /// The default depends on whether a fuzzer runs the program.
     pub quarantine_size_mb: Option<u32>,
     pub report_name: &'a str,
+    /// Whether other instances run the program in the same working folder.
+    pub shares_folder: bool,
     pub symbolize: bool,
 }
 
@@ -63,6 +65,7 @@ impl<'a> Options<'a> {
         new_delete_type_mismatch: true,
         quarantine_size_mb: None,
         report_name: "MemRezz",
+        shares_folder: false,
         symbolize: true,
     };
 
@@ -127,6 +130,7 @@ impl<'a> Options<'a> {
                 self.quarantine_size_mb = Some(value.parse().map_err(|_| bad())?)
             }
             "report_name" => self.report_name = text()?,
+            "shares_folder" => self.shares_folder = flag()?,
             "symbolize" => self.symbolize = flag()?,
             // Always so; accepted because it stands in most ASan set-ups.
             "allocator_may_return_null" if flag()? => {}

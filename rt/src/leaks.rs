@@ -2,12 +2,14 @@
 
 use crate::heap::{Family, POOL, Slot, State, space};
 use crate::maps::{self, PageMap};
-use crate::options::OPTIONS;
+use crate::options::{OPTIONS, Options};
 use crate::report::{self, Leak};
+use crate::startup::variable;
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, peek};
 use crate::threads;
 use alloc::vec::Vec;
+use core::ffi::{c_char, c_int};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use memrezz_abi::token::WORD;
@@ -26,10 +28,32 @@ pub fn initialize(is_under_afl: bool) {
         check_if_affordable();
     }
     let is_linked_for_it = weak_symbol!("__memrezz_checks_leaks") != 0;
-    IS_WANTED.set(OPTIONS.detect_leaks.unwrap_or(is_linked_for_it && !is_under_afl));
+    let is_expected = is_linked_for_it && !is_under_afl && asked_by_variables() != Some(false);
+    IS_WANTED.set(OPTIONS.detect_leaks.unwrap_or(is_expected));
     if *IS_WANTED {
         sys::on_exit(at_exit, 0);
     }
+}
+
+fn asked_in(options: &[u8]) -> Option<bool> {
+    Options::parse(core::str::from_utf8(options).ok()?, drop).detect_leaks
+}
+
+fn asked_by_variables() -> Option<bool> {
+    [c"LSAN_OPTIONS", c"ASAN_OPTIONS"].into_iter().find_map(|name| asked_in(variable(name)?))
+}
+
+/// Asked only once there are leaks, since the program's code cannot run before its constructors.
+fn is_declined_by_program() -> bool {
+    let defaults = [
+        weak_function!("__lsan_default_options" as fn() -> *const c_char),
+        weak_function!("__asan_default_options" as fn() -> *const c_char),
+    ];
+    let mut texts = defaults.into_iter().flatten().map(|get| get()).filter(|text| !text.is_null());
+    let asked = OPTIONS.detect_leaks.or_else(asked_by_variables);
+    asked.or_else(|| texts.find_map(|text| asked_in(sys::c_string(text).to_bytes()))) == Some(false)
+        || weak_function!("__lsan_is_turned_off" as fn() -> c_int)
+            .is_some_and(|is_off| is_off() != 0)
 }
 
 #[inline]
@@ -81,10 +105,12 @@ fn search_and_report(stack_pointer: usize) -> bool {
     let leaks = collect_and_unmark();
     if !has_searched {
         report::warn(format_args!("cannot look for leaks without /proc"));
-    } else if !leaks.is_empty() {
+    }
+    let has_leaks = has_searched && !leaks.is_empty() && !is_declined_by_program();
+    if has_leaks {
         report::leaks(&leaks);
     }
-    has_searched && !leaks.is_empty()
+    has_leaks
 }
 
 fn live_slots() -> impl Iterator<Item = Slot> {

@@ -37,3 +37,12 @@ fn a_low_limit_on_open_files_is_raised_or_named() {
     work.shell("ulimit -Sn 32; memrezz-fuzz -o soft -E 100 -- ./target @@").expect(0, "0 bugs");
     work.shell("ulimit -n 32; memrezz-fuzz -o hard -E 100 -- ./target @@").expect(2, "ulimit -n");
 }
+
+#[test]
+fn a_harness_may_count_on_a_file_that_its_first_run_made() {
+    let work = harness("-DCACHE");
+    for jobs in [1, 2] {
+        work.fuzz(&format!("-o out{jobs} -j {jobs} -E 250000 -- ./target")).expect(0, "0 bugs");
+        assert_eq!(work.path("cache").exists(), jobs > 1);
+    }
+}

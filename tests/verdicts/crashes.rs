@@ -107,16 +107,22 @@ fn leaks_count_where_the_build_asks_for_them() {
         work.memrezz("replay in -- ./target").expect(1, "1 passed, 1 failed").and("64 byte");
         work.fuzz(&format!("-o {sanitizer} -x words {UNTIL_BUG} -- ./target")).expect(1, "64 byte");
     }
-    let mut fuzzer = work.fuzzer("-i in -o declined -E 1000 -- ./target");
-    finish(fuzzer.env("MEMREZZ_OPTIONS", "detect_leaks=0")).expect(0, "0 bugs");
+    for variable in ["MEMREZZ_OPTIONS", "ASAN_OPTIONS", "LSAN_OPTIONS"] {
+        let mut fuzzer = work.fuzzer(&format!("-i in -o {variable} -E 1000 -- ./target"));
+        finish(fuzzer.env(variable, "detect_leaks=0")).expect(0, "0 bugs");
+    }
+    work.build(crate::HARNESS, "-fsanitize=fuzzer,address -DDECLINES_LEAKS");
+    work.fuzz("-i in -o declined -E 1000 -- ./target").expect(0, "0 bugs");
+    work.shell("ASAN_OPTIONS=detect_leaks=1 ./target in/leaks").expect(1, "64 byte");
 }
 
 #[test]
-fn a_companion_with_asan_reports_leaks() {
+fn a_companion_reports_leaks_even_in_the_shortest_campaign() {
     let work = harness("");
     work.inputs("in", "plain leaks");
     work.shell("clang -g -w -fsanitize=fuzzer,address $FIXTURES/harness.c -o asan").expect(0, "");
-    work.fuzz(&format!("-i in -o out -w ./asan {UNTIL_BUG} -- ./target")).expect(1, "64 byte");
+    work.fuzz("-i in -o out -w ./asan -E 2 --companion-share 1 -- ./target")
+        .expect(1, "memory-leak in leak");
 }
 
 #[test]

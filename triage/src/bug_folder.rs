@@ -236,3 +236,16 @@ impl Draft {
         flush_folder(&folder.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_description_that_says_nothing_of_repeating_is_of_a_bug_that_repeats_alone() {
+        let json = r#"{"version": 1, "id": "a", "summary": "b", "kind": "ABRT", "access": null,
+            "frames": [], "command": [], "input_bytes": 1, "original_bytes": 2, "minimized": true}"#;
+        let description: Description = serde_json::from_str(json).unwrap();
+        assert_eq!((description.repeats, description.earlier_inputs), (Some(true), 0));
+    }
+}

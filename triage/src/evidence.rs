@@ -157,6 +157,9 @@ impl EvidenceFile {
     /// For when the target's processes have ended. A folder that holds other files stays.
     pub fn remove_created_files(&mut self) {
         let evidence = self.get_mut();
+        if evidence.keeps_created.load(Relaxed) != 0 {
+            return;
+        }
         for file in evidence.created().iter().rev() {
             let path = path_of(file);
             let is_same = |now: fs::Metadata| (now.dev(), now.ino()) == (file.device, file.inode);

@@ -40,6 +40,8 @@ pub struct Target {
     pub memory_limit: MemoryLimit,
     /// Whether the files that runs create are left where they are.
     pub keeps_files: bool,
+    /// Whether other instances run it in the same working folder.
+    pub shares_folder: bool,
     /// Whether the program is known to hold MemRezz's runtime.
     pub has_runtime: bool,
     /// The statuses by which its fuzzing engine or sanitizer tells of an error.
@@ -70,6 +72,7 @@ impl Target {
             emulator: Vec::new(),
             memory_limit: MemoryLimit::default(),
             keeps_files: false,
+            shares_folder: false,
             has_runtime: false,
             error_statuses: &[],
             environment: None,
@@ -167,7 +170,8 @@ impl Target {
         let own =
             format!("handle_caught_signals=1:keep_files={keeps_files}:malloc_limit_mb={limit}");
         let users = std::env::var(OPTIONS_VARIABLE).unwrap_or_default();
-        join(&[&own, &users, "handle_abort=1", last])
+        let sharing = if self.shares_folder { "shares_folder=1" } else { "" };
+        join(&[&own, sharing, &users, "handle_abort=1", last])
     }
 }
 

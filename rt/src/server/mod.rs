@@ -153,7 +153,7 @@ fn start() {
         return;
     }
     IS_READY.set(true);
-    created_files::start_tracking(is_wanted());
+    created_files::start_tracking(is_wanted(), harness::can_persist());
     harness::limit_memory();
     if server().is_some_and(|server| server.worker == executor::PERSISTENT) {
         modules::index_globals();

@@ -45,7 +45,7 @@ pub fn connect() {
     if let Some(channel) = channel() {
         edges::count_into(&mut channel.counters);
     } else {
-        created_files::start_tracking(false);
+        created_files::start_tracking(false, false);
         evidence::note_ready();
     }
 }
@@ -134,7 +134,7 @@ impl Peer {
         (shared.request, shared.usual_nanoseconds) = (NO_REQUEST, FIRST_GUESS.as_nanos() as u64);
         let (scratch, logs_addresses) = (&raw mut shared.scratch, feedback == Feedback::Address);
         translations::share();
-        created_files::start_tracking(true);
+        created_files::start_tracking(true, false);
         for descriptor in [CONTROL_FD, STATUS_FD] {
             call!(SYS_fcntl, descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         }
