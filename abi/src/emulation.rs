@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn the_guest_librarys_header_says_the_same() {
-        let header = include_str!("../../emulator/guest/hypercalls.h");
+        let header = include_str!("../../rt/qemu/guest/hypercalls.h");
         let after = |prefix| {
             let words = header.split(prefix).skip(1);
             words.filter_map(|rest| rest.split([',', ')', '"', '\n']).next()).collect::<Vec<_>>()

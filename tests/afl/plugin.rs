@@ -103,7 +103,11 @@ fn edges_take_over_when_the_slots_run_out() {
 fn another_mutator_is_told_what_was_new_whichever_comes_first() {
     let workspace = table();
     let mut clang = workspace.command(llvm_tool("clang"), "-shared -fPIC -o journal.so -I");
-    succeed(clang.arg(carried("afl-include")).arg(source("afl-plugin/examples/journal.c")));
+    succeed(
+        clang
+            .arg(carried("afl-include"))
+            .arg(source("fuzzer-feedback/afl-plugin/examples/journal.c")),
+    );
     let plugin = carried("afl-plugin");
     for chain in [format!("{plugin};./journal.so"), format!("./journal.so;{plugin}")] {
         let mut command = workspace.with_plugin("l", "-i in -E 3000 -- ./target");

@@ -8,7 +8,7 @@ use carried::{Carried, EMULATOR};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use memrezz_experiment::{ExperimentCommand, SubjectCommand};
 use memrezz_fuzzer::{agreement, throughput, tools};
-use memrezz_insight::Llvm;
+use memrezz_report::Llvm;
 use memrezz_triage::{printable, say};
 use std::process::ExitCode;
 
@@ -23,7 +23,7 @@ enum Command {
     #[command(flatten)]
     Tool(tools::Command),
     #[command(flatten)]
-    Insight(memrezz_insight::Command),
+    Insight(memrezz_report::Command),
     /// Run a program that was not built with memrezz-cc under QEMU, and check its use of the heap
     Emulate(memrezz_emulator::Args),
     /// Build, test and reproduce the real programs that MemRezz has recipes for

@@ -174,7 +174,7 @@ comparison = [{ contestant = "ours", against = ["afl"], measure = "runs_per_seco
     #[test]
     fn the_shipped_experiments_load() {
         let mut paths =
-            files::list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../results")).unwrap();
+            files::list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../results")).unwrap();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
         assert!(!paths.is_empty());
         paths.iter().for_each(|path| drop(Plan::load(path).unwrap()));

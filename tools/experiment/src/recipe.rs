@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub static TARGETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../targets");
+pub static TARGETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../targets");
 const RECIPE_FILE: &str = "recipe.toml";
 
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ pub fn build(work: &Path, out: &Path) -> Result<()> {
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
     for (from, name) in [
         (built.with_extension("so"), "memrezz-afl.so"),
-        ("afl-plugin/include/memrezz-afl.h".into(), "memrezz-afl.h"),
+        ("fuzzer-feedback/afl-plugin/include/memrezz-afl.h".into(), "memrezz-afl.h"),
     ] {
         let bytes = fs::read(from)?;
         identity.update(&bytes);

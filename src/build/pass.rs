@@ -6,7 +6,7 @@ use crate::{run, static_library};
 use anyhow::Result;
 use std::path::Path;
 
-const SHIM: &str = "instrument/shim.cpp";
+const SHIM: &str = "instrument/pass/shim.cpp";
 
 pub fn build(llvm: &Llvm, work: &Path, plugin: &Path) -> Result<()> {
     let prefix = llvm.ask("--prefix")?;

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const GUEST: &str = "emulator/guest";
+const GUEST: &str = "rt/qemu/guest";
 const ALWAYS: [&str; 2] = ["start.c", "serve.c"];
 const FOR_CHECKS: [&str; 4] = ["heap.c", "new.c", "strings.c", "jumps.c"];
 /// The older `memcpy` may overlap, and stays the C library's.

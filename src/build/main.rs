@@ -19,16 +19,10 @@ use std::process::Command;
 
 const SOURCES: &[&str] = &[
     "abi",
-    "afl-plugin",
-    "build",
-    "companion-server",
-    "driver/src/compiler_cache.h",
-    "emulator/guest",
-    "emulator/plugin",
     "fuzzer-feedback",
-    "instrument",
+    "instrument/driver/src/compiler_cache.h",
+    "instrument/pass",
     "rt",
-    "rt-core",
     "static-filter",
     "Cargo.lock",
     "Cargo.toml",
@@ -48,7 +42,7 @@ fn main() -> Result<()> {
     plugin::build(&work, &out)?;
     emulator::build(&llvm, &work, &out)?;
     companion_server::build(&work, &out)?;
-    std::fs::copy("driver/src/compiler_cache.h", out.join("compiler_cache.h"))?;
+    std::fs::copy("instrument/driver/src/compiler_cache.h", out.join("compiler_cache.h"))?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
     for name in FILES {
