@@ -2,7 +2,7 @@
 //!
 //! The target speaks AFL++'s fork-server protocol on [`CONTROL_FD`] and [`STATUS_FD`]. When it also
 //! finds [`CHANNEL_VARIABLE`] in its environment, it maps a [`Channel`] from [`CHANNEL_FD`] and a
-//! [`crate::knowledge::Knowledge`] from [`KNOWLEDGE_FD`], and the protocol becomes:
+//! [`crate::seen::SeenFeatures`] from [`SEEN_FD`], and the protocol becomes:
 //!
 //! 1. The fuzzer fills in [`Setup`] and starts the target, which fills in [`Hello`] and writes four
 //!    bytes to the status pipe.
@@ -25,7 +25,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub const CONTROL_FD: i32 = 198;
 pub const STATUS_FD: i32 = 199;
 pub const CHANNEL_FD: i32 = 196;
-pub const KNOWLEDGE_FD: i32 = 197;
+pub const SEEN_FD: i32 = 197;
 
 /// Its presence in a file also shows that the file holds the runtime.
 pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_CHANNEL";
@@ -128,7 +128,7 @@ pub mod flags {
     pub const LOG_STORES: u32 = 1 << 1;
     pub const LOG_COMPARISONS: u32 = 1 << 2;
     /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
-    /// Without it the target only screens: it sets [`super::Slot::news`] and clears the counters.
+    /// Without it the target only screens: it sets [`super::Slot::novelty`] and clears the counters.
     pub const INSPECT: u32 = 1 << 3;
     /// With `INSPECT`: list known features too, for trimming and distilling.
     pub const LIST_KNOWN: u32 = 1 << 4;
@@ -170,7 +170,7 @@ pub struct Slot {
     /// For [`flags::CROSS_OVER`]: the length of the input's first part.
     pub split: u32,
     /// Set by the target: the run's new [`crate::signal::Signals`].
-    pub news: u8,
+    pub novelty: u8,
     /// Set by the target: the status that the program exited with.
     pub exit_code: u8,
     /// Set by the target: non-zero if the harness returned -1, to keep the input out of the corpus.

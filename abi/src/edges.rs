@@ -66,10 +66,10 @@ impl Scanner {
     }
 
     /// As [`Self::drain`], but leaves the counters for AFL++ to read.
-    pub fn has_news(self, counters: &[u8], seen: &[u8]) -> bool {
+    pub fn has_novelty(self, counters: &[u8], seen: &[u8]) -> bool {
         if self.avx2 {
             // SAFETY: as for `drain`.
-            unsafe { has_news_avx2(counters, seen) }
+            unsafe { has_novelty_avx2(counters, seen) }
         } else {
             counters.iter().zip(seen).any(|(&count, seen)| count != 0 && bucket(count) & !seen != 0)
         }
@@ -96,13 +96,13 @@ fn hash_taken(index: usize, block: &[u8; BLOCK]) -> u64 {
 }
 
 fn drain_portable(counters: &mut [u8], seen: &[u8], mut visit: impl Visitor) -> bool {
-    let mut news = 0;
+    let mut novelty = 0;
     let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut().zip(seen.as_chunks::<BLOCK>().0);
     for (index, (block, seen)) in blocks.enumerate() {
         let words = block.as_chunks::<8>().0.iter().zip(seen.as_chunks::<8>().0);
         let mut has_count = false;
         for (counts, seen) in words.filter(|(counts, _)| **counts != [0; 8]) {
-            news |= u64::from_ne_bytes(counts.map(bucket)) & !u64::from_ne_bytes(*seen);
+            novelty |= u64::from_ne_bytes(counts.map(bucket)) & !u64::from_ne_bytes(*seen);
             has_count = true;
         }
         if has_count {
@@ -110,35 +110,35 @@ fn drain_portable(counters: &mut [u8], seen: &[u8], mut visit: impl Visitor) -> 
             *block = [0; BLOCK];
         }
     }
-    news != 0
+    novelty != 0
 }
 
 #[target_feature(enable = "avx2")]
 fn drain_avx2(counters: &mut [u8], seen: &[u8], mut visit: impl Visitor) -> bool {
-    let mut news = _mm256_setzero_si256();
+    let mut novelty = _mm256_setzero_si256();
     let blocks = counters.as_chunks_mut::<BLOCK>().0.iter_mut().zip(seen.as_chunks::<BLOCK>().0);
     for (index, (block, seen)) in blocks.enumerate() {
-        if add_news(&mut news, block, seen) {
+        if add_novelty(&mut novelty, block, seen) {
             visit(index, block);
             *block = [0; BLOCK];
         }
     }
-    _mm256_testz_si256(news, news) == 0
+    _mm256_testz_si256(novelty, novelty) == 0
 }
 
 #[target_feature(enable = "avx2")]
-fn has_news_avx2(counters: &[u8], seen: &[u8]) -> bool {
-    let mut news = _mm256_setzero_si256();
+fn has_novelty_avx2(counters: &[u8], seen: &[u8]) -> bool {
+    let mut novelty = _mm256_setzero_si256();
     for (block, seen) in counters.as_chunks::<BLOCK>().0.iter().zip(seen.as_chunks::<BLOCK>().0) {
-        add_news(&mut news, block, seen);
+        add_novelty(&mut novelty, block, seen);
     }
-    _mm256_testz_si256(news, news) == 0
+    _mm256_testz_si256(novelty, novelty) == 0
 }
 
 /// Adds the buckets that `seen` lacks to `news`. Returns whether the block has any count.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn add_news(news: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -> bool {
+fn add_novelty(novelty: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -> bool {
     // SAFETY: both types are plain bytes of the same size.
     let vectors = |block| unsafe { core::mem::transmute::<[u8; BLOCK], [__m256i; 4]>(block) };
     // SAFETY: likewise.
@@ -154,7 +154,7 @@ fn add_news(news: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -> bool
         let low = _mm256_shuffle_epi8(by_low, _mm256_and_si256(counts, nibble));
         let high = _mm256_and_si256(_mm256_srli_epi16::<4>(counts), nibble);
         let buckets = _mm256_max_epu8(low, _mm256_shuffle_epi8(by_high, high));
-        *news = _mm256_or_si256(*news, _mm256_andnot_si256(seen, buckets));
+        *novelty = _mm256_or_si256(*novelty, _mm256_andnot_si256(seen, buckets));
     }
     true
 }
@@ -179,7 +179,7 @@ mod tests {
                 for (known, is_new) in [(bucket(count), false), (!bucket(count), true)] {
                     let (mut counters, mut seen) = ([0; 2 * BLOCK], [0; 2 * BLOCK]);
                     (counters[edge], seen[edge]) = (count, known);
-                    assert_eq!(scanner.has_news(&counters, &seen), is_new);
+                    assert_eq!(scanner.has_novelty(&counters, &seen), is_new);
                     assert_eq!(scanner.drain(&mut counters, &seen), is_new);
                     assert_eq!(counters, [0; 2 * BLOCK]);
                 }

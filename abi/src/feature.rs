@@ -45,10 +45,10 @@ impl Feature {
         Kind::ALL[usize::from(self.kind) % Kind::ALL.len()]
     }
 
-    /// Always a valid index into [`crate::knowledge::Knowledge::sites`].
+    /// Always a valid index into [`crate::seen::SeenFeatures::sites`].
     #[inline]
     pub fn site(&self) -> usize {
-        self.site as usize % crate::knowledge::MAX_SITES
+        self.site as usize % crate::seen::MAX_SITES
     }
 
     #[inline]

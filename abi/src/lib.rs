@@ -1,7 +1,7 @@
 //! What the pass, the runtime and the fuzzer must agree on.
 //!
 //! - Pass and runtime: [`token`], [`shadow`], [`module`], [`frame`], [`symbols`].
-//! - Runtime and fuzzer: [`channel`], [`knowledge`], [`edges`], [`feature`], [`bloom`], [`signal`].
+//! - Runtime and fuzzer: [`channel`], [`seen features`], [`edges`], [`feature`], [`bloom`], [`signal`].
 //! - Runtime and whoever judges a run: [`evidence`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
@@ -23,9 +23,9 @@ pub mod emulation;
 pub mod evidence;
 pub mod feature;
 pub mod frame;
-pub mod knowledge;
 pub mod module;
 pub mod plugin;
+pub mod seen;
 pub mod shadow;
 pub mod signal;
 pub mod sites;

@@ -6,7 +6,7 @@
 
 use crate::channel::{Channel, List};
 use crate::feature::Feature;
-use crate::knowledge::Knowledge;
+use crate::seen::SeenFeatures;
 use crate::signal::Signals;
 
 /// Holds the number of an inherited descriptor, whose file is a [`Link`].
@@ -29,7 +29,7 @@ pub struct Link {
     /// Only its hello, its features and its counters are used.
     pub channel: Channel,
     /// The target maps it read-only.
-    pub knowledge: Knowledge,
+    pub seen: SeenFeatures,
 }
 
 /// A slot of the map, and the hit count to give it.
@@ -50,11 +50,11 @@ impl Condition {
     pub const ALWAYS: Self = Self(u8::MAX);
 
     pub fn from_fn(holds: impl Fn(Signals) -> bool) -> Self {
-        Self(Signals::every().map(|news| u8::from(holds(news)) << news.bits()).sum())
+        Self(Signals::every().map(|novelty| u8::from(holds(novelty)) << novelty.bits()).sum())
     }
 
-    pub fn holds(self, news: Signals) -> bool {
-        self.0 >> news.bits() & 1 != 0
+    pub fn holds(self, novelty: Signals) -> bool {
+        self.0 >> novelty.bits() & 1 != 0
     }
 }
 
@@ -84,6 +84,6 @@ pub struct Order {
 pub struct Report {
     pub is_finished: u8,
     /// The run's new [`Signals`]. If there are any, the channel has a copy of its counters.
-    pub news: u8,
+    pub novelty: u8,
     pub is_marked: u8,
 }

@@ -30,7 +30,7 @@ SUMMARY: MemRezz: heap-use-after-free /src/parser.cc:12:3 in parse
 /// An expression, with its value for each set of signals.
 fn expressions() -> impl Strategy<Value = (String, Vec<bool>)> {
     let leaf = |name: &str, signals: Signals| {
-        let values = Signals::every().map(|news| news.bits() & signals.bits() != 0);
+        let values = Signals::every().map(|novelty| novelty.bits() & signals.bits() != 0);
         Just((name.to_owned(), values.collect::<Vec<_>>()))
     };
     let leaves = prop_oneof![
@@ -80,7 +80,7 @@ proptest! {
     fn a_strategy_means_what_its_logic_says((text, values) in expressions()) {
         let is_sensible = !values[0] && values.contains(&true);
         let parsed = text.parse::<Expression>().ok();
-        let parsed = parsed.map(|parsed| Signals::every().map(|news| parsed.accepts(news)).collect());
+        let parsed = parsed.map(|parsed| Signals::every().map(|novelty| parsed.accepts(novelty)).collect());
         prop_assert_eq!(parsed, is_sensible.then_some(values));
     }
 

@@ -66,7 +66,7 @@ impl Guide {
     pub fn start(settings: Settings, link: &'static mut Link) -> Result<Self> {
         let Settings { strategy, slots, folder, resumes } = settings;
         let feedback = link::vet_target(link, &strategy)?;
-        let Link { order, report, channel, knowledge, target_identity, .. } = link;
+        let Link { order, report, channel, seen, target_identity, .. } = link;
         let log_flags = match strategy.log_flags() {
             0 => 0,
             logs => logs | flags::INSPECT,
@@ -81,7 +81,7 @@ impl Guide {
         say(format_args!("strategy {strategy}, with {slots} slots of the map"));
 
         let (mut ledger, mut marks) =
-            (Ledger::new(knowledge, strategy.clone()), Marks { slots, used: 0 });
+            (Ledger::new(seen, strategy.clone()), Marks { slots, used: 0 });
         let state = folder.map(|folder| StateFile::new(&folder, identity));
         if resumes && let Some(state) = &state {
             marks.used = state.resume(&mut ledger);
@@ -276,7 +276,7 @@ impl Guide {
     fn collect(&mut self) {
         let report = std::mem::take(self.report);
         let Some(trial) = self.trial.as_mut().filter(|_| report.is_finished != 0) else { return };
-        let news = Signals::from_bits(report.news);
+        let news = Signals::from_bits(report.novelty);
         let is_logged = self.order.flags != 0 && trial.purpose == Purpose::Mutant;
         let features = if is_logged { self.channel.features.as_slice() } else { &[] };
         // Calibration would hide from other mutators what the input was kept for.

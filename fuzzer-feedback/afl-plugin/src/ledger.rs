@@ -1,7 +1,7 @@
 //! The inputs that AFL++ has kept, and what each was kept for.
 
-use memrezz_abi::knowledge::Knowledge;
-use memrezz_fuzzer_feedback::{Finds, Novelty, Run, Strategy, is_record};
+use memrezz_abi::seen::SeenFeatures;
+use memrezz_fuzzer_feedback::{FeatureSet, Finds, Run, Strategy, is_record};
 use std::collections::HashMap;
 
 pub struct Entry {
@@ -21,7 +21,7 @@ impl Entry {
 }
 
 pub struct Ledger {
-    novelty: Novelty<&'static mut Knowledge>,
+    feature_set: FeatureSet<&'static mut SeenFeatures>,
     pub entries: Vec<Entry>,
     by_hash: HashMap<u64, usize>,
     /// How many entries have [`Entry::holds_record`].
@@ -30,14 +30,20 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(knowledge: &'static mut Knowledge, strategy: Strategy) -> Self {
-        let novelty = Novelty::new(knowledge, strategy);
-        Self { novelty, entries: Vec::new(), by_hash: HashMap::new(), holders: 0, is_unsaved: true }
+    pub fn new(seen: &'static mut SeenFeatures, strategy: Strategy) -> Self {
+        let feature_set = FeatureSet::new(seen, strategy);
+        Self {
+            feature_set,
+            entries: Vec::new(),
+            by_hash: HashMap::new(),
+            holders: 0,
+            is_unsaved: true,
+        }
     }
 
     pub fn admit(&mut self, input_hash: u64, mark: Option<u32>, run: &Run) -> usize {
         let number = self.entries.len();
-        let finds = self.novelty.admit(run, number);
+        let finds = self.feature_set.admit(run, number);
         for &loser in &finds.replaced {
             self.entries[loser].is_replaced = true;
         }

@@ -153,9 +153,9 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     fn ledger() -> Ledger {
-        // SAFETY: zeroed knowledge is valid, and empty.
-        let knowledge = Box::leak(unsafe { Box::new_zeroed().assume_init() });
-        Ledger::new(knowledge, "hybrid".parse().unwrap())
+        // SAFETY: zeroed seen features is valid, and empty.
+        let seen = Box::leak(unsafe { Box::new_zeroed().assume_init() });
+        Ledger::new(seen, "hybrid".parse().unwrap())
     }
 
     #[test]

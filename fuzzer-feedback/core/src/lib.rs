@@ -1,19 +1,19 @@
 //! Decides which inputs are worth keeping.
 //!
-//! [`Novelty`] compares a [`Run`] with what a campaign has seen, and a [`Strategy`] says which
+//! [`FeatureSet`] compares a [`Run`] with what a campaign has seen, and a [`Strategy`] says which
 //! kinds of news count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL,
 //! and the crate in `afl-plugin/` to AFL++.
 
+mod feature_set;
 mod filter;
 #[cfg(feature = "libafl")]
 pub mod libafl_face;
-mod novelty;
 mod records;
 mod run;
 mod site_budget;
 mod strategy;
 
+pub use feature_set::{FeatureSet, Finds};
 pub use filter::Fullness;
-pub use novelty::{Finds, Novelty};
 pub use run::{Hit, Run, is_record};
 pub use strategy::{Strategy, StrategyError};

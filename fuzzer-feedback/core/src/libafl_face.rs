@@ -1,6 +1,6 @@
-//! [`Novelty`] as a LibAFL feedback.
+//! [`FeatureSet`] as a LibAFL feedback.
 
-use crate::{Finds, Novelty, Run};
+use crate::{FeatureSet, Finds, Run};
 use libafl::Error;
 use libafl::corpus::{Corpus, Testcase};
 use libafl::executors::ExitKind;
@@ -8,7 +8,7 @@ use libafl::feedbacks::{Feedback, StateInitializer};
 use libafl::observers::Observer;
 use libafl::state::HasCorpus;
 use libafl_bolts::Named;
-use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::seen::SeenFeatures;
 use serde::Serialize;
 use std::borrow::Cow;
 use std::ops::DerefMut;
@@ -16,7 +16,7 @@ use std::ops::DerefMut;
 /// The last run, as the executor saw it.
 #[derive(Debug, Default, Serialize)]
 pub struct RunObserver {
-    /// A run means nothing to a process with other knowledge, so it is never sent to one.
+    /// A run means nothing to a process with other seen features, so it is never sent to one.
     #[serde(skip)]
     pub run: Run,
     /// The harness asked to keep the input out of the corpus.
@@ -36,15 +36,15 @@ impl<I, S> Observer<I, S> for RunObserver {}
 /// Finds an input interesting when its news satisfy the strategy, and admits them once LibAFL
 /// adds it to the corpus.
 pub struct NoveltyFeedback<K> {
-    pub novelty: Novelty<K>,
+    pub feature_set: FeatureSet<K>,
     /// Keep inputs whether they are new or not, as for seeds.
     pub keeps_all: bool,
     finds: Finds,
 }
 
 impl<K> NoveltyFeedback<K> {
-    pub fn new(novelty: Novelty<K>) -> Self {
-        Self { novelty, keeps_all: false, finds: Finds::default() }
+    pub fn new(feature_set: FeatureSet<K>) -> Self {
+        Self { feature_set, keeps_all: false, finds: Finds::default() }
     }
 
     /// What the input that was last added brought. It names inputs by their corpus ids.
@@ -63,7 +63,7 @@ impl<K, S> StateInitializer<S> for NoveltyFeedback<K> {}
 
 impl<K, EM, I, S> Feedback<EM, I, Observers, S> for NoveltyFeedback<K>
 where
-    K: DerefMut<Target = Knowledge>,
+    K: DerefMut<Target = SeenFeatures>,
     S: HasCorpus<I>,
 {
     fn is_interesting(
@@ -75,7 +75,7 @@ where
         exit_kind: &ExitKind,
     ) -> Result<bool, Error> {
         let is_usable = *exit_kind == ExitKind::Ok && !observer.rejected;
-        Ok(is_usable && (self.keeps_all || self.novelty.is_new(&observer.run)))
+        Ok(is_usable && (self.keeps_all || self.feature_set.is_new(&observer.run)))
     }
 
     fn append_metadata(
@@ -85,7 +85,7 @@ where
         (observer, ()): &Observers,
         _testcase: &mut Testcase<I>,
     ) -> Result<(), Error> {
-        self.finds = self.novelty.admit(&observer.run, state.corpus().peek_free_id().0);
+        self.finds = self.feature_set.admit(&observer.run, state.corpus().peek_free_id().0);
         Ok(())
     }
 }

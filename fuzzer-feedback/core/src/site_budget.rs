@@ -1,6 +1,6 @@
 //! Bounds how many inputs one site's offsets can bring into the corpus.
 
-use memrezz_abi::knowledge::{MUTED, Site};
+use memrezz_abi::seen::{MUTED, Site};
 use std::collections::HashMap;
 
 /// The sites that yield offsets divide this many inputs between them, at each coarseness. So a

@@ -17,13 +17,13 @@ pub struct Strategy {
 }
 
 impl Strategy {
-    pub fn accepts(&self, news: Signals) -> bool {
-        self.table >> news.bits() & 1 != 0
+    pub fn accepts(&self, novelty: Signals) -> bool {
+        self.table >> novelty.bits() & 1 != 0
     }
 
     /// Whether a new edge satisfies it, whatever else is new.
     pub fn edge_suffices(&self) -> bool {
-        Signals::every().all(|news| self.accepts(news | Signals::EDGE))
+        Signals::every().all(|novelty| self.accepts(novelty | Signals::EDGE))
     }
 
     /// Whether `signal` can change the verdict. One that cannot need not be logged.
@@ -161,8 +161,8 @@ fn table_of_name(name: &str) -> Option<TruthTable> {
             'l' => Signals::LOAD,
             _ => return None,
         };
-        let rows = Signals::every().filter(|news| news.contains(signal));
-        Some(rows.fold(table, |table, news| table | 1 << news.bits()))
+        let rows = Signals::every().filter(|novelty| novelty.contains(signal));
+        Some(rows.fold(table, |table, novelty| table | 1 << novelty.bits()))
     })
 }
 
@@ -172,10 +172,10 @@ mod tests {
 
     fn assert_means(text: &str, meaning: fn(bool, bool, bool) -> bool) {
         let strategy: Strategy = text.parse().unwrap();
-        for news in Signals::every() {
+        for novelty in Signals::every() {
             let [e, s, l] =
-                [Signals::EDGE, Signals::STORE, Signals::LOAD].map(|s| news.contains(s));
-            assert_eq!(strategy.accepts(news), meaning(e, s, l), "{text} on {news:?}");
+                [Signals::EDGE, Signals::STORE, Signals::LOAD].map(|s| novelty.contains(s));
+            assert_eq!(strategy.accepts(novelty), meaning(e, s, l), "{text} on {novelty:?}");
         }
     }
 

@@ -6,7 +6,7 @@ use crate::sys::{self, call, view};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
 use memrezz_abi::edges::Scanner;
-use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 
 /// Zeroed memory that stays shared across `fork`.
@@ -27,18 +27,18 @@ pub fn map() -> *mut Channel {
 }
 
 /// Checks that the fuzzer speaks this version, and returns what its campaign has seen.
-pub fn accept(channel: &mut Channel) -> &'static Knowledge {
+pub fn accept(channel: &mut Channel) -> &'static SeenFeatures {
     channel.hello.version = memrezz_abi::VERSION;
     if channel.setup.version != memrezz_abi::VERSION {
         fatal(format_args!("another version of MemRezz built this program; rebuild it"));
     }
-    let Some(knowledge) =
-        sys::map(size_of::<Knowledge>(), libc::PROT_READ, libc::MAP_SHARED, KNOWLEDGE_FD)
+    let Some(seen) =
+        sys::map(size_of::<SeenFeatures>(), libc::PROT_READ, libc::MAP_SHARED, SEEN_FD)
     else {
         fatal(format_args!("cannot map the campaign's filters"));
     };
-    [CHANNEL_FD, KNOWLEDGE_FD].into_iter().for_each(sys::close);
-    &view(knowledge, 1)[0]
+    [CHANNEL_FD, SEEN_FD].into_iter().for_each(sys::close);
+    &view(seen, 1)[0]
 }
 
 /// Sends stdout and stderr nowhere.
@@ -74,14 +74,14 @@ pub fn begin_run(channel: &mut Channel, index: u32, now: Option<u64>) {
 /// Fills in the run's slot, and returns the time.
 #[inline]
 pub fn finish_run(logger: &Logger, scanner: Scanner, index: u32, exit_code: u8) -> u64 {
-    let (channel, mut news) = (logger.channel(), logger.news());
+    let (channel, mut novelty) = (logger.channel(), logger.novelty());
     let counters = &mut channel.counters[..MAX_EDGES.min(channel.hello.edges as usize)];
     let slot = &mut channel.slots[index as usize % MAX_BATCH];
-    if scanner.screen(channel.request.flags, counters, &logger.knowledge.edges, slot) {
-        news |= Signals::EDGE;
+    if scanner.screen(channel.request.flags, counters, &logger.seen.edges, slot) {
+        novelty |= Signals::EDGE;
     }
     let started = channel.progress.started.load(Relaxed);
-    (slot.news, slot.exit_code) = (news.bits(), exit_code);
+    (slot.novelty, slot.exit_code) = (novelty.bits(), exit_code);
     let now = sys::monotonic_nanoseconds();
     slot.nanoseconds = now.saturating_sub(started);
     now

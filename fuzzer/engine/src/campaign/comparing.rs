@@ -113,7 +113,7 @@ impl Campaign<'_> {
             coloured[range.clone()].iter_mut().for_each(|byte| *byte = of_same_class(*byte, rand));
             let is_same = self.finishes(turn, &coloured, 0, "colour")? && {
                 let differing = original.differing_edges(self.executor.run());
-                differing.into_iter().all(|edge| self.novelty().is_unstable(edge))
+                differing.into_iter().all(|edge| self.feature_set().is_unstable(edge))
             };
             if !is_same {
                 coloured[range.clone()].copy_from_slice(&turn.parent[range.clone()]);

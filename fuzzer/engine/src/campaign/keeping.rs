@@ -28,13 +28,18 @@ pub struct Calibration {
 
 impl Campaign<'_> {
     /// `news` are the signals that may be new in `input`.
-    pub(super) fn consider(&mut self, input: &[u8], origin: Origin, news: Signals) -> Result<()> {
-        if !news.contains(Signals::EDGE) {
+    pub(super) fn consider(
+        &mut self,
+        input: &[u8],
+        origin: Origin,
+        novelty: Signals,
+    ) -> Result<()> {
+        if !novelty.contains(Signals::EDGE) {
             return self.evaluate(input, origin, None);
         }
         match self.executor.inspect(input, 0)? {
             Some(failure) => self.handle_failure(input, origin, failure),
-            None => self.consider_last_run(input, origin, news),
+            None => self.consider_last_run(input, origin, novelty),
         }
     }
 
@@ -43,13 +48,14 @@ impl Campaign<'_> {
         &mut self,
         input: &[u8],
         origin: Origin,
-        news: Signals,
+        novelty: Signals,
     ) -> Result<()> {
         // Often an earlier input of the batch has brought the same edges.
-        let memory_news = Signals::from_bits(news.bits() & !Signals::EDGE.bits());
-        let news = self.novelty().news(self.executor.run()) | memory_news;
-        let strategy = self.novelty().strategy();
-        let may_hold = Signals::every().any(|part| news.contains(part) && strategy.accepts(part));
+        let memory_novelty = Signals::from_bits(novelty.bits() & !Signals::EDGE.bits());
+        let novelty = self.feature_set().novelty(self.executor.run()) | memory_novelty;
+        let strategy = self.feature_set().strategy();
+        let may_hold =
+            Signals::every().any(|part| novelty.contains(part) && strategy.accepts(part));
         if may_hold || origin.is_kept_anyway() {
             let calibration =
                 Calibration { run: self.executor.run().clone(), cost: self.executor.cost };
@@ -106,13 +112,13 @@ impl Campaign<'_> {
     /// gets more. The features of the others stay new, for one of their mutants to bring.
     fn is_worth_logging(&self, first: &Calibration) -> bool {
         self.logging.can_afford(first.cost, self.now())
-            || !self.is_slow(first.cost) && self.novelty().has_first_edge(&first.run)
+            || !self.is_slow(first.cost) && self.feature_set().has_first_edge(&first.run)
     }
 
     fn find_unstable_edges(&mut self, input: &[u8], first: &Run) -> Result<()> {
         let mut unstable = first.differing_edges(self.executor.run());
         self.totals.variable_entries += u64::from(!unstable.is_empty());
-        if unstable.iter().all(|&edge| self.novelty().is_unstable(edge)) {
+        if unstable.iter().all(|&edge| self.feature_set().is_unstable(edge)) {
             return Ok(());
         }
         for _ in 0..CALIBRATION_RUNS {
@@ -120,8 +126,8 @@ impl Campaign<'_> {
                 unstable.extend(first.differing_edges(self.executor.run()));
             }
         }
-        let novelty = &mut self.fuzzer.feedback_mut().novelty;
-        unstable.into_iter().for_each(|edge| novelty.mark_unstable(edge));
+        let feature_set = &mut self.fuzzer.feedback_mut().feature_set;
+        unstable.into_iter().for_each(|edge| feature_set.mark_unstable(edge));
         Ok(())
     }
 

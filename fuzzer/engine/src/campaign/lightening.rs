@@ -25,7 +25,7 @@ impl Campaign<'_> {
             && entry.turns == 0
             && entry.member.is_some_and(|member| self.schedule.edges.is_champion(member))
             && self.is_slow(turn.cost)
-            && self.novelty().strategy().accepts(Signals::EDGE)
+            && self.feature_set().strategy().accepts(Signals::EDGE)
             && self.trimming.allows(started);
         if !is_due || !self.finishes(turn, &turn.parent, 0, "lighten")? {
             return Ok(());

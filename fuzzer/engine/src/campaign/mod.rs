@@ -43,11 +43,11 @@ use libafl::inputs::{BytesInput, BytesInputConverter};
 use libafl::schedulers::QueueScheduler;
 use libafl::state::StdState;
 use libafl_bolts::rands::StdRand;
-use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::Feedback;
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::libafl_face::NoveltyFeedback;
-use memrezz_fuzzer_feedback::{Novelty, Strategy};
+use memrezz_fuzzer_feedback::{FeatureSet, Strategy};
 use rechecking::Rechecks;
 use replaying::Replays;
 use reporting::Reports;
@@ -59,7 +59,7 @@ type State = StdState<Corpus, BytesInput, StdRand, Corpus>;
 /// only once it has been calibrated.
 type Fuzzer = StdFuzzer<
     QueueScheduler,
-    NoveltyFeedback<Shared<Knowledge>>,
+    NoveltyFeedback<Shared<SeenFeatures>>,
     BytesInputConverter,
     NopInputFilter,
     (),
@@ -138,9 +138,9 @@ impl<'a> Campaign<'a> {
     ) -> Result<Self> {
         let Assignment { options, programs, events, .. } = assignment;
         let strategy = &options.strategies[events.instance % options.strategies.len()];
-        let knowledge = Shared::zeroed()?;
-        let (client, survivors) = start_target(assignment, &knowledge)?;
-        let builds = Builds::start(options, programs, &client, &knowledge, survivors)?;
+        let seen = Shared::zeroed()?;
+        let (client, survivors) = start_target(assignment, &seen)?;
+        let builds = Builds::start(options, programs, &client, &seen, survivors)?;
         let companions = Companions::start(options, programs, &client, events)?;
         let build = feedback_of(&client, strategy, events)?;
         let folder = InstanceFolder::open(options, events.instance)?;
@@ -159,7 +159,7 @@ impl<'a> Campaign<'a> {
         let seed = options.seed.map(|seed| seed.wrapping_add(events.instance as u64));
         let rand = seed.map_or_else(StdRand::new, StdRand::with_seed);
         let reports = Reports::new(core, &client);
-        let mut feedback = NoveltyFeedback::new(Novelty::new(knowledge, strategy.clone()));
+        let mut feedback = NoveltyFeedback::new(FeatureSet::new(seen, strategy.clone()));
         Ok(Self {
             options,
             programs,
@@ -220,8 +220,8 @@ impl<'a> Campaign<'a> {
         self.executor.clock.now()
     }
 
-    fn novelty(&self) -> &Novelty<Shared<Knowledge>> {
-        &self.fuzzer.feedback().novelty
+    fn feature_set(&self) -> &FeatureSet<Shared<SeenFeatures>> {
+        &self.fuzzer.feedback().feature_set
     }
 }
 
@@ -229,11 +229,11 @@ impl<'a> Campaign<'a> {
 /// those inputs too.
 fn start_target(
     assignment: &Assignment,
-    knowledge: &Shared<Knowledge>,
+    seen: &Shared<SeenFeatures>,
 ) -> Result<(Client, Vec<Vec<u8>>)> {
     let Assignment { options, programs, seeds, events, .. } = assignment;
     let executor = options.executor.fixed().unwrap_or(Executor::Fork);
-    let mut client = Client::start(&programs.builds()[TARGET], Settings::new(executor), knowledge)?;
+    let mut client = Client::start(&programs.builds()[TARGET], Settings::new(executor), seen)?;
     options.executor.check(&client)?;
     let survivors = seeding::find_survivors(&mut client, options, seeds, events.instance)?;
     if !options.run.allow_untested {

@@ -170,8 +170,8 @@ impl Campaign<'_> {
 
     fn stats(&mut self) -> Stats {
         let recent_runs_per_second = self.reports.recent_speed(self.executor.runs);
-        let (novelty, client, edges) =
-            (self.novelty(), &self.executor.client, &self.schedule.edges);
+        let (feature_set, client, edges) =
+            (self.feature_set(), &self.executor.client, &self.schedule.edges);
         Stats {
             totals: Totals {
                 milliseconds: self.milliseconds(),
@@ -189,7 +189,7 @@ impl Campaign<'_> {
             heap_gib: client.heap_gib(),
             companion_backlog: self.companions.as_ref().map(|own| own.backlog.waiting_entries()),
             executor: client.executor().name(),
-            strategy: novelty.strategy().to_string(),
+            strategy: feature_set.strategy().to_string(),
             core: self.reports.core,
             recent_runs_per_second,
             corpus: self.state.corpus().count(),
@@ -197,13 +197,13 @@ impl Campaign<'_> {
             waiting: edges.waiting,
             waiting_champions: edges.waiting_champions,
             current_entry: self.reports.current_entry,
-            edges: novelty.edges(),
+            edges: feature_set.edges(),
             total_edges: client.hello().edges as usize,
-            unstable_edges: novelty.unstable_edges(),
-            filters: novelty.fullness(),
-            records: novelty.records(),
-            coarsened_sites: novelty.coarsened_sites(),
-            muted_sites: novelty.muted_sites(),
+            unstable_edges: feature_set.unstable_edges(),
+            filters: feature_set.fullness(),
+            records: feature_set.records(),
+            coarsened_sites: feature_set.coarsened_sites(),
+            muted_sites: feature_set.muted_sites(),
             memory_share: if self.logging.flags == 0 {
                 0.0
             } else {

@@ -53,12 +53,12 @@ impl Campaign<'_> {
 
     fn follow_up(&mut self, index: usize, origin: Origin) -> Result<()> {
         let slot = self.executor.client.slot(index);
-        let news = Signals::from_bits(slot.news);
-        if !self.novelty().strategy().accepts(news) || slot.rejected != 0 || self.is_over() {
+        let novelty = Signals::from_bits(slot.novelty);
+        if !self.feature_set().strategy().accepts(novelty) || slot.rejected != 0 || self.is_over() {
             return Ok(());
         }
         let input = self.executor.client.input(index).to_vec();
-        self.consider(&input, origin, news)
+        self.consider(&input, origin, novelty)
     }
 
     /// Runs the start of a logged batch again, without logging.

@@ -100,12 +100,13 @@ impl Campaign<'_> {
 
     /// From the last run, which was of the whole entry. `None` if that run left nothing to aim for.
     fn goal(&self, turn: &Turn, mut reasons: Reasons) -> Option<Goal> {
-        let (run, novelty) = (self.executor.run(), self.novelty());
+        let (run, feature_set) = (self.executor.run(), self.feature_set());
         reasons.hits.retain(|hit| {
-            run.bucket_of(hit.edge) == hit.bucket() && !novelty.is_unstable(hit.edge)
+            run.bucket_of(hit.edge) == hit.bucket() && !feature_set.is_unstable(hit.edge)
         });
         reasons.features.retain(|feature| run.shows(feature));
-        let stable = run.hits.iter().map(|hit| hit.edge).filter(|&edge| !novelty.is_unstable(edge));
+        let stable =
+            run.hits.iter().map(|hit| hit.edge).filter(|&edge| !feature_set.is_unstable(edge));
         let edges: Vec<u32> =
             if turn.purpose == Purpose::Edges { stable.collect() } else { Vec::new() };
         (!edges.is_empty() || !reasons.features.is_empty()).then_some(Goal { edges, reasons })

@@ -12,8 +12,8 @@ use memchr::memmem;
 use memrezz_abi::afl::{self, new_handshake, old_handshake};
 use memrezz_abi::channel::{Channel, MAX_EDGES, flags};
 use memrezz_abi::edges::{BLOCK, Scanner};
-use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use memrezz_triage::End;
 use nix::libc;
@@ -43,7 +43,7 @@ pub struct AflBuild {
     takes_shared_input: bool,
     /// The target's standard input, which shares its offset.
     stdin: Option<File>,
-    knowledge: View<Knowledge>,
+    seen: View<SeenFeatures>,
     scanner: Scanner,
     /// A persistent worker that has stopped itself until the next run.
     paused_worker: Option<u32>,
@@ -52,7 +52,7 @@ pub struct AflBuild {
 
 impl AflBuild {
     /// `None` unless `program`, a file's bytes, holds AFL++'s runtime.
-    pub fn recognize(program: &[u8], knowledge: &File) -> Result<Option<Self>> {
+    pub fn recognize(program: &[u8], seen: &File) -> Result<Option<Self>> {
         let has = |text: &[u8]| memmem::find(program, text).is_some();
         if !has(afl::MAP_VARIABLE.to_bytes()) {
             return Ok(None);
@@ -66,7 +66,7 @@ impl AflBuild {
             shared_input: Segment::new(size_of::<u32>() + afl::MAX_INPUT_BYTES)?,
             takes_shared_input: false,
             stdin: None,
-            knowledge: View::of(knowledge)?,
+            seen: View::of(seen)?,
             scanner: Scanner::fastest(),
             paused_worker: None,
             has_killed_worker: false,
@@ -199,9 +199,8 @@ impl AflBuild {
             channel.counters[..counters.len()].copy_from_slice(counters);
         }
         let slot = &mut channel.slots[index];
-        let is_new =
-            self.scanner.screen(flags & !flags::INSPECT, counters, &self.knowledge.edges, slot);
-        slot.news = if is_new { Signals::EDGE } else { Signals::NONE }.bits();
+        let is_new = self.scanner.screen(flags & !flags::INSPECT, counters, &self.seen.edges, slot);
+        slot.novelty = if is_new { Signals::EDGE } else { Signals::NONE }.bits();
     }
 }
 

@@ -34,17 +34,17 @@ pub struct Launcher {
     pub afl_build: Option<AflBuild>,
     pub evidence: EvidenceFile,
     binds_early: bool,
-    knowledge: File,
+    seen: File,
 }
 
 impl Launcher {
-    pub fn new(target: &Target, settings: Settings, knowledge: File) -> Result<Self> {
+    pub fn new(target: &Target, settings: Settings, seen: File) -> Result<Self> {
         Target::check_descriptor_limit()?;
         let program = std::fs::read(&target.program).unwrap_or_default();
         let foreign = is_foreign(target, &program).then_some(&program[..]);
         let shown = target.program.display();
         let recognize = |file| {
-            AflBuild::recognize(file, &knowledge)?.with_context(|| {
+            AflBuild::recognize(file, &seen)?.with_context(|| {
                 format!(
                     "the target {shown} is not instrumented; {REBUILD}, or add -Q to emulate it"
                 )
@@ -61,7 +61,7 @@ impl Launcher {
             evidence: EvidenceFile::new()?,
             binds_early: (foreign.is_some() || target.is_emulated()) && binds_early(&program),
             afl_build,
-            knowledge,
+            seen,
         })
     }
 
@@ -81,10 +81,9 @@ impl Launcher {
             build.prepare(&mut command, &self.settings, &stdin)?;
         }
         let program = self.target.program.display();
-        let mut server =
-            Server::spawn(command, channel.file(), &self.knowledge).with_context(|| {
-                format!("cannot start the target {program}; check that it runs by hand")
-            })?;
+        let mut server = Server::spawn(command, channel.file(), &self.seen).with_context(|| {
+            format!("cannot start the target {program}; check that it runs by hand")
+        })?;
         let how = match self.target.is_emulated() {
             true => "under `memrezz emulate`",
             false => "by hand and was built with memrezz-cc",

@@ -42,8 +42,8 @@ use heap_size::HeapSize;
 use history::History;
 use launch::Launcher;
 use memrezz_abi::channel::{Channel, Comparison, Hello, MAX_EDGES, Slot, executor, flags};
-use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::{Feedback, Sanitizer};
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_triage::resident_bytes;
 use seal::Seal;
 use server::Server;
@@ -133,13 +133,9 @@ pub struct Client {
 }
 
 impl Client {
-    /// The target will report what `knowledge` lacks, as it is at the time of each run.
-    pub fn start(
-        target: &Target,
-        settings: Settings,
-        knowledge: &Shared<Knowledge>,
-    ) -> Result<Self> {
-        let mut launcher = Launcher::new(target, settings, knowledge.file().try_clone()?)?;
+    /// The target will report what `seen features` lacks, as it is at the time of each run.
+    pub fn start(target: &Target, settings: Settings, seen: &Shared<SeenFeatures>) -> Result<Self> {
+        let mut launcher = Launcher::new(target, settings, seen.file().try_clone()?)?;
         let (mut channel, mut heap) = (Shared::zeroed()?, HeapSize::default());
         let server = launch(&mut launcher, &mut channel, &mut heap)?;
         Ok(Self {

@@ -1,6 +1,6 @@
 //! The target's first process, which serves requests by running workers.
 
-use memrezz_abi::channel::{CHANNEL_FD, CONTROL_FD, KNOWLEDGE_FD, STATUS_FD};
+use memrezz_abi::channel::{CHANNEL_FD, CONTROL_FD, SEEN_FD, STATUS_FD};
 use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -31,8 +31,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn spawn(command: Command, channel: &File, knowledge: &File) -> io::Result<Self> {
-        let files = [(channel, CHANNEL_FD), (knowledge, KNOWLEDGE_FD)];
+    pub fn spawn(command: Command, channel: &File, seen: &File) -> io::Result<Self> {
+        let files = [(channel, CHANNEL_FD), (seen, SEEN_FD)];
         Self::spawn_with(command, [CONTROL_FD, STATUS_FD], files)
     }
 

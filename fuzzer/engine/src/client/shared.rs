@@ -1,7 +1,7 @@
 //! Memory that the fuzzer shares with targets. It has no name, so it cannot outlive them.
 
 use anyhow::{Context, Result};
-use memrezz_abi::{channel::Channel, knowledge::Knowledge};
+use memrezz_abi::{channel::Channel, seen::SeenFeatures};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
@@ -22,8 +22,8 @@ unsafe impl Shareable for Channel {
     const TARGET_WRITES: bool = true;
 }
 
-// SAFETY: zeroed knowledge is empty, and it is sealed against other writers.
-unsafe impl Shareable for Knowledge {
+// SAFETY: zeroed seen features is empty, and it is sealed against other writers.
+unsafe impl Shareable for SeenFeatures {
     const TARGET_WRITES: bool = false;
 }
 

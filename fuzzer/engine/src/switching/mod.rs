@@ -1,6 +1,6 @@
 //! Several builds of one target, of which the campaign uses the one that suits its inputs best.
 //!
-//! The builds number their edges and sites alike and map the same knowledge, so a switch only
+//! The builds number their edges and sites alike and map the same seen features, so a switch only
 //! swaps one client for another.
 
 mod fitness;
@@ -14,8 +14,8 @@ use crate::client::{Client, Settings, Shared};
 use crate::options::Options;
 use crate::programs::Programs;
 use anyhow::Result;
-use memrezz_abi::knowledge::Knowledge;
 use memrezz_abi::module::Sanitizer;
+use memrezz_abi::seen::SeenFeatures;
 use pace::Pace;
 use ranking::Ranking;
 use sampling::Sampling;
@@ -73,12 +73,12 @@ impl Builds {
         options: &Options,
         programs: &Programs,
         target: &Client,
-        knowledge: &Shared<Knowledge>,
+        seen: &Shared<SeenFeatures>,
         mut survivors: Vec<Vec<u8>>,
     ) -> Result<Self> {
         let mut idle = Vec::new();
         for build in &programs.builds()[1..] {
-            let client = Client::start(build, Settings::new(target.executor()), knowledge)?;
+            let client = Client::start(build, Settings::new(target.executor()), seen)?;
             fitness::check(target, &client)?;
             idle.push(client);
         }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::flags;
 use memrezz_abi::feature::{Feature, Kind, closeness, offset_class};
-use memrezz_abi::knowledge::{MAX_SITES, MUTED};
+use memrezz_abi::seen::{MAX_SITES, MUTED};
 use memrezz_abi::signal::Signals;
 
 #[inline(always)]
@@ -56,7 +56,7 @@ impl Logger {
 
     #[inline(always)]
     pub fn log_offset(&self, offset: usize, site: u32, is_store: bool) {
-        let coarseness = self.knowledge.sites[site as usize % MAX_SITES].coarseness;
+        let coarseness = self.seen.sites[site as usize % MAX_SITES].coarseness;
         if coarseness < MUTED {
             self.consider(Feature::new(
                 Kind::Offset,
@@ -69,7 +69,7 @@ impl Logger {
 
     #[inline(always)]
     fn consider(&self, feature: Feature) {
-        let is_new = self.knowledge.lacks(&feature);
+        let is_new = self.seen.lacks(&feature);
         if is_new || self.flags & flags::LIST_KNOWN != 0 {
             self.note(feature, is_new);
         }
@@ -78,8 +78,11 @@ impl Logger {
     #[inline(never)]
     fn note(&self, feature: Feature, is_new: bool) {
         if is_new {
-            let news = &self.scratch().news;
-            news.store(news.load(Relaxed) | Signals::of_access(feature.is_store()).bits(), Relaxed);
+            let novelty = &self.scratch().novelty;
+            novelty.store(
+                novelty.load(Relaxed) | Signals::of_access(feature.is_store()).bits(),
+                Relaxed,
+            );
         }
         if self.flags & flags::INSPECT == 0 {
             // One new feature is all that screening asks about.

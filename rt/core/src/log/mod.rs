@@ -10,7 +10,7 @@ pub use accesses::wanting_access;
 use crate::sync::Setting;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memrezz_abi::channel::{Channel, flags};
-use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 
 /// Sends each instrumented function to its logging copy.
@@ -26,7 +26,7 @@ const ALL_LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARIS
 #[derive(Clone, Copy)]
 pub struct Logger {
     pub channel: *mut Channel,
-    pub knowledge: &'static Knowledge,
+    pub seen: &'static SeenFeatures,
     pub scratch: *mut Scratch,
     pub logs_addresses: bool,
     pub flags: u32,
@@ -34,7 +34,7 @@ pub struct Logger {
 
 /// Lies in memory that a worker shares with the fork server, and that no snapshot restores.
 pub struct Scratch {
-    news: AtomicU8,
+    novelty: AtomicU8,
     /// For a feature's key, where the list may already hold it. Entries are verified against the
     /// list, so they are never cleared.
     listed: [u16; 1 << 16],
@@ -58,7 +58,7 @@ impl Logger {
 
     pub fn begin_run(self) {
         let wanted = self.flags & ALL_LOGS;
-        self.scratch().news.store(0, Relaxed);
+        self.scratch().novelty.store(0, Relaxed);
         if self.flags & flags::INSPECT != 0 {
             self.channel().features.clear();
         }
@@ -76,8 +76,8 @@ impl Logger {
     }
 
     /// Which kinds of access were new in the last run.
-    pub fn news(&self) -> Signals {
-        Signals::from_bits(self.scratch().news.load(Relaxed))
+    pub fn novelty(&self) -> Signals {
+        Signals::from_bits(self.scratch().novelty.load(Relaxed))
     }
 }
 

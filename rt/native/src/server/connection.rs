@@ -58,12 +58,12 @@ pub fn greet_memrezz(
     channel: &'static mut Channel,
     scratch: *mut Scratch,
 ) -> (Logger, Option<InputFile>) {
-    let knowledge = link::accept(channel);
+    let seen = link::accept(channel);
     let file = (!harness::takes_input_from_memory()).then(|| {
         InputFile::new(&channel.setup)
             .unwrap_or_else(|| report::fatal(format_args!("cannot open the input file")))
     });
-    if early::FOREKNOWLEDGE.is_none() {
+    if early::FORESEEN.is_none() {
         describe();
     }
     if !super::is_debugged() {
@@ -71,5 +71,5 @@ pub fn greet_memrezz(
     }
     send(0);
     let logs_addresses = channel.hello.feedback == Feedback::Address as u32;
-    (Logger { channel, knowledge, scratch, logs_addresses, flags: 0 }, file)
+    (Logger { channel, seen, scratch, logs_addresses, flags: 0 }, file)
 }

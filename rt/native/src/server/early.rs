@@ -15,15 +15,15 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 
 const BEFORE_PROGRAM: &CStr = c"__MEMREZZ_FORK_EARLY";
-/// Holds the two fields of [`Foreknowledge`].
+/// Holds the two fields of [`Foreseen features`].
 const BEFORE_LIBRARIES: &CStr = c"__MEMREZZ_FORK_FIRST";
 
 static ORIGINAL: Setting<Option<Invocation>> = Setting::new(None);
-pub static FOREKNOWLEDGE: Setting<Option<Foreknowledge>> = Setting::new(None);
+pub static FORESEEN: Setting<Option<Foreseen>> = Setting::new(None);
 
 /// What a process that has loaded nothing yet knows from its earlier life.
 #[derive(Clone, Copy)]
-pub struct Foreknowledge {
+pub struct Foreseen {
     pub counters: usize,
     pub is_harness: bool,
 }
@@ -44,12 +44,9 @@ pub fn remember(arguments: Strings, environment: Strings) {
         environment: copy(environment),
         folder,
     }));
-    FOREKNOWLEDGE.set(variable(BEFORE_LIBRARIES).and_then(|value| {
+    FORESEEN.set(variable(BEFORE_LIBRARIES).and_then(|value| {
         let (counters, is_harness) = str::from_utf8(value).ok()?.split_once(' ')?;
-        Some(Foreknowledge {
-            counters: counters.parse().ok()?,
-            is_harness: is_harness.parse().ok()?,
-        })
+        Some(Foreseen { counters: counters.parse().ok()?, is_harness: is_harness.parse().ok()? })
     }));
 }
 
@@ -64,7 +61,7 @@ pub fn restart_if_threaded() {
     let Some(original) = ORIGINAL.as_ref().filter(|_| tasks.st_nlink > LINKS_OF_ONE_THREAD) else {
         return;
     };
-    let setting = if FOREKNOWLEDGE.is_some() {
+    let setting = if FORESEEN.is_some() {
         report::fatal(format_args!("threads run before any constructor, and runs would lack them"))
     } else if is_wanted_before_program() {
         connection::describe();

@@ -111,7 +111,7 @@ pub fn adopt(module: &mut Module) {
 /// How many counters the modules need, in whole blocks.
 pub fn needed() -> usize {
     let placed = (FIRST_EDGE + map().map_or(0, |map| map.ledger().edges)).next_multiple_of(BLOCK);
-    placed.max(early::FOREKNOWLEDGE.map_or(0, |known| known.counters))
+    placed.max(early::FORESEEN.map_or(0, |known| known.counters))
 }
 
 /// For AFL++, which reads no more of the map than it was told at the start.

@@ -45,7 +45,7 @@ pub fn starts_server_itself() -> bool {
 }
 
 pub fn is_harness() -> bool {
-    early::FOREKNOWLEDGE.is_some_and(|known| known.is_harness)
+    early::FORESEEN.is_some_and(|known| known.is_harness)
         || crate::linkage::is_runtime_code(crate::startup::main_address())
 }
 

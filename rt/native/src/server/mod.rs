@@ -130,7 +130,7 @@ pub fn before_libraries(arguments: Strings, environment: Strings) {
         report::depot::switch(false);
     }
     early::remember(arguments, environment);
-    if early::FOREKNOWLEDGE.is_some() {
+    if early::FORESEEN.is_some() {
         suspend();
     }
 }

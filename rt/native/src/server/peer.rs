@@ -261,7 +261,7 @@ impl Peer {
     pub fn finish_run(&mut self, exit_code: u8) {
         let (Some(channel), Some(logger)) = (channel(), self.logger) else {
             if let Some(afl) = self.afl() {
-                afl.finish_run(self.logger.map_or(Signals::NONE, |logger| logger.news()));
+                afl.finish_run(self.logger.map_or(Signals::NONE, |logger| logger.novelty()));
             }
             return self.answer(c_int::from(exit_code) << 8);
         };

@@ -122,7 +122,7 @@ pub struct Peer {
 impl Peer {
     pub fn greet() -> Self {
         let Some(channel) = channel() else { unreachable!("only a fuzzer is greeted") };
-        let (knowledge, feedback) = (link::accept(channel), feedback());
+        let (seen, feedback) = (link::accept(channel), feedback());
         let file = InputFile::new(&channel.setup)
             .unwrap_or_else(|| fatal(format_args!("cannot open the input file")));
         let sanitizer =
@@ -142,7 +142,7 @@ impl Peer {
             link::silence_program();
         }
         link::send(0);
-        let logger = Logger { channel, knowledge, scratch, logs_addresses, flags: 0 };
+        let logger = Logger { channel, seen, scratch, logs_addresses, flags: 0 };
         Self { shared, logger, file, offsets: Offsets::record(), scanner: Scanner::fastest() }
     }
 

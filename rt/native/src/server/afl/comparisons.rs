@@ -9,7 +9,7 @@ use crate::startup::variable;
 use crate::sys::{self, peek, poke};
 use memrezz_abi::afl::COMPARISONS_VARIABLE;
 use memrezz_abi::channel::{Channel, Comparison};
-use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::seen::SeenFeatures;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Set only for the second of the two servers that `-c` starts.
@@ -92,9 +92,9 @@ impl ComparisonMap {
     }
 
     pub fn logger(&self, scratch: *mut Scratch) -> Logger {
-        // SAFETY: zeroed knowledge is valid, and nothing writes it.
-        let knowledge = unsafe { &*connection::shared_memory::<Knowledge>() };
-        Logger { channel: self.channel, knowledge, scratch, logs_addresses: false, flags: 0 }
+        // SAFETY: zeroed seen features is valid, and nothing writes it.
+        let seen = unsafe { &*connection::shared_memory::<SeenFeatures>() };
+        Logger { channel: self.channel, seen, scratch, logs_addresses: false, flags: 0 }
     }
 
     pub fn finish_run(&self) {

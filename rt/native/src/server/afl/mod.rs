@@ -109,11 +109,11 @@ impl Afl {
         self.stand_in.await_worker(worker)
     }
 
-    pub fn finish_run(&self, memory_news: Signals) {
+    pub fn finish_run(&self, memory_novelty: Signals) {
         if self.is_rejected {
             hide_edges();
         } else if let Some(plugin) = &self.plugin {
-            plugin.finish_run(memory_news);
+            plugin.finish_run(memory_novelty);
         }
         if let Some(comparisons) = &self.comparisons {
             comparisons.finish_run();

@@ -32,8 +32,8 @@ impl Plugin {
             report::fatal(format_args!("cannot map the memory of the plugin for AFL++"));
         };
         sys::close(descriptor);
-        let knowledge = address + offset_of!(Link, knowledge)..address + size_of::<Link>();
-        sys::protect(knowledge, libc::PROT_READ);
+        let seen = address + offset_of!(Link, seen)..address + size_of::<Link>();
+        sys::protect(seen, libc::PROT_READ);
 
         let mut plugin =
             Self { link: address as *mut Link, slots: &mut [], scanner: Scanner::fastest() };
@@ -58,9 +58,9 @@ impl Plugin {
     }
 
     pub fn logger(&self, scratch: *mut Scratch) -> Logger {
-        let Link { channel, knowledge, .. } = self.link();
+        let Link { channel, seen, .. } = self.link();
         let logs_addresses = modules::feedback() == Feedback::Address;
-        Logger { channel, knowledge, scratch, logs_addresses, flags: 0 }
+        Logger { channel, seen, scratch, logs_addresses, flags: 0 }
     }
 
     pub fn slots(&self) -> usize {
@@ -71,16 +71,16 @@ impl Plugin {
         self.link().order.flags
     }
 
-    pub fn finish_run(&self, mut news: Signals) {
-        let Link { order, report, channel, knowledge, .. } = self.link();
+    pub fn finish_run(&self, mut novelty: Signals) {
+        let Link { order, report, channel, seen, .. } = self.link();
         let counters = edge_map::counters();
-        if self.scanner.has_news(counters, &knowledge.edges) {
-            news |= Signals::EDGE;
+        if self.scanner.has_novelty(counters, &seen.edges) {
+            novelty |= Signals::EDGE;
         }
-        if news != Signals::NONE {
+        if novelty != Signals::NONE {
             channel.counters[..counters.len()].copy_from_slice(counters);
         }
-        let is_marked = order.condition.holds(news)
+        let is_marked = order.condition.holds(novelty)
             && order.required_edges.as_slice().iter().all(|required| {
                 counters.get(required.edge as usize).copied().map(bucket) == Some(required.bucket)
             })
@@ -95,6 +95,6 @@ impl Plugin {
         if is_marked && let Some(slot) = slot {
             *slot = order.mark.count;
         }
-        *report = Report { is_finished: 1, news: news.bits(), is_marked: is_marked.into() };
+        *report = Report { is_finished: 1, novelty: novelty.bits(), is_marked: is_marked.into() };
     }
 }

@@ -13,7 +13,7 @@ pub const MUTED: u32 = 32;
 
 /// Empty when zeroed.
 #[repr(C)]
-pub struct Knowledge {
+pub struct SeenFeatures {
     /// For each edge, the [`crate::edges::bucket`]s that kept inputs have reached.
     pub edges: [u8; MAX_EDGES],
     pub sites: [Site; MAX_SITES],
@@ -31,7 +31,7 @@ pub struct Site {
     pub coarseness: u32,
 }
 
-impl Knowledge {
+impl SeenFeatures {
     #[inline(always)]
     pub fn lacks(&self, feature: &Feature) -> bool {
         let site = &self.sites[feature.site()];

@@ -1,4 +1,4 @@
-//! Compares runs with a campaign's [`Knowledge`], and is the only writer of it.
+//! Compares runs with a campaign's [`SeenFeatures`], and is the only writer of it.
 
 use crate::filter::{FilterKeys, Fullness};
 use crate::records::Records;
@@ -6,13 +6,13 @@ use crate::run::{Hit, Run, is_record};
 use crate::site_budget::SiteBudgets;
 use crate::strategy::Strategy;
 use memrezz_abi::feature::{Feature, Kind};
-use memrezz_abi::knowledge::Knowledge;
+use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::DerefMut;
 
-/// What an input added to the campaign's knowledge.
+/// What an input added to the campaign's seen features.
 #[derive(Clone, Debug, Default)]
 pub struct Finds {
     pub signals: Signals,
@@ -28,9 +28,9 @@ pub struct Finds {
     pub replaced: Vec<usize>,
 }
 
-/// `K` holds the knowledge, which must start empty: shared memory, or a box.
-pub struct Novelty<K> {
-    knowledge: K,
+/// `K` holds the seen features, which must start empty: shared memory, or a box.
+pub struct FeatureSet<K> {
+    seen: K,
     strategy: Strategy,
     filter_keys: [FilterKeys; 2],
     budgets: SiteBudgets,
@@ -41,10 +41,10 @@ pub struct Novelty<K> {
     unstable: HashSet<u32>,
 }
 
-impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
-    pub fn new(knowledge: K, strategy: Strategy) -> Self {
+impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
+    pub fn new(seen: K, strategy: Strategy) -> Self {
         Self {
-            knowledge,
+            seen,
             strategy,
             filter_keys: Default::default(),
             budgets: SiteBudgets::default(),
@@ -60,21 +60,21 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
     }
 
     /// Changes nothing, so what a discarded run showed stays new.
-    pub fn news(&self, run: &Run) -> Signals {
+    pub fn novelty(&self, run: &Run) -> Signals {
         let has_edge = run.hits.iter().any(|&hit| self.lacks_hit(hit));
         let features = run.features.iter().filter(|feature| self.lacks_feature(feature));
-        features.fold(if has_edge { Signals::EDGE } else { Signals::NONE }, |news, feature| {
-            news | Signals::of_access(feature.is_store())
+        features.fold(if has_edge { Signals::EDGE } else { Signals::NONE }, |novelty, feature| {
+            novelty | Signals::of_access(feature.is_store())
         })
     }
 
     /// Whether the run took an edge that no kept input has taken at all.
     pub fn has_first_edge(&self, run: &Run) -> bool {
-        run.hits.iter().any(|hit| self.knowledge.edges[hit.edge as usize] == 0)
+        run.hits.iter().any(|hit| self.seen.edges[hit.edge as usize] == 0)
     }
 
     pub fn is_new(&self, run: &Run) -> bool {
-        self.strategy.accepts(self.news(run))
+        self.strategy.accepts(self.novelty(run))
     }
 
     /// Learns all that the run of a kept input showed. `input` is any number that is unique to it.
@@ -146,21 +146,21 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
 
     /// Of the filter for loads, then the one for stores.
     pub fn fullness(&self) -> [Fullness; 2] {
-        [0, 1].map(|index| self.filter_keys[index].fullness(&self.knowledge.filters[index]))
+        [0, 1].map(|index| self.filter_keys[index].fullness(&self.seen.filters[index]))
     }
 
     fn lacks_hit(&self, hit: Hit) -> bool {
-        hit.bucket() & !self.knowledge.edges[hit.edge as usize] != 0
+        hit.bucket() & !self.seen.edges[hit.edge as usize] != 0
     }
 
     /// Only a spoilt list has a closeness beyond 32 bits, which could never be learnt.
     fn lacks_feature(&self, feature: &Feature) -> bool {
-        self.knowledge.lacks(feature) && (!is_record(feature) || feature.value <= u32::MAX.into())
+        self.seen.lacks(feature) && (!is_record(feature) || feature.value <= u32::MAX.into())
     }
 
     /// Returns whether the edge was unknown.
     fn learn_buckets(&mut self, edge: u32, buckets: u8) -> bool {
-        let seen = &mut self.knowledge.edges[edge as usize];
+        let seen = &mut self.seen.edges[edge as usize];
         let is_first = *seen == 0;
         *seen |= buckets;
         self.edges += usize::from(is_first);
@@ -170,11 +170,11 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
     fn learn_feature(&mut self, feature: &Feature) {
         let closeness = feature.value as u32;
         match feature.kind() {
-            Kind::NearEnd => self.knowledge.sites[feature.site()].near_end = closeness,
-            Kind::NearStart => self.knowledge.sites[feature.site()].near_start = closeness,
+            Kind::NearEnd => self.seen.sites[feature.site()].near_end = closeness,
+            Kind::NearStart => self.seen.sites[feature.site()].near_start = closeness,
             Kind::Address | Kind::Offset => {
                 let index = usize::from(feature.is_store());
-                self.filter_keys[index].insert(&mut self.knowledge.filters[index], feature.key());
+                self.filter_keys[index].insert(&mut self.seen.filters[index], feature.key());
             }
         }
     }
@@ -185,7 +185,7 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
         sites.sort_unstable();
         sites.dedup();
         for site in sites {
-            self.budgets.charge(site, &mut self.knowledge.sites[site]);
+            self.budgets.charge(site, &mut self.seen.sites[site]);
         }
     }
 }
@@ -194,11 +194,11 @@ impl<K: DerefMut<Target = Knowledge>> Novelty<K> {
 mod tests {
     use super::*;
     use memrezz_abi::feature::{closeness, offset_class};
-    use memrezz_abi::knowledge::MUTED;
+    use memrezz_abi::seen::MUTED;
 
-    fn novelty(strategy: &str) -> Novelty<Box<Knowledge>> {
-        // SAFETY: zeroed knowledge is valid, and empty.
-        Novelty::new(unsafe { Box::new_zeroed().assume_init() }, strategy.parse().unwrap())
+    fn feature_set(strategy: &str) -> FeatureSet<Box<SeenFeatures>> {
+        // SAFETY: zeroed seen features is valid, and empty.
+        FeatureSet::new(unsafe { Box::new_zeroed().assume_init() }, strategy.parse().unwrap())
     }
 
     fn taking(edge: u32, count: u8) -> Run {
@@ -215,78 +215,78 @@ mod tests {
 
     #[test]
     fn only_kept_runs_count_as_seen() {
-        let mut novelty = novelty("e&s");
+        let mut feature_set = feature_set("e&s");
         let store = storing(Kind::Offset, 1, 5);
-        assert!(!novelty.is_new(&store));
+        assert!(!feature_set.is_new(&store));
         let both = Run { hits: taking(7, 1).hits, features: store.features.clone() };
-        assert!(novelty.is_new(&both));
-        assert_eq!(novelty.admit(&both, 0).signals, Signals::EDGE | Signals::STORE);
-        assert_eq!(novelty.news(&both), Signals::NONE);
+        assert!(feature_set.is_new(&both));
+        assert_eq!(feature_set.admit(&both, 0).signals, Signals::EDGE | Signals::STORE);
+        assert_eq!(feature_set.novelty(&both), Signals::NONE);
     }
 
     #[test]
-    fn a_new_bucket_is_news_until_its_edge_proves_unstable() {
-        let mut novelty = novelty("e");
-        assert_eq!(novelty.admit(&taking(7, 4), 0).first_edges, 1);
-        assert!(!novelty.is_new(&taking(7, 5)) && novelty.is_new(&taking(7, 8)));
-        novelty.mark_unstable(7);
-        assert!(!novelty.is_new(&taking(7, 8)));
-        assert_eq!((novelty.edges(), novelty.unstable_edges()), (1, 1));
+    fn a_new_bucket_is_novelty_until_its_edge_proves_unstable() {
+        let mut feature_set = feature_set("e");
+        assert_eq!(feature_set.admit(&taking(7, 4), 0).first_edges, 1);
+        assert!(!feature_set.is_new(&taking(7, 5)) && feature_set.is_new(&taking(7, 8)));
+        feature_set.mark_unstable(7);
+        assert!(!feature_set.is_new(&taking(7, 8)));
+        assert_eq!((feature_set.edges(), feature_set.unstable_edges()), (1, 1));
     }
 
     #[test]
     fn a_holder_is_replaced_when_it_has_lost_every_record() {
-        let mut novelty = novelty("hybrid");
+        let mut feature_set = feature_set("hybrid");
         let mut two_records = approaching(1, 9);
         two_records.features.extend(approaching(2, 9).features);
-        novelty.admit(&two_records, 0);
-        assert!(!novelty.is_new(&approaching(1, 9)));
-        assert!(novelty.admit(&approaching(1, 8), 1).replaced.is_empty());
-        assert_eq!(novelty.admit(&approaching(2, 8), 2).replaced, [0]);
+        feature_set.admit(&two_records, 0);
+        assert!(!feature_set.is_new(&approaching(1, 9)));
+        assert!(feature_set.admit(&approaching(1, 8), 1).replaced.is_empty());
+        assert_eq!(feature_set.admit(&approaching(2, 8), 2).replaced, [0]);
     }
 
     #[test]
     fn a_holder_with_a_new_edge_is_never_replaced() {
-        let mut novelty = novelty("hybrid");
-        novelty.admit(&Run { hits: taking(7, 1).hits, ..approaching(1, 9) }, 0);
-        let finds = novelty.admit(&approaching(1, 0), 1);
+        let mut feature_set = feature_set("hybrid");
+        feature_set.admit(&Run { hits: taking(7, 1).hits, ..approaching(1, 9) }, 0);
+        let finds = feature_set.admit(&approaching(1, 0), 1);
         assert_eq!((finds.beaten, finds.replaced), (vec![0], vec![]));
     }
 
     #[test]
-    fn an_impossible_record_is_not_news_and_shuts_out_no_real_one() {
-        let (mut novelty, spoilt) = (novelty("s"), storing(Kind::NearEnd, 1, u64::MAX));
-        assert!(!novelty.is_new(&spoilt) && novelty.admit(&spoilt, 0).features.is_empty());
-        assert!(novelty.is_new(&approaching(1, 9)));
+    fn an_impossible_record_is_not_novelty_and_shuts_out_no_real_one() {
+        let (mut feature_set, spoilt) = (feature_set("s"), storing(Kind::NearEnd, 1, u64::MAX));
+        assert!(!feature_set.is_new(&spoilt) && feature_set.admit(&spoilt, 0).features.is_empty());
+        assert!(feature_set.is_new(&approaching(1, 9)));
     }
 
     #[test]
     fn a_site_with_endless_offsets_is_coarsened_and_then_muted() {
-        let mut novelty = novelty("s");
+        let mut feature_set = feature_set("s");
         let mut levels = Vec::new();
         for input in 0..10_000 {
-            let coarseness = novelty.knowledge.sites[1].coarseness;
+            let coarseness = feature_set.seen.sites[1].coarseness;
             levels.push(coarseness);
             let value = offset_class(0, coarseness) + input as u64;
-            novelty.admit(&storing(Kind::Offset, 1, value), input);
+            feature_set.admit(&storing(Kind::Offset, 1, value), input);
         }
         levels.dedup();
         assert_eq!(levels, [0, 2, 4, 6, MUTED]);
-        assert_eq!((novelty.coarsened_sites(), novelty.muted_sites()), (1, 1));
+        assert_eq!((feature_set.coarsened_sites(), feature_set.muted_sites()), (1, 1));
     }
 
     #[test]
     fn a_filter_grows_before_it_saturates_and_forgets_nothing() {
-        let mut novelty = novelty("s");
+        let mut feature_set = feature_set("s");
         let address = |number| storing(Kind::Address, 0, number);
         for number in 0..50_000 {
-            novelty.admit(&address(number), number as usize);
-            assert!(novelty.fullness()[1].percent() <= 100.0);
+            feature_set.admit(&address(number), number as usize);
+            assert!(feature_set.fullness()[1].percent() <= 100.0);
         }
-        let forgotten = (0..50_000).filter(|&number| novelty.is_new(&address(number)));
-        let mistaken = (50_000..100_000).filter(|&number| !novelty.is_new(&address(number)));
+        let forgotten = (0..50_000).filter(|&number| feature_set.is_new(&address(number)));
+        let mistaken = (50_000..100_000).filter(|&number| !feature_set.is_new(&address(number)));
         // Only a key that was a false positive when it came can be missing.
         assert!(forgotten.count() < 50 && mistaken.count() < 50);
-        assert_eq!(novelty.fullness()[0].keys, 0);
+        assert_eq!(feature_set.fullness()[0].keys, 0);
     }
 }
