@@ -10,6 +10,7 @@ mod filter;
 pub mod libafl_face;
 mod records;
 mod run;
+pub mod scheduler;
 mod site_budget;
 mod strategy;
 
