@@ -19,6 +19,7 @@
 //! Every field is valid with any bits, because a faulty target can write anything here.
 
 use crate::feature::Feature;
+use crate::signal::Signals;
 use crate::sites::SiteRange;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -144,6 +145,16 @@ pub mod flags {
     pub const LONG_QUARANTINE: u32 = 1 << 9;
     /// Give each run a process of its own, which ends through `exit`, whatever the executor.
     pub const OWN_PROCESS: u32 = 1 << 10;
+
+    /// The `LOG_` flag that a run needs to show `signal`. Edges need none.
+    #[inline(always)]
+    pub fn to_log(signal: super::Signals) -> u32 {
+        match signal {
+            super::Signals::LOAD => LOG_LOADS,
+            super::Signals::STORE => LOG_STORES,
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -169,7 +180,7 @@ pub struct Slot {
     pub seed: u32,
     /// For [`flags::CROSS_OVER`]: the length of the input's first part.
     pub split: u32,
-    /// Set by the target: the run's new [`crate::signal::Signals`].
+    /// Set by the target: the run's new [`Signals`].
     pub novelty: u8,
     /// Set by the target: the status that the program exited with.
     pub exit_code: u8,

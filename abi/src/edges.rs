@@ -1,4 +1,4 @@
-//! Edge counters: AFL's hit-count buckets, and the scan for news.
+//! Edge counters: AFL's hit-count buckets, and the scan for new ones.
 
 use crate::channel::{Slot, flags};
 use core::arch::x86_64::*;
@@ -135,7 +135,7 @@ fn has_novelty_avx2(counters: &[u8], seen: &[u8]) -> bool {
     _mm256_testz_si256(novelty, novelty) == 0
 }
 
-/// Adds the buckets that `seen` lacks to `news`. Returns whether the block has any count.
+/// Adds the buckets that `seen` lacks to `novelty`. Returns whether the block has any count.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn add_novelty(novelty: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -> bool {

@@ -1,28 +1,14 @@
-//! Memory features: what a logged access means to the fuzzer.
+//! Features: what a logged run tells the fuzzer. Each is a number in a [`Domain`], from a site.
 
-use xxhash_rust::{xxh3::xxh3_64, xxh64::xxh64};
+use crate::domain::{Domain, Group, Storage};
+use crate::signal::Signals;
+use crate::sites::MAX_SITES;
+use xxhash_rust::{xxh3::xxh3_64_with_seed, xxh64::xxh64};
 
 /// Offsets keep this many significant bits, which bounds a site's features whatever the object.
 const OFFSET_BITS: u32 = 8;
 /// Distances keep fewer: only the last bytes before an end are worth one record each.
 const DISTANCE_BITS: u32 = 6;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[repr(u8)]
-pub enum Kind {
-    /// A raw address, whatever the site. Kept in a bloom filter.
-    Address,
-    /// An [`offset_class`] of the site. Kept in a bloom filter.
-    Offset,
-    /// The site's [`closeness`] to the end of its object. Kept as the site's record.
-    NearEnd,
-    /// The site's [`closeness`] to the start of its object. Kept as the site's record.
-    NearStart,
-}
-
-impl Kind {
-    pub const ALL: [Self; 4] = [Self::Address, Self::Offset, Self::NearEnd, Self::NearStart];
-}
 
 /// Any bit pattern is valid, since the fuzzer reads these from memory that the target can spoil.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,25 +16,25 @@ impl Kind {
 pub struct Feature {
     pub value: u64,
     site: u32,
-    kind: u16,
+    domain: u16,
     is_store: u16,
 }
 
 impl Feature {
     #[inline]
-    pub fn new(kind: Kind, site: u32, is_store: bool, value: u64) -> Self {
-        Self { value, site, kind: kind as u16, is_store: is_store.into() }
+    pub fn new(domain: Domain, site: u32, is_store: bool, value: u64) -> Self {
+        Self { value, site, domain: domain as u16, is_store: is_store.into() }
     }
 
     #[inline]
-    pub fn kind(&self) -> Kind {
-        Kind::ALL[usize::from(self.kind) % Kind::ALL.len()]
+    pub fn domain(&self) -> Domain {
+        Domain::from_number(self.domain)
     }
 
     /// Always a valid index into [`crate::seen::SeenFeatures::sites`].
     #[inline]
     pub fn site(&self) -> usize {
-        self.site as usize % crate::seen::MAX_SITES
+        self.site as usize % MAX_SITES
     }
 
     #[inline]
@@ -56,27 +42,39 @@ impl Feature {
         self.is_store != 0
     }
 
+    pub fn is_record(&self) -> bool {
+        self.domain().storage() == Storage::Record
+    }
+
+    /// The signal that it raises if it is new.
+    #[inline]
+    pub fn signal(&self) -> Signals {
+        match self.domain().group() {
+            Group::ByAccess => Signals::of_access(self.is_store()),
+            Group::Always(signal) => signal,
+        }
+    }
+
     /// Whether this is `other`, or for a record, one at least as close.
     pub fn covers(&self, other: &Self) -> bool {
-        self.kind() == other.kind()
+        self.domain() == other.domain()
             && self.is_store() == other.is_store()
-            && match other.kind() {
-                Kind::Address => self.value == other.value,
-                Kind::Offset => self == other,
-                Kind::NearEnd | Kind::NearStart => {
-                    self.site() == other.site() && self.value >= other.value
-                }
+            && match other.domain().storage() {
+                Storage::GlobalSet => self.value == other.value,
+                Storage::SiteSet => self == other,
+                Storage::Record => self.site() == other.site() && self.value >= other.value,
             }
     }
 
-    /// The bloom filter's key. For a record it names the site and the end, and ignores the value.
+    /// The bloom filter's key. A record's key names its domain and site, and ignores the value.
     #[inline(always)]
     pub fn key(&self) -> u64 {
-        let of_site = |value: u64| xxh3_64(&(value << 32 | u64::from(self.site)).to_le_bytes());
-        match self.kind() {
-            Kind::Address => xxh64(&self.value.to_le_bytes(), 0),
-            Kind::Offset => of_site(self.value),
-            Kind::NearEnd | Kind::NearStart => of_site(!u64::from(self.kind)),
+        let (seed, site) = (self.domain.into(), u64::from(self.site));
+        let of_site = |value: u64| xxh3_64_with_seed(&(value << 32 | site).to_le_bytes(), seed);
+        match self.domain().storage() {
+            Storage::GlobalSet => xxh64(&self.value.to_le_bytes(), seed),
+            Storage::SiteSet => of_site(self.value),
+            Storage::Record => of_site(0),
         }
     }
 }
@@ -133,8 +131,8 @@ mod tests {
 
     #[test]
     fn an_address_is_one_feature_at_every_site_and_an_offset_is_not() {
-        let key = |kind, site| Feature::new(kind, site, false, 40).key();
-        assert_eq!(key(Kind::Address, 1), key(Kind::Address, 2));
-        assert_ne!(key(Kind::Offset, 1), key(Kind::Offset, 2));
+        let key = |domain, site| Feature::new(domain, site, false, 40).key();
+        assert_eq!(key(Domain::Address, 1), key(Domain::Address, 2));
+        assert_ne!(key(Domain::Offset, 1), key(Domain::Offset, 2));
     }
 }

@@ -1,7 +1,8 @@
 //! What the pass, the runtime and the fuzzer must agree on.
 //!
 //! - Pass and runtime: [`token`], [`shadow`], [`module`], [`frame`], [`symbols`].
-//! - Runtime and fuzzer: [`channel`], [`seen features`], [`edges`], [`feature`], [`bloom`], [`signal`].
+//! - Runtime and fuzzer: [`channel`], [`edges`], [`domain`], [`feature`], [`signal`], [`seen`],
+//!   [`bloom`].
 //! - Runtime and whoever judges a run: [`evidence`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
@@ -18,6 +19,7 @@ pub mod bloom;
 pub mod channel;
 pub mod companion;
 pub mod cpu;
+pub mod domain;
 pub mod edges;
 pub mod emulation;
 pub mod evidence;
@@ -32,5 +34,7 @@ pub mod sites;
 pub mod symbols;
 pub mod token;
 
-/// Changes whenever a layout or protocol in this crate does.
-pub const VERSION: u32 = 4;
+/// Raise it whenever a layout or protocol in this crate changes.
+const REVISION: u32 = 0;
+/// Programs that differ in it refuse each other. A new domain changes it too.
+pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

@@ -3,12 +3,11 @@
 
 use crate::bloom::Bloom;
 use crate::channel::MAX_EDGES;
-use crate::feature::{Feature, Kind};
+use crate::domain::Domain;
+use crate::feature::Feature;
+use crate::sites::MAX_SITES;
 
-/// Sites beyond this many share their state.
-pub const MAX_SITES: usize = 1 << 21;
-
-/// From this coarseness on, a site yields no offsets, only records.
+/// From this coarseness on, a site adds nothing to its sets, and yields only records.
 pub const MUTED: u32 = 32;
 
 /// Empty when zeroed.
@@ -24,10 +23,9 @@ pub struct SeenFeatures {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Site {
-    /// The record [`crate::feature::closeness`] to each end, or 0 before the first access.
-    pub near_end: u32,
-    pub near_start: u32,
-    /// How many low bits the site drops from its offsets.
+    /// By [`Domain::record_index`]. Each is 0 until the site is first reached.
+    pub records: [u32; Domain::RECORDS],
+    /// How many low bits the site drops from the members of its sets.
     pub coarseness: u32,
 }
 
@@ -35,12 +33,9 @@ impl SeenFeatures {
     #[inline(always)]
     pub fn lacks(&self, feature: &Feature) -> bool {
         let site = &self.sites[feature.site()];
-        match feature.kind() {
-            Kind::NearEnd => feature.value > site.near_end.into(),
-            Kind::NearStart => feature.value > site.near_start.into(),
-            Kind::Address | Kind::Offset => {
-                !self.filters[usize::from(feature.is_store())].contains(feature.key())
-            }
+        match feature.domain().record_index() {
+            Some(index) => feature.value > site.records[index].into(),
+            None => !self.filters[usize::from(feature.is_store())].contains(feature.key()),
         }
     }
 }

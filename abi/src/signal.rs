@@ -1,4 +1,4 @@
-//! The three kinds of progress, and rules over them.
+//! The three kinds of progress: `e`, `s` and `l`. Each feature counts as one of them.
 
 use core::ops::{BitOr, BitOrAssign};
 

@@ -3,6 +3,9 @@
 //! The pass writes a module's table into a section that is never loaded, and the linker joins the
 //! tables. A table is a series of entries, each a tag byte, a text and a zero byte.
 
+/// Sites beyond this many share their state.
+pub const MAX_SITES: usize = 1 << 21;
+
 /// The number is the format's version.
 pub const SECTION: &str = ".memrezz.sites.1";
 

@@ -1,7 +1,8 @@
 //! The inputs that AFL++ has kept, and what each was kept for.
 
+use memrezz_abi::feature::Feature;
 use memrezz_abi::seen::SeenFeatures;
-use memrezz_fuzzer_feedback::{FeatureSet, Finds, Run, Strategy, is_record};
+use memrezz_fuzzer_feedback::{FeatureSet, Finds, Run, Strategy};
 use std::collections::HashMap;
 
 pub struct Entry {
@@ -51,7 +52,8 @@ impl Ledger {
             self.holders -= usize::from(std::mem::take(&mut self.entries[loser].holds_record));
         }
         let mut entry = Entry { input_hash, mark, finds, is_replaced: false, holds_record: false };
-        entry.holds_record = entry.is_for_memory() && entry.finds.features.iter().any(is_record);
+        entry.holds_record =
+            entry.is_for_memory() && entry.finds.features.iter().any(Feature::is_record);
         self.holders += usize::from(entry.holds_record);
         self.entries.push(entry);
         self.set_input(number, input_hash);

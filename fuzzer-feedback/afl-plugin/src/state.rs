@@ -6,7 +6,8 @@ use crate::ledger::{Entry, Ledger};
 use crate::say;
 use anyhow::{Context, Result, ensure};
 use memrezz_abi::channel::MAX_EDGES;
-use memrezz_abi::feature::{Feature, Kind};
+use memrezz_abi::domain::Domain;
+use memrezz_abi::feature::Feature;
 use memrezz_fuzzer_feedback::{Hit, Run};
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -77,7 +78,7 @@ struct SavedEntry {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct SavedFeature {
-    kind: u8,
+    domain: u8,
     site: u32,
     is_store: bool,
     value: u64,
@@ -86,7 +87,7 @@ struct SavedFeature {
 impl SavedEntry {
     fn of(entry: &Entry) -> Self {
         let feature = |feature: &Feature| SavedFeature {
-            kind: feature.kind() as u8,
+            domain: feature.domain() as u8,
             site: feature.site() as u32,
             is_store: feature.is_store(),
             value: feature.value,
@@ -102,8 +103,8 @@ impl SavedEntry {
     fn run(&self) -> Run {
         let hit = |&(edge, count)| Hit { edge: edge % MAX_EDGES as u32, count };
         let feature = |saved: &SavedFeature| {
-            let kind = Kind::ALL[usize::from(saved.kind) % Kind::ALL.len()];
-            Feature::new(kind, saved.site, saved.is_store, saved.value)
+            let domain = Domain::from_number(saved.domain.into());
+            Feature::new(domain, saved.site, saved.is_store, saved.value)
         };
         Run {
             hits: self.hits.iter().map(hit).collect(),
@@ -163,7 +164,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, mut saved) = (folder.path().join(FILE_NAME), ledger());
         for closeness in 1..3 {
-            let features = vec![Feature::new(Kind::NearEnd, 7, true, closeness)];
+            let features = vec![Feature::new(Domain::NearEnd, 7, true, closeness)];
             saved.admit(closeness, Some(closeness as u32), &Run { features, hits: Vec::new() });
         }
         save(&path, 1, &saved, 3).unwrap();
@@ -179,8 +180,9 @@ mod tests {
     /// With few sites, so that entries compete for their records.
     fn states() -> impl Strategy<Value = State> {
         let value = prop_oneof![0..9_u64, any::<u64>()];
-        let feature = (any::<u8>(), 0..3_u32, any::<bool>(), value)
-            .prop_map(|(kind, site, is_store, value)| SavedFeature { kind, site, is_store, value });
+        let feature = (any::<u8>(), 0..3_u32, any::<bool>(), value).prop_map(
+            |(domain, site, is_store, value)| SavedFeature { domain, site, is_store, value },
+        );
         let entry =
             (any::<(u64, Option<u32>)>(), vec(any::<(u32, u8)>(), 0..2), vec(feature, 0..6))
                 .prop_map(|((input_hash, mark), hits, features)| SavedEntry {

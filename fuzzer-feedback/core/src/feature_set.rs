@@ -2,10 +2,11 @@
 
 use crate::filter::{FilterKeys, Fullness};
 use crate::records::Records;
-use crate::run::{Hit, Run, is_record};
+use crate::run::{Hit, Run};
 use crate::site_budget::SiteBudgets;
 use crate::strategy::Strategy;
-use memrezz_abi::feature::{Feature, Kind};
+use memrezz_abi::domain::Storage;
+use memrezz_abi::feature::Feature;
 use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use std::cmp::Reverse;
@@ -28,7 +29,7 @@ pub struct Finds {
     pub replaced: Vec<usize>,
 }
 
-/// `K` holds the seen features, which must start empty: shared memory, or a box.
+/// `K` points to the seen features, in shared memory or in a box. They must start empty.
 pub struct FeatureSet<K> {
     seen: K,
     strategy: Strategy,
@@ -63,9 +64,8 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
     pub fn novelty(&self, run: &Run) -> Signals {
         let has_edge = run.hits.iter().any(|&hit| self.lacks_hit(hit));
         let features = run.features.iter().filter(|feature| self.lacks_feature(feature));
-        features.fold(if has_edge { Signals::EDGE } else { Signals::NONE }, |novelty, feature| {
-            novelty | Signals::of_access(feature.is_store())
-        })
+        let of_edges = if has_edge { Signals::EDGE } else { Signals::NONE };
+        features.fold(of_edges, |novelty, feature| novelty | feature.signal())
     }
 
     /// Whether the run took an edge that no kept input has taken at all.
@@ -95,10 +95,10 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
         for feature in features {
             if self.lacks_feature(&feature) {
                 self.learn_feature(&feature);
-                if is_record(&feature) {
+                if feature.is_record() {
                     finds.beaten.extend(self.records.award(&feature, input));
                 }
-                finds.signals |= Signals::of_access(feature.is_store());
+                finds.signals |= feature.signal();
                 finds.features.push(feature);
             }
         }
@@ -108,7 +108,8 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
         if !finds.for_edges || !self.strategy.accepts(Signals::EDGE) {
             self.charge_sites(&finds.features);
         }
-        if !finds.for_edges && !finds.features.is_empty() && finds.features.iter().all(is_record) {
+        let has_only_records = finds.features.iter().all(Feature::is_record);
+        if !finds.for_edges && !finds.features.is_empty() && has_only_records {
             self.replaceable.insert(input);
         }
         finds
@@ -155,7 +156,7 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
 
     /// Only a spoilt list has a closeness beyond 32 bits, which could never be learnt.
     fn lacks_feature(&self, feature: &Feature) -> bool {
-        self.seen.lacks(feature) && (!is_record(feature) || feature.value <= u32::MAX.into())
+        self.seen.lacks(feature) && (!feature.is_record() || feature.value <= u32::MAX.into())
     }
 
     /// Returns whether the edge was unknown.
@@ -168,20 +169,17 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
     }
 
     fn learn_feature(&mut self, feature: &Feature) {
-        let closeness = feature.value as u32;
-        match feature.kind() {
-            Kind::NearEnd => self.seen.sites[feature.site()].near_end = closeness,
-            Kind::NearStart => self.seen.sites[feature.site()].near_start = closeness,
-            Kind::Address | Kind::Offset => {
-                let index = usize::from(feature.is_store());
-                self.filter_keys[index].insert(&mut self.seen.filters[index], feature.key());
-            }
+        if let Some(index) = feature.domain().record_index() {
+            self.seen.sites[feature.site()].records[index] = feature.value as u32;
+        } else {
+            let index = usize::from(feature.is_store());
+            self.filter_keys[index].insert(&mut self.seen.filters[index], feature.key());
         }
     }
 
     fn charge_sites(&mut self, features: &[Feature]) {
-        let offsets = features.iter().filter(|feature| feature.kind() == Kind::Offset);
-        let mut sites: Vec<usize> = offsets.map(Feature::site).collect();
+        let members = features.iter().filter(|it| it.domain().storage() == Storage::SiteSet);
+        let mut sites: Vec<usize> = members.map(Feature::site).collect();
         sites.sort_unstable();
         sites.dedup();
         for site in sites {
@@ -193,11 +191,12 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use memrezz_abi::domain::Domain;
     use memrezz_abi::feature::{closeness, offset_class};
     use memrezz_abi::seen::MUTED;
 
     fn feature_set(strategy: &str) -> FeatureSet<Box<SeenFeatures>> {
-        // SAFETY: zeroed seen features is valid, and empty.
+        // SAFETY: `SeenFeatures` is valid, and empty, when zeroed.
         FeatureSet::new(unsafe { Box::new_zeroed().assume_init() }, strategy.parse().unwrap())
     }
 
@@ -205,18 +204,18 @@ mod tests {
         Run { hits: vec![Hit { edge, count }], features: Vec::new() }
     }
 
-    fn storing(kind: Kind, site: u32, value: u64) -> Run {
-        Run { hits: Vec::new(), features: vec![Feature::new(kind, site, true, value)] }
+    fn storing(domain: Domain, site: u32, value: u64) -> Run {
+        Run { hits: Vec::new(), features: vec![Feature::new(domain, site, true, value)] }
     }
 
     fn approaching(site: u32, distance: usize) -> Run {
-        storing(Kind::NearEnd, site, closeness(distance).into())
+        storing(Domain::NearEnd, site, closeness(distance).into())
     }
 
     #[test]
     fn only_kept_runs_count_as_seen() {
         let mut feature_set = feature_set("e&s");
-        let store = storing(Kind::Offset, 1, 5);
+        let store = storing(Domain::Offset, 1, 5);
         assert!(!feature_set.is_new(&store));
         let both = Run { hits: taking(7, 1).hits, features: store.features.clone() };
         assert!(feature_set.is_new(&both));
@@ -255,7 +254,7 @@ mod tests {
 
     #[test]
     fn an_impossible_record_is_not_novelty_and_shuts_out_no_real_one() {
-        let (mut feature_set, spoilt) = (feature_set("s"), storing(Kind::NearEnd, 1, u64::MAX));
+        let (mut feature_set, spoilt) = (feature_set("s"), storing(Domain::NearEnd, 1, u64::MAX));
         assert!(!feature_set.is_new(&spoilt) && feature_set.admit(&spoilt, 0).features.is_empty());
         assert!(feature_set.is_new(&approaching(1, 9)));
     }
@@ -268,7 +267,7 @@ mod tests {
             let coarseness = feature_set.seen.sites[1].coarseness;
             levels.push(coarseness);
             let value = offset_class(0, coarseness) + input as u64;
-            feature_set.admit(&storing(Kind::Offset, 1, value), input);
+            feature_set.admit(&storing(Domain::Offset, 1, value), input);
         }
         levels.dedup();
         assert_eq!(levels, [0, 2, 4, 6, MUTED]);
@@ -278,7 +277,7 @@ mod tests {
     #[test]
     fn a_filter_grows_before_it_saturates_and_forgets_nothing() {
         let mut feature_set = feature_set("s");
-        let address = |number| storing(Kind::Address, 0, number);
+        let address = |number| storing(Domain::Address, 0, number);
         for number in 0..50_000 {
             feature_set.admit(&address(number), number as usize);
             assert!(feature_set.fullness()[1].percent() <= 100.0);

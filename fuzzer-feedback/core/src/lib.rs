@@ -1,7 +1,7 @@
 //! Decides which inputs are worth keeping.
 //!
 //! [`FeatureSet`] compares a [`Run`] with what a campaign has seen, and a [`Strategy`] says which
-//! kinds of news count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL,
+//! signals count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL,
 //! and the crate in `afl-plugin/` to AFL++.
 
 mod feature_set;
@@ -16,5 +16,5 @@ mod strategy;
 
 pub use feature_set::{FeatureSet, Finds};
 pub use filter::Fullness;
-pub use run::{Hit, Run, is_record};
+pub use run::{Hit, Run};
 pub use strategy::{Strategy, StrategyError};

@@ -1,11 +1,12 @@
-//! Which input holds each site's closest approach.
+//! Which input holds each record.
 
-use memrezz_abi::feature::{Feature, Kind};
+use memrezz_abi::domain::Domain;
+use memrezz_abi::feature::Feature;
 use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct Records {
-    holders: HashMap<(usize, Kind), usize>,
+    holders: HashMap<(usize, Domain), usize>,
     /// How many records each input holds, if any.
     held: HashMap<usize, usize>,
 }
@@ -14,7 +15,7 @@ impl Records {
     /// Gives `record` to `input`. Returns the last holder if that leaves it with none.
     pub fn award(&mut self, record: &Feature, input: usize) -> Option<usize> {
         *self.held.entry(input).or_default() += 1;
-        let loser = self.holders.insert((record.site(), record.kind()), input)?;
+        let loser = self.holders.insert((record.site(), record.domain()), input)?;
         let held = self.held.get_mut(&loser)?;
         *held -= 1;
         (*held == 0).then(|| self.held.remove(&loser)).map(|_| loser)

@@ -1,7 +1,7 @@
 //! What one run did.
 
 use memrezz_abi::edges::bucket;
-use memrezz_abi::feature::{Feature, Kind};
+use memrezz_abi::feature::Feature;
 
 /// An edge that a run took, and how often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,14 +74,10 @@ impl Run {
     }
 }
 
-/// Whether `feature` is a site's closest approach to an end of its object.
-pub fn is_record(feature: &Feature) -> bool {
-    matches!(feature.kind(), Kind::NearEnd | Kind::NearStart)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use memrezz_abi::domain::Domain;
 
     fn run_of(counts: &[(usize, u8)]) -> Run {
         let mut counters = [0; 200];
@@ -101,10 +97,12 @@ mod tests {
 
     #[test]
     fn a_closer_approach_shows_a_record_but_another_offset_is_another_feature() {
-        let feature = |kind, value| Feature::new(kind, 3, true, value);
-        let features = vec![feature(Kind::NearEnd, 9), feature(Kind::Offset, 9)];
+        let feature = |domain, value| Feature::new(domain, 3, true, value);
+        let features = vec![feature(Domain::NearEnd, 9), feature(Domain::Offset, 9)];
         let run = Run { features, ..Run::default() };
-        assert!(run.shows(&feature(Kind::NearEnd, 8)) && run.shows(&feature(Kind::Offset, 9)));
-        assert!(!run.shows(&feature(Kind::NearEnd, 10)) && !run.shows(&feature(Kind::Offset, 8)));
+        assert!(run.shows(&feature(Domain::NearEnd, 8)) && run.shows(&feature(Domain::Offset, 9)));
+        assert!(
+            !run.shows(&feature(Domain::NearEnd, 10)) && !run.shows(&feature(Domain::Offset, 8))
+        );
     }
 }

@@ -1,9 +1,9 @@
-//! Bounds how many inputs one site's offsets can bring into the corpus.
+//! Bounds how many inputs one site's sets, such as its offsets, can bring into the corpus.
 
 use memrezz_abi::seen::{MUTED, Site};
 use std::collections::HashMap;
 
-/// The sites that yield offsets divide this many inputs between them, at each coarseness. So a
+/// The sites that have sets divide this many inputs between them, at each coarseness. So a
 /// small target can tell every offset apart, and a large one does not drown in them.
 const SHARED_INPUTS: usize = 4096;
 const FEWEST_INPUTS: usize = 4;

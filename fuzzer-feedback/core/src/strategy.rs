@@ -33,8 +33,8 @@ impl Strategy {
 
     /// The `LOG_` flags of a run that shows all that it looks at. 0 if that is only edges.
     pub fn log_flags(&self) -> u32 {
-        let flag_for = |signal, flag| if self.uses(signal) { flag } else { 0 };
-        flag_for(Signals::LOAD, flags::LOG_LOADS) | flag_for(Signals::STORE, flags::LOG_STORES)
+        let used = [Signals::LOAD, Signals::STORE].into_iter().filter(|&signal| self.uses(signal));
+        used.map(flags::to_log).sum()
     }
 }
 
@@ -57,7 +57,7 @@ impl FromStr for Strategy {
         let strategy = Self { table, text: text.split_whitespace().collect() };
         match table {
             0 => Err(StrategyError::NeverHolds),
-            _ if strategy.accepts(Signals::NONE) => Err(StrategyError::HoldsWithoutNews),
+            _ if strategy.accepts(Signals::NONE) => Err(StrategyError::HoldsWithoutNovelty),
             _ => Ok(strategy),
         }
     }
@@ -69,7 +69,7 @@ pub enum StrategyError {
     Expected(&'static str, Option<(char, usize)>),
     UnknownName(String),
     TooDeep,
-    HoldsWithoutNews,
+    HoldsWithoutNovelty,
     NeverHolds,
 }
 
@@ -82,7 +82,7 @@ impl fmt::Display for StrategyError {
             Self::Expected(what, None) => write!(f, "expected {what}, but the strategy ends"),
             Self::UnknownName(name) => write!(f, "`{name}` is not a signal"),
             Self::TooDeep => write!(f, "brackets and `!` nest more than {MAX_NESTING} deep"),
-            Self::HoldsWithoutNews => {
+            Self::HoldsWithoutNovelty => {
                 write!(f, "it holds when nothing is new, so it would keep every input")
             }
             Self::NeverHolds => write!(f, "it never holds, so it would keep no input"),
@@ -209,7 +209,7 @@ mod tests {
         assert_eq!(error("(e"), StrategyError::Expected("`)`", None));
         assert_eq!(error("e s"), StrategyError::Expected("`&`, `|` or the end", Some(('s', 3))));
         assert_eq!(error("edges"), StrategyError::UnknownName("edges".into()));
-        assert_eq!(error("!e"), StrategyError::HoldsWithoutNews);
+        assert_eq!(error("!e"), StrategyError::HoldsWithoutNovelty);
         assert_eq!(error("e&!e"), StrategyError::NeverHolds);
         assert_eq!(error(&"(!".repeat(100_000)), StrategyError::TooDeep);
     }

@@ -1,7 +1,8 @@
 //! The sites that have come closest to the end of their object, and the file that lists them.
 
 use crate::site_table::SiteTable;
-use memrezz_abi::feature::{Feature, Kind, distance};
+use memrezz_abi::domain::Domain;
+use memrezz_abi::feature::{Feature, distance};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -60,7 +61,7 @@ impl Tracker {
     }
 
     pub fn note(&mut self, entry: usize, new_features: &[Feature]) {
-        for record in new_features.iter().filter(|feature| feature.kind() == Kind::NearEnd) {
+        for record in new_features.iter().filter(|feature| feature.domain() == Domain::NearEnd) {
             let bytes_left = distance(u32::try_from(record.value).unwrap_or(u32::MAX));
             let earlier = self.gaps.get(&record.site());
             let bytes_left_at_first =

@@ -13,7 +13,7 @@ use libafl::state::HasCorpus;
 use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
-use memrezz_fuzzer_feedback::{Finds, is_record};
+use memrezz_fuzzer_feedback::Finds;
 
 /// When two runs of an input differ, this many more look for its other unstable edges.
 const CALIBRATION_RUNS: usize = 3;
@@ -162,7 +162,7 @@ impl Campaign<'_> {
         self.totals.max_depth = self.totals.max_depth.max(depth);
         self.reports.note_entry(id, cost, &finds.features);
 
-        finds.features.sort_by_key(|feature| !is_record(feature));
+        finds.features.sort_by_key(|feature| !feature.is_record());
         finds.features.truncate(MAX_REMEMBERED_FEATURES);
         finds.features.shrink_to_fit();
         self.entries.push(Entry {

@@ -6,8 +6,8 @@
 use super::picker::Picker;
 use libafl::corpus::CorpusId;
 use libafl_bolts::rands::Rand;
-use memrezz_abi::feature::{Feature, Kind, distance};
-use memrezz_fuzzer_feedback::is_record;
+use memrezz_abi::domain::{Domain, Storage};
+use memrezz_abi::feature::{Feature, distance};
 use std::collections::HashMap;
 
 /// For a record that has never moved. Most never will.
@@ -48,14 +48,14 @@ impl Lead {
 #[derive(Default)]
 pub struct MemorySchedule {
     leads: Vec<Lead>,
-    numbers: HashMap<(usize, Kind), usize>,
+    numbers: HashMap<(usize, Domain), usize>,
     picker: Picker,
 }
 
 impl MemorySchedule {
     /// Makes `id` the holder of the records among `features`.
     pub fn add_records(&mut self, id: CorpusId, features: &[Feature]) {
-        for record in features.iter().filter(|feature| is_record(feature)) {
+        for record in features.iter().filter(|feature| feature.is_record()) {
             let advances = match self.trail(record) {
                 Some(Trail::Record { advances, .. }) => advances + 1,
                 _ => 0,
@@ -73,7 +73,7 @@ impl MemorySchedule {
             Some(Trail::Offsets { entries, .. }) => entries.len(),
             _ => 0,
         };
-        let offsets = features.iter().filter(|feature| feature.kind() == Kind::Offset);
+        let offsets = features.iter().filter(|it| it.domain().storage() == Storage::SiteSet);
         let Some(offset) = offsets.min_by_key(crowd) else { return };
         let number = self.lead(offset);
         if let Trail::Offsets { entries, waiting } = &mut self.leads[number].trail {
@@ -98,12 +98,12 @@ impl MemorySchedule {
     }
 
     fn trail(&self, feature: &Feature) -> Option<&Trail> {
-        let number = self.numbers.get(&(feature.site(), feature.kind()))?;
+        let number = self.numbers.get(&(feature.site(), feature.domain()))?;
         Some(&self.leads[*number].trail)
     }
 
     fn lead(&mut self, feature: &Feature) -> usize {
-        *self.numbers.entry((feature.site(), feature.kind())).or_insert_with(|| {
+        *self.numbers.entry((feature.site(), feature.domain())).or_insert_with(|| {
             let trail = Trail::Offsets { entries: Vec::new(), waiting: Vec::new() };
             self.leads.push(Lead { trail, turns_since_progress: 0 });
             self.picker.push()
@@ -126,11 +126,11 @@ mod tests {
     fn an_advancing_record_outweighs_a_flood_and_only_its_holder_is_picked() {
         let (mut schedule, mut rand) = (MemorySchedule::default(), StdRand::with_seed(1));
         for id in 0..4 {
-            let record = Feature::new(Kind::NearEnd, 1, true, closeness(10 - id).into());
+            let record = Feature::new(Domain::NearEnd, 1, true, closeness(10 - id).into());
             schedule.add_records(CorpusId(id), &[record]);
         }
         for id in 4..1000 {
-            schedule.add_offsets(CorpusId(id), &[Feature::new(Kind::Offset, 2, true, id as u64)]);
+            schedule.add_offsets(CorpusId(id), &[Feature::new(Domain::Offset, 2, true, id as u64)]);
         }
         let picks: Vec<usize> = (0..1000).map(|_| schedule.pick(&mut rand).unwrap().0).collect();
         assert!(picks.iter().all(|&id| id >= 3));

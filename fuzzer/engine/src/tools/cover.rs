@@ -1,8 +1,8 @@
 //! Chooses few and small inputs that together show all that a corpus shows.
 
 use crate::client::Run;
-use memrezz_abi::feature::{Feature, Kind};
-use memrezz_fuzzer_feedback::is_record;
+use memrezz_abi::domain::Domain;
+use memrezz_abi::feature::Feature;
 use rustc_hash::FxHashMap;
 
 /// One thing that a run can show.
@@ -10,13 +10,13 @@ use rustc_hash::FxHashMap;
 enum Mark {
     Edge { edge: u32, bucket: u8 },
     Access { is_store: bool, key: u64 },
-    Record { site: usize, end: Kind, closeness: u64 },
+    Record { site: usize, end: Domain, closeness: u64 },
 }
 
 impl Mark {
     fn of(feature: &Feature) -> Self {
-        if is_record(feature) {
-            Self::Record { site: feature.site(), end: feature.kind(), closeness: feature.value }
+        if feature.is_record() {
+            Self::Record { site: feature.site(), end: feature.domain(), closeness: feature.value }
         } else {
             Self::Access { is_store: feature.is_store(), key: feature.key() }
         }
@@ -27,7 +27,7 @@ impl Mark {
 #[derive(Default)]
 pub struct Marks {
     numbers: FxHashMap<Mark, u32>,
-    records: FxHashMap<(usize, Kind), u64>,
+    records: FxHashMap<(usize, Domain), u64>,
 }
 
 impl Marks {
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn only_the_closest_approach_is_kept() {
         let approach = |closeness| Run {
-            features: vec![Feature::new(Kind::NearEnd, 7, true, closeness)],
+            features: vec![Feature::new(Domain::NearEnd, 7, true, closeness)],
             ..Run::default()
         };
         assert_eq!(cover(&[3, 9, 5].map(approach)), [1]);

@@ -4,7 +4,7 @@ use super::comparisons;
 use crate::checks;
 use crate::modules::{self, Role};
 use crate::qemu::{Cpu, Shape};
-use memrezz_abi::seen::MAX_SITES;
+use memrezz_abi::sites::MAX_SITES;
 use memrezz_rt_core::heap::{self, space};
 use memrezz_rt_core::log::{LOGGING, Logger, wanting_access};
 
