@@ -1,10 +1,18 @@
 //! What the end-to-end tests share.
 
 // Each test program uses a part of this.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
+
+mod afl;
+mod process;
+mod workspace;
+
+pub use afl::{afl_tool, carried};
+pub use process::*;
+pub use workspace::Workspace;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 
 pub fn cc() -> PathBuf {
     env!("CARGO_BIN_EXE_memrezz-cc").into()
@@ -22,25 +30,6 @@ pub fn llvm_tool(name: &str) -> PathBuf {
 /// A path from the root of the repository.
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-pub fn output(command: &mut Command) -> Output {
-    command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
-}
-
-pub fn stdout(output: &Output) -> String {
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
-pub fn stderr(output: &Output) -> String {
-    String::from_utf8_lossy(&output.stderr).into_owned()
-}
-
-#[track_caller]
-pub fn succeed(command: &mut Command) -> Output {
-    let output = output(command);
-    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, stderr(&output));
-    output
 }
 
 /// Builds one C or C++ file into a program in `folder`, named after the file and the flags.
