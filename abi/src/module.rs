@@ -2,10 +2,10 @@
 
 use core::ffi::c_char;
 
-/// The attribute of each function that the driver's front end has made. Where such a function lacks
-/// `sanitize_address`, the user has declined checks; other bitcode just never had it.
+/// Marks each function that `memrezz-cc` has compiled from source. If one lacks `sanitize_address`,
+/// the user has turned its checks off; bitcode from another compiler just never had that attribute.
 pub const FRONT_END_ATTRIBUTE: &str = "memrezz";
-/// The variable that tells the pass of `-fno-sanitize=address`, which no front end does for bitcode.
+/// The variable that tells the pass of `-fno-sanitize=address`, which clang ignores for bitcode.
 pub const DECLINES_CHECKS: &str = "MEMREZZ_DECLINES_CHECKS";
 
 setting! {

@@ -10,9 +10,10 @@ macro_rules! setting {
 
         impl $setting {
             pub const ALL: &[Self] = &[$(Self::$value,)*];
+            pub const NAMES: &[&str] = &[$($name,)*];
 
             pub const fn name(self) -> &'static str {
-                match self { $(Self::$value => $name,)* }
+                Self::NAMES[self as usize]
             }
 
             pub fn from_name(name: &str) -> Option<Self> {

@@ -1,19 +1,13 @@
 //! Finds what each instruction loads and stores.
 
 use crate::ir::{self, Opcode, TypeKind, Value};
-use crate::vectors::{self, Lanes};
+use crate::size::Size;
+use crate::vectors;
 use inkwell::targets::TargetData;
 use inkwell::values::FunctionValue;
 
 /// The back end turns a `memcmp` of up to this many bytes into plain loads.
 const LONGEST_EXPANDED_COMPARISON: u64 = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Size<'ctx> {
-    Fixed(u64),
-    Variable(Value<'ctx>),
-    Masked(Lanes<'ctx>),
-}
 
 #[derive(Clone, Copy)]
 pub struct Access<'ctx> {
@@ -70,10 +64,8 @@ pub fn find<'ctx>(function: FunctionValue<'ctx>, layout: &TargetData) -> Vec<Acc
                 accesses.push(Access { instruction, pointer, size, is_store });
             }
         };
-        let (operand, size_of) = (
-            |index| instruction.operand(index),
-            |value: Value| Size::Fixed(value.ty().stored_size(layout)),
-        );
+        let operand = |index| instruction.operand(index);
+        let size_of = |value: Value| Size::Fixed(value.ty().stored_size(layout));
         match instruction.opcode() {
             Some(Opcode::LLVMLoad) => add(operand(0), size_of(instruction), false),
             Some(Opcode::LLVMStore) => add(operand(1), size_of(operand(0)), true),

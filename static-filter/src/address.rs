@@ -39,7 +39,7 @@ impl<'ctx> Address<'ctx> {
         pointer.ty().is_plain_pointer().then_some(())?;
         match pointer.opcode()? {
             Opcode::LLVMBitCast => {}
-            Opcode::LLVMCall if pointer.callee_name().starts_with(b"llvm.threadlocal.address") => {}
+            Opcode::LLVMCall if pointer.calls("llvm.threadlocal.address") => {}
             Opcode::LLVMIntToPtr => {
                 let integer = pointer.operand(0);
                 let is_round_trip = integer.opcode() == Some(Opcode::LLVMPtrToInt)

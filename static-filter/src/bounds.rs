@@ -3,10 +3,11 @@
 //! The proofs use only what instructions compute. Flags and metadata that promise a range are
 //! ignored, because a program with a bug breaks such promises.
 
-use crate::access::{Access, Size};
+use crate::access::Access;
 use crate::address::Address;
 use crate::ir::{Opcode, Value};
 use crate::origins::Origins;
+use crate::size::Size;
 use inkwell::module::Linkage;
 use inkwell::targets::TargetData;
 
@@ -71,9 +72,7 @@ fn greatest(value: Value, depth: u32) -> Option<u64> {
         Opcode::LLVMUDiv => operand(0)?.checked_div(constant()?),
         Opcode::LLVMURem => constant()?.checked_sub(1),
         Opcode::LLVMSelect => Some(operand(1)?.max(operand(2)?)),
-        Opcode::LLVMCall if value.callee_name().starts_with(b"llvm.umin.") => {
-            Some(operand(0)?.min(operand(1)?))
-        }
+        Opcode::LLVMCall if value.calls("llvm.umin.") => Some(operand(0)?.min(operand(1)?)),
         _ => None,
     };
     Some(value.unsigned().or_else(bound).map_or(limit, |bound| bound.min(limit)))

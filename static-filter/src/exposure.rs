@@ -1,7 +1,7 @@
 //! Which objects need redzones: those that some access may miss.
 
 use crate::ir::{self, Opcode, Value};
-use crate::{Check, Verdict};
+use crate::verdict::{Check, Verdict};
 use inkwell::values::FunctionValue;
 use rustc_hash::FxHashSet;
 
@@ -37,7 +37,7 @@ impl<'ctx> SafeUses<'ctx> {
         pointer.users().any(|user| match user.opcode() {
             Some(Opcode::LLVMGetElementPtr) => self.is_exposed(user),
             Some(Opcode::LLVMICmp) => false,
-            Some(Opcode::LLVMCall) if user.callee_name().starts_with(b"llvm.lifetime.") => false,
+            Some(Opcode::LLVMCall) if user.calls("llvm.lifetime.") => false,
             // Storing the pointer itself lets it escape, even into its own object.
             _ => {
                 !self.0.contains(&(user, pointer))

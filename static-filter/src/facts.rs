@@ -1,4 +1,4 @@
-//! What is known of memory at a point of a function, and what ends that knowledge.
+//! What is known of memory at a point of a function, and what makes it unknown again.
 
 use crate::ir::Value;
 use memrezz_abi::token::MIN_REDZONE;
@@ -81,10 +81,9 @@ fn is_harmless_call(call: Value) -> bool {
 }
 
 pub fn may_free(instruction: Value) -> bool {
-    let name = instruction.callee_name();
     let ends_scope =
-        name.starts_with(b"llvm.lifetime.end") || name.starts_with(b"llvm.stackrestore");
+        instruction.calls("llvm.lifetime.end") || instruction.calls("llvm.stackrestore");
     ends_scope
         || instruction.synchronizes()
-        || instruction.is_call() && !instruction.calls_intrinsic() && !is_harmless_call(instruction)
+        || instruction.is_call() && !instruction.calls("llvm.") && !is_harmless_call(instruction)
 }

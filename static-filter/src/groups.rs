@@ -4,12 +4,13 @@
 //! until something may free memory. Bytes between two valid ones are valid if no redzone fits in
 //! between. And an access that a loop is sure to make at once can be checked before the loop.
 
-use crate::access::{Access, Size};
+use crate::access::Access;
 use crate::address::{Address, Base};
 use crate::facts::{Facts, are_near, hull, may_free};
 use crate::flow::Flow;
 use crate::ir::{self, TypeKind, Value};
-use crate::{Check, Verdict};
+use crate::size::Size;
+use crate::verdict::{Check, Verdict};
 use inkwell::targets::TargetData;
 use memrezz_abi::token::{MIN_REDZONE, WORD};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,6 +31,8 @@ pub struct Group<'ctx> {
     pub anchor: Value<'ctx>,
     /// The anchor's address modulo the word size, where that is known.
     pub misalignment: Option<i64>,
+    /// From the first byte that a member touches to the last.
+    pub bytes: Range<i64>,
     /// Test the tag of each word that holds one of these bytes.
     pub probes: Vec<i64>,
     pub members: Vec<Member>,
@@ -46,9 +49,9 @@ pub struct Member {
 fn is_barrier(instruction: Value) -> bool {
     may_free(instruction)
         || instruction.is_call()
-            && (!instruction.calls_intrinsic()
+            && (!instruction.calls("llvm.")
                 || !instruction.has_attribute("willreturn")
-                || instruction.callee_name().starts_with(b"llvm.lifetime."))
+                || instruction.calls("llvm.lifetime."))
 }
 
 /// A group that may still grow. Offsets count from its base.
@@ -87,11 +90,8 @@ pub fn form<'ctx>(
                 bases.push(base.clone());
                 bases.len() - 1
             });
-            candidates.entry(access.instruction).or_default().push(Candidate {
-                verdict: index,
-                base,
-                bytes: offset..offset + size as i64,
-            });
+            let candidate = Candidate { verdict: index, base, bytes: offset..offset + size as i64 };
+            candidates.entry(access.instruction).or_default().push(candidate);
         }
     }
     let frees: Vec<_> =
@@ -100,14 +100,9 @@ pub fn form<'ctx>(
         (Former { verdicts, bases, groups: Vec::new() }, Vec::<Facts>::new());
     for (number, &block) in flow.blocks.iter().enumerate() {
         let earlier: Vec<_> = flow.predecessors(number).filter(|&last| last < number).collect();
-        let mut facts = earlier
-            .first()
-            .map(|&first| {
-                earlier[1..]
-                    .iter()
-                    .fold(at_end[first].clone(), |facts, &last| facts.meet(&at_end[last]))
-            })
-            .unwrap_or_default();
+        let mut incoming = earlier.iter().map(|&last| &at_end[last]);
+        let first = incoming.next().cloned().unwrap_or_default();
+        let mut facts = incoming.fold(first, Facts::meet);
         let mut hoist = None;
         if earlier.len() < flow.predecessors(number).count() {
             match (flow.loop_of(number, |block| !frees[block]), &earlier[..]) {
@@ -133,12 +128,8 @@ pub fn form<'ctx>(
             for candidate in candidates.remove(&instruction).unwrap_or_default() {
                 let pointer = former.verdicts[candidate.verdict].access.pointer;
                 let hoisted = hoist.as_ref().filter(|(_, body)| is_outside(flow, pointer, body));
-                former.admit(
-                    candidate,
-                    hoisted.map_or(instruction, |(end, _)| *end),
-                    &mut facts,
-                    &mut open,
-                );
+                let place = hoisted.map_or(instruction, |(end, _)| *end);
+                former.admit(candidate, place, &mut facts, &mut open);
                 if !merges {
                     former.close(&mut open, &std::mem::take(&mut facts));
                 }
@@ -232,6 +223,7 @@ impl<'ctx> Former<'_, 'ctx> {
                 anchor: self.verdicts[first].access.pointer,
                 misalignment: word_start
                     .map(|start| (anchor_offset - start).rem_euclid(WORD_BYTES)),
+                bytes: bytes.start - anchor_offset..bytes.end - anchor_offset,
                 probes: probes.into_iter().map(|probe| probe - anchor_offset).collect(),
                 members: members
                     .into_iter()

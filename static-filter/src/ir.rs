@@ -6,14 +6,16 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use core::marker::PhantomData;
-use inkwell::attributes::Attribute;
+use core::{ffi::c_char, marker::PhantomData};
+use inkwell::IntPredicate;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMTypeRef, LLVMUseRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement, LLVMStoreSizeOfType};
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex};
 pub use inkwell::llvm_sys::{LLVMOpcode as Opcode, LLVMTypeKind as TypeKind};
+use inkwell::module::Linkage;
 use inkwell::targets::TargetData;
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{
@@ -47,6 +49,10 @@ pub fn successors_of<'ctx>(block: BasicBlock<'ctx>) -> impl Iterator<Item = Basi
     let count = terminator.map_or(0, |terminator| unsafe { LLVMGetNumSuccessors(terminator.0) });
     (0..count)
         .filter_map(move |index| unsafe { BasicBlock::new(LLVMGetSuccessor(terminator?.0, index)) })
+}
+
+pub fn is_local(global: GlobalValue) -> bool {
+    matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
 }
 
 unsafe impl AsValueRef for Value<'_> {
@@ -95,14 +101,26 @@ impl<'ctx> Value<'ctx> {
         self.is(LLVMIsAConstant)
     }
 
+    pub fn is_constant_variable(self) -> bool {
+        self.global_variable().is_some_and(|global| global.is_constant())
+    }
+
     pub fn is_zero(self) -> bool {
         self.is_constant() && unsafe { LLVMIsNull(self.0) } != 0
     }
 
     pub fn name(self) -> &'ctx [u8] {
+        self.text(LLVMGetValueName2)
+    }
+
+    /// For a value of the kind that `get` takes.
+    fn text(
+        self,
+        get: unsafe extern "C" fn(LLVMValueRef, *mut usize) -> *const c_char,
+    ) -> &'ctx [u8] {
         let mut length = 0;
-        let name = unsafe { LLVMGetValueName2(self.0, &mut length) };
-        if length == 0 { b"" } else { unsafe { std::slice::from_raw_parts(name.cast(), length) } }
+        let text = unsafe { get(self.0, &mut length) };
+        if length == 0 { b"" } else { unsafe { std::slice::from_raw_parts(text.cast(), length) } }
     }
 
     pub fn ty(self) -> Type<'ctx> {
@@ -116,6 +134,15 @@ impl<'ctx> Value<'ctx> {
         } else {
             self.is(LLVMIsAConstantExpr).then(|| unsafe { LLVMGetConstOpcode(self.0) })
         }
+    }
+
+    /// For an integer comparison.
+    pub fn predicate(self) -> Option<IntPredicate> {
+        self.instruction()?.get_icmp_predicate()
+    }
+
+    pub fn leaves_function(self) -> bool {
+        matches!(self.opcode(), Some(Opcode::LLVMRet | Opcode::LLVMResume))
     }
 
     pub fn operands(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
@@ -147,15 +174,11 @@ impl<'ctx> Value<'ctx> {
             .then(|| unsafe { LLVMConstIntGetZExtValue(self.0) })
     }
 
-    /// The bytes of a constant array of `i8`.
-    pub fn bytes(self) -> Option<&'ctx [u8]> {
-        (self.is(LLVMIsAConstantDataArray) && unsafe { LLVMIsConstantString(self.0) } != 0).then(
-            || unsafe {
-                let mut length = 0;
-                let bytes = LLVMGetAsString(self.0, &mut length);
-                std::slice::from_raw_parts(bytes.cast(), length)
-            },
-        )
+    /// The initializer of a global array of `i8`.
+    pub fn initial_bytes(self) -> Option<&'ctx [u8]> {
+        let array = Self::of(self.global_variable()?.get_initializer()?);
+        (array.is(LLVMIsAConstantDataArray) && unsafe { LLVMIsConstantString(array.0) } != 0)
+            .then(|| array.text(LLVMGetAsString))
     }
 
     pub fn block(self) -> Option<BasicBlock<'ctx>> {
@@ -237,10 +260,8 @@ impl<'ctx> Value<'ctx> {
         self.is(LLVMIsAArgument).then_some(())?;
         let function = unsafe { FunctionValue::new(LLVMGetParamParent(self.0)) }?;
         let index = parameters(function).position(|parameter| parameter == self)? as u32;
-        function.get_enum_attribute(
-            inkwell::attributes::AttributeLoc::Param(index),
-            Attribute::get_named_enum_kind_id(name),
-        )
+        let kind = Attribute::get_named_enum_kind_id(name);
+        function.get_enum_attribute(AttributeLoc::Param(index), kind)
     }
 
     pub fn by_value_type(self) -> Option<Type<'ctx>> {
@@ -266,27 +287,20 @@ impl<'ctx> Value<'ctx> {
         self.callee().filter(|callee| callee.is(LLVMIsAFunction)).map_or(b"", Self::name)
     }
 
-    pub fn calls_intrinsic(self) -> bool {
-        self.callee_name().starts_with(b"llvm.")
+    /// Whether this calls a function whose name starts so.
+    pub fn calls(self, prefix: &str) -> bool {
+        self.callee_name().starts_with(prefix.as_bytes())
     }
 
     pub fn arguments(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
-        self.operands().take(if self.is_call() {
-            unsafe { LLVMGetNumArgOperands(self.0) as usize }
-        } else {
-            0
-        })
+        let count = if self.is_call() { unsafe { LLVMGetNumArgOperands(self.0) } } else { 0 };
+        self.operands().take(count as usize)
     }
 
     /// For a call: the type of an argument that it copies.
     pub fn by_value_argument_type(self, index: usize) -> Option<Type<'ctx>> {
-        let attribute = unsafe {
-            LLVMGetCallSiteEnumAttribute(
-                self.0,
-                index as u32 + 1,
-                Attribute::get_named_enum_kind_id("byval"),
-            )
-        };
+        let kind = Attribute::get_named_enum_kind_id("byval");
+        let attribute = unsafe { LLVMGetCallSiteEnumAttribute(self.0, index as u32 + 1, kind) };
         (!attribute.is_null())
             .then(|| Type(unsafe { LLVMGetTypeAttributeValue(attribute) }, PhantomData))
     }
@@ -310,11 +324,8 @@ impl<'ctx> Value<'ctx> {
 
     /// The text of the inline assembly that this calls.
     pub fn assembly(self) -> Option<&'ctx [u8]> {
-        self.callee().filter(|callee| callee.is(LLVMIsAInlineAsm)).map(|callee| unsafe {
-            let mut length = 0;
-            let text = LLVMGetInlineAsmAsmString(callee.0, &mut length);
-            std::slice::from_raw_parts(text.cast(), length)
-        })
+        let assembly = self.callee().filter(|callee| callee.is(LLVMIsAInlineAsm))?;
+        Some(assembly.text(LLVMGetInlineAsmAsmString))
     }
 
     /// For a `switch`.

@@ -15,13 +15,16 @@ pub mod ir;
 mod lifetimes;
 mod origins;
 mod poison;
+mod size;
 mod vectors;
+mod verdict;
 
-pub use access::{Access, Size, Transfer};
+pub use access::{Access, Transfer};
 pub use exposure::SafeUses;
 pub use groups::{Group, Member};
 pub use lifetimes::Marker;
-pub use vectors::{Lanes, Places};
+pub use size::{Lanes, Places, Size};
+pub use verdict::{Check, Log, Verdict};
 
 use flow::Flow;
 use inkwell::targets::TargetData;
@@ -43,35 +46,6 @@ pub struct Options {
     pub meets_poison: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Log<'ctx> {
-    /// A constant offset from a global or a stack slot is the same in every run.
-    ConstantOffset,
-    /// An earlier access of the block is logged at a constant distance.
-    Repeated,
-    /// Logged, with the object and its size if the compiler knows them.
-    Needed(Option<(Value<'ctx>, u64)>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Check {
-    /// Inside a global, or a stack slot that is in scope.
-    InBounds,
-    /// These bytes were checked on every path here, and nothing since could free them.
-    Repeated,
-    /// A member of a [`Group`].
-    Inline,
-    /// Too long or too variable for an inline check.
-    Call,
-}
-
-#[derive(Clone, Copy)]
-pub struct Verdict<'ctx> {
-    pub access: Access<'ctx>,
-    pub check: Check,
-    pub log: Log<'ctx>,
-}
-
 pub struct Plan<'ctx> {
     /// In the order of the function's instructions.
     pub verdicts: Vec<Verdict<'ctx>>,
@@ -82,6 +56,13 @@ pub struct Plan<'ctx> {
     pub markers: Vec<Marker<'ctx>>,
     /// Whether each marker surely stands for the scope of one slot.
     pub has_clear_scopes: bool,
+}
+
+impl<'ctx> Plan<'ctx> {
+    /// The verdicts of each instruction. A copy has two.
+    pub fn by_instruction(&self) -> impl DoubleEndedIterator<Item = &[Verdict<'ctx>]> {
+        self.verdicts.chunk_by(|a, b| a.access.instruction == b.access.instruction)
+    }
 }
 
 pub fn plan<'ctx>(
@@ -112,15 +93,11 @@ pub fn plan<'ctx>(
             if block.replace(access.instruction.block()) != Some(access.instruction.block()) {
                 logged.clear();
             }
-            let is_fixed = matches!(access.size, Size::Fixed(_));
-            let log = if options.filters_logs
-                && is_fixed
-                && origins.constant_places(access.pointer).is_some()
-            {
+            let may_skip = options.filters_logs && matches!(access.size, Size::Fixed(_));
+            let log = if may_skip && origins.constant_places(access.pointer).is_some() {
                 Log::ConstantOffset
-            } else if options.filters_logs
+            } else if may_skip
                 && options.merges_logs
-                && is_fixed
                 && !logged.insert((address.base, access.is_store))
             {
                 Log::Repeated

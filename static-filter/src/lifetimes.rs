@@ -49,11 +49,11 @@ impl<'ctx> Marker<'ctx> {
                     && (!instruction.is_call() || Marker::of(*instruction).is_some())
             }
         };
-        let next_work = following.take(FARTHEST).find(|instruction| !is_idle(instruction));
-        matches!(next_work.and_then(Value::opcode), Some(Opcode::LLVMRet | Opcode::LLVMResume))
+        following.take(FARTHEST).find(|it| !is_idle(it)).is_some_and(Value::leaves_function)
     }
 }
 
+#[derive(Default)]
 pub struct Scopes<'ctx> {
     pub markers: Vec<Marker<'ctx>>,
     pub are_clear: bool,
@@ -71,21 +71,10 @@ impl<'ctx> Scopes<'ctx> {
             .map(|marker| Marker { is_final: marker.is_end && marker.leads_to_return(), ..marker })
             .collect();
         // `longjmp` can come back into a scope that has ended.
-        let returns_twice = || {
-            flow.blocks
-                .iter()
-                .flat_map(|&block| ir::instructions_of(block))
-                .any(|call| call.has_attribute("returns_twice"))
-        };
-        let are_clear =
-            markers.iter().all(|marker| marker.slot.allocated_type().is_some()) && !returns_twice();
-        let mut scopes = Self {
-            markers,
-            are_clear,
-            slots: FxHashMap::default(),
-            states: FxHashMap::default(),
-            closed: Vec::new(),
-        };
+        let mut reachable = flow.blocks.iter().flat_map(|&block| ir::instructions_of(block));
+        let are_clear = markers.iter().all(|marker| marker.slot.allocated_type().is_some())
+            && !reachable.any(|call| call.has_attribute("returns_twice"));
+        let mut scopes = Self { markers, are_clear, ..Self::default() };
         if are_clear && !scopes.markers.is_empty() {
             scopes.find_closed(flow);
         }

@@ -34,13 +34,8 @@ impl<'a, 'ctx> Origins<'a, 'ctx> {
         let found = self
             .of_root(address.base.root)
             .filter(|found| found.are_constant && address.base.indexes.is_empty())?;
-        Some(
-            found
-                .places
-                .iter()
-                .map(|&(object, offset)| (object, offset + address.offset))
-                .collect(),
-        )
+        let moved = |&(object, offset): &(_, i64)| (object, offset + address.offset);
+        Some(found.places.iter().map(moved).collect())
     }
 
     /// The one object that the pointer is derived from, and its size.

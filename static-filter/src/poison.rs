@@ -1,14 +1,10 @@
 //! Which objects a program may poison by itself: those whose address it can hand to the runtime.
 
 use crate::access::Transfer;
-use crate::ir::{Opcode, Value};
-use inkwell::module::Linkage;
+use crate::ir::{Opcode, Value, is_local};
 
 pub fn may_reach(object: Value) -> bool {
-    let is_public = object.global_variable().is_some_and(|global| {
-        !matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
-    });
-    is_public || escapes(object)
+    object.global_variable().is_some_and(|global| !is_local(global)) || escapes(object)
 }
 
 fn escapes(pointer: Value) -> bool {
@@ -16,9 +12,7 @@ fn escapes(pointer: Value) -> bool {
         Some(Opcode::LLVMGetElementPtr) => escapes(user),
         Some(Opcode::LLVMLoad | Opcode::LLVMICmp) => false,
         Some(Opcode::LLVMStore) => user.operand(0) == pointer,
-        Some(Opcode::LLVMCall) => {
-            !user.callee_name().starts_with(b"llvm.lifetime.") && Transfer::of(user).is_none()
-        }
+        Some(Opcode::LLVMCall) => !user.calls("llvm.lifetime.") && Transfer::of(user).is_none(),
         _ => true,
     })
 }

@@ -1,31 +1,8 @@
 //! The intrinsics that load or store a vector, or some of its lanes.
 
-use crate::access::Size;
 use crate::ir::Value;
+use crate::size::{Lanes, Places, Size};
 use inkwell::targets::TargetData;
-
-/// Each of the first `count` lanes touches `bytes`, if the top bit of its part of `mask` is set.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lanes<'ctx> {
-    pub mask: Value<'ctx>,
-    pub count: u32,
-    pub bytes: u64,
-    pub places: Places<'ctx>,
-}
-
-/// Where the lanes lie, given the access's pointer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Places<'ctx> {
-    InOrder,
-    /// In order, with no gap for a lane that is off.
-    Packed,
-    /// The pointer is a vector, with one for each lane.
-    Own,
-    Indexed {
-        indexes: Value<'ctx>,
-        scale: u64,
-    },
-}
 
 /// The pointer and size of the access that `call` makes, and whether that is a store.
 pub fn access_of<'ctx>(

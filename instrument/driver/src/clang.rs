@@ -1,10 +1,11 @@
 //! Finds the clang that can load the pass.
 
-use crate::Toolchain;
+use crate::toolchain::Toolchain;
 use anyhow::{Context, Result, bail, ensure};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use which::which;
 
 #[derive(Clone, Copy)]
 pub enum Language {
@@ -39,11 +40,11 @@ pub fn find(toolchain: &Toolchain, language: Language) -> Result<PathBuf> {
     let chosen = env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     let as_built =
         Some(Path::new(toolchain.llvm_programs).join(name)).filter(|path| path.is_file());
-    if let (None, Some(clang)) = (&chosen, as_built.or_else(|| on_path(format!("{name}-{major}"))))
-    {
+    let of_right_version = as_built.or_else(|| which(format!("{name}-{major}")).ok());
+    if let (None, Some(clang)) = (&chosen, of_right_version) {
         return Ok(clang);
     }
-    let Some(clang) = chosen.or_else(|| on_path(name)) else {
+    let Some(clang) = chosen.or_else(|| which(name).ok()) else {
         bail!(
             "cannot find {name} {major}; install it (on Debian: apt install clang-{major}), or name it in {variable}"
         );
@@ -69,15 +70,7 @@ pub fn find(toolchain: &Toolchain, language: Language) -> Result<PathBuf> {
     Ok(clang)
 }
 
-fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(&name))
-        .find(|path| path.is_file())
-}
-
 fn is_this_program(command: &Path) -> bool {
-    let is_bare_name = command.components().count() == 1;
-    let path = if is_bare_name { on_path(command) } else { Some(command.to_owned()) };
-    path.and_then(|path| path.canonicalize().ok())
-        .is_some_and(|path| env::current_exe().is_ok_and(|own| own == path))
+    let path = which(command).ok().and_then(|path| path.canonicalize().ok());
+    path.is_some_and(|path| env::current_exe().is_ok_and(|own| own == path))
 }

@@ -73,18 +73,12 @@ pub fn for_clang(
     }
     if request.has_source {
         // Reports need lines, and the stacks of allocations need frame pointers.
-        line.extend(
-            ["-gline-tables-only", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"]
-                .into_iter()
-                .chain(AFL_MACROS)
-                .map(OsString::from),
-        );
+        let flags = ["-gline-tables-only", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"];
+        line.extend(flags.into_iter().chain(AFL_MACROS).map(OsString::from));
     }
     if settings.counts_lines {
         // Unless it is given a path, a program would leave a profile wherever the build runs it.
-        line.extend(
-            ["-fprofile-instr-generate=/dev/null", "-fcoverage-mapping"].map(OsString::from),
-        );
+        line.extend(["-fprofile-instr-generate=/dev/null".into(), "-fcoverage-mapping".into()]);
     }
     if request.saves_temporaries {
         // Clang's assembler warns about the DWARF 5 of preprocessed source.
@@ -114,12 +108,9 @@ pub fn for_clang(
             // Linkers disagree on what a plain number means in a program that can be moved.
             late.push(format!("--defsym={CHECKS_LEAKS}={SANITIZER_NUMBERS}").into());
         }
-        late.extend(
-            ["-lc", "-lgcc_s"]
-                .map(OsString::from)
-                .into_iter()
-                .filter(|_| request.omits_default_libraries),
-        );
+        if request.omits_default_libraries {
+            late.extend(["-lc".into(), "-lgcc_s".into()]);
+        }
     } else if order == Order::AllocatorFirst {
         early.push("-lc".into());
     }

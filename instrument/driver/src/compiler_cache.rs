@@ -6,9 +6,10 @@
 use crate::request::Request;
 use crate::settings::Settings;
 use anyhow::{Result, bail};
+use procfs::process::Process;
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -29,11 +30,11 @@ pub struct Cache {
 impl Cache {
     /// The cache that has started this process.
     pub fn find() -> Option<Self> {
-        let first = std::os::unix::process::parent_id();
-        let (program, name) = std::iter::successors(Some(first), |&child| parent_of(child))
+        let parent_of = |child: &Process| Process::new(child.stat().ok()?.ppid).ok();
+        let (program, name) = std::iter::successors(parent_of(&Process::myself().ok()?), parent_of)
             .take(ANCESTORS)
-            .filter_map(|process| fs::read_link(format!("/proc/{process}/exe")).ok())
-            .find_map(|program: PathBuf| {
+            .filter_map(|process| process.exe().ok())
+            .find_map(|program| {
                 let file = program.file_name()?.to_str()?;
                 let name = CACHES.into_iter().find(|name| file.starts_with(name))?;
                 Some((program, name))
@@ -100,9 +101,4 @@ pub fn vet_variables(request: &Request) -> Result<()> {
          as --memrezz-sanitizer=",
         path.display()
     )
-}
-
-fn parent_of(process: u32) -> Option<u32> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
 }

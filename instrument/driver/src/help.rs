@@ -15,9 +15,9 @@ MEMREZZ_STATS and MEMREZZ_COVERAGE. A flag wins over its variable.
 
 pub fn command(name: &'static str) -> Command {
     let flag = |name: &'static str, help: &'static str| Arg::new(name).long(name).help(help);
-    let choice = |name, help, values: Vec<&'static str>| {
+    let choice = |name, help, values: &'static [&'static str]| {
         let flag = flag(name, help).value_name("VALUE").require_equals(true);
-        flag.default_value(values[0]).value_parser(values)
+        flag.default_value(values[0]).value_parser(values.to_vec())
     };
     let switch = |name, help| flag(name, help).action(ArgAction::SetTrue);
     Command::new(name)
@@ -28,17 +28,9 @@ pub fn command(name: &'static str) -> Command {
         .after_help(EXAMPLES)
         .args([
             Arg::new("ARGUMENT").num_args(0..).help("As for clang"),
-            choice(
-                "memrezz-sanitizer",
-                "How accesses are checked",
-                Sanitizer::ALL.iter().map(|each| each.name()).collect(),
-            ),
-            choice(
-                "memrezz-feedback",
-                "What a logged access turns into",
-                Feedback::ALL.iter().map(|each| each.name()).collect(),
-            ),
-            choice("memrezz-static-filter", "With 0, log every access", vec!["1", "0"]),
+            choice("memrezz-sanitizer", "How accesses are checked", Sanitizer::NAMES),
+            choice("memrezz-feedback", "What a logged access turns into", Feedback::NAMES),
+            choice("memrezz-static-filter", "With 0, log every access", &["1", "0"]),
             switch("memrezz-stats", "Print how many accesses were checked, logged and skipped"),
             switch("memrezz-coverage", "Build for `memrezz coverage`"),
             switch("help", "Print help"),

@@ -129,22 +129,15 @@ impl Request {
             let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
             // Clang must report the missing value, not take an added argument for it.
             links &= value.is_some() || !TAKE_A_VALUE.contains(&flag.as_str());
-            let text = value
-                .as_ref()
-                .map(|value| value.to_string_lossy().into_owned())
-                .unwrap_or_default();
+            let text = value.as_deref().unwrap_or_default().to_string_lossy().into_owned();
             if let Some(path) = output_in(&argument, value.as_deref()) {
                 request.output = path.into();
             }
             request.only_preprocesses |= flag == "-E";
             match flag.split_once('=').unwrap_or((&flag, &text)) {
                 ("--", _) => {
-                    inputs.extend(
-                        arguments
-                            .as_slice()
-                            .iter()
-                            .map(|path| Input::of(&path.to_string_lossy(), &language)),
-                    );
+                    let paths = arguments.as_slice().iter().map(|path| path.to_string_lossy());
+                    inputs.extend(paths.map(|path| Input::of(&path, &language)));
                     request.trailing = [argument].into_iter().chain(arguments).collect();
                     break;
                 }
@@ -221,10 +214,8 @@ impl Request {
         let has = |flag: &str| self.arguments.iter().any(|argument| argument == flag);
         let names_it = |argument: &OsString| {
             let ends = ["-lstdc++", "-lc++", "libstdc++.a", "libc++.a"];
-            argument
-                .to_string_lossy()
-                .split(',')
-                .any(|word| ends.iter().any(|end| word.ends_with(end)))
+            let is_library = |word: &str| ends.iter().any(|end| word.ends_with(end));
+            argument.to_string_lossy().split(',').any(is_library)
         };
         let is_implied = matches!(language, Language::Cxx)
             && !self.omits_default_libraries

@@ -41,12 +41,8 @@ fn split(text: &[u8]) -> Vec<OsString> {
             _ => word.push(byte),
         }
     }
-    words
-        .into_iter()
-        .chain([word])
-        .filter(|word| !word.is_empty())
-        .map(OsString::from_vec)
-        .collect()
+    words.push(word);
+    words.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
 }
 
 /// Puts a very long command line back into a file.
@@ -59,15 +55,11 @@ pub fn shorten(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
 
 /// The argument that stands for all of these.
 pub fn holding(arguments: &[OsString]) -> Result<OsString> {
-    let escaped = |argument: &OsString| {
-        argument
-            .as_bytes()
-            .iter()
-            .flat_map(|&byte| [b'\\', byte])
-            .chain([b'\n'])
-            .collect::<Vec<_>>()
-    };
-    let text: Vec<_> = arguments.iter().flat_map(escaped).collect();
+    let mut text = Vec::new();
+    for argument in arguments {
+        text.extend(argument.as_bytes().iter().flat_map(|&byte| [b'\\', byte]));
+        text.push(b'\n');
+    }
     let path = memory_file::with(&text).context("cannot write a response file")?;
     Ok(format!("@{path}").into())
 }

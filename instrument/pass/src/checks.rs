@@ -2,32 +2,36 @@
 
 use crate::emit::{Built, Emitter};
 use crate::library_calls::library_function;
+use crate::metadata::Metadata;
 use inkwell::IntPredicate;
 use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::Value;
 use memrezz_static_filter::{Access, Check, Group, Lanes, Places, Plan, Size};
 
-pub fn add<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) {
+pub fn add<'ctx>(emitter: &Emitter<'ctx>, metadata: &Metadata, plan: &Plan<'ctx>) {
     // From the back, each split moves only the instructions up to the last one. Groups before the
     // same instruction still need their order.
     for same_place in plan.groups.chunk_by(|a, b| a.place == b.place).rev() {
-        same_place.iter().for_each(|group| add_group(emitter, plan, group));
+        same_place.iter().for_each(|group| add_group(emitter, metadata, plan, group));
     }
     for verdict in plan.verdicts.iter().filter(|verdict| verdict.check == Check::Call) {
         check_by_call(emitter, &verdict.access);
     }
 }
 
-pub fn shape<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access) -> IntValue<'ctx> {
+pub fn shape<'ctx>(emitter: &Emitter<'ctx>, access: &Access) -> IntValue<'ctx> {
     emitter.int32(symbols::shape(access.fixed_size() as u32, access.is_store))
 }
 
-fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group<'ctx>) {
-    let anchor = group.anchor.pointer();
-    let metadata = emitter.metadata();
-    let test = |index: usize| metadata.test(emitter, plan, group, index);
-    emitter.rarely(group.place, metadata.tests(group), test, || {
+fn add_group<'ctx>(
+    emitter: &Emitter<'ctx>,
+    metadata: &Metadata,
+    plan: &Plan<'ctx>,
+    group: &Group<'ctx>,
+) {
+    let test = |index: usize| (metadata.test)(emitter, group, index);
+    emitter.rarely(group.place, (metadata.tests)(group), test, || {
         for member in &group.members {
             let access = &plan.verdicts[member.verdict].access;
             if let Some(location) =
@@ -35,25 +39,21 @@ fn add_group<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>, group: &Group
             {
                 emitter.builder.set_current_debug_location(location);
             }
-            emitter.call(
-                symbols::SUSPECT,
-                &[emitter.offset(anchor, member.offset).into(), shape(emitter, access).into()],
-            );
+            let pointer = emitter.offset(group.anchor.pointer(), member.offset);
+            emitter.call(symbols::SUSPECT, &[pointer.into(), shape(emitter, access).into()]);
         }
     });
 }
 
 /// For an access that has no inline check. Memory intrinsics become checked library calls instead.
-pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
+pub fn check_by_call<'ctx>(emitter: &Emitter<'ctx>, access: &Access<'ctx>) {
     if library_function(access.instruction).is_some() {
         return;
     }
     emitter.before(access.instruction);
     let check = |pointer: PointerValue<'ctx>, size: IntValue<'ctx>| {
-        emitter.call(
-            symbols::CHECK_RANGE,
-            &[pointer.into(), size.into(), emitter.int32(access.is_store.into()).into()],
-        );
+        let is_store = emitter.int32(access.is_store.into());
+        emitter.call(symbols::CHECK_RANGE, &[pointer.into(), size.into(), is_store.into()]);
     };
     match access.size {
         Size::Fixed(size) => check(access.pointer.pointer(), emitter.int(size)),
@@ -64,7 +64,7 @@ pub fn check_by_call<'ctx>(emitter: &Emitter<'_, 'ctx>, access: &Access<'ctx>) {
 
 /// Gives each lane's pointer and size. A lane that is off has the size 0.
 fn for_each_lane<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     pointer: Value<'ctx>,
     Lanes { mask, count, bytes, places }: Lanes<'ctx>,
     visit: impl Fn(PointerValue<'ctx>, IntValue<'ctx>),
@@ -98,7 +98,7 @@ fn for_each_lane<'ctx>(
 
 /// AVX2 gathers floats under a mask of floats.
 fn bits_of<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     lane: BasicValueEnum<'ctx>,
     bytes: u64,
 ) -> IntValue<'ctx> {

@@ -50,7 +50,7 @@ fn is_counter(value: Value) -> bool {
     }
 }
 
-pub fn log<'ctx>(emitter: &Emitter<'_, 'ctx>, comparison: Value<'ctx>) {
+pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>) {
     let operand = |index| emitter.widen(comparison.operand(index).integer()).into();
     let bytes = emitter
         .int32(comparison.operand(0).ty().bits().unwrap_or(64).div_ceil(8).next_power_of_two())
@@ -70,24 +70,13 @@ pub fn dictionary(functions: &[FunctionValue]) -> Vec<u8> {
     let mut words = BTreeSet::new();
     for instruction in functions.iter().flat_map(|&function| ir::instructions(function)) {
         match instruction.opcode() {
-            Some(Opcode::LLVMICmp)
-                if matches!(
-                    instruction.instruction().and_then(|each| each.get_icmp_predicate()),
-                    Some(EQ | NE)
-                ) =>
-            {
+            Some(Opcode::LLVMICmp) if matches!(instruction.predicate(), Some(EQ | NE)) => {
                 words.extend(magic_number(instruction.operand(1)));
             }
             Some(Opcode::LLVMSwitch) => words.extend(instruction.cases().filter_map(magic_number)),
             _ if compares_text(instruction) => {
-                let limit = instruction
-                    .arguments()
-                    .nth(2)
-                    .and_then(Value::unsigned)
-                    .map(|limit| limit as usize);
-                words.extend(
-                    instruction.arguments().take(3).filter_map(|argument| text(argument, limit)),
-                );
+                let limit = instruction.arguments().nth(2).and_then(Value::unsigned);
+                words.extend(instruction.arguments().take(3).filter_map(|it| text(it, limit)));
             }
             _ => {}
         }
@@ -103,21 +92,16 @@ fn compares_text(call: Value) -> bool {
         .any(|part| name.contains(part))
 }
 
-/// Mutation soon guesses a number that has fewer than three telling bytes.
+/// Mutation soon guesses a number that has fewer than three bytes other than 0 and 0xFF.
 fn magic_number(constant: Value) -> Option<Vec<u8>> {
     let mut bytes = constant.unsigned()?.to_le_bytes().to_vec();
     bytes.truncate(constant.ty().bits()? as usize / 8);
     (bytes.iter().filter(|byte| !matches!(byte, 0 | 0xFF)).count() >= 3).then_some(bytes)
 }
 
-fn text(pointer: Value, limit: Option<usize>) -> Option<Vec<u8>> {
-    let bytes = Value::of(
-        pointer.global_variable().filter(|global| global.is_constant())?.get_initializer()?,
-    )
-    .bytes()?;
-    let bytes = match limit {
-        Some(limit) if limit <= bytes.len() => &bytes[..limit],
-        _ => bytes.strip_suffix(b"\0").unwrap_or(bytes),
-    };
+fn text(pointer: Value, limit: Option<u64>) -> Option<Vec<u8>> {
+    let bytes = pointer.initial_bytes().filter(|_| pointer.is_constant_variable())?;
+    let compared = limit.and_then(|limit| bytes.get(..limit as usize));
+    let bytes = compared.or(bytes.strip_suffix(b"\0")).unwrap_or(bytes);
     (2..=MAX_OPERAND_BYTES).contains(&bytes.len()).then(|| bytes.to_vec())
 }

@@ -32,20 +32,12 @@ pub fn is_possible(function: FunctionValue) -> bool {
 }
 
 /// Calls into the runtime take most of the copy's time, so it is compiled the quick way.
-pub fn make<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
-    function: FunctionValue<'ctx>,
-) -> FunctionValue<'ctx> {
+pub fn make<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) -> FunctionValue<'ctx> {
     let copy = shim::clone_without_debug_info(function);
-    copy.as_global_value().set_name(&format!(
-        "{}{}",
-        function.get_name().to_string_lossy(),
-        symbols::LOGGING_COPY_SUFFIX
-    ));
-    remove_attributes(
-        copy,
-        &["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"],
-    );
+    let name = function.get_name().to_string_lossy() + symbols::LOGGING_COPY_SUFFIX;
+    copy.as_global_value().set_name(&name);
+    let hints = ["alwaysinline", "inlinehint", "hot", "minsize", "optsize", "optdebug"];
+    remove_attributes(copy, &hints);
     for name in ["optnone", "noinline", "cold"] {
         copy.add_attribute(AttributeLoc::Function, emitter.attribute(name));
     }
@@ -54,33 +46,25 @@ pub fn make<'ctx>(
 
 /// Sends the function's callers on to its copy while the run logs.
 pub fn divert<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     function: FunctionValue<'ctx>,
     copy: FunctionValue<'ctx>,
 ) {
     emitter.gather_slots(function);
-    emitter.rarely(
-        emitter.entry(function),
-        1,
-        |_| emitter.is_logging(),
-        || {
-            let arguments: Vec<_> =
-                ir::parameters(function).map(|parameter| parameter.basic().into()).collect();
-            let call = emitter.builder.build_call(copy, &arguments, "").built();
-            shim::call_like(call, copy);
-            // The back end cannot force a tail call that passes its values through memory.
-            let result_bits =
-                function.get_type().get_return_type().map(|ty| emitter.layout.get_bit_size(&ty));
-            if result_bits <= Some(128)
-                && ir::parameters(function).all(|parameter| parameter.by_value_type().is_none())
-            {
-                call.set_tail_call_kind(LLVMTailCallKindMustTail);
-            }
-            let result = call.try_as_basic_value().basic();
-            emitter
-                .builder
-                .build_return(result.as_ref().map(|result| result as &dyn BasicValue))
-                .built();
-        },
-    );
+    emitter.if_logging(emitter.entry(function), || {
+        let arguments: Vec<_> =
+            ir::parameters(function).map(|parameter| parameter.basic().into()).collect();
+        let call = emitter.builder.build_call(copy, &arguments, "").built();
+        shim::call_like(call, copy);
+        // The back end cannot force a tail call that passes its values through memory.
+        let result_bits =
+            function.get_type().get_return_type().map(|ty| emitter.layout.get_bit_size(&ty));
+        if result_bits <= Some(128)
+            && ir::parameters(function).all(|parameter| parameter.by_value_type().is_none())
+        {
+            call.set_tail_call_kind(LLVMTailCallKindMustTail);
+        }
+        let result = call.try_as_basic_value().basic();
+        emitter.builder.build_return(result.as_ref().map(|it| it as &dyn BasicValue)).built();
+    });
 }

@@ -8,24 +8,19 @@ use memrezz_static_filter::flow::Flow;
 use memrezz_static_filter::ir::Opcode;
 
 /// With critical edges split, counting blocks counts edges. `edges` is the module's count so far.
-pub fn count<'ctx>(emitter: &Emitter<'_, 'ctx>, function: FunctionValue<'ctx>, edges: &mut u32) {
+pub fn count<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>, edges: &mut u32) {
     emitter.gather_slots(function);
     shim::split_critical_edges(function);
-    let places: Vec<_> = Flow::new(function)
-        .blocks_to_count()
-        .into_iter()
-        .map(|block| emitter.start_of(block))
-        .collect();
+    let blocks = Flow::new(function).blocks_to_count();
+    let places: Vec<_> = blocks.into_iter().map(|block| emitter.start_of(block)).collect();
     emitter.before(places[0]);
     // The map's address is the descriptor's first field.
-    let counters = emitter
-        .load_setting(emitter.pointer, emitter.descriptor.as_pointer_value())
-        .into_pointer_value();
+    let counters = emitter.load_setting(emitter.descriptor.as_pointer_value());
     for place in places.into_iter().filter(|place| place.opcode() != Some(Opcode::LLVMUnreachable))
     {
         emitter.before(place);
         let counter = emitter.offset(counters, i64::from(*edges) % MAX_MODULE_EDGES as i64);
-        let count = emitter.load(emitter.i8, counter).into_int_value();
+        let count = emitter.load(emitter.i8, counter);
         emitter.store(counter, emitter.add(count, emitter.i8.const_int(1, false)));
         *edges += 1;
     }

@@ -1,7 +1,6 @@
 //! Short names for the IR that every part of the pass emits.
 
-use crate::metadata::{self, Metadata};
-use crate::{registration, shim};
+use crate::shim;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
@@ -10,8 +9,8 @@ use inkwell::module::{Linkage, Module};
 use inkwell::targets::TargetData;
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, FunctionType, IntType, PointerType};
 use inkwell::values::{
-    BasicValue, BasicValueEnum, CallSiteValue, FunctionValue, GlobalValue, InstructionValue,
-    IntValue, PointerValue,
+    AsValueRef, BasicValue, BasicValueEnum, CallSiteValue, FunctionValue, GlobalValue,
+    InstructionValue, IntValue, PointerValue,
 };
 use inkwell::{AddressSpace, IntPredicate};
 use memrezz_abi::module::Sanitizer;
@@ -45,8 +44,8 @@ pub fn remove_attributes(function: FunctionValue, names: &[&str]) {
     }
 }
 
-pub struct Emitter<'a, 'ctx> {
-    pub module: &'a Module<'ctx>,
+pub struct Emitter<'ctx> {
+    pub module: &'ctx Module<'ctx>,
     pub context: ContextRef<'ctx>,
     pub builder: Builder<'ctx>,
     pub layout: TargetData,
@@ -63,8 +62,12 @@ pub struct Emitter<'a, 'ctx> {
     constants: RefCell<FxHashMap<Vec<u8>, PointerValue<'ctx>>>,
 }
 
-impl<'a, 'ctx> Emitter<'a, 'ctx> {
-    pub fn new(module: &'a Module<'ctx>, sanitizer: Sanitizer) -> Self {
+impl<'ctx> Emitter<'ctx> {
+    pub fn new(
+        module: &'ctx Module<'ctx>,
+        sanitizer: Sanitizer,
+        descriptor: GlobalValue<'ctx>,
+    ) -> Self {
         let context = module.get_context();
         Self {
             module,
@@ -74,7 +77,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             may_become_library: shim::may_become_library(module),
             // Clang sets this flag for full and thin LTO alike.
             is_optimised_again: module.get_flag("EnableSplitLTOUnit").is_some(),
-            descriptor: registration::declare_descriptor(module),
+            descriptor,
             i8: context.i8_type(),
             i32: context.i32_type(),
             i64: context.i64_type(),
@@ -112,10 +115,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             .collect();
         self.before(entry);
         for slot in late {
-            let (name, instruction) = (
-                String::from_utf8_lossy(slot.name()).into_owned(),
-                slot.instruction().expect("a slot"),
-            );
+            let name = String::from_utf8_lossy(slot.name()).into_owned();
+            let instruction = slot.instruction().expect("a slot");
             instruction.remove_from_basic_block();
             self.builder.insert_instruction(&instruction, Some(&name));
         }
@@ -149,44 +150,36 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         unsafe { self.builder.build_gep(self.i8, pointer, &[self.int(bytes as u64)], "") }.built()
     }
 
-    pub fn compare(
-        &self,
-        predicate: IntPredicate,
-        left: IntValue<'ctx>,
-        right: u64,
-    ) -> IntValue<'ctx> {
-        self.builder
-            .build_int_compare(predicate, left, left.get_type().const_int(right, false), "")
-            .built()
+    pub fn compare(&self, how: IntPredicate, left: IntValue<'ctx>, right: u64) -> IntValue<'ctx> {
+        let right = left.get_type().const_int(right, false);
+        self.builder.build_int_compare(how, left, right, "").built()
     }
 
-    fn tag(&self, instruction: InstructionValue<'ctx>, kind: &str) {
-        instruction
-            .set_metadata(self.context.metadata_node(&[]), self.context.get_kind_id(kind))
-            .expect("a node");
+    fn tag(&self, instruction: impl AsValueRef + 'ctx, kind: &str) {
+        let instruction = Value::of(instruction).instruction().expect("an instruction");
+        let (node, kind) = (self.context.metadata_node(&[]), self.context.get_kind_id(kind));
+        instruction.set_metadata(node, kind).expect("a node");
     }
 
     /// A load that no sanitizer looks at.
-    pub fn load(
-        &self,
-        ty: impl BasicType<'ctx>,
-        pointer: PointerValue<'ctx>,
-    ) -> BasicValueEnum<'ctx> {
+    pub fn load(&self, ty: IntType<'ctx>, pointer: PointerValue<'ctx>) -> IntValue<'ctx> {
         let value = self.builder.build_load(ty, pointer, "").built();
-        self.tag(value.as_instruction_value().expect("a load"), "nosanitize");
-        value
+        self.tag(value, "nosanitize");
+        value.into_int_value()
     }
 
-    /// For a value that is set before the module's code runs. The register allocator can load it
+    /// Reads a variable of the runtime.
+    pub fn load_variable(&self, name: &str, ty: IntType<'ctx>) -> IntValue<'ctx> {
+        self.load(ty, self.runtime_variable(name, ty))
+    }
+
+    /// For a pointer that is set before the module's code runs. The register allocator can load it
     /// again instead of spilling it.
-    pub fn load_setting(
-        &self,
-        ty: impl BasicType<'ctx>,
-        pointer: PointerValue<'ctx>,
-    ) -> BasicValueEnum<'ctx> {
-        let value = self.load(ty, pointer);
-        self.tag(value.as_instruction_value().expect("a load"), "invariant.load");
-        value
+    pub fn load_setting(&self, pointer: PointerValue<'ctx>) -> PointerValue<'ctx> {
+        let value = self.builder.build_load(self.pointer, pointer, "").built();
+        self.tag(value, "nosanitize");
+        self.tag(value, "invariant.load");
+        value.into_pointer_value()
     }
 
     /// For reading metadata. Link-time optimisation must neither drop nor move the load, so there it
@@ -195,7 +188,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         let value = self.load(ty, pointer);
         let load = value.as_instruction_value().expect("a load");
         load.set_volatile(self.is_optimised_again).expect("a load");
-        value.into_int_value()
+        value
     }
 
     pub fn store(
@@ -232,6 +225,14 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         self.builder.build_int_add(left, right, "").built()
     }
 
+    pub fn and(&self, left: IntValue<'ctx>, right: IntValue<'ctx>) -> IntValue<'ctx> {
+        self.builder.build_and(left, right, "").built()
+    }
+
+    pub fn or(&self, left: IntValue<'ctx>, right: IntValue<'ctx>) -> IntValue<'ctx> {
+        self.builder.build_or(left, right, "").built()
+    }
+
     pub fn attribute(&self, name: &str) -> Attribute {
         self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0)
     }
@@ -252,18 +253,6 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             variable
         });
         variable.as_pointer_value()
-    }
-
-    pub fn metadata(&self) -> &'static dyn Metadata {
-        metadata::of(self.sanitizer)
-    }
-
-    pub fn is_logging(&self) -> IntValue<'ctx> {
-        self.compare(
-            IntPredicate::NE,
-            self.load(self.i8, self.runtime_variable(symbols::LOGGING, self.i8)).into_int_value(),
-            0,
-        )
     }
 
     pub fn runtime_function(&self, name: &str, ty: FunctionType<'ctx>) -> FunctionValue<'ctx> {
@@ -292,10 +281,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         arguments: &[BasicValueEnum<'ctx>],
     ) -> CallSiteValue<'ctx> {
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
-        let call = self
-            .builder
-            .build_indirect_call(ty, function.as_global_value().as_pointer_value(), &arguments, "")
-            .built();
+        let callee = function.as_global_value().as_pointer_value();
+        let call = self.builder.build_indirect_call(ty, callee, &arguments, "").built();
         call.set_call_convention(function.get_call_conventions());
         // Merged calls would lose their lines.
         call.add_attribute(AttributeLoc::Function, self.attribute("nomerge"));
@@ -311,8 +298,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     /// Calls a function of the runtime that returns a `uint32_t`.
     pub fn ask(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> IntValue<'ctx> {
         let ty = self.i32.fn_type(&Self::parameters(arguments), false);
-        let call = self.build_call(self.runtime_function(name, ty), ty, arguments);
-        call.try_as_basic_value().unwrap_basic().into_int_value()
+        Value::of(self.build_call(self.runtime_function(name, ty), ty, arguments)).integer()
     }
 
     fn call_for_pointer(
@@ -333,10 +319,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     /// Calls an intrinsic that returns a pointer.
     pub fn intrinsic(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> PointerValue<'ctx> {
-        self.call_for_pointer(name, arguments)
-            .try_as_basic_value()
-            .unwrap_basic()
-            .into_pointer_value()
+        Value::of(self.call_for_pointer(name, arguments)).pointer()
     }
 
     /// Read-only bytes. Equal ones are shared.
@@ -354,16 +337,20 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     }
 
     pub fn private_constant(&self, value: impl BasicValue<'ctx>) -> GlobalValue<'ctx> {
-        let global = self.module.add_global(
-            value.as_basic_value_enum().get_type(),
-            None,
-            "memrezz.constant",
-        );
+        let ty = value.as_basic_value_enum().get_type();
+        let global = self.module.add_global(ty, None, "memrezz.constant");
         global.set_initializer(&value);
         global.set_constant(true);
         global.set_linkage(Linkage::Private);
         global.set_unnamed_addr(true);
         global
+    }
+
+    /// Runs `log` before `place`, in a run that logs.
+    pub fn if_logging(&self, place: Value<'ctx>, log: impl FnOnce()) {
+        let is_logging =
+            |_| self.compare(IntPredicate::NE, self.load_variable(symbols::LOGGING, self.i8), 0);
+        self.rarely(place, 1, is_logging, log);
     }
 
     /// Before `place`, tests each of `count` conditions in turn, and runs `rare` if one holds.
@@ -376,10 +363,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         rare: impl FnOnce(),
     ) {
         const ODDS: u32 = 1 << 20;
-        let (mut block, location) = (
-            place.block().expect("an instruction"),
-            place.instruction().and_then(|place| place.get_debug_location()),
-        );
+        let mut block = place.block().expect("an instruction");
+        let location = place.instruction().and_then(|place| place.get_debug_location());
         let rest = shim::split_before(place);
         let aside =
             self.context.append_basic_block(block.get_parent().expect("a block of a function"), "");

@@ -16,9 +16,8 @@ pub fn of(functions: &[FunctionValue], dictionary: &[u8]) -> u64 {
         hash.update(function.get_name().to_bytes());
         let has_path = ir::instructions(function).flat_map(Value::operands).any(is_path);
         for value in ir::instructions(function) {
-            let predicate = value.instruction().and_then(|each| each.get_icmp_predicate());
             hash.update(&[value.opcode().map_or(0, |opcode| opcode as u8)]);
-            hash.update(&[predicate.map_or(0, |predicate| predicate as u8)]);
+            hash.update(&[value.predicate().map_or(0, |predicate| predicate as u8)]);
             hash.update(value.callee_name());
             for number in numbers(value).filter(|_| !has_path) {
                 hash.update(&number.to_le_bytes());
@@ -37,6 +36,5 @@ fn numbers(instruction: Value) -> impl Iterator<Item = u64> {
 }
 
 fn is_path(value: Value) -> bool {
-    let contents = value.global_variable().and_then(|global| global.get_initializer());
-    contents.and_then(|text| Value::of(text).bytes()).is_some_and(|text| text.contains(&b'/'))
+    value.initial_bytes().is_some_and(|text| text.contains(&b'/'))
 }

@@ -47,8 +47,7 @@ pub fn adopt(module: &Module, settings: Settings) {
 
 /// An optimiser that knew of no sanitizer may have moved a load out of its object's scope.
 fn forget_scopes(function: FunctionValue) {
-    let markers: Vec<_> = ir::instructions(function)
-        .filter(|call| call.callee_name().starts_with(b"llvm.lifetime."))
-        .collect();
+    let markers: Vec<_> =
+        ir::instructions(function).filter(|call| call.calls("llvm.lifetime.")).collect();
     markers.into_iter().for_each(erase);
 }

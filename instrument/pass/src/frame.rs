@@ -17,7 +17,7 @@ pub const VECTOR: u64 = 16;
 const LONGEST_REDZONE: usize = 128;
 
 pub struct Object<'ctx> {
-    slot: Value<'ctx>,
+    pub slot: Value<'ctx>,
     pub bytes: Range<u64>,
     /// Where its redzone ends.
     pub limit: u64,
@@ -41,12 +41,12 @@ impl Object<'_> {
     }
 }
 
-pub fn return_address<'ctx>(emitter: &Emitter<'_, 'ctx>) -> PointerValue<'ctx> {
+pub fn return_address<'ctx>(emitter: &Emitter<'ctx>) -> PointerValue<'ctx> {
     emitter.intrinsic("llvm.returnaddress", &[emitter.int32(0).into()])
 }
 
 pub struct Frame<'a, 'ctx> {
-    pub emitter: &'a Emitter<'a, 'ctx>,
+    pub emitter: &'a Emitter<'ctx>,
     pub memory: PointerValue<'ctx>,
     pub objects: Vec<Object<'ctx>>,
     /// The prologue's first instruction, which gives the return address.
@@ -57,7 +57,7 @@ pub struct Frame<'a, 'ctx> {
 
 impl<'a, 'ctx> Frame<'a, 'ctx> {
     pub fn lay_out(
-        emitter: &'a Emitter<'a, 'ctx>,
+        emitter: &'a Emitter<'ctx>,
         function: FunctionValue<'ctx>,
         plan: &Plan<'ctx>,
         slots: &[Value<'ctx>],
@@ -82,9 +82,8 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
             if let Some(last) = objects.last_mut() {
                 last.limit = start;
             }
-            let (end, markers) = (start + size_of(slot), || {
-                plan.markers.iter().filter(|marker| marker.slot == slot)
-            });
+            let end = start + size_of(slot);
+            let markers = || plan.markers.iter().filter(|marker| marker.slot == slot);
             objects.push(Object {
                 slot,
                 bytes: start..end,
@@ -107,41 +106,19 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         self.emitter.offset(self.memory, offset as i64)
     }
 
-    pub fn enter(&self, function: FunctionValue<'ctx>, logs: bool) {
+    /// Leaves the builder in the prologue, where the redzones are to be set up.
+    pub fn write_header(&self, function: FunctionValue<'ctx>) {
         let emitter = self.emitter;
         emitter.before(self.end);
         let layout = emitter.address(emitter.constant(&self.describe(function), WORD as u32));
         self.store(0, emitter.builder.build_xor(layout, emitter.address(self.memory), "").built());
         self.store(WORD, self.start.basic());
-        emitter.metadata().enter(self);
-        if logs {
-            emitter.call(symbols::ENTER_FRAME, &[self.memory.into()]);
-        }
-    }
-
-    pub fn follow_scopes(&self, plan: &Plan<'ctx>) {
-        for marker in plan.markers.iter().filter(|marker| !marker.is_final) {
-            let Some(object) =
-                self.objects.iter().find(|object| object.slot == marker.slot && object.is_scoped)
-            else {
-                continue;
-            };
-            self.emitter.before(marker.call);
-            self.emitter.metadata().change_scope(self, object, marker.is_end);
-        }
     }
 
     pub fn change_scope_by_call(&self, object: &Object, is_end: bool) {
-        self.emitter.call(
-            if is_end { symbols::END_SCOPE } else { symbols::BEGIN_SCOPE },
-            &[self.at(object.bytes.start).into(), self.emitter.int(object.size()).into()],
-        );
-    }
-
-    /// Redzones that stayed behind would do no harm, but each would cost a later access a search.
-    pub fn leave(&self, exit: Value<'ctx>) {
-        self.emitter.before(exit);
-        self.emitter.metadata().leave(self);
+        let name = if is_end { symbols::END_SCOPE } else { symbols::BEGIN_SCOPE };
+        let (start, size) = (self.at(object.bytes.start), self.emitter.int(object.size()));
+        self.emitter.call(name, &[start.into(), size.into()]);
     }
 
     pub fn size(&self) -> u64 {
@@ -184,11 +161,8 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
                 erase(object.slot);
             } else {
                 emitter.before(self.end);
-                let argument = object.slot.pointer();
-                emitter
-                    .builder
-                    .build_memcpy(place, 1, argument, 1, emitter.int(object.size()))
-                    .built();
+                let (argument, size) = (object.slot.pointer(), emitter.int(object.size()));
+                emitter.builder.build_memcpy(place, 1, argument, 1, size).built();
             }
         }
         erase(self.end);

@@ -5,37 +5,31 @@
 //! in `.bss`. For a shadow or a tree, those tokens show the runtime that the redzone is there.
 
 use crate::emit::Emitter;
+use crate::metadata::Metadata;
 use crate::shim;
 use inkwell::module::Linkage;
 use inkwell::values::{BasicValueEnum, GlobalValue, StructValue};
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, STATIC_TOKEN, TAG, WORD};
 use memrezz_static_filter::SafeUses;
-use memrezz_static_filter::ir::Value;
+use memrezz_static_filter::ir::{Value, is_local};
 
 /// Tokens in the file take a zeroed global out of `.bss`, which a long one is not worth.
 const LONGEST_ZEROES_IN_FILE: usize = 1 << 20;
 
 /// Returns a `memrezz_abi::module::Global` for each variable that it guards.
 pub fn guard<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
+    metadata: &Metadata,
     variables: &[GlobalValue<'ctx>],
     uses: &SafeUses<'ctx>,
 ) -> Vec<StructValue<'ctx>> {
-    let is_wanted = |global: &GlobalValue<'ctx>| {
-        can_grow(*global) && (!is_local(*global) || uses.is_exposed(Value::of(*global)))
+    let is_wanted = |&&global: &&GlobalValue<'ctx>| {
+        let may_be_missed = || !is_local(global) || uses.is_exposed(Value::of(global));
+        emitter.sanitizer != Sanitizer::None && can_grow(global) && may_be_missed()
     };
-    let wanted: Vec<_> = variables
-        .iter()
-        .copied()
-        .filter(|_| emitter.sanitizer != Sanitizer::None)
-        .filter(is_wanted)
-        .collect();
-    wanted.into_iter().filter_map(|global| add_redzone(emitter, global)).collect()
-}
-
-fn is_local(global: GlobalValue) -> bool {
-    matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
+    let wanted: Vec<_> = variables.iter().filter(is_wanted).collect();
+    wanted.into_iter().filter_map(|&global| add_redzone(emitter, metadata, global)).collect()
 }
 
 /// Programs walk named sections as arrays. The compiler's own tables are not the program's objects.
@@ -59,7 +53,8 @@ fn can_grow(global: GlobalValue) -> bool {
 }
 
 fn add_redzone<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
+    metadata: &Metadata,
     global: GlobalValue<'ctx>,
 ) -> Option<StructValue<'ctx>> {
     let (sanitizer, value) = (emitter.sanitizer, global.get_initializer()?);
@@ -68,8 +63,8 @@ fn add_redzone<'ctx>(
     // redzone for the runtime to write.
     let is_own = is_local(global) || global.get_linkage() == Linkage::External;
     let is_zero = Value::of(value).is_zero() && !global.is_constant();
-    // The published check knows only this run's token, so constants must become writable.
-    let needs_tokens = is_own && (is_zero || sanitizer == Sanitizer::TokenPaper);
+    // For a check that knows only this run's token, constants must become writable.
+    let needs_tokens = is_own && (is_zero || !metadata.knows_static_tokens);
     if is_zero && !needs_tokens && size > LONGEST_ZEROES_IN_FILE {
         return None;
     }

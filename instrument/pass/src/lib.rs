@@ -4,6 +4,7 @@
 //! Logging goes into a second copy of each function. So a run that logs nothing, as most do, pays
 //! one test for each call.
 
+mod baselines;
 mod checks;
 mod comparisons;
 mod copies;
@@ -23,6 +24,7 @@ mod shim;
 mod site_table;
 mod stack;
 mod statistics;
+mod tokens;
 mod unchecked;
 
 use emit::{Emitter, remove_attributes};
@@ -33,6 +35,7 @@ use logging::Logger;
 use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_static_filter::ir::Value;
 use memrezz_static_filter::{Log, Options, Plan, SafeUses, plan};
+use metadata::Metadata;
 use settings::Settings;
 use statistics::Statistics;
 use std::mem::ManuallyDrop;
@@ -63,7 +66,7 @@ pub unsafe extern "C" fn memrezz_instrument(module: LLVMModuleRef) {
     }
 }
 
-fn instrument(module: &Module, settings: Settings) {
+fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     let resolvers = shim::ifunc_resolvers(module);
     let functions: Vec<_> = module
         .get_functions()
@@ -72,14 +75,17 @@ fn instrument(module: &Module, settings: Settings) {
     let variables: Vec<_> = module.get_globals().collect();
     let dictionary = comparisons::dictionary(&functions);
     let fingerprint = fingerprint::of(&functions, &dictionary);
-    let emitter = Emitter::new(module, settings.sanitizer);
+    let emitter =
+        Emitter::new(module, settings.sanitizer, registration::declare_descriptor(module));
+    let metadata = baselines::metadata_of(settings.sanitizer).unwrap_or(&tokens::TOKENS);
     let poisons = module.get_function("__asan_poison_memory_region").is_some();
     let mut pass = Pass {
         emitter: &emitter,
+        metadata,
         options: Options {
             filters_logs: settings.filters_logs,
             merges_logs: settings.feedback == Feedback::Tuned,
-            merges_checks: settings.sanitizer != Sanitizer::TokenPaper && !poisons,
+            merges_checks: metadata.merges_checks && !poisons,
             meets_poison: poisons,
         },
         logger: Logger::new(&emitter, settings.feedback),
@@ -88,7 +94,7 @@ fn instrument(module: &Module, settings: Settings) {
         safe_uses: SafeUses::default(),
     };
     functions.iter().for_each(|&function| pass.instrument(function));
-    let guarded = globals::guard(&emitter, &variables, &pass.safe_uses);
+    let guarded = globals::guard(&emitter, metadata, &variables, &pass.safe_uses);
     pass.statistics.guarded_globals = guarded.len();
     let summary = registration::Summary {
         edges: pass.edges,
@@ -116,7 +122,8 @@ fn has_own_code(function: FunctionValue) -> bool {
 }
 
 struct Pass<'a, 'ctx> {
-    emitter: &'a Emitter<'a, 'ctx>,
+    emitter: &'a Emitter<'ctx>,
+    metadata: &'static Metadata,
     options: Options,
     logger: Logger<'a, 'ctx>,
     edges: u32,
@@ -159,7 +166,7 @@ impl<'ctx> Pass<'_, 'ctx> {
             self.logger.instrument_in_place(function, &own_plan);
         }
         if is_checked {
-            checks::add(emitter, &own_plan);
+            checks::add(emitter, self.metadata, &own_plan);
         } else if sees_through_poison {
             unchecked::see_through_poison(emitter, &own_plan);
         }
@@ -190,7 +197,8 @@ impl<'ctx> Pass<'_, 'ctx> {
         may_log: bool,
     ) {
         if is_checked && !copies::is_unsplit_coroutine(function) {
-            stack::guard(self.emitter, function, plan, may_log && self.logger.logs_accesses());
+            let logs = may_log && self.logger.logs_accesses();
+            stack::guard(self.emitter, self.metadata, function, plan, logs);
             stack::clean_up_after_landings(self.emitter, function);
         }
     }

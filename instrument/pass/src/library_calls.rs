@@ -32,14 +32,12 @@ pub fn library_function(instruction: Value) -> Option<&'static str> {
 /// Makes sure that what the runtime's library functions must see reaches them as a call. If the
 /// function `logs`, that includes short comparisons, which are otherwise checked inline.
 pub fn keep<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     function: FunctionValue<'ctx>,
     plan: &Plan<'ctx>,
     is_checked: bool,
     logs: bool,
 ) {
-    let by_instruction =
-        plan.verdicts.chunk_by(|a, b| a.access.instruction == b.access.instruction);
     let inline: FxHashSet<_> =
         plan.verdicts.iter().map(|verdict| verdict.access.instruction).collect();
     for call in ir::instructions(function).filter(|call| EXPANDABLE.contains(&call.callee_name())) {
@@ -47,19 +45,13 @@ pub fn keep<'ctx>(
             shim::mark_call(call, emitter.attribute("nobuiltin"));
         }
     }
-    for verdicts in by_instruction.filter(|_| is_checked) {
+    for verdicts in plan.by_instruction().filter(|_| is_checked) {
         let instruction = verdicts[0].access.instruction;
         let Some(name) = library_function(instruction) else { continue };
         let call = || {
             let [to, second, size] = [0, 1, 2].map(|index| instruction.operand(index).basic());
-            let widened = || {
-                emitter
-                    .builder
-                    .build_int_z_extend(second.into_int_value(), emitter.i32, "")
-                    .built()
-                    .into()
-            };
-            let second = if second.is_int_value() { widened() } else { second };
+            let widen = |byte| emitter.builder.build_int_z_extend(byte, emitter.i32, "").built();
+            let second = second.try_into().map_or(second, |byte: IntValue| widen(byte).into());
             emitter.call_library(name, &[to, second, emitter.widen(size.into_int_value()).into()]);
         };
         let may_overlap =
@@ -94,14 +86,13 @@ fn may_overlap(to: Value, from: Value) -> bool {
     let is_slot = |root: Value| root.allocated_type().is_some();
     let is_named = |root: Value| is_slot(root) || root.global_variable().is_some();
     let is_from_caller = |root: Value| root.opcode().is_none();
-    let is_constant = from.global_variable().is_some_and(|global| global.is_constant());
     let are_apart = is_named(to) && is_named(from)
         || is_slot(to) && is_from_caller(from)
         || is_slot(from) && is_from_caller(to);
-    to == from || !are_apart && !is_constant
+    to == from || !are_apart && !from.is_constant_variable()
 }
 
-fn overlaps<'ctx>(emitter: &Emitter<'_, 'ctx>, copy: Value<'ctx>, size: u64) -> IntValue<'ctx> {
+fn overlaps<'ctx>(emitter: &Emitter<'ctx>, copy: Value<'ctx>, size: u64) -> IntValue<'ctx> {
     let [to, from] = [0, 1].map(|index| emitter.address(copy.operand(index).pointer()));
     let distance = emitter.builder.build_int_sub(to, from, "").built();
     emitter.compare(ULT, emitter.add(distance, emitter.int(size - 1)), 2 * size - 1)

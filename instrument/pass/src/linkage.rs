@@ -9,14 +9,10 @@ use memrezz_abi::symbols;
 
 /// Says which sanitizer the module has, and which of AFL++'s macros it uses.
 pub fn announce_module(emitter: &Emitter) {
-    let (module, sanitizer) = (emitter.module, emitter.sanitizer);
-    let is_sanitized = sanitizer != Sanitizer::None;
-    announce(
-        emitter,
-        if is_sanitized { symbols::SANITIZER } else { symbols::UNSANITIZED },
-        sanitizer as u32,
-    );
-    if is_sanitized {
+    if emitter.sanitizer == Sanitizer::None {
+        announce(emitter, symbols::UNSANITIZED, Sanitizer::None as u32);
+    } else {
+        announce(emitter, symbols::SANITIZER, emitter.sanitizer as u32);
         exclude_other_sanitizers(emitter);
     }
     let uses = [
@@ -25,7 +21,7 @@ pub fn announce_module(emitter: &Emitter) {
         (symbols::AFL_BUFFER, symbols::USES_AFL_BUFFER),
     ];
     for (symbol, announcement) in uses {
-        if module.get_function(symbol).is_some() || module.get_global(symbol).is_some() {
+        if has_symbol(emitter, symbol) {
             announce(emitter, announcement, 1);
         }
     }
@@ -33,11 +29,8 @@ pub fn announce_module(emitter: &Emitter) {
 
 /// The program's own calls into the runtime must link as the pass's do.
 pub fn link_interface(emitter: &Emitter) {
-    let symbols = emitter
-        .module
-        .get_functions()
-        .map(FunctionValue::as_global_value)
-        .chain(emitter.module.get_globals());
+    let functions = emitter.module.get_functions().map(FunctionValue::as_global_value);
+    let symbols = functions.chain(emitter.module.get_globals());
     for symbol in symbols.filter(|symbol| symbol.is_declaration() && emitter.may_become_library) {
         if ["__asan_", "__lsan_", "__sanitizer_", symbols::PREFIX]
             .iter()
@@ -48,10 +41,14 @@ pub fn link_interface(emitter: &Emitter) {
     }
 }
 
+fn has_symbol(emitter: &Emitter, name: &str) -> bool {
+    emitter.module.get_function(name).is_some() || emitter.module.get_global(name).is_some()
+}
+
 /// Defines a symbol that the runtime can see before any constructor has run.
 fn announce(emitter: &Emitter, name: &str, value: u32) {
     // A table that is made from `nm`'s output, as libtool's are, may declare it.
-    if emitter.module.get_function(name).is_some() || emitter.module.get_global(name).is_some() {
+    if has_symbol(emitter, name) {
         return;
     }
     let symbol = emitter.module.add_global(emitter.i32, None, name);

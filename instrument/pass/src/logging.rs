@@ -10,13 +10,13 @@ use memrezz_static_filter::ir::Value;
 use memrezz_static_filter::{Check, Log, Plan, Size, Verdict};
 
 pub struct Logger<'a, 'ctx> {
-    emitter: &'a Emitter<'a, 'ctx>,
+    emitter: &'a Emitter<'ctx>,
     feedback: Feedback,
     pub sites: SiteTable,
 }
 
 impl<'a, 'ctx> Logger<'a, 'ctx> {
-    pub fn new(emitter: &'a Emitter<'a, 'ctx>, feedback: Feedback) -> Self {
+    pub fn new(emitter: &'a Emitter<'ctx>, feedback: Feedback) -> Self {
         Self { emitter, feedback, sites: SiteTable::default() }
     }
 
@@ -43,15 +43,10 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
             emitter.before(comparison);
             comparisons::log(emitter, comparison);
         }
-        assert_eq!(
-            plan.verdicts.len(),
-            original_plan.verdicts.len(),
-            "a copy has the same accesses"
-        );
         let originals = original_plan.verdicts.iter().map(|verdict| verdict.access.instruction);
-        for (verdict @ Verdict { access, check, log }, original) in
-            plan.verdicts.iter().zip(originals)
-        {
+        assert_eq!(plan.verdicts.len(), originals.len(), "a copy has the same accesses");
+        for (verdict, original) in plan.verdicts.iter().zip(originals) {
+            let Verdict { access, check, log } = verdict;
             if is_checked && *check == Check::Call {
                 checks::check_by_call(emitter, access);
             }
@@ -60,10 +55,8 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
                 let (pointer, shape) =
                     (access.pointer.basic(), checks::shape(emitter, access).into());
                 if self.is_logged(verdict) && *log == Log::Needed(None) {
-                    emitter.call(
-                        symbols::CHECK_AND_LOG,
-                        &[pointer, shape, self.new_site(original).into()],
-                    );
+                    let site = self.new_site(original).into();
+                    emitter.call(symbols::CHECK_AND_LOG, &[pointer, shape, site]);
                     continue;
                 }
                 emitter.call(symbols::CHECK, &[pointer, shape]);
@@ -78,32 +71,21 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     pub fn instrument_in_place(&mut self, function: FunctionValue<'ctx>, plan: &Plan<'ctx>) {
         let emitter = self.emitter;
         for comparison in comparisons::find(function).into_iter().rev() {
-            emitter.rarely(
-                comparison,
-                1,
-                |_| emitter.is_logging(),
-                || comparisons::log(emitter, comparison),
-            );
+            emitter.if_logging(comparison, || comparisons::log(emitter, comparison));
         }
         for verdict in plan.verdicts.iter().rev() {
             if self.is_logged(verdict) {
-                emitter.rarely(
-                    verdict.access.instruction,
-                    1,
-                    |_| emitter.is_logging(),
-                    || self.log(verdict, verdict.access.instruction),
-                );
+                let access = verdict.access.instruction;
+                emitter.if_logging(access, || self.log(verdict, access));
             }
         }
     }
 
     fn new_site(&mut self, original: Value) -> IntValue<'ctx> {
         let emitter = self.emitter;
-        let field = emitter.offset(
-            emitter.descriptor.as_pointer_value(),
-            std::mem::offset_of!(Module, first_site) as i64,
-        );
-        let first = emitter.load(emitter.i32, field).into_int_value();
+        let field = std::mem::offset_of!(Module, first_site) as i64;
+        let first =
+            emitter.load(emitter.i32, emitter.offset(emitter.descriptor.as_pointer_value(), field));
         emitter.add(first, emitter.int32(self.sites.add(original)))
     }
 

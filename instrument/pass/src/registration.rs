@@ -49,7 +49,7 @@ pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
 }
 
 pub fn add<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     settings: Settings,
     functions: &[FunctionValue<'ctx>],
     summary: &Summary<'ctx>,
@@ -100,19 +100,13 @@ pub fn add<'ctx>(
 }
 
 /// A function that passes the descriptor to the runtime's function `callee`.
-fn hook<'ctx>(emitter: &Emitter<'_, 'ctx>, name: &str, callee: &str) -> FunctionValue<'ctx> {
+fn hook<'ctx>(emitter: &Emitter<'ctx>, name: &str, callee: &str) -> FunctionValue<'ctx> {
     const ASYNCHRONOUS: u64 = 2;
-    let function = emitter.module.add_function(
-        name,
-        emitter.context.void_type().fn_type(&[], false),
-        Some(Linkage::Internal),
-    );
-    function.add_attribute(
-        AttributeLoc::Function,
-        emitter
-            .context
-            .create_enum_attribute(Attribute::get_named_enum_kind_id("uwtable"), ASYNCHRONOUS),
-    );
+    let ty = emitter.context.void_type().fn_type(&[], false);
+    let function = emitter.module.add_function(name, ty, Some(Linkage::Internal));
+    let kind = Attribute::get_named_enum_kind_id("uwtable");
+    let unwinds = emitter.context.create_enum_attribute(kind, ASYNCHRONOUS);
+    function.add_attribute(AttributeLoc::Function, unwinds);
     emitter.builder.position_at_end(emitter.context.append_basic_block(function, ""));
     emitter.builder.unset_current_debug_location();
     let call = Value::of(emitter.call(callee, &[emitter.descriptor.as_pointer_value().into()]));
@@ -123,14 +117,8 @@ fn hook<'ctx>(emitter: &Emitter<'_, 'ctx>, name: &str, callee: &str) -> Function
         let is_missing = |_| emitter.builder.build_is_null(runtime.pointer(), "").built();
         emitter.rarely(call, 1, is_missing, || {
             let message = emitter.c_string(NO_RUNTIME.as_bytes());
-            emitter.call_library(
-                "write",
-                &[
-                    emitter.int32(2).into(),
-                    message.into(),
-                    emitter.int(NO_RUNTIME.len() as u64).into(),
-                ],
-            );
+            let (stderr, len) = (emitter.int32(2), emitter.int(NO_RUNTIME.len() as u64));
+            emitter.call_library("write", &[stderr.into(), message.into(), len.into()]);
             emitter.call_library("_exit", &[emitter.int32(2).into()]);
         });
     }

@@ -7,11 +7,9 @@ use inkwell::values::BasicValueEnum;
 use memrezz_abi::symbols;
 use memrezz_static_filter::{Check, Plan, Size, Transfer, Verdict};
 
-/// Once the program has poisoned anything, the runtime lends each access the program's own bytes.
-pub fn see_through_poison<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) {
-    let by_instruction =
-        plan.verdicts.chunk_by(|a, b| a.access.instruction == b.access.instruction);
-    for verdicts in by_instruction.rev() {
+/// Once the program has poisoned anything, the runtime puts its bytes back around each access.
+pub fn see_through_poison<'ctx>(emitter: &Emitter<'ctx>, plan: &Plan<'ctx>) {
+    for verdicts in plan.by_instruction().rev() {
         let instruction = verdicts[0].access.instruction;
         // The runtime holds a lock during the access, which must therefore run no other code.
         let is_plain = !instruction.is_call() || Transfer::of(instruction).is_some();
@@ -20,9 +18,8 @@ pub fn see_through_poison<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) 
             continue;
         }
         emitter.before(instruction);
-        let flag =
-            emitter.load(emitter.i8, emitter.runtime_variable(symbols::POISONING, emitter.i8));
-        let is_poisoning = emitter.compare(NE, flag.into_int_value(), 0);
+        let flag = emitter.load_variable(symbols::POISONING, emitter.i8);
+        let is_poisoning = emitter.compare(NE, flag, 0);
         emitter.rarely(next, 1, |_| is_poisoning, || _ = emitter.call(symbols::CONCEAL, &[]));
         let reveal = || {
             let ranges = [0, 1].map(|index| range_of(emitter, verdicts.get(index)));
@@ -33,7 +30,7 @@ pub fn see_through_poison<'ctx>(emitter: &Emitter<'_, 'ctx>, plan: &Plan<'ctx>) 
 }
 
 fn range_of<'ctx>(
-    emitter: &Emitter<'_, 'ctx>,
+    emitter: &Emitter<'ctx>,
     verdict: Option<&Verdict<'ctx>>,
 ) -> [BasicValueEnum<'ctx>; 2] {
     match verdict.map(|verdict| (verdict.access.pointer.basic(), verdict.access.size)) {

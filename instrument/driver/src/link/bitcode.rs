@@ -1,5 +1,6 @@
 //! Bitcode that plain clang has made. A linker would compile it without the pass.
 
+use super::elf::map;
 use crate::request::Request;
 use anyhow::{Context, Result, bail};
 use memrezz_abi::symbols::REGISTER_MODULE;
@@ -17,7 +18,7 @@ fn is_plain(bytes: &[u8]) -> bool {
 }
 
 fn is_plain_file(path: &Path) -> bool {
-    path.is_file() && super::map(path).is_ok_and(|bytes| is_plain(&bytes))
+    path.is_file() && map(path).is_ok_and(|bytes| is_plain(&bytes))
 }
 
 /// Gives each such object a name that makes clang compile it. The names last as long as the result.
@@ -44,7 +45,7 @@ pub fn vet(input: &Path) -> Result<()> {
 }
 
 fn first_plain(input: &Path) -> Option<String> {
-    let bytes = super::map(input.is_file().then_some(input)?).ok()?;
+    let bytes = map(input.is_file().then_some(input)?).ok()?;
     let Ok(archive) = ArchiveFile::parse(&*bytes) else {
         return is_plain(&bytes).then(|| input.display().to_string());
     };

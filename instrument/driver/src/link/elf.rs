@@ -1,6 +1,7 @@
 //! The symbols of what the linker has written.
 
 use anyhow::{Context, Result};
+use memmap2::Mmap;
 use object::elf::{SHT_GNU_VERSYM, STV_PROTECTED};
 use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
@@ -31,7 +32,7 @@ pub struct Elf {
 impl Elf {
     /// `None` for a file of another format.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let bytes = super::map(path)?;
+        let bytes = map(path)?;
         let Ok(file) = ElfFile64::<Endianness>::parse(&*bytes) else { return Ok(None) };
         let export = |symbol: ElfSymbol64| {
             let section = file.section_by_index(symbol.section_index()?).ok()?;
@@ -47,12 +48,9 @@ impl Elf {
         let versions = file
             .sections()
             .find(|section| section.elf_section_header().sh_type(file.endian()) == SHT_GNU_VERSYM);
+        let exports = file.dynamic_symbols().filter(|each| each.is_global());
         Ok(Some(Self {
-            exports: file
-                .dynamic_symbols()
-                .filter(|each| each.is_global())
-                .filter_map(export)
-                .collect(),
+            exports: exports.filter_map(export).collect(),
             imports: imports.filter_map(name_of).collect(),
             definitions: definitions.filter_map(name_of).collect(),
             versions: versions.and_then(|section| Some(section.file_range()?.0)),
@@ -80,6 +78,12 @@ impl Elf {
                 .context("cannot write to it")
         })
     }
+}
+
+/// Inputs and outputs can be very large, and little of each is read.
+pub fn map(path: &Path) -> std::io::Result<Mmap> {
+    // SAFETY: a build does not change a link's files during the link; linkers map them too.
+    unsafe { Mmap::map(&File::open(path)?) }
 }
 
 fn name_of(symbol: ElfSymbol64) -> Option<String> {

@@ -90,7 +90,7 @@ fn split(word: &[u8]) -> (Option<&'static str>, Option<&[u8]>) {
     matching.unwrap_or_default()
 }
 
-/// What the linker is told behind clang's back.
+/// Options that go straight to the linker, unread by clang.
 #[derive(Debug, Default, PartialEq)]
 pub struct Options {
     pub output: Option<PathBuf>,

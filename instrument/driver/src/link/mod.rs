@@ -13,7 +13,6 @@ use crate::request::{Product, Request};
 use anyhow::{Context, Result, bail};
 use elf::Elf;
 use inputs::InputList;
-use memmap2::Mmap;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::symbols::PREFIX;
 use std::fs;
@@ -79,12 +78,6 @@ pub fn run(
 fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
     let file = fs::metadata(path).ok().filter(|file| file.is_file())?;
     Some((file.ino(), file.ctime(), file.ctime_nsec()))
-}
-
-/// Inputs and outputs can be very large, and little of each is read.
-fn map(path: &Path) -> std::io::Result<Mmap> {
-    // SAFETY: a build does not change a link's files during the link; linkers map them too.
-    unsafe { Mmap::map(&fs::File::open(path)?) }
 }
 
 fn vet_exports(elf: &Elf, exports: &[&str]) -> Result<()> {

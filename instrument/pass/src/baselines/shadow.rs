@@ -1,81 +1,73 @@
-//! The shadow, in the format of [`memrezz_abi::shadow`].
+//! FuZZan's compact shadow, in the format of [`memrezz_abi::shadow`].
 
-use super::Metadata;
-use super::tree::Tree as ByCalls;
+use super::tree::TREE;
 use crate::emit::{Built, Emitter};
 use crate::frame::{Frame, Object, WORD};
+use crate::metadata::Metadata;
 use inkwell::IntPredicate::NE;
 use inkwell::values::{IntValue, PointerValue};
 use memrezz_abi::frame::{MARK_FRAME_START, MARK_OUT_OF_SCOPE, START_MARK_OFFSET};
 use memrezz_abi::shadow::{self, FORBIDDEN, LONGEST_INLINE_FRAME, code};
 use memrezz_abi::symbols;
 use memrezz_abi::token::STATIC_TOKEN;
-use memrezz_static_filter::{Group, Plan};
+use memrezz_static_filter::Group;
 use std::mem::offset_of;
 
-pub struct Shadow;
+pub const SHADOW: Metadata =
+    Metadata { tests: |group| group.probes.len(), test, enter, change_scope, leave, ..TREE };
 
-impl Metadata for Shadow {
-    fn test<'ctx>(
-        &self,
-        emitter: &Emitter<'_, 'ctx>,
-        _: &Plan<'ctx>,
-        group: &Group<'ctx>,
-        index: usize,
-    ) -> IntValue<'ctx> {
-        let byte = emitter.offset(group.anchor.pointer(), group.probes[index]);
-        emitter.compare(NE, emitter.load_for_check(emitter.i8, shadow_of(emitter, byte)), 0)
-    }
-
-    fn enter(&self, frame: &Frame) {
-        if !is_inline(frame) {
-            return ByCalls.enter(frame);
-        }
-        let mut codes = vec![FORBIDDEN; (frame.size() / WORD) as usize];
-        for object in &frame.objects {
-            let (first, own) = ((object.bytes.start / WORD) as usize, codes_in_scope(object));
-            codes[first..first + own.len()].copy_from_slice(&own);
-            mark_scope(frame, object, false);
-        }
-        frame.store(START_MARK_OFFSET as u64, frame.emitter.int(STATIC_TOKEN | MARK_FRAME_START));
-        write(frame, 0, &codes);
-    }
-
-    fn change_scope(&self, frame: &Frame, object: &Object, is_end: bool) {
-        if !is_inline(frame) {
-            return ByCalls.change_scope(frame, object, is_end);
-        }
-        let mut codes = codes_in_scope(object);
-        if is_end {
-            codes.fill(FORBIDDEN);
-        }
-        mark_scope(frame, object, is_end);
-        write(frame, object.bytes.start, &codes);
-    }
-
-    fn leave(&self, frame: &Frame) {
-        if !is_inline(frame) {
-            return ByCalls.leave(frame);
-        }
-        frame.store(START_MARK_OFFSET as u64, frame.emitter.int(0));
-        write(frame, 0, &vec![0; (frame.size() / WORD) as usize]);
-    }
+fn test<'ctx>(emitter: &Emitter<'ctx>, group: &Group<'ctx>, index: usize) -> IntValue<'ctx> {
+    let byte = emitter.offset(group.anchor.pointer(), group.probes[index]);
+    emitter.compare(NE, emitter.load_for_check(emitter.i8, shadow_of(emitter, byte)), 0)
 }
 
+fn enter(frame: &Frame) {
+    if !is_inline(frame) {
+        return (TREE.enter)(frame);
+    }
+    let mut codes = vec![FORBIDDEN; (frame.size() / WORD) as usize];
+    for object in &frame.objects {
+        let (first, own) = ((object.bytes.start / WORD) as usize, codes_in_scope(object));
+        codes[first..first + own.len()].copy_from_slice(&own);
+        mark_scope(frame, object, false);
+    }
+    frame.store(START_MARK_OFFSET as u64, frame.emitter.int(STATIC_TOKEN | MARK_FRAME_START));
+    write(frame, 0, &codes);
+}
+
+fn change_scope(frame: &Frame, object: &Object, is_end: bool) {
+    if !is_inline(frame) {
+        return (TREE.change_scope)(frame, object, is_end);
+    }
+    let mut codes = codes_in_scope(object);
+    if is_end {
+        codes.fill(FORBIDDEN);
+    }
+    mark_scope(frame, object, is_end);
+    write(frame, object.bytes.start, &codes);
+}
+
+fn leave(frame: &Frame) {
+    if !is_inline(frame) {
+        return (TREE.leave)(frame);
+    }
+    frame.store(START_MARK_OFFSET as u64, frame.emitter.int(0));
+    write(frame, 0, &vec![0; (frame.size() / WORD) as usize]);
+}
+
+/// Longer frames go through the runtime, with the same calls as for the tree.
 fn is_inline(frame: &Frame) -> bool {
     frame.size() <= LONGEST_INLINE_FRAME as u64
 }
 
 /// The mask and the start are loaded each time, which takes no register from the program.
-fn shadow_of<'ctx>(emitter: &Emitter<'_, 'ctx>, byte: PointerValue<'ctx>) -> PointerValue<'ctx> {
-    let builder = &emitter.builder;
+fn shadow_of<'ctx>(emitter: &Emitter<'ctx>, byte: PointerValue<'ctx>) -> PointerValue<'ctx> {
     let variable = emitter.runtime_variable(symbols::SHADOW, emitter.i64.array_type(2));
     let [mask, start] = [offset_of!(shadow::Shadow, mask), offset_of!(shadow::Shadow, start)]
         .map(|field| emitter.load(emitter.i64, emitter.offset(variable, field as i64)));
     let shift = emitter.int(WORD.ilog2().into());
-    let number = builder.build_right_shift(emitter.address(byte), shift, false, "").built();
-    let index = builder.build_and(number, mask.into_int_value(), "").built();
-    emitter.at(emitter.add(index, start.into_int_value()))
+    let number = emitter.builder.build_right_shift(emitter.address(byte), shift, false, "").built();
+    emitter.at(emitter.add(emitter.and(number, mask), start))
 }
 
 fn codes_in_scope(object: &Object) -> Vec<u8> {
