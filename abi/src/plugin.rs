@@ -1,6 +1,7 @@
-//! The memory between the plugin, which runs inside `afl-fuzz`, and the target.
+//! The memory between the plugin, which runs inside `afl-fuzz`, and the target. LibAFL's observer
+//! takes the plugin's end too, and orders no marks.
 //!
-//! AFL++ keeps an input only for news in its map, and 4.04c lets no plugin act between a run and
+//! AFL++ keeps an input only for something new in its map, and 4.04c lets no plugin act between a run and
 //! that verdict. So before each run the plugin leaves an [`Order`], which says when the target is
 //! to set a [`Mark`] in the part of the map that follows the edges.
 
@@ -9,14 +10,14 @@ use crate::feature::Feature;
 use crate::seen::SeenFeatures;
 use crate::signal::Signals;
 
-/// Holds the number of an inherited descriptor, whose file is a [`Link`].
-pub const LINK_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_AFL_PLUGIN";
+/// Holds the number of an inherited descriptor, whose file is a [`Shared`].
+pub const SHARED_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_AFL_PLUGIN";
 
 pub const MAX_REQUIRED: usize = 64;
 
 /// Valid when zeroed, and with any bits.
 #[repr(C)]
-pub struct Link {
+pub struct Shared {
     /// These two come first in every version. The runtime sets its own even if they differ.
     pub plugin_version: u32,
     pub runtime_version: u32,
@@ -71,7 +72,7 @@ pub struct Order {
     pub flags: u32,
     /// Non-zero to take the edges out of the map, for a strategy that they alone do not satisfy.
     pub hides_edges: u8,
-    /// The mark is set if this holds for the run's news, and the run shows all that is required.
+    /// The mark is set if this holds for the run's novelty, and the run shows all that is required.
     pub condition: Condition,
     pub mark: Mark,
     pub required_edges: List<RequiredEdge, MAX_REQUIRED>,

@@ -1,26 +1,22 @@
 //! The functions that AFL++ calls. They are those that both 4.04c and 4.40c know.
 
-use crate::guide::Guide;
-use crate::news::{self, News};
+use crate::novelty::{self, Novelty};
+use crate::plugin::Plugin;
+use crate::say;
 use crate::settings::Settings;
-use crate::{link, say};
 use anyhow::Result;
-use memrezz_abi::plugin::Link;
-use std::cell::RefCell;
+use memrezz_abi::seen::SeenFeatures;
+use memrezz_fuzzer_feedback::Connection;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-#[derive(Default)]
-struct Plugin {
-    /// From when AFL++ loads the plugin until the target has started.
-    waiting: Option<(Settings, &'static mut Link)>,
-    guide: Option<Guide>,
-}
-
 thread_local! {
-    /// Not behind AFL++'s data pointer, since other mutators ask for news without one.
-    static PLUGIN: RefCell<Plugin> = RefCell::default();
+    /// From when AFL++ loads the plugin until the target has started.
+    static WAITING: Cell<Option<(Settings, Connection, &'static mut SeenFeatures)>> = Cell::default();
+    /// Not behind AFL++'s data pointer, since other mutators ask for novelty without one.
+    static PLUGIN: RefCell<Option<Plugin>> = RefCell::default();
 }
 
 /// AFL++ ignores what a plugin returns. Its exit handler ends the target.
@@ -32,16 +28,15 @@ fn or_stop<T>(result: Result<T>) -> T {
 }
 
 /// For hooks that AFL++ calls only after it has started the target.
-fn with_guide<T>(work: impl FnOnce(&mut Guide) -> T) -> Option<T> {
-    if let Some((settings, link)) = PLUGIN.with_borrow_mut(|plugin| plugin.waiting.take()) {
-        let guide = or_stop(Guide::start(settings, link));
-        PLUGIN.with_borrow_mut(|plugin| plugin.guide = Some(guide));
+fn with_plugin<T>(work: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
+    if let Some((settings, target, seen)) = WAITING.take() {
+        PLUGIN.set(Some(or_stop(Plugin::start(settings, target, seen))));
     }
     if_started(work)
 }
 
-fn if_started<T>(work: impl FnOnce(&mut Guide) -> T) -> Option<T> {
-    PLUGIN.with_borrow_mut(|plugin| plugin.guide.as_mut().map(work))
+fn if_started<T>(work: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
+    PLUGIN.with_borrow_mut(|plugin| plugin.as_mut().map(work))
 }
 
 /// # Safety
@@ -54,9 +49,12 @@ unsafe fn path<'a>(name: *const c_char) -> &'a Path {
 #[unsafe(no_mangle)]
 extern "C" fn afl_custom_init(afl: *mut c_void, _seed: c_uint) -> *mut c_void {
     let settings = or_stop(Settings::read());
-    let link = or_stop(link::offer(settings.slots));
-    PLUGIN.with_borrow_mut(|plugin| plugin.waiting = Some((settings, link)));
-    news::publish();
+    let (target, seen) = or_stop(Connection::new(&settings.strategy, settings.slots));
+    let (name, value) = target.variable();
+    // SAFETY: `afl-fuzz` has one thread.
+    unsafe { std::env::set_var(name, value) };
+    WAITING.set(Some((settings, target, seen)));
+    novelty::publish();
     afl
 }
 
@@ -70,7 +68,7 @@ unsafe extern "C" fn afl_custom_post_process(
 ) -> usize {
     // SAFETY: AFL++ passes a buffer of that length.
     let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(input, len) } };
-    with_guide(|guide| guide.before_run(bytes));
+    with_plugin(|plugin| plugin.before_run(bytes));
     *output = input;
     len
 }
@@ -82,7 +80,7 @@ unsafe extern "C" fn afl_custom_queue_new_entry(
     _parent: *const c_char,
 ) -> u8 {
     // SAFETY: AFL++ passes a file's name.
-    if_started(|guide| guide.last_input_was_kept(unsafe { path(name) }));
+    if_started(|plugin| plugin.last_input_was_kept(unsafe { path(name) }));
     let has_changed_file = false;
     has_changed_file.into()
 }
@@ -90,17 +88,17 @@ unsafe extern "C" fn afl_custom_queue_new_entry(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn afl_custom_queue_get(_: *mut c_void, name: *const c_char) -> u8 {
     // SAFETY: AFL++ passes a file's name.
-    with_guide(|guide| guide.allows_turn(unsafe { path(name) })).unwrap_or(true).into()
+    with_plugin(|plugin| plugin.allows_turn(unsafe { path(name) })).unwrap_or(true).into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn afl_custom_deinit(_: *mut c_void) {
-    if_started(Guide::finish);
+    if_started(Plugin::finish);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn memrezz_afl_last_run_v1(news: &mut News) {
-    if let Some(last) = if_started(Guide::news) {
-        *news = last;
+extern "C" fn memrezz_afl_last_run_v1(novelty: &mut Novelty) {
+    if let Some(last) = if_started(Plugin::novelty) {
+        *novelty = last;
     }
 }

@@ -1,22 +1,20 @@
-//! Memory feedback inside stock AFL++: the novelty code, in the shape of a custom mutator.
+//! Memory feedback inside stock AFL++, loaded as a custom mutator.
 //!
 //! It mutates nothing. An input that the strategy accepts gets a *mark*, a byte of AFL++'s map that
 //! no other input sets, so AFL++ keeps it as it would keep a new edge. The mark comes back when
 //! AFL++ calibrates the input, and for each trimmed form that still shows what it was kept for.
-//! Other runs need no log to be stable, so logging can be rationed.
+//! Other runs need no log to be stable, so logging can have a budget.
 
-mod guide;
+mod budget;
+mod candidate;
+mod corpus;
 mod hooks;
-mod ledger;
-mod link;
 mod marks;
-mod news;
-mod ration;
-mod rota;
+mod novelty;
+mod plugin;
+mod schedule;
 mod settings;
 mod state;
-mod trial;
-mod turn;
 
 use std::io::Write;
 

@@ -1,8 +1,8 @@
-//! The ledger on disk, for a resume.
+//! The corpus on disk, for a resume.
 //!
-//! AFL++ 4.40c resumes without running its queue again, so the ledger cannot be relearnt.
+//! AFL++ 4.40c resumes without running its queue again, so the corpus cannot be relearnt.
 
-use crate::ledger::{Entry, Ledger};
+use crate::corpus::{Corpus, Entry};
 use crate::say;
 use anyhow::{Context, Result, ensure};
 use memrezz_abi::channel::MAX_EDGES;
@@ -34,11 +34,11 @@ impl StateFile {
         Self { path: folder.join(FILE_NAME), identity, next_save: Instant::now() }
     }
 
-    /// Fills an empty ledger, and returns how many marks are used.
-    pub fn resume(&self, ledger: &mut Ledger) -> u32 {
-        let used_marks = load(&self.path, self.identity, ledger);
+    /// Fills an empty corpus, and returns how many marks are used.
+    pub fn resume(&self, corpus: &mut Corpus) -> u32 {
+        let used_marks = load(&self.path, self.identity, corpus);
         match &used_marks {
-            Ok(_) => say(format_args!("resuming with {} inputs", ledger.entries.len())),
+            Ok(_) => say(format_args!("resuming with {} inputs", corpus.entries.len())),
             Err(error) => say(format_args!(
                 "cannot use {}: {error}; memory features will be learnt again",
                 self.path.display()
@@ -51,10 +51,10 @@ impl StateFile {
         Instant::now() >= self.next_save
     }
 
-    pub fn keep(&mut self, ledger: &mut Ledger, used_marks: u32) {
+    pub fn keep(&mut self, corpus: &mut Corpus, used_marks: u32) {
         let started = Instant::now();
-        match save(&self.path, self.identity, ledger, used_marks) {
-            Ok(()) => ledger.is_unsaved = false,
+        match save(&self.path, self.identity, corpus, used_marks) {
+            Ok(()) => corpus.is_unsaved = false,
             Err(error) => say(format_args!("cannot write {}: {error}", self.path.display())),
         }
         self.next_save = started + LEAST_INTERVAL.max(started.elapsed() * REST_FACTOR);
@@ -73,25 +73,13 @@ struct SavedEntry {
     input_hash: u64,
     mark: Option<u32>,
     hits: Vec<(u32, u8)>,
-    features: Vec<SavedFeature>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct SavedFeature {
-    domain: u8,
-    site: u32,
-    is_store: bool,
-    value: u64,
+    /// Each as its domain, its site, whether it is a store's, and its value.
+    features: Vec<(u8, u32, bool, u64)>,
 }
 
 impl SavedEntry {
     fn of(entry: &Entry) -> Self {
-        let feature = |feature: &Feature| SavedFeature {
-            domain: feature.domain() as u8,
-            site: feature.site() as u32,
-            is_store: feature.is_store(),
-            value: feature.value,
-        };
+        let feature = |it: &Feature| (it.domain() as u8, it.site() as u32, it.is_store(), it.value);
         Self {
             input_hash: entry.input_hash,
             mark: entry.mark,
@@ -102,9 +90,8 @@ impl SavedEntry {
 
     fn run(&self) -> Run {
         let hit = |&(edge, count)| Hit { edge: edge % MAX_EDGES as u32, count };
-        let feature = |saved: &SavedFeature| {
-            let domain = Domain::from_number(saved.domain.into());
-            Feature::new(domain, saved.site, saved.is_store, saved.value)
+        let feature = |&(domain, site, is_store, value): &(u8, _, _, _)| {
+            Feature::new(Domain::from_number(domain.into()), site, is_store, value)
         };
         Run {
             hits: self.hits.iter().map(hit).collect(),
@@ -113,19 +100,19 @@ impl SavedEntry {
     }
 }
 
-fn save(path: &Path, identity: u64, ledger: &Ledger, used_marks: u32) -> Result<()> {
-    let entries = ledger.entries.iter().map(SavedEntry::of).collect();
+fn save(path: &Path, identity: u64, corpus: &Corpus, used_marks: u32) -> Result<()> {
+    let entries = corpus.entries.iter().map(SavedEntry::of).collect();
     let (bytes, draft) =
         (encode(&State { identity, used_marks, entries })?, path.with_extension("new"));
     let written = fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path));
     Ok(written.inspect_err(|_| _ = fs::remove_file(&draft))?)
 }
 
-fn load(path: &Path, identity: u64, ledger: &mut Ledger) -> Result<u32> {
+fn load(path: &Path, identity: u64, corpus: &mut Corpus) -> Result<u32> {
     let state = decode(&fs::read(path)?)?;
     ensure!(state.identity == identity, "it is for another build, strategy or number of slots");
     for entry in state.entries {
-        ledger.admit(entry.input_hash, entry.mark, &entry.run());
+        corpus.admit(entry.input_hash, entry.mark, &entry.run());
     }
     Ok(state.used_marks)
 }
@@ -153,23 +140,23 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    fn ledger() -> Ledger {
-        // SAFETY: zeroed seen features is valid, and empty.
+    fn corpus() -> Corpus {
+        // SAFETY: `SeenFeatures` is valid, and empty, when zeroed.
         let seen = Box::leak(unsafe { Box::new_zeroed().assume_init() });
-        Ledger::new(seen, "hybrid".parse().unwrap())
+        Corpus::new(seen, "hybrid".parse().unwrap())
     }
 
     #[test]
-    fn a_loaded_ledger_has_its_marks_and_records_and_suits_one_identity() {
+    fn a_loaded_corpus_has_its_marks_and_records_and_suits_one_identity() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut saved) = (folder.path().join(FILE_NAME), ledger());
+        let (path, mut saved) = (folder.path().join(FILE_NAME), corpus());
         for closeness in 1..3 {
             let features = vec![Feature::new(Domain::NearEnd, 7, true, closeness)];
             saved.admit(closeness, Some(closeness as u32), &Run { features, hits: Vec::new() });
         }
         save(&path, 1, &saved, 3).unwrap();
 
-        let mut loaded = ledger();
+        let mut loaded = corpus();
         assert!(load(&path, 2, &mut loaded).is_err());
         assert_eq!(load(&path, 1, &mut loaded).unwrap(), 3);
         let entries = loaded.entries.iter().map(|entry| (entry.mark, entry.is_replaced));
@@ -180,9 +167,7 @@ mod tests {
     /// With few sites, so that entries compete for their records.
     fn states() -> impl Strategy<Value = State> {
         let value = prop_oneof![0..9_u64, any::<u64>()];
-        let feature = (any::<u8>(), 0..3_u32, any::<bool>(), value).prop_map(
-            |(domain, site, is_store, value)| SavedFeature { domain, site, is_store, value },
-        );
+        let feature = (any::<u8>(), 0..3_u32, any::<bool>(), value);
         let entry =
             (any::<(u64, Option<u32>)>(), vec(any::<(u32, u8)>(), 0..2), vec(feature, 0..6))
                 .prop_map(|((input_hash, mark), hits, features)| SavedEntry {
@@ -213,13 +198,13 @@ mod tests {
         }
 
         #[test]
-        fn any_entries_make_a_consistent_ledger(state in states()) {
-            let mut ledger = ledger();
+        fn any_entries_make_a_consistent_corpus(state in states()) {
+            let mut corpus = corpus();
             for entry in state.entries {
-                ledger.admit(entry.input_hash, entry.mark, &entry.run());
+                corpus.admit(entry.input_hash, entry.mark, &entry.run());
             }
-            let entries = &ledger.entries;
-            prop_assert_eq!(ledger.has_holders(), entries.iter().any(|it| it.holds_record));
+            let entries = &corpus.entries;
+            prop_assert_eq!(corpus.has_holders(), entries.iter().any(|it| it.holds_record));
             prop_assert!(!entries.iter().any(|it| it.is_replaced && it.holds_record));
         }
     }

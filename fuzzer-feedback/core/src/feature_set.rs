@@ -154,7 +154,7 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
         hit.bucket() & !self.seen.edges[hit.edge as usize] != 0
     }
 
-    /// Only a spoilt list has a closeness beyond 32 bits, which could never be learnt.
+    /// A record beyond 32 bits comes from corrupted memory. It cannot be stored, so it is never new.
     fn lacks_feature(&self, feature: &Feature) -> bool {
         self.seen.lacks(feature) && (!feature.is_record() || feature.value <= u32::MAX.into())
     }

@@ -1,11 +1,14 @@
 //! Decides which inputs are worth keeping.
 //!
 //! [`FeatureSet`] compares a [`Run`] with what a campaign has seen, and a [`Strategy`] says which
-//! signals count. Neither knows the fuzzer that uses it; [`libafl_face`] fits them to LibAFL,
+//! signals count. Neither knows the fuzzer that uses it; the module `libafl` fits them to LibAFL,
 //! and the crate in `afl-plugin/` to AFL++.
 
+mod connection;
 mod feature_set;
 mod filter;
+#[cfg(feature = "libafl")]
+pub mod libafl;
 #[cfg(feature = "libafl")]
 pub mod libafl_face;
 mod records;
@@ -14,6 +17,7 @@ pub mod scheduler;
 mod site_budget;
 mod strategy;
 
+pub use connection::Connection;
 pub use feature_set::{FeatureSet, Finds};
 pub use filter::Fullness;
 pub use run::{Hit, Run};

@@ -9,12 +9,12 @@ use core::mem::offset_of;
 use memrezz_abi::channel::STATUS_FD;
 use memrezz_abi::edges::{Scanner, bucket};
 use memrezz_abi::module::Feedback;
-use memrezz_abi::plugin::{LINK_VARIABLE, Link, Report};
+use memrezz_abi::plugin::{Report, SHARED_VARIABLE, Shared};
 use memrezz_abi::signal::Signals;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub struct Plugin {
-    link: *mut Link,
+    shared: *mut Shared,
     /// The part of AFL++'s map after the edges.
     slots: *mut [u8],
     scanner: Scanner,
@@ -25,54 +25,54 @@ impl Plugin {
     pub fn attach() -> Option<Self> {
         // A program that the target starts inherits the variable, but not the descriptors.
         (call!(SYS_fcntl, STATUS_FD, libc::F_GETFD) >= 0).then_some(())?;
-        let descriptor = str::from_utf8(variable(LINK_VARIABLE)?).ok()?.parse().ok()?;
+        let descriptor = str::from_utf8(variable(SHARED_VARIABLE)?).ok()?.parse().ok()?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
-        let Some(address) = sys::map(size_of::<Link>(), access, libc::MAP_SHARED, descriptor)
+        let Some(address) = sys::map(size_of::<Shared>(), access, libc::MAP_SHARED, descriptor)
         else {
             report::fatal(format_args!("cannot map the memory of the plugin for AFL++"));
         };
         sys::close(descriptor);
-        let seen = address + offset_of!(Link, seen)..address + size_of::<Link>();
+        let seen = address + offset_of!(Shared, seen)..address + size_of::<Shared>();
         sys::protect(seen, libc::PROT_READ);
 
         let mut plugin =
-            Self { link: address as *mut Link, slots: &mut [], scanner: Scanner::fastest() };
-        let link = plugin.link();
-        link.runtime_version = memrezz_abi::VERSION;
-        (link.plugin_version == memrezz_abi::VERSION).then_some(())?;
-        plugin.slots = edge_map::after_counters(link.slots as usize);
-        link.channel.hello.feedback = modules::feedback() as u32;
-        link.channel.hello.edges = edge_map::counters().len() as u32;
-        link.target_identity = 0;
+            Self { shared: address as *mut Shared, slots: &mut [], scanner: Scanner::fastest() };
+        let shared = plugin.shared();
+        shared.runtime_version = memrezz_abi::VERSION;
+        (shared.plugin_version == memrezz_abi::VERSION).then_some(())?;
+        plugin.slots = edge_map::after_counters(shared.slots as usize);
+        shared.channel.hello.feedback = modules::feedback() as u32;
+        shared.channel.hello.edges = edge_map::counters().len() as u32;
+        shared.target_identity = 0;
         modules::for_each(|module| {
             let shape = [module.edges, module.sites, module.feedback].map(u32::to_le_bytes);
-            let seed = link.target_identity ^ module.identity;
-            link.target_identity = xxh3_64_with_seed(shape.as_flattened(), seed);
+            let seed = shared.target_identity ^ module.identity;
+            shared.target_identity = xxh3_64_with_seed(shape.as_flattened(), seed);
         });
         Some(plugin)
     }
 
-    fn link(&self) -> &'static mut Link {
+    fn shared(&self) -> &'static mut Shared {
         // SAFETY: the mapping lasts for ever, and the plugin writes it only between runs.
-        unsafe { &mut *self.link }
+        unsafe { &mut *self.shared }
     }
 
     pub fn logger(&self, scratch: *mut Scratch) -> Logger {
-        let Link { channel, seen, .. } = self.link();
+        let Shared { channel, seen, .. } = self.shared();
         let logs_addresses = modules::feedback() == Feedback::Address;
         Logger { channel, seen, scratch, logs_addresses, flags: 0 }
     }
 
     pub fn slots(&self) -> usize {
-        self.link().slots as usize
+        self.shared().slots as usize
     }
 
     pub fn flags(&self) -> u32 {
-        self.link().order.flags
+        self.shared().order.flags
     }
 
     pub fn finish_run(&self, mut novelty: Signals) {
-        let Link { order, report, channel, seen, .. } = self.link();
+        let Shared { order, report, channel, seen, .. } = self.shared();
         let counters = edge_map::counters();
         if self.scanner.has_novelty(counters, &seen.edges) {
             novelty |= Signals::EDGE;

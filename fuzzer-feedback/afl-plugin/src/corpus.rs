@@ -21,7 +21,7 @@ impl Entry {
     }
 }
 
-pub struct Ledger {
+pub struct Corpus {
     feature_set: FeatureSet<&'static mut SeenFeatures>,
     pub entries: Vec<Entry>,
     by_hash: HashMap<u64, usize>,
@@ -30,7 +30,7 @@ pub struct Ledger {
     pub is_unsaved: bool,
 }
 
-impl Ledger {
+impl Corpus {
     pub fn new(seen: &'static mut SeenFeatures, strategy: Strategy) -> Self {
         let feature_set = FeatureSet::new(seen, strategy);
         Self {

@@ -3,7 +3,7 @@
 use memrezz_abi::feature::Feature;
 
 #[repr(C)]
-pub struct News {
+pub struct Novelty {
     pub signals: u32,
     pub was_logged: u32,
     pub features: *const Feature,

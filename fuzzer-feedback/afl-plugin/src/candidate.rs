@@ -11,13 +11,13 @@ pub enum Purpose {
     #[default]
     Mutant,
     Trimming,
-    /// AFL++ is resuming, and runs an entry that the ledger has.
+    /// AFL++ is resuming, and runs an entry that the corpus has.
     Known,
 }
 
-/// The runs in a row of one input.
+/// An input that AFL++ may keep, through all its runs in a row.
 #[derive(Default)]
-pub struct Trial {
+pub struct Candidate {
     pub input_hash: u64,
     pub purpose: Purpose,
     pub repeats: u32,
@@ -28,7 +28,7 @@ pub struct Trial {
     pub run: Run,
 }
 
-impl Trial {
+impl Candidate {
     pub fn repeat(&mut self) {
         self.repeats += 1;
         self.is_kept |= self.purpose == Purpose::Mutant && self.repeats >= REPEATS_OF_A_KEPT_INPUT;

@@ -1,0 +1,242 @@
+//! Follows the inputs that AFL++ runs, and gives the target an order for each run.
+
+use crate::candidate::{Candidate, Purpose};
+use crate::corpus::Corpus;
+use crate::marks::Marks;
+use crate::novelty::Novelty;
+use crate::say;
+use crate::schedule::Schedule;
+use crate::settings::Settings;
+use crate::state::StateFile;
+use anyhow::Result;
+use memrezz_abi::channel::flags;
+use memrezz_abi::feature::Feature;
+use memrezz_abi::module::Feedback;
+use memrezz_abi::plugin::{Condition, MAX_REQUIRED, RequiredEdge};
+use memrezz_abi::seen::SeenFeatures;
+use memrezz_abi::signal::Signals;
+use memrezz_fuzzer_feedback::Connection;
+use std::path::Path;
+use std::time::Instant;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// Trimming a marked input further saves no time, and takes away the bytes that further progress
+/// needs: AFL++ 4.04c hardly ever appends to an input.
+const SHORTEST_TRIMMED: usize = 32;
+
+pub struct Plugin {
+    target: Connection,
+    needs_mark: Condition,
+    corpus: Corpus,
+    schedule: Schedule,
+    marks: Marks,
+    /// The mark in the order, if there is one.
+    ordered_mark: Option<u32>,
+    started: Instant,
+    candidate: Option<Candidate>,
+    /// For other mutators: a first run's new signals, whether it was logged, and its new features.
+    last_run: (Signals, bool, Vec<Feature>),
+    state: Option<StateFile>,
+}
+
+impl Plugin {
+    pub fn start(
+        settings: Settings,
+        target: Connection,
+        seen: &'static mut SeenFeatures,
+    ) -> Result<Self> {
+        let Settings { strategy, slots, folder, resumes } = settings;
+        let feedback = target.vet_target()?;
+        let edge_suffices = strategy.edge_suffices();
+        target.order.hides_edges = (!edge_suffices).into();
+        let needs_mark = Condition::from_fn(|novelty| {
+            strategy.accepts(novelty) && !(edge_suffices && novelty == Signals::EDGE)
+        });
+        let settings = format!("{:?} {slots}", Condition::from_fn(|it| strategy.accepts(it)));
+        let identity = xxh3_64_with_seed(settings.as_bytes(), *target.identity);
+        say(format_args!("strategy {strategy}, with {slots} slots of the map"));
+
+        let mut corpus = Corpus::new(seen, strategy);
+        let state = folder.map(|folder| StateFile::new(&folder, identity));
+        let used = state.as_ref().filter(|_| resumes).map_or(0, |state| state.resume(&mut corpus));
+        let mut plugin = Self {
+            target,
+            needs_mark,
+            corpus,
+            schedule: Schedule::new(edge_suffices && feedback == Feedback::Tuned),
+            marks: Marks { slots, used },
+            ordered_mark: None,
+            started: Instant::now(),
+            candidate: None,
+            last_run: Default::default(),
+            state,
+        };
+        plugin.fall_back_if_out_of_marks();
+        plugin.save();
+        Ok(plugin)
+    }
+
+    pub fn before_run(&mut self, input: &[u8]) {
+        self.collect();
+        let now = self.started.elapsed().as_nanos() as u64;
+        self.schedule.note_run(now, self.target.order.flags != 0);
+        let input_hash = xxh3_64(input);
+        if self.candidate.as_ref().is_some_and(|last| last.input_hash == input_hash) {
+            return self.order_repeat();
+        }
+        self.end_candidate();
+        let known = if self.schedule.is_seeding() { self.corpus.find(input_hash) } else { None };
+        let purpose = if let Some(entry) = known {
+            self.give_order(0, Condition::ALWAYS, self.corpus.entries[entry].mark);
+            Purpose::Known
+        } else if self.schedule.is_trimming_to(input, &mut self.corpus) {
+            self.order_trimming(input.len());
+            Purpose::Trimming
+        } else {
+            self.give_order(self.affordable_log_flags(), self.needs_mark, Some(self.marks.used));
+            Purpose::Mutant
+        };
+        self.candidate = Some(Candidate { input_hash, purpose, ..Candidate::default() });
+    }
+
+    /// AFL++ 4.04c does not say so of an input from a peer; its calibration tells.
+    pub fn last_input_was_kept(&mut self, path: &Path) {
+        if let Some(candidate) = &mut self.candidate {
+            (candidate.is_kept, candidate.path) = (true, Some(path.to_owned()));
+        }
+    }
+
+    pub fn allows_turn(&mut self, path: &Path) -> bool {
+        self.end_turn();
+        let has_changed = self.schedule.picks_without_run == 0 && self.corpus.is_unsaved;
+        if has_changed && self.state.as_ref().is_some_and(StateFile::is_due) {
+            self.save();
+        }
+        self.schedule.allows_turn(path, &self.corpus)
+    }
+
+    pub fn finish(&mut self) {
+        self.end_turn();
+        self.save();
+        let for_memory = self.corpus.entries.iter().filter(|entry| entry.is_for_memory());
+        say(format_args!("{} inputs were kept for loads and stores alone", for_memory.count()));
+    }
+
+    pub fn novelty(&mut self) -> Novelty {
+        self.collect();
+        let (signals, was_logged, ref features) = self.last_run;
+        Novelty {
+            signals: signals.bits().into(),
+            was_logged: was_logged.into(),
+            features: features.as_ptr(),
+            feature_count: features.len(),
+        }
+    }
+
+    fn affordable_log_flags(&self) -> u32 {
+        let may_log = self.schedule.affords_memory() && self.marks.are_left();
+        if may_log { self.target.log_flags } else { 0 }
+    }
+
+    fn give_order(&mut self, flags: u32, condition: Condition, number: Option<u32>) {
+        let (order, mark) = (&mut *self.target.order, number.and_then(|it| self.marks.mark(it)));
+        self.ordered_mark = mark.and(number);
+        order.flags = flags;
+        order.condition = if mark.is_some() { condition } else { Condition::NEVER };
+        order.mark = mark.unwrap_or_default();
+        order.required_edges.clear();
+        order.required_features.clear();
+    }
+
+    /// A repeat has the mark of the first run, so marks cost no stability.
+    fn order_repeat(&mut self) {
+        let affordable = self.affordable_log_flags();
+        let Some(candidate) = &mut self.candidate else { return };
+        candidate.repeat();
+        // Otherwise a mutant of this input would be kept for the features that it inherits.
+        let flags = if candidate.is_kept && !candidate.was_logged { affordable } else { 0 };
+        let mark = candidate.mark;
+        self.give_order(flags, Condition::ALWAYS, mark);
+    }
+
+    /// AFL++ accepts a shorter input if its map is the same, mark and all.
+    fn order_trimming(&mut self, len: usize) {
+        let parent = self.schedule.parent().filter(|_| len >= SHORTEST_TRIMMED);
+        let mark = parent.and_then(|parent| self.corpus.entries[parent].mark);
+        self.give_order(0, Condition::ALWAYS, mark);
+        let Some(parent) = mark.and(parent) else { return };
+        let (order, finds) = (&mut *self.target.order, &self.corpus.entries[parent].finds);
+        let needs_hits = finds.for_edges && order.hides_edges != 0;
+        let hits = if needs_hits { &finds.hits[..] } else { &[] };
+        if hits.len().max(finds.features.len()) <= MAX_REQUIRED {
+            order.flags = self.target.log_flags | flags::LIST_KNOWN;
+            for hit in hits {
+                order.required_edges.push(RequiredEdge { edge: hit.edge, bucket: hit.bucket() });
+            }
+            order.required_features.extend(&finds.features);
+        } else if needs_hits || !finds.for_edges {
+            // AFL++ guards the edges that it sees. Any other entry had better stay whole.
+            order.condition = Condition::NEVER;
+        }
+    }
+
+    /// Takes the report of the last run, if that has finished and has not been taken.
+    fn collect(&mut self) {
+        let (Some(report), Some(candidate)) = (self.target.take_report(), &mut self.candidate)
+        else {
+            return;
+        };
+        let is_mutant = candidate.purpose == Purpose::Mutant;
+        let is_logged = self.target.order.flags != 0 && is_mutant;
+        let features = if is_logged { self.target.channel.features.as_slice() } else { &[] };
+        // Calibration would hide from other mutators what the input was kept for.
+        if candidate.repeats == 0 {
+            self.last_run = (Signals::from_bits(report.novelty), is_logged, features.to_vec());
+        }
+        if is_logged {
+            candidate.was_logged = true;
+            features.clone_into(&mut candidate.run.features);
+        }
+        if candidate.run.hits.is_empty() {
+            self.target.read_hits(report, &mut candidate.run);
+        }
+        if report.is_marked != 0 && candidate.repeats == 0 {
+            candidate.mark = self.ordered_mark;
+            self.marks.used += u32::from(is_mutant);
+        }
+    }
+
+    fn end_candidate(&mut self) {
+        let Some(last) = self.candidate.take() else { return };
+        if last.is_kept {
+            let number = self.corpus.admit(last.input_hash, last.mark, &last.run);
+            self.schedule.add_entry(number, &self.corpus.entries[number], last.path.as_deref());
+        }
+        if last.mark.is_some() && last.purpose == Purpose::Mutant {
+            self.fall_back_if_out_of_marks();
+        }
+    }
+
+    fn end_turn(&mut self) {
+        self.collect();
+        self.end_candidate();
+        self.schedule.end_turn(&mut self.corpus);
+    }
+
+    fn fall_back_if_out_of_marks(&mut self) {
+        if !self.marks.are_left() {
+            self.target.order.hides_edges = 0;
+            say(format_args!(
+                "all {} slots are used up, so only edges guide the campaign from here; \
+                 MEMREZZ_AFL_SLOTS gives a new campaign more",
+                self.marks.slots
+            ));
+        }
+    }
+
+    fn save(&mut self) {
+        if let Some(state) = &mut self.state {
+            state.keep(&mut self.corpus, self.marks.used);
+        }
+    }
+}
