@@ -23,7 +23,8 @@ const UNCHECKED: [&str; 6] = ["memcpy", "memmove", "memset", "memcmp", "bcmp", "
 /// for each 64 KiB that it touches.
 const SCRIPT: &str = "SECTIONS {
     memrezz_text 0 : {
-        *(.text.*6report* .text.*5leaks* .text.*3log* .text.*8snapshot* .text.*7startup10initialize*)
+        *(.text.*6report* .text.*6output* .text.*6unwind* .text.*6loader* .text.*5leaks*)
+        *(.text.*3log* .text.*8snapshot* .text.*7startup10initialize*)
         *(.text.*4core* .text.*5alloc* .text.unlikely.*)
         *(.text .text.*)
     }

@@ -1,4 +1,4 @@
-//! What the server needs of the kernel and the loader. `rt-core` has the like, but would bring the
+//! What the server needs of the kernel and the loader. `rt/core` has the like, but would bring the
 //! need for an allocator into a library that must leave the heap to the sanitizer.
 
 use core::arch::asm;

@@ -1,11 +1,11 @@
 //! The files that runs create. A program that will not overwrite its output, or that takes a lock
 //! file, would otherwise do its work in the first run alone.
 
-use crate::evidence;
 use crate::options::OPTIONS;
-use crate::report::output::text;
+use crate::output::text;
 use crate::sync::Setting;
 use crate::sys::{self, call};
+use crate::{evidence, fuzzer};
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::evidence::CreatedFile;
@@ -22,7 +22,7 @@ static EARLIER: Setting<usize> = Setting::new(0);
 /// A name as a system call takes it: relative to a folder's descriptor.
 #[derive(Clone, Copy)]
 pub struct Name {
-    pub folder: c_int,
+    folder: c_int,
     /// The address of a C string, which only the kernel reads until it has proved valid.
     pub path: usize,
 }
@@ -30,6 +30,10 @@ pub struct Name {
 impl Name {
     pub fn new(path: usize) -> Self {
         Self { folder: libc::AT_FDCWD, path }
+    }
+
+    pub fn at(folder: usize, path: usize) -> Self {
+        Self { folder: folder as c_int, path }
     }
 
     /// Its device and inode, or else the error.
@@ -47,9 +51,10 @@ impl Name {
         *IS_TRACKING && self.identity() == Err(libc::ENOENT)
     }
 
-    /// Whether a run created it.
-    pub fn is_created(self) -> bool {
-        self.entry().is_some()
+    /// The same, for a call that gives this name to `old`. A file of the user's stays the user's
+    /// under any name, and so does one that is replaced.
+    pub fn is_new_for(self, old: Self) -> bool {
+        old.entry().is_some() && (self.is_free() || self.entry().is_some())
     }
 
     fn entry(self) -> Option<usize> {
@@ -117,9 +122,9 @@ pub fn may_create(flags: c_int) -> bool {
 ///
 /// A program that `loops` may make a file once and count on it. So may its copies in other
 /// instances, which must not see it go.
-pub fn start_tracking(is_fuzzed: bool, loops: bool) {
-    if !OPTIONS.keep_files.unwrap_or(!is_fuzzed) {
-        evidence::provide();
+pub fn start_tracking(loops: bool) {
+    if !OPTIONS.keep_files.unwrap_or(!fuzzer::is_present()) {
+        fuzzer::provide_evidence();
         IS_TRACKING.set(true);
         let keeps = u32::from(loops && OPTIONS.shares_folder);
         evidence::get().inspect(|evidence| evidence.keeps_created.store(keeps, Relaxed));

@@ -1,34 +1,25 @@
 //! The target's end of [`memrezz_abi::evidence`].
 
-use crate::channel::shared_memory;
+use crate::environment::path_in;
 use crate::sync::Setting;
 use crate::sys::{self, call};
-use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
-use memrezz_abi::evidence::{Evidence, finding};
+use memrezz_abi::evidence::{EVIDENCE_VARIABLE, Evidence, finding};
 
-static EVIDENCE: Setting<*mut Evidence> = Setting::new(core::ptr::null_mut());
+pub(crate) static EVIDENCE: Setting<*mut Evidence> = Setting::new(core::ptr::null_mut());
 static IS_JUDGED: Setting<bool> = Setting::new(false);
 
-/// Maps the file at `path`, which leaves no descriptor for the program to close or run out of.
-pub fn attach(path: &CStr) {
-    let Some(file) = sys::open(path, libc::O_RDWR) else { return };
-    // The mapping keeps the lock, which so tells the judge whether any process is left.
+/// Maps the file, which leaves no descriptor for the program to close or run out of.
+pub(crate) fn attach() {
+    let file = path_in(EVIDENCE_VARIABLE).and_then(|path| sys::open(path, libc::O_RDWR));
+    let Some(file) = file else { return };
+    // The mapping keeps the lock, which tells the judging command whether any process is left.
     call!(SYS_flock, file, libc::LOCK_SH);
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let address = sys::map(size_of::<Evidence>(), access, libc::MAP_SHARED, file);
+    EVIDENCE.set(sys::map_shared(size_of::<Evidence>(), file).unwrap_or(0) as *mut Evidence);
     sys::close(file);
-    EVIDENCE.set(address.unwrap_or(0) as *mut Evidence);
     if let Some(evidence) = get() {
         IS_JUDGED.set(true);
         evidence.process.store(call!(SYS_getpid) as u32, Relaxed);
-    }
-}
-
-/// For when no judge has offered a file, but the processes of the target need to hear of each other.
-pub fn provide() {
-    if EVIDENCE.is_null() {
-        EVIDENCE.set(shared_memory());
     }
 }
 
@@ -63,7 +54,9 @@ pub fn shows_failure() -> bool {
 
 /// The end of start-up, from which a run's time-out counts.
 pub fn note_ready() {
-    if let Some(evidence) = get() {
-        evidence.is_ready.store(1, Relaxed);
-    }
+    get().inspect(|evidence| evidence.is_ready.store(1, Relaxed));
+}
+
+pub fn note_checks() {
+    get().inspect(|evidence| evidence.has_checks.store(1, Relaxed));
 }

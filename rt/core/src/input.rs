@@ -56,7 +56,7 @@ impl InputFile {
     pub fn deliver(&self, input: &[u8]) {
         let written = call!(SYS_pwrite64, self.descriptor, input.as_ptr(), input.len(), 0);
         if written != input.len() as isize {
-            crate::report::fatal(format_args!("cannot write the input file"));
+            crate::output::fatal(format_args!("cannot write the input file"));
         }
         call!(SYS_ftruncate, self.descriptor, input.len());
         if self.path.is_none() {

@@ -4,45 +4,61 @@ use crate::sys::{self, PAGE, call};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use core::ops::Range;
+use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 
+#[derive(Clone)]
 pub struct Mapping {
     pub pages: Range<usize>,
+    pub protection: c_int,
+    pub is_shared: bool,
     /// Pages of it that were never touched hold a file's bytes, not zeroes.
     pub has_file: bool,
+}
+
+/// The mappings in an open file that has the format of `/proc/self/maps`.
+pub fn list(file: c_int, buffer: &mut [u8]) -> impl Iterator<Item = Mapping> {
+    let (mut unread, mut line) = (0..0, ArrayVec::<u8, 96>::new());
+    let bytes = core::iter::from_fn(move || {
+        if Range::is_empty(&unread) {
+            unread = 0..sys::read(file, buffer);
+        }
+        Some(buffer[unread.next()?])
+    });
+    bytes.filter_map(move |byte| {
+        // Only the path is ever cut off.
+        _ = line.try_push(byte);
+        parse(&(byte == b'\n').then(|| line.take())?)
+    })
 }
 
 /// Visits the private, writable mappings. Returns false if `/proc` is missing.
 pub fn for_each_writable(visit: impl FnMut(Mapping)) -> bool {
     let Some(file) = sys::open(c"/proc/self/maps", libc::O_RDONLY) else { return false };
-    for_each_writable_in(file, visit);
+    list(file, &mut [0; 1024]).filter(is_private_data).for_each(visit);
     sys::close(file);
     true
 }
 
-/// The same, for an open file in the format of `/proc/self/maps`.
-pub fn for_each_writable_in(file: c_int, mut visit: impl FnMut(Mapping)) {
-    let (mut buffer, mut line) = ([0; 1024], ArrayVec::<u8, 96>::new());
-    while let count @ 1.. = sys::read(file, &mut buffer) {
-        for &byte in &buffer[..count] {
-            if byte == b'\n' {
-                parse(&line).map(&mut visit);
-                line.clear();
-            } else {
-                // Only the path is ever cut off.
-                _ = line.try_push(byte);
-            }
-        }
-    }
+pub fn is_private_data(mapping: &Mapping) -> bool {
+    mapping.protection & !PROT_EXEC == PROT_READ | PROT_WRITE && !mapping.is_shared
 }
 
 fn parse(line: &[u8]) -> Option<Mapping> {
     let mut fields =
-        line.split(|&byte| byte == b' ').map(|field| str::from_utf8(field).unwrap_or(""));
+        line.split(u8::is_ascii_whitespace).map(|field| str::from_utf8(field).unwrap_or(""));
     let (start, end) = fields.next()?.split_once('-')?;
-    let (permissions, inode) = (fields.next()?, fields.nth(2)?);
+    let (letters, inode) = (fields.next()?, fields.nth(2)?);
     let pages = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-    (permissions.starts_with("rw") && permissions.ends_with('p'))
-        .then_some(Mapping { pages, has_file: inode != "0" })
+    let flag = |letter, flag| if letters.contains(letter) { flag } else { 0 };
+    let protection = flag('r', PROT_READ) | flag('w', PROT_WRITE) | flag('x', PROT_EXEC);
+    Some(Mapping { pages, protection, is_shared: letters.ends_with('s'), has_file: inode != "0" })
+}
+
+/// Whether all of `range` lies in the `parts`, which do not overlap each other.
+pub fn is_covered(range: Range<usize>, parts: &[Range<usize>]) -> bool {
+    let mut is_covered = true;
+    for_each_part(range, parts, |_| is_covered = false);
+    is_covered
 }
 
 /// Visits what is left of `range` without the `holes`, which do not overlap each other.
@@ -99,21 +115,13 @@ impl PageMap {
         let mut states = [0u64; CHUNK];
         for start in pages.clone().step_by(CHUNK * PAGE) {
             let states = &mut states[..CHUNK.min((pages.end - start) / PAGE)];
-            let bytes = size_of_val(states);
-            if call!(
-                SYS_pread64,
-                self.0,
-                states.as_mut_ptr(),
-                bytes,
-                start / PAGE * size_of::<u64>()
-            ) != bytes as isize
-            {
+            let (bytes, offset) = (size_of_val(states), start / PAGE * size_of::<u64>());
+            if call!(SYS_pread64, self.0, states.as_mut_ptr(), bytes, offset) != bytes as isize {
                 states.fill(PageState::SWAPPED);
             }
-            states
-                .iter()
-                .enumerate()
-                .for_each(|(index, &state)| visit(start + index * PAGE, PageState(state)));
+            for (index, &state) in states.iter().enumerate() {
+                visit(start + index * PAGE, PageState(state));
+            }
         }
     }
 }
@@ -129,12 +137,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_private_writable_mappings_are_read() {
+    fn only_private_writable_mappings_are_data() {
         let data = parse(b"5600a000-5600c000 rw-p 00004000 fe:00 1234      /bin/a b").unwrap();
+        assert!(is_private_data(&data));
         assert_eq!((data.pages, data.has_file), (0x5600a000..0x5600c000, true));
         assert!(!parse(b"1000-2000 rw-p 00000000 00:00 0 ").unwrap().has_file);
-        assert!(parse(b"1000-2000 rw-s 00000000 00:01 7 /memfd:x").is_none());
-        assert!(parse(b"1000-2000 r--p 00000000 00:01 7 /bin/a").is_none());
+        assert!(!is_private_data(&parse(b"1000-2000 rw-s 00000000 00:01 7 /memfd:x").unwrap()));
+        assert!(!is_private_data(&parse(b"1000-2000 r--p 00000000 00:01 7 /bin/a").unwrap()));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! `MEMREZZ_OPTIONS`.
 
-use crate::report;
+use crate::environment::variable;
+use crate::output::{fatal, warn};
 use crate::sync::Setting;
 use memrezz_abi::channel::HEAP_SIZES_GIB;
 
@@ -140,17 +141,16 @@ impl<'a> Options<'a> {
     }
 }
 
-/// Sets [`OPTIONS`] from the variable's value.
-pub fn read(variable: &'static [u8]) {
-    let Ok(text) = str::from_utf8(variable) else {
-        report::fatal(format_args!("MEMREZZ_OPTIONS is not valid UTF-8"));
+pub(crate) fn read() {
+    let Ok(text) = str::from_utf8(variable(c"MEMREZZ_OPTIONS").unwrap_or_default()) else {
+        fatal(format_args!("MEMREZZ_OPTIONS is not valid UTF-8"));
     };
     OPTIONS.set(Options::parse(text, |problem| match problem {
         Problem::Unknown { name } => {
-            report::warn(format_args!("ignoring the unknown option `{name}` in MEMREZZ_OPTIONS"))
+            warn(format_args!("ignoring the unknown option `{name}` in MEMREZZ_OPTIONS"))
         }
         Problem::BadValue { name, value } => {
-            report::fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
+            fatal(format_args!("`{value}` is not a value for `{name}` in MEMREZZ_OPTIONS"))
         }
     }));
 }

@@ -6,7 +6,7 @@
 //! call and a few dozen page copies, however large the program's data is.
 
 use crate::input::open_aside;
-use crate::maps::{Mapping, PageMap};
+use crate::maps::PageMap;
 use crate::sys::{self, PAGE, call, peek, poke, view};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
@@ -46,10 +46,11 @@ pub struct Image {
 }
 
 impl Image {
-    /// Saves the mappings that `list` passes to its argument. `list` returns false if it fails.
-    pub fn take(list: impl FnOnce(&mut dyn FnMut(Mapping)) -> bool) -> Option<Self> {
+    /// Saves the pages that `list` passes to its argument, each with whether a file is behind them.
+    /// `list` returns false if it fails.
+    pub fn take(list: impl FnOnce(&mut dyn FnMut(Range<usize>, bool)) -> bool) -> Option<Self> {
         let (mut regions, mut count, mut has_room) = (ArrayVec::<Region, _>::new(), 0, true);
-        let is_listed = list(&mut |Mapping { pages, has_file }| {
+        let is_listed = list(&mut |pages, has_file| {
             let first_index = count;
             count += pages.len() / PAGE;
             has_room &= regions.try_push(Region { pages, has_file, first_index }).is_ok();

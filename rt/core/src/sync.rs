@@ -5,10 +5,11 @@ use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::*};
 
+unsafe extern "C" {
+    pub safe static __libc_single_threaded: AtomicU8;
+}
+
 pub fn is_single_threaded() -> bool {
-    unsafe extern "C" {
-        safe static __libc_single_threaded: AtomicU8;
-    }
     __libc_single_threaded.load(Relaxed) != 0
 }
 

@@ -7,6 +7,8 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
 pub const PAGE: usize = 4096;
+/// The size of a set of signals, as the kernel takes it.
+pub const MASK_BYTES: usize = size_of::<u64>();
 
 core::arch::global_asm!(
     ".pushsection .text.memrezz_syscall, \"ax\"",
@@ -116,6 +118,11 @@ pub fn write_all(descriptor: c_int, mut bytes: &[u8]) -> bool {
 pub fn map(size: usize, protection: c_int, flags: c_int, descriptor: c_int) -> Option<usize> {
     let address = call!(SYS_mmap, 0, size, protection, flags, descriptor, 0);
     (address > 0).then_some(address as usize)
+}
+
+/// A file, for reading and writing.
+pub fn map_shared(size: usize, descriptor: c_int) -> Option<usize> {
+    map(size, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, descriptor)
 }
 
 /// Zeroed private memory that costs nothing until it is touched.
@@ -263,6 +270,13 @@ pub fn monotonic_nanoseconds() -> u64 {
     // SAFETY: fills in `time`, through the vDSO.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The soft limit on a resource, or the greatest number.
+pub fn limit(resource: u32) -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    call!(SYS_getrlimit, resource, &raw mut limit);
+    limit.rlim_cur as usize
 }
 
 pub fn usage() -> libc::rusage {

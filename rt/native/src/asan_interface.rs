@@ -1,15 +1,17 @@
 //! The functions of `<sanitizer/asan_interface.h>` and its kin that programs call when they see
 //! that they are built with a sanitizer.
 
-use crate::check::{self, poison};
+use crate::heap::POOL;
+use crate::options::{OPTIONS, Options};
 use crate::report::Access;
 use crate::sys::{peek, poke};
-use crate::{heap, leaks, report};
+use crate::{check, leaks, poison, report};
 use core::ffi::{c_char, c_int};
+use memrezz_rt_core::heap::{self, space};
 
 fn first_forbidden(address: usize, size: usize) -> Option<usize> {
     // A large freed object cannot be searched: its pages are inaccessible.
-    if size > 0 && heap::space::contains(address) && heap::object_at(address).is_none() {
+    if size > 0 && space::contains(address) && heap::object_at(address).is_none() {
         return Some(address);
     }
     // That search ends at memory that cannot be read, which may be poisoned all the same.
@@ -57,7 +59,7 @@ export! {
     }
 
     fn __sanitizer_get_current_allocated_bytes() -> usize {
-        heap::POOL.lock().live_bytes()
+        POOL.lock().live_bytes()
     }
 
     fn __lsan_do_leak_check() {
@@ -82,7 +84,8 @@ export! {
 
     fn __sanitizer_set_report_path(path: *const c_char) {
         if !path.is_null() {
-            report::redirect(crate::sys::c_string(path));
+            let log_path = crate::sys::c_string(path).to_string_lossy().into_owned().leak();
+            OPTIONS.set(Options { log_path, ..*OPTIONS });
         }
     }
 }

@@ -1,18 +1,20 @@
 //! Leak detection: an object is leaked if no pointer to it can be reached from outside the heap.
 
-use crate::heap::{Family, POOL, Slot, State, space};
+use crate::environment::variable;
+use crate::heap::POOL;
 use crate::maps::{self, PageMap};
 use crate::options::{OPTIONS, Options};
 use crate::report::{self, Leak};
-use crate::startup::variable;
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, peek};
-use crate::threads;
+use crate::{fuzzer, output, threads};
 use alloc::vec::Vec;
 use core::ffi::{c_char, c_int};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use memrezz_abi::token::WORD;
+use memrezz_rt_core::heap::slot::{Family, Slot, State};
+use memrezz_rt_core::heap::space;
 
 /// A live slot's link is 0 until it is marked, and then this or the next slot to scan.
 const SCANNED: u32 = u32::MAX;
@@ -23,12 +25,12 @@ const DIRECT: u32 = u32::MAX - 2;
 static IS_WANTED: Setting<bool> = Setting::new(false);
 
 /// A link with `-fsanitize=address` or `leak` asks for checks. AFL++ turns ASan's off, and so these.
-pub fn initialize(is_under_afl: bool) {
+pub fn initialize() {
     extern "C" fn at_exit(_: i32, _: usize) {
         check_if_affordable();
     }
     let is_linked_for_it = weak_symbol!("__memrezz_checks_leaks") != 0;
-    let is_expected = is_linked_for_it && !is_under_afl && asked_by_variables() != Some(false);
+    let is_expected = is_linked_for_it && !fuzzer::is_afl() && asked_by_variables() != Some(false);
     IS_WANTED.set(OPTIONS.detect_leaks.unwrap_or(is_expected));
     if *IS_WANTED {
         sys::on_exit(at_exit, 0);
@@ -63,9 +65,19 @@ pub fn is_wanted() -> bool {
 
 /// A search takes as long as hundreds of runs, so a campaign allows only so many.
 pub fn check_if_affordable() {
-    if is_wanted() && crate::server::spend_leak_check() {
+    if is_wanted() && spend_check() {
         check_and_die();
     }
+}
+
+/// Returns whether the run may search. The search's time is not the input's.
+fn spend_check() -> bool {
+    fuzzer::channel().filter(|_| fuzzer::is_served()).is_none_or(|channel| {
+        let Some(left) = channel.request.leak_checks.checked_sub(1) else { return false };
+        channel.request.leak_checks = left;
+        fuzzer::restart_clock(fuzzer::EXCUSED_NANOSECONDS);
+        true
+    })
 }
 
 pub fn check_and_die() {
@@ -104,7 +116,7 @@ fn search_and_report(stack_pointer: usize) -> bool {
     let has_searched = mark_reachable(stack_pointer);
     let leaks = collect_and_unmark();
     if !has_searched {
-        report::warn(format_args!("cannot look for leaks without /proc"));
+        output::warn(format_args!("cannot look for leaks without /proc"));
     }
     let has_leaks = has_searched && !leaks.is_empty() && !is_declined_by_program();
     if has_leaks {
@@ -275,13 +287,8 @@ fn collect_and_unmark() -> Vec<Leak> {
         if matches!(record.link, DIRECT | INDIRECT) {
             let (is_direct, history, family) =
                 (record.link == DIRECT, record.history, record.family);
-            let leak = leaks.entry((is_direct, history)).or_insert(Leak {
-                is_direct,
-                history,
-                family,
-                bytes: 0,
-                objects: 0,
-            });
+            let first = Leak { is_direct, history, family, bytes: 0, objects: 0 };
+            let leak = leaks.entry((is_direct, history)).or_insert(first);
             leak.bytes += record.size();
             leak.objects += 1;
         }

@@ -4,6 +4,10 @@
 //! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
 //! happens to equal a token is ever reported.
 //!
+//! Each module uses only those before it: `linkage`, `loader` and `program`; `metadata`; `threads`,
+//! `unwind` and `frames`; `poison`, `edge_map` and `modules`; `fault` and `report`; `check`; `heap`
+//! and `log`; `libc_checks` and `leaks`; `server`; `harness`; `startup`.
+//!
 //! A function that stands in for one of the C or C++ library's is exported with a prefix, which the
 //! build removes. So the runtime's own calls never reach its checked copies.
 
@@ -17,24 +21,32 @@ extern crate alloc;
 mod linkage;
 
 mod asan_interface;
-mod catching;
 mod check;
+mod edge_map;
+mod fault;
+mod frames;
+mod harness;
 mod heap;
 mod leaks;
 mod libc_checks;
+mod loader;
 mod log;
 mod metadata;
 mod modules;
 mod plugins;
+mod poison;
+mod program;
 mod report;
 mod server;
+mod stack_objects;
 mod startup;
 mod threads;
+mod unwind;
 
-use memrezz_rt_core::{maps, options, sync, sys};
+use memrezz_rt_core::{environment, fuzzer, maps, options, output, sync, sys};
 
 #[cfg(not(test))]
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
-    report::fatal(format_args!("internal error: {info}"))
+    output::fatal(format_args!("internal error: {info}"))
 }

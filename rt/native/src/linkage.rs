@@ -119,7 +119,7 @@ impl Original {
     #[cold]
     fn require(&self) -> usize {
         match self.look_up() {
-            0 => crate::report::fatal(format_args!("the C library has no {:?}", self.name)),
+            0 => crate::output::fatal(format_args!("the C library has no {:?}", self.name)),
             address => address,
         }
     }

@@ -1,17 +1,15 @@
 //! The instrumented modules of the process: their edges, sites and globals.
 
-use crate::check::poison;
-use crate::metadata::{self, SANITIZER};
-use crate::report;
+use crate::metadata::{self, GlobalObject, SANITIZER};
 use crate::sync::{Lock, Setting};
-use crate::sys::{c_string, round_up, view};
+use crate::sys::{c_string, view};
+use crate::{edge_map, output, poison, program};
 use alloc::vec::Vec;
-use core::ffi::CStr;
 use core::ops::Range;
 use core::ptr::null_mut;
 use memrezz_abi::channel::MAX_DICTIONARY_BYTES;
-use memrezz_abi::module::{Feedback, Global, MAX_MODULE_EDGES, Module, Sanitizer};
-use memrezz_abi::token::{self, WORD};
+use memrezz_abi::module::{Feedback, MAX_MODULE_EDGES, Module, Sanitizer};
+use memrezz_rt_core::evidence;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Counts that nobody reads go here.
@@ -23,31 +21,6 @@ pub static NEWEST: Lock<*mut Module> = Lock::new(null_mut());
 
 /// The globals of the modules that were there when the fork server started, in address order.
 static INDEX: Setting<Vec<Range<usize>>> = Setting::new(Vec::new());
-
-#[derive(Clone, Copy)]
-pub struct GlobalObject {
-    global: &'static Global,
-    pub source: &'static CStr,
-}
-
-impl GlobalObject {
-    pub fn bytes(&self) -> Range<usize> {
-        self.global.address..self.global.address + self.global.size
-    }
-
-    pub fn name(&self) -> &'static CStr {
-        c_string(self.global.name)
-    }
-
-    pub fn needs_tokens(&self) -> bool {
-        self.global.needs_tokens != 0
-    }
-
-    pub fn redzone(&self) -> Range<usize> {
-        let start = round_up(self.bytes().end, WORD);
-        start..start + token::redzone(self.global.size)
-    }
-}
 
 /// Visits each module, newest first, with the list locked.
 pub fn for_each(mut visit: impl FnMut(&mut Module)) {
@@ -69,10 +42,13 @@ fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_register_module(module: &'static mut Module) {
-    crate::startup::ensure_heap();
+    metadata::ensure_heap();
     vet(module);
     globals_of(module).for_each(|global| metadata::guard_global(&global));
-    crate::server::adopt(module);
+    if module.lacks_checks == 0 {
+        evidence::note_checks();
+    }
+    edge_map::adopt(module);
     let mut newest = NEWEST.lock();
     module.next = core::mem::replace(&mut *newest, module);
 }
@@ -98,7 +74,7 @@ extern "C" fn __memrezz_unregister_module(leaving: *mut Module) {
 
 fn vet(module: &Module) {
     if module.version != memrezz_abi::VERSION {
-        report::fatal(format_args!(
+        output::fatal(format_args!(
             "this program mixes code from two versions of MemRezz; rebuild all of it"
         ));
     }
@@ -110,11 +86,11 @@ fn vet(module: &Module) {
         _ => own == process,
     };
     if !is_served {
-        report::fatal(format_args!(
+        output::fatal(format_args!(
             "{:?} was built with the sanitizer {}, and the program {:?} with {}; rebuild them with one MEMREZZ_SANITIZER",
             c_string(module.source),
             own.name(),
-            crate::startup::program_name(),
+            *program::NAME,
             process.name(),
         ));
     }

@@ -25,10 +25,8 @@ struct Thread {
 
 /// `arguments` lies above the main thread's first frame.
 pub fn initialize(arguments: usize) {
-    let mut limit: libc::rlimit = sys::zeroed();
-    call!(SYS_getrlimit, libc::RLIMIT_STACK, &raw mut limit);
     let top = sys::round_up(arguments, sys::PAGE);
-    MAIN_STACK.set(top - (limit.rlim_cur as usize).min(LARGEST_MAIN_STACK)..top);
+    MAIN_STACK.set(top - sys::limit(libc::RLIMIT_STACK).min(LARGEST_MAIN_STACK)..top);
     install_signal_stack();
     let mut key = 0;
     // SAFETY: fills in `key`.

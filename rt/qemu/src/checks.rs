@@ -3,7 +3,7 @@
 use crate::decode::LongDouble;
 use crate::qemu::{Cpu, Shape};
 use crate::{registers, report, shadow, thread};
-use memrezz_rt_core::heap::{self, space};
+use memrezz_rt_core::heap::{self, first_bad_byte};
 use memrezz_rt_core::report::Access;
 use memrezz_rt_core::sys::{peek, round_down};
 
@@ -61,18 +61,6 @@ extern "C" fn investigate(shape: Shape, address: usize, pc: usize) {
     if let Some(object) = heap::object_at(address) {
         let start = round_down(address, ALLOWED_AT_ONCE);
         shadow::allow(start.max(object.start)..object.end.min(start + 2 * ALLOWED_AT_ONCE));
-    }
-}
-
-/// Only the heap has bad bytes.
-#[inline(never)]
-pub fn first_bad_byte(address: usize, size: usize) -> Option<usize> {
-    if size == 0 || !space::contains(address) {
-        return None;
-    }
-    match heap::object_at(address) {
-        Some(object) => (size > object.end - address).then_some(object.end),
-        None => Some(address),
     }
 }
 

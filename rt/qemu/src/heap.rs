@@ -1,11 +1,13 @@
 //! The guest's heap: the runtime's spans and records, with shadow bits in place of its tokens.
 
 use crate::modules::{self, Module};
+use crate::report::{self, Report};
 use crate::settings::SETTINGS;
+use crate::shadow;
 use crate::thread::Thread;
-use crate::{report, server, shadow};
 use memrezz_abi::emulation::Depth;
 use memrezz_abi::token::redzone;
+use memrezz_rt_core::fuzzer;
 use memrezz_rt_core::heap::classes::{self, CLASSES};
 use memrezz_rt_core::heap::fresh::{self, Contents};
 use memrezz_rt_core::heap::quarantine::Quarantine;
@@ -13,7 +15,8 @@ use memrezz_rt_core::heap::slot::{Family, Record, Slot, State};
 use memrezz_rt_core::heap::space::{self, Place};
 use memrezz_rt_core::heap::{pages, total_memory};
 use memrezz_rt_core::options::OPTIONS;
-use memrezz_rt_core::report::{FreeError, fatal};
+use memrezz_rt_core::output::fatal;
+use memrezz_rt_core::report::FreeError;
 use memrezz_rt_core::sync::Lock;
 use memrezz_rt_core::sys::{self, PAGE, round_down, round_up};
 use std::ops::Range;
@@ -44,8 +47,8 @@ struct Pool {
     free_lists: [u32; classes::COUNT],
 }
 
-/// For when QEMU has put its translated code near the plugin. With the
-/// heap between them, every callback would be an indirect call.
+/// Call once QEMU has put its translated code near the plugin. With the heap between them, every
+/// callback would be an indirect call.
 pub fn reserve() {
     if SETTINGS.depth != Depth::Checks || !space::zones().is_empty() {
         return;
@@ -60,7 +63,7 @@ pub fn reserve() {
     HUGE_OPEN_END.store(space::carved(1).start, Relaxed);
     let mut pool = POOL.lock();
     pool.address_space = limit;
-    pool.set_limits(!server::is_wanted());
+    pool.set_limits(!fuzzer::is_present());
 }
 
 pub fn allocate(
@@ -114,7 +117,7 @@ pub fn reallocate(thread: &Thread, address: usize, size: usize) -> Option<usize>
 
 /// Returns only if the object may be freed.
 fn vet(thread: &Thread, address: usize, family: Family, size: Option<usize>) -> Slot {
-    let fail = |error| report::bad_free(address, family, error);
+    let fail = |error| Report::bad_free(address, family, error);
     let found = space::find(address).filter(|slot| slot.object().start == address);
     let Some(slot) = found.filter(|slot| slot.record().state != State::Unused) else {
         fail(FreeError::NotAllocated)
@@ -189,7 +192,7 @@ impl Pool {
         self.free_lists[class] = slot.record().link;
         self.live_bytes += size;
         if self.live_bytes > self.live_limit {
-            report::out_of_memory(size);
+            Report::out_of_memory(size);
         }
         Some(slot)
     }

@@ -4,9 +4,11 @@ use crate::qemu::{Cpu, Shape};
 use crate::strings::{self, FUNCTIONS};
 use crate::{faults, heap, modules, report, server, thread};
 use memrezz_abi::emulation::{self, Hypercall};
+use memrezz_rt_core::fuzzer;
 use memrezz_rt_core::heap::fresh::Contents;
 use memrezz_rt_core::heap::object_at;
 use memrezz_rt_core::heap::slot::Family;
+use memrezz_rt_core::report::deadly_signals;
 use memrezz_rt_core::sys::{peek, poke};
 use std::mem::offset_of;
 
@@ -69,8 +71,9 @@ extern "C" fn answer(cpu: Cpu, _: Shape, call: usize, return_address: usize) {
         Hypercall::Fault => report::fault(thread, a as i32, b, c),
         Hypercall::Hello => {
             faults::watch();
-            leave([report::signal_mask(), 0]);
-            result = server::is_wanted().into();
+            // Both guests number the signals as the host does.
+            leave([deadly_signals().map(|signal| 1 << (signal - 1)).sum(), 0]);
+            result = fuzzer::is_present().into();
         }
         Hypercall::Suspends => result = server::suspends(a != 0).into(),
         Hypercall::Greet => server::greet(Some(a as i32), b),

@@ -1,9 +1,8 @@
 //! The part of QEMU's plugin interface that is the same from version 7.2 on.
 
-use memrezz_rt_core::report::fatal;
 use memrezz_rt_core::sync::Setting;
-use memrezz_rt_core::sys::{c_string, view};
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use memrezz_rt_core::sys::view;
+use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 /// QEMU's number for one of the guest's threads.
@@ -142,7 +141,7 @@ impl Shape {
     }
 
     /// Returns false if the bits cannot be read.
-    fn learn() -> bool {
+    pub fn learn() -> bool {
         let mut bits = (0..u32::BITS).map(|bit| Self(1 << bit));
         let lowest = bits.clone().position(|shape| qemu_plugin_mem_size_shift(shape) == 1);
         SIZE_AT.set(lowest.unwrap_or(0) as u32);
@@ -168,14 +167,3 @@ static CHOOSE_VERSION: extern "C" fn() = {
     }
     choose
 };
-
-#[cfg_attr(not(test), unsafe(no_mangle))]
-extern "C" fn qemu_plugin_install(plugin: Plugin, _: usize, count: c_int, list: usize) -> c_int {
-    if !Shape::learn() {
-        fatal(format_args!("this QEMU describes accesses in a new way; use version 7.2 or 10.0"));
-    }
-    let arguments = view::<*const c_char>(list, count as usize).iter();
-    let own = |text: &*const c_char| &*c_string(*text).to_string_lossy().into_owned().leak();
-    crate::install(plugin, arguments.map(own));
-    0
-}

@@ -3,25 +3,20 @@
 use crate::decode;
 use crate::feedback::edges;
 use crate::modules::{self, Module, Role};
-use crate::server;
 use crate::settings::SETTINGS;
 use crate::thread::{self, Thread};
-use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use memrezz_abi::emulation::{Architecture, REPORT_NOTE};
-use memrezz_rt_core::heap::slot::{Family, State};
+use memrezz_rt_core::heap::slot::State;
 use memrezz_rt_core::heap::{self, space};
-use memrezz_rt_core::options::OPTIONS;
-use memrezz_rt_core::report::output::say;
+use memrezz_rt_core::output::say;
 use memrezz_rt_core::report::{
-    self, Access, FreeError, Location, MAX_FRAMES, Process, Registers, Signal, Trace, depot,
+    self, Access, Location, MAX_FRAMES, Modules, Process, Registers, Signal, Trace, depot,
 };
 use memrezz_rt_core::sys::{self, peek};
-use std::ffi::CStr;
-use std::ops::Range;
 
-type Report = report::Report<Guest>;
+pub type Report = report::Report<Guest>;
 
-struct Guest;
+pub struct Guest;
 
 /// A module that has been unloaded still explains the stacks of its time.
 fn module_at(address: usize) -> Option<&'static Module> {
@@ -30,7 +25,7 @@ fn module_at(address: usize) -> Option<&'static Module> {
     module.filter(|module| !module.path.is_empty())
 }
 
-impl Process for Guest {
+impl Modules for Guest {
     /// Triage tells the C library's frames by their module.
     const SHOWS_C_LIBRARY_SOURCE: bool = false;
 
@@ -47,17 +42,15 @@ impl Process for Guest {
     fn stand_in() -> usize {
         modules::all().find(|it| it.role == Role::GuestLibrary).map_or(0, |it| it.image.start)
     }
+}
 
+impl Process for Guest {
     fn thread() -> u32 {
         thread::current().number
     }
 
-    fn is_served() -> bool {
-        server::is_serving()
-    }
-
-    fn is_debugged() -> bool {
-        server::is_debugged()
+    fn call_trace() -> Trace {
+        shown(thread::current().call_trace(MAX_FRAMES))
     }
 
     /// A campaign keeps no stacks. The last block tells who called into a library.
@@ -73,10 +66,6 @@ impl Process for Guest {
 
     fn remark(report: &mut Report) {
         say!(report.out, "{REPORT_NOTE} ({}).", SETTINGS.architecture.name());
-    }
-
-    fn die() -> ! {
-        report::end(server::is_wanted())
     }
 }
 
@@ -95,10 +84,6 @@ fn shown(mut trace: Trace) -> Trace {
     trace
 }
 
-fn call_trace() -> Trace {
-    shown(thread::current().call_trace(MAX_FRAMES))
-}
-
 /// `bad` is the access's first bad byte. Without a `pc`, the access is its function's.
 #[cold]
 pub fn bad_access(access: Access, bad: usize, pc: Option<usize>) -> ! {
@@ -108,42 +93,13 @@ pub fn bad_access(access: Access, bad: usize, pc: Option<usize>) -> ! {
     let thread = thread::current();
     let trace = || match pc {
         Some(_) => shown(thread.trace(pc, MAX_FRAMES)),
-        None => Trace { function: access.function, ..call_trace() },
+        None => Trace { function: access.function, ..Guest::call_trace() },
     };
-    let mut report = Report::begin(format_args!("{kind}"), trace, SIGABRT);
+    let mut report = Report::begin(format_args!("{kind}"), trace, libc::SIGABRT);
     let registers = Registers { pc: report.trace.top(), bp: 0, sp: thread.stack_pointer() };
     report.access(access, bad, registers);
     report.describe_nearest(bad, bad);
     report.finish()
-}
-
-#[cold]
-pub fn bad_free(address: usize, family: Family, error: FreeError) -> ! {
-    Report::bad_free(address, family, error, call_trace)
-}
-
-#[cold]
-pub fn out_of_memory(size: usize) -> ! {
-    Report::out_of_memory(size, call_trace)
-}
-
-#[cold]
-pub fn negative_size(access: Access) -> ! {
-    Report::negative_size(access, call_trace)
-}
-
-#[cold]
-pub fn overlap(function: &'static CStr, to: Range<usize>, from: Range<usize>) -> ! {
-    Report::overlap(function, to, from, call_trace)
-}
-
-/// The signals that the guest library is to pass on. Both guests number them as the host does.
-pub fn signal_mask() -> usize {
-    let mask = |signals: &[i32], is_wanted: bool| {
-        signals.iter().map(|signal| usize::from(is_wanted) << (signal - 1)).sum::<usize>()
-    };
-    mask(&[SIGSEGV, SIGBUS, SIGFPE, SIGILL], OPTIONS.handle_segv)
-        | mask(&[SIGABRT, SIGTRAP], OPTIONS.handle_abort || server::is_wanted())
 }
 
 /// `information` and `context` are the guest's `siginfo_t` and `ucontext_t`.
@@ -153,7 +109,7 @@ pub fn fault(thread: &Thread, number: i32, information: usize, context: usize) -
     let (registers, is_store) = interrupted_state(context);
     let mut signal = Signal { number, code, address, registers, is_store, is_jump: false };
     if thread.function.is_some() {
-        Report::signal(&signal, call_trace);
+        Report::signal(&signal, Guest::call_trace);
     }
     signal.is_jump =
         signal.is_access() && (address == registers.pc || !sys::is_readable(registers.pc));

@@ -1,7 +1,8 @@
 //! The plugin's arguments.
 
 use memrezz_abi::emulation::{Architecture, Depth, Start, argument};
-use memrezz_rt_core::report::fatal;
+use memrezz_abi::module::Feedback;
+use memrezz_rt_core::output::fatal;
 use memrezz_rt_core::sync::Setting;
 
 pub static SETTINGS: Setting<Settings> = Setting::new(Settings::DEFAULT);
@@ -48,4 +49,15 @@ pub fn read(pairs: impl Iterator<Item = &'static str>) {
         }
     }
     SETTINGS.set(settings);
+}
+
+pub fn feedback() -> Feedback {
+    const VARIABLE: &str = "MEMREZZ_FEEDBACK";
+    match std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
+        _ if SETTINGS.depth == Depth::Edges => Feedback::None,
+        None => Feedback::default(),
+        Some(name) => name.to_str().and_then(Feedback::from_name).unwrap_or_else(|| {
+            fatal(format_args!("{VARIABLE} is {name:?}; use tuned, address or none"))
+        }),
+    }
 }

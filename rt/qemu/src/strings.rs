@@ -4,7 +4,9 @@
 //! it had to read. A wild pointer faults here, and QEMU passes the signal to the guest.
 
 use crate::feedback::{accesses, comparisons};
-use crate::{checks, modules, report, shadow};
+use crate::report::Report;
+use crate::{checks, modules, shadow};
+use memrezz_rt_core::heap::first_bad_byte;
 use memrezz_rt_core::report::Access;
 use memrezz_rt_core::sys::{self, peek, poke};
 use std::ffi::CStr;
@@ -55,7 +57,7 @@ impl Call {
     fn touch(&self, address: usize, size: usize, is_store: bool) {
         let access = Access { function: Some(self.function), address, size, is_store };
         if size > isize::MAX as usize {
-            report::negative_size(access);
+            Report::negative_size(access);
         }
         checks::range(access);
         accesses::log(address, size, self.caller, is_store);
@@ -94,7 +96,7 @@ impl Call {
         if to != from && to.abs_diff(from) < size && size <= isize::MAX as usize {
             self.read(from, size);
             self.write(to, size);
-            report::overlap(self.function, to..to + size, from..from + size);
+            Report::overlap(self.function, to..to + size, from..from + size);
         }
     }
 
@@ -184,7 +186,7 @@ functions! { call;
 
     __memcmpeq(left, right, size) { memcmp(call, [left, right, size, 0]) }
     memcmp(left, right, size) {
-        let is_bad = |side| !shadow::clears(side, size) && checks::first_bad_byte(side, size).is_some();
+        let is_bad = |side| !shadow::clears(side, size) && first_bad_byte(side, size).is_some();
         // The C library relies on its own `memcmp` to stop at the first difference.
         let size = match (is_bad(left) || is_bad(right)) && !modules::is_target(call.caller) {
             true => (0..size).find(|at| peek::<u8>(left + at) != peek::<u8>(right + at)).map_or(size, |at| at + 1),

@@ -4,10 +4,10 @@
 //! left are dropped as soon as the stack is seen to stand higher.
 
 use crate::qemu::{Cpu, Shape};
-use crate::server;
 use crate::settings::SETTINGS;
 use arrayvec::ArrayVec;
 use memrezz_abi::emulation::Depth;
+use memrezz_rt_core::fuzzer;
 use memrezz_rt_core::report::{MAX_FRAMES, Trace};
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::peek;
@@ -70,7 +70,7 @@ pub fn have_been_started() -> bool {
 
 /// A campaign gets its stacks by replaying the input.
 pub fn keeps_stacks() -> bool {
-    SETTINGS.depth != Depth::Edges && !server::is_wanted()
+    SETTINGS.depth != Depth::Edges && !fuzzer::is_present()
 }
 
 pub fn current() -> &'static mut Thread {

@@ -1,13 +1,14 @@
 //! Attaches the callbacks to each block that QEMU translates.
 
-use crate::decode::{Kind, Meaning, Reach, decode};
+use crate::decode::{Kind, Meaning, Reach, aarch64, x86_64};
 use crate::feedback::{accesses, comparisons, edges};
 use crate::modules::{self, Module, Role};
 use crate::qemu::{Block, Instruction, OnAccess, Plugin};
 use crate::settings::SETTINGS;
 use crate::{checks, frame_pointers, heap, hypercalls, registers, server, thread};
 use memrezz_abi::emulation::{Architecture, Depth};
-use memrezz_rt_core::report::fatal;
+use memrezz_rt_core::fuzzer;
+use memrezz_rt_core::output::fatal;
 
 pub extern "C" fn block(_: Plugin, block: Block) {
     if !block.instructions().next().is_none_or(Instruction::is_in_place) {
@@ -19,7 +20,7 @@ pub extern "C" fn block(_: Plugin, block: Block) {
     server::note_translation(block.address());
     let Some(module) = modules::of_code(block.address()) else { return };
     let code = meanings(block, module);
-    let is_explored = server::is_wanted() && module.role == Role::Target;
+    let is_explored = fuzzer::is_present() && module.role == Role::Target;
     let is_logged = is_explored && SETTINGS.depth != Depth::Edges;
     let mut compares = false;
     if is_explored {
@@ -55,7 +56,7 @@ pub extern "C" fn block(_: Plugin, block: Block) {
 fn meanings(block: Block, module: &Module) -> Vec<(Instruction, Meaning)> {
     let mut has_frame = None;
     let meaning = |instruction: Instruction| {
-        let mut meaning = decode(SETTINGS.architecture, instruction.bytes());
+        let mut meaning = decode(instruction.bytes());
         if meaning.reach == Reach::Frame {
             let is_kept = || frame_pointers::is_kept(module, block.address());
             let is_local = *has_frame.get_or_insert_with(is_kept);
@@ -64,6 +65,14 @@ fn meanings(block: Block, module: &Module) -> Vec<(Instruction, Meaning)> {
         (instruction, meaning)
     };
     block.instructions().map(meaning).collect()
+}
+
+fn decode(bytes: &[u8]) -> Meaning {
+    let known = match SETTINGS.architecture {
+        Architecture::X86_64 => x86_64::decode(bytes),
+        Architecture::Aarch64 => bytes.try_into().ok().map(u32::from_le_bytes).map(aarch64::decode),
+    };
+    known.unwrap_or(Meaning { reach: Reach::Anything, ..Meaning::default() })
 }
 
 fn check_for(role: Role, meaning: Meaning) -> Option<OnAccess> {

@@ -20,6 +20,18 @@ pub fn object_at(address: usize) -> Option<Range<usize>> {
         .filter(|object| slot.record().state == State::Live && object.contains(&address))
 }
 
+/// The first of `size` bytes that lies in the heap, but not in the object where they start.
+#[inline(never)]
+pub fn first_bad_byte(address: usize, size: usize) -> Option<usize> {
+    if size == 0 || !space::contains(address) {
+        return None;
+    }
+    match object_at(address) {
+        Some(object) => (size > object.end - address).then_some(object.end),
+        None => Some(address),
+    }
+}
+
 /// The slot whose object best explains an access at `address`: the nearest, and a live one first.
 pub fn nearest(address: usize) -> Option<Slot> {
     let around = (0..=classes::SMALL_SPAN).step_by(MIN_REDZONE);

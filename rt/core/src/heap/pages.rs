@@ -16,12 +16,7 @@ static IS_DUMPED: Setting<bool> = Setting::new(false);
 
 /// The address space that the process may have, or the greatest number.
 pub fn limit() -> usize {
-    let of = |resource| {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        call!(SYS_getrlimit, resource, &raw mut limit);
-        limit.rlim_cur as usize
-    };
-    of(libc::RLIMIT_AS).min(of(libc::RLIMIT_DATA))
+    sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA))
 }
 
 /// It is random if the stack's place is.

@@ -1,11 +1,24 @@
 //! Lists the operands of a run's failed comparisons, for input-to-state mutation.
 
 use super::Logger;
+use crate::sys::{self, PAGE, peek};
 use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A comparison in a loop must not fill the list.
 const MOST_PER_SITE: u8 = 16;
+
+/// How much of a string to list. A failed comparison does not show that the string ends within its
+/// object, so this stops at the first byte that `is_bad`.
+#[inline(never)]
+pub fn prefix_length(string: usize, limit: usize, is_bad: impl Fn(usize) -> bool) -> usize {
+    let is_part = |&address: &usize| {
+        (!address.is_multiple_of(PAGE) || sys::is_readable(address))
+            && !is_bad(address)
+            && peek::<u8>(address) != 0
+    };
+    (string..string + limit.min(MAX_OPERAND_BYTES)).take_while(is_part).count()
+}
 
 impl Logger {
     pub fn admits(&self, site: usize) -> bool {

@@ -6,6 +6,7 @@ mod accesses;
 mod comparisons;
 
 pub use accesses::wanting_access;
+pub use comparisons::prefix_length;
 
 use crate::sync::Setting;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};

@@ -1,9 +1,9 @@
 //! The part of a report that says which of the heap's objects an address belongs to.
 
-use super::output::say;
 use super::{Process, Report, depot};
 use crate::heap;
 use crate::heap::slot::{Family, Record, State};
+use crate::output::say;
 use core::ffi::CStr;
 use core::fmt::{self, Display};
 use core::ops::Range;

@@ -1,9 +1,9 @@
 //! How each kind of error is worded.
 
-use super::output::{self, say};
 use super::{Process, Report, Trace, allocator, deallocator};
 use crate::heap::slot::Family;
 use crate::options::OPTIONS;
+use crate::output::{self, say};
 use crate::sys::{PAGE, call};
 use core::ffi::{CStr, c_int};
 use core::fmt::Arguments;
@@ -91,7 +91,9 @@ impl<P: Process> Report<P> {
         self.stack();
     }
 
-    pub fn negative_size(access: Access, trace: impl FnOnce() -> Trace) -> ! {
+    #[cold]
+    pub fn negative_size(access: Access) -> ! {
+        let trace = || Trace { function: access.function, ..P::call_trace() };
         let mut report = Self::begin(format_args!("negative-size-param"), trace, SIGABRT);
         report.headline(format_args!("negative-size-param: (size={})", access.size as isize));
         report.finish_at(access.address)
@@ -105,21 +107,18 @@ impl<P: Process> Report<P> {
         report.finish()
     }
 
-    pub fn out_of_memory(size: usize, trace: impl FnOnce() -> Trace) -> ! {
+    #[cold]
+    pub fn out_of_memory(size: usize) -> ! {
         let limit = OPTIONS.malloc_limit_mb;
         let sentence = format_args!("{size} more bytes take the run over the limit of {limit} MB");
-        Self::plain(kind::OUT_OF_MEMORY, sentence, trace)
+        Self::plain(kind::OUT_OF_MEMORY, sentence, P::call_trace)
     }
 
-    pub fn overlap(
-        function: &'static CStr,
-        to: Range<usize>,
-        from: Range<usize>,
-        trace: impl FnOnce() -> Trace,
-    ) -> ! {
+    #[cold]
+    pub fn overlap(function: &'static CStr, to: Range<usize>, from: Range<usize>) -> ! {
         let name =
             function.to_str().unwrap_or_default().trim_start_matches("__").trim_end_matches("_chk");
-        let trace = || trace().within(function);
+        let trace = || P::call_trace().within(function);
         let mut report = Self::begin(format_args!("{name}-param-overlap"), trace, SIGABRT);
         report.headline(format_args!(
             "{name}-param-overlap: memory ranges [{:#014x},{:#014x}) and [{:#014x}, {:#014x}) overlap",
@@ -128,12 +127,8 @@ impl<P: Process> Report<P> {
         report.finish_at(to.start)
     }
 
-    pub fn bad_free(
-        address: usize,
-        family: Family,
-        error: FreeError,
-        trace: impl FnOnce() -> Trace,
-    ) -> ! {
+    #[cold]
+    pub fn bad_free(address: usize, family: Family, error: FreeError) -> ! {
         let kind = match error {
             FreeError::NotAllocated => "bad-free",
             FreeError::AlreadyFreed => "double-free",
@@ -141,7 +136,7 @@ impl<P: Process> Report<P> {
             FreeError::WrongSize { .. } => "new-delete-type-mismatch",
             FreeError::Damaged(_) => "heap-buffer-overflow",
         };
-        let trace = || trace().within(deallocator(family));
+        let trace = || P::call_trace().within(deallocator(family));
         let mut report = Self::begin(format_args!("{kind}"), trace, SIGABRT);
         let (at, thread) = (format_args!("{address:#014x}"), P::thread());
         match error {

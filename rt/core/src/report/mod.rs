@@ -6,47 +6,33 @@
 pub mod depot;
 mod describe;
 mod errors;
-pub mod output;
 mod symbolizer;
 mod trace;
 
 pub use describe::{allocator, deallocator, located};
 pub use errors::{Access, FreeError, Registers, Signal};
-pub use symbolizer::{Location, Symbolizer};
-pub use trace::{MAX_FRAMES, Trace};
+pub use symbolizer::Symbolizer;
+pub use trace::{Location, MAX_FRAMES, Modules, Trace};
 
 use crate::options::OPTIONS;
-use crate::sys::{self, call};
-use crate::{created_files, evidence};
+use crate::output::{self, Output, Text, say, warn};
+use crate::sys::{self, MASK_BYTES, call};
+use crate::{created_files, evidence, fuzzer};
 use core::ffi::c_int;
 use core::fmt::Arguments;
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use memrezz_abi::evidence::{finding, kind};
-use output::{Output, Text, say};
 
 /// The thread that is writing the process's last report.
 static REPORTER: AtomicIsize = AtomicIsize::new(0);
 
 /// What a report needs to know about the process that it describes.
-pub trait Process: Sized {
-    /// Whether frames of the C library show their source where that is known, or their module.
-    const SHOWS_C_LIBRARY_SOURCE: bool;
-
-    fn locate(address: usize) -> Option<Location>;
-
-    /// A frame in the C library, as under `abort`, says little about a crash.
-    fn locate_outside_c_library(address: usize) -> Option<Location>;
-
-    /// An address in the code that stands in for the C library's functions.
-    fn stand_in() -> usize;
-
+pub trait Process: Modules + Sized {
     fn thread() -> u32;
 
-    /// Whether a fuzzer has handed this process its input.
-    fn is_served() -> bool;
-
-    /// Whether the user has asked to see what runs print.
-    fn is_debugged() -> bool;
+    /// The stack from which the program has called the sanitizer.
+    fn call_trace() -> Trace;
 
     /// What tells crashes apart besides their stacks.
     fn context() -> u64 {
@@ -60,7 +46,9 @@ pub trait Process: Sized {
     fn remark(_: &mut Report<Self>) {}
 
     /// Ends the process after a report.
-    fn die() -> !;
+    fn die() -> ! {
+        end()
+    }
 }
 
 /// A report that is being written.
@@ -103,15 +91,16 @@ impl<P: Process> Report<P> {
         if let Some(evidence) = &evidence {
             evidence.key.store(trace.key::<P>(&kind) ^ P::context() << 1, Relaxed);
         }
-        let prints = P::is_debugged() || !evidence::is_judged() && !P::is_served();
-        let mut out = if prints { Output::open() } else { Output::nowhere() }.and(evidence);
+        let prints = fuzzer::shows_output() || !evidence::is_judged() && !fuzzer::is_served();
+        let out = if prints { Output::open(OPTIONS.log_path) } else { Output::nowhere() };
+        let mut out = out.and(evidence);
         say!(out, "{:=<65}", "");
         let symbolizes = prints && !evidence::is_judged();
         let symbolizer = if symbolizes { Symbolizer::start() } else { Symbolizer::none() };
         Self { out, symbolizer, kind, trace, signal }
     }
 
-    /// Adds a stack of an overdue run to the evidence, if its judge is asking for one.
+    /// Adds a stack of an overdue run to the evidence, if the judging command asks for one.
     pub fn sample(trace: impl FnOnce() -> Trace) -> bool {
         let Some(evidence) = evidence::get().filter(|it| it.wants_samples.load(Relaxed) != 0)
         else {
@@ -154,49 +143,50 @@ impl<P: Process> Report<P> {
         say!(self.out, "=={}==ABORTING", call!(SYS_getpid));
         let signal = self.signal;
         drop(self);
-        if P::is_served() {
+        if fuzzer::is_served() {
             raise(signal);
         }
         P::die()
     }
 }
 
-pub fn warn(message: Arguments) {
-    say!(Output::standard_error(), "=={}==MemRezz: {message}", call!(SYS_getpid));
-}
-
-/// For a problem with the set-up, as opposed to a bug in the program.
-#[cold]
-pub fn fatal(message: Arguments) -> ! {
-    if let Some(evidence) = evidence::claim(finding::REFUSAL) {
-        Output::nowhere().and(Some(evidence)).line(message);
-    }
-    warn(message);
-    sys::exit(2)
+/// The signals that get a report.
+pub fn deadly_signals() -> impl Iterator<Item = c_int> {
+    let faults = [SIGSEGV, SIGBUS, SIGFPE, SIGILL].into_iter().filter(|_| OPTIONS.handle_segv);
+    let handles_aborts = OPTIONS.handle_abort || fuzzer::is_present();
+    faults.chain([SIGABRT, SIGTRAP].into_iter().filter(move |_| handles_aborts))
 }
 
 /// Ends the process as the options ask.
-pub fn end(is_fuzzed: bool) -> ! {
+pub fn end() -> ! {
     // A fuzzer counts only signals as crashes.
-    if is_fuzzed {
-        raise(libc::SIGABRT);
+    if fuzzer::is_present() {
+        raise(SIGABRT);
     }
     if !evidence::is_judged() {
         created_files::remove_all();
     }
     if OPTIONS.abort_on_error {
-        die_of(libc::SIGABRT);
+        die_of(SIGABRT);
     }
     sys::exit(OPTIONS.exitcode.into())
 }
 
 fn restore_default_action(signal: c_int) {
     let default_action = [0usize; 4];
-    call!(SYS_rt_sigaction, signal, &raw const default_action, 0, size_of::<u64>());
+    call!(SYS_rt_sigaction, signal, &raw const default_action, 0, MASK_BYTES);
+}
+
+/// For a worker that has come to the end of a run, though a child of it may have met an error.
+#[inline]
+pub fn die_if_failed() {
+    if evidence::shows_failure() {
+        raise(SIGABRT);
+    }
 }
 
 /// Ends a fuzzer's run as a crash.
-pub fn raise(signal: c_int) -> ! {
+fn raise(signal: c_int) -> ! {
     // A piped `core_pattern` ignores a core limit of 0, and its handler can take seconds.
     call!(SYS_prctl, libc::PR_SET_DUMPABLE, 0);
     die_of(signal)
@@ -206,7 +196,7 @@ pub fn raise(signal: c_int) -> ! {
 fn die_of(signal: c_int) -> ! {
     restore_default_action(signal);
     let mask = 1u64 << (signal - 1);
-    call!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const mask, 0, size_of::<u64>());
+    call!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const mask, 0, MASK_BYTES);
     call!(SYS_tgkill, call!(SYS_getpid), call!(SYS_gettid), signal);
     sys::exit(128 + signal)
 }

@@ -1,12 +1,12 @@
 //! Turns addresses into functions and lines, by asking `llvm-symbolizer`.
 
-use super::output::{Output, Text, lossy, lossy_bytes, say, text};
-use super::{Process, Trace};
+use super::trace::{Location, Modules, Trace};
 use crate::options::OPTIONS;
+use crate::output::{Output, Text, lossy, lossy_bytes, say, text};
 use crate::sys::{self, call};
 use arrayvec::ArrayVec;
 use core::cell::Cell;
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use core::fmt::{self, Display};
 use core::marker::PhantomData;
 
@@ -24,16 +24,7 @@ const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
 /// More lines than any address has inlined frames for.
 const MOST_LINES: usize = 2048;
 
-/// An address as a module and an offset in its file.
-pub struct Location {
-    pub name: &'static CStr,
-    /// What was added to the module's addresses when it was loaded.
-    pub base: usize,
-    pub offset: usize,
-}
-
 impl Location {
-    /// The loader has no name for the program itself.
     fn path(&self) -> Text {
         if !self.name.is_empty() {
             return text(format_args!("{}", lossy(self.name)));
@@ -44,8 +35,8 @@ impl Location {
     }
 }
 
-fn module_and_offset<P: Process>(address: usize) -> impl Display {
-    fmt::from_fn(move |out| match P::locate(address) {
+fn module_and_offset<M: Modules>(address: usize) -> impl Display {
+    fmt::from_fn(move |out| match M::locate(address) {
         Some(location) => write!(out, "({}+{:#x})", location.path(), location.offset),
         None => write!(out, "(<unknown module>)"),
     })
@@ -60,28 +51,16 @@ struct Helper {
 
 impl Helper {
     fn start() -> Option<Self> {
-        let mut sockets = [0 as c_int; 2];
-        if call!(
-            SYS_socketpair,
-            libc::AF_UNIX,
-            libc::SOCK_STREAM | libc::SOCK_CLOEXEC,
-            0,
-            sockets.as_mut_ptr()
-        ) != 0
-        {
-            return None;
-        }
+        let (mut sockets, kind) = ([0 as c_int; 2], libc::SOCK_STREAM | libc::SOCK_CLOEXEC);
+        (call!(SYS_socketpair, libc::AF_UNIX, kind, 0, sockets.as_mut_ptr()) == 0).then_some(())?;
         let id = call!(SYS_fork);
         if id == 0 {
             // A copy above the standard descriptors survives whichever of them were closed.
             let socket = call!(SYS_fcntl, sockets[1], libc::F_DUPFD_CLOEXEC, 3);
             call!(SYS_dup2, socket, libc::STDIN_FILENO);
             call!(SYS_dup2, socket, libc::STDOUT_FILENO);
-            call!(
-                SYS_dup2,
-                sys::open(c"/dev/null", libc::O_WRONLY).unwrap_or(-1),
-                libc::STDERR_FILENO
-            );
+            let nowhere = sys::open(c"/dev/null", libc::O_WRONLY).unwrap_or(-1);
+            call!(SYS_dup2, nowhere, libc::STDERR_FILENO);
             // The symbolizer needs libraries such as libxml2, and cannot use the target's builds.
             // SAFETY: the name is terminated, and this process has one thread.
             unsafe { libc::unsetenv(c"LD_LIBRARY_PATH".as_ptr()) };
@@ -96,6 +75,14 @@ impl Helper {
         }
         sys::close(sockets[1]);
         Some(Self { id, socket: sockets[0], deadline: Cell::new(u64::MAX) })
+    }
+
+    /// Returns whether the question was sent.
+    fn ask(&self, location: &Location) -> bool {
+        let line = text(format_args!("CODE \"{}\" {:#x}\n", location.path(), location.offset));
+        line.ends_with('\n')
+            && self.deadline.get() != 0
+            && call!(SYS_sendto, self.socket, line.as_ptr(), line.len(), libc::MSG_NOSIGNAL) > 0
     }
 
     /// The function and the source of each frame, up to the empty line after the last. A name may
@@ -154,9 +141,9 @@ impl Drop for Helper {
     }
 }
 
-pub struct Symbolizer<P>(Option<Helper>, PhantomData<P>);
+pub struct Symbolizer<M>(Option<Helper>, PhantomData<M>);
 
-impl<P: Process> Symbolizer<P> {
+impl<M: Modules> Symbolizer<M> {
     pub fn start() -> Self {
         Self(OPTIONS.symbolize.then(Helper::start).flatten(), PhantomData)
     }
@@ -170,23 +157,12 @@ impl<P: Process> Symbolizer<P> {
     /// least once, with what is known.
     fn for_each_frame(&self, address: usize, mut visit: impl FnMut(Option<&str>, Option<&str>)) {
         let mut has_visited = false;
-        if let (Some(process), Some(location)) = (&self.0, P::locate(address)) {
-            let request =
-                text(format_args!("CODE \"{}\" {:#x}\n", location.path(), location.offset));
-            let is_sent = request.ends_with('\n')
-                && process.deadline.get() != 0
-                && call!(
-                    SYS_sendto,
-                    process.socket,
-                    request.as_ptr(),
-                    request.len(),
-                    libc::MSG_NOSIGNAL,
-                    0,
-                    0
-                ) > 0;
+        if let (Some(process), Some(location)) = (&self.0, M::locate(address))
+            && process.ask(&location)
+        {
             let shows_source =
-                P::SHOWS_C_LIBRARY_SOURCE || P::locate_outside_c_library(address).is_some();
-            for (function, source) in is_sent.then(|| process.answer()).into_iter().flatten() {
+                M::SHOWS_C_LIBRARY_SOURCE || M::locate_outside_c_library(address).is_some();
+            for (function, source) in process.answer() {
                 let known = |answer: &&str| {
                     !answer.is_empty() && !answer.starts_with("??") && !answer.starts_with(':')
                 };
@@ -206,29 +182,18 @@ impl<P: Process> Symbolizer<P> {
     pub fn print(&mut self, out: &mut Output, trace: &Trace) {
         let mut number = 0;
         if let Some(function) = trace.function {
-            let address = P::stand_in();
-            say!(
-                out,
-                "    #0 {address:#x} in {} {}",
-                lossy(function),
-                module_and_offset::<P>(address)
-            );
+            let (address, function) = (M::stand_in(), lossy(function));
+            say!(out, "    #0 {address:#x} in {function} {}", module_and_offset::<M>(address));
             number += 1;
         }
         for &address in &trace.frames {
+            let module = module_and_offset::<M>(address);
             self.for_each_frame(address, |function, source| {
+                let frame = format_args!("    #{number} {address:#x}");
                 match (function, source) {
-                    (Some(function), Some(source)) => {
-                        say!(out, "    #{number} {address:#x} in {function} {source}")
-                    }
-                    (Some(function), None) => say!(
-                        out,
-                        "    #{number} {address:#x} in {function} {}",
-                        module_and_offset::<P>(address)
-                    ),
-                    (None, _) => {
-                        say!(out, "    #{number} {address:#x}  {}", module_and_offset::<P>(address))
-                    }
+                    (Some(function), Some(source)) => say!(out, "{frame} in {function} {source}"),
+                    (Some(function), None) => say!(out, "{frame} in {function} {module}"),
+                    (None, _) => say!(out, "{frame}  {module}"),
                 }
                 number += 1;
             });
@@ -239,21 +204,18 @@ impl<P: Process> Symbolizer<P> {
     /// The innermost frame that has a source line, or else the innermost.
     pub fn summary(&self, trace: &Trace) -> Text {
         let (mut with_source, mut innermost) = (None, None);
-        let is_own = |address: &&usize| P::locate_outside_c_library(**address).is_some();
+        let is_own = |address: &&usize| M::locate_outside_c_library(**address).is_some();
         for &address in trace.frames.iter().filter(is_own).take(8) {
-            self.for_each_frame(address, |function, source| match (function, source) {
-                (Some(function), Some(source)) => {
-                    _ = with_source.get_or_insert(text(format_args!("{source} in {function}")))
-                }
-                (Some(function), None) => {
-                    _ = innermost.get_or_insert(text(format_args!(
-                        "{} in {function}",
-                        module_and_offset::<P>(address)
-                    )))
-                }
-                (None, _) => {
-                    _ = innermost
-                        .get_or_insert(text(format_args!("{}", module_and_offset::<P>(address))))
+            let module = module_and_offset::<M>(address);
+            self.for_each_frame(address, |function, source| {
+                _ = match (function, source) {
+                    (Some(function), Some(source)) => {
+                        with_source.get_or_insert(text(format_args!("{source} in {function}")))
+                    }
+                    (Some(function), None) => {
+                        innermost.get_or_insert(text(format_args!("{module} in {function}")))
+                    }
+                    (None, _) => innermost.get_or_insert(text(format_args!("{module}"))),
                 }
             });
             if with_source.is_some() {
@@ -262,6 +224,6 @@ impl<P: Process> Symbolizer<P> {
         }
         with_source
             .or(innermost)
-            .unwrap_or_else(|| text(format_args!("{}", module_and_offset::<P>(trace.top()))))
+            .unwrap_or_else(|| text(format_args!("{}", module_and_offset::<M>(trace.top()))))
     }
 }

@@ -1,13 +1,12 @@
 //! Where instrumented code calls for a check.
 
-use super::poison;
-use crate::metadata::tokens::{self, TOKEN};
-use crate::metadata::{self, SANITIZER, STRUCTURE, Structure, shadow::SHADOW};
+use crate::metadata::baselines::{self, shadow::SHADOW};
+use crate::metadata::{self, STRUCTURE, Structure, TOKEN};
+use crate::poison;
 use crate::report::Access;
 use crate::sync::Setting;
 use crate::sys::peek;
 use core::mem::offset_of;
-use memrezz_abi::module::Sanitizer;
 use memrezz_abi::shadow::Shadow;
 use memrezz_abi::symbols::unpack_shape;
 use memrezz_abi::token::{MIN_REDZONE, STATIC_TOKEN, TAG, WORD};
@@ -152,16 +151,9 @@ core::arch::global_asm!(
 #[inline(never)]
 extern "C" fn examine(address: usize, shape: u32) {
     let (size, is_store) = unpack_shape(shape);
-    // The out-of-line check must be no stricter than the inline one.
-    let last = address + size - 1;
-    if *SANITIZER == Sanitizer::TokenLite
-        && size <= MIN_REDZONE
-        && !tokens::is_token_at(address)
-        && !tokens::is_token_at(last)
-    {
-        return;
+    if !baselines::lite_allows(address, size) {
+        super::range(Access { function: None, address, size, is_store });
     }
-    super::range(Access { function: None, address, size, is_store });
 }
 
 /// A whole check, for the copies of functions that log.

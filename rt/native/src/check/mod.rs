@@ -1,66 +1,21 @@
 //! Checks: from an address or a range to a [`Fault`], and from there to a report.
 
-mod entry;
-pub mod frames;
-pub mod jumps;
-pub mod poison;
-mod stack_objects;
+pub mod entry;
 
-use crate::heap::{self, Record, State, space};
-use crate::metadata::{self, SANITIZER, tokens};
-use crate::modules::{self, GlobalObject};
+use crate::fault::{Fault, Place};
+use crate::metadata::{self, is_sanitized, tokens};
 use crate::report::{self, Access};
 use crate::sys::{self, PAGE, peek, round_down};
-use crate::threads;
+use crate::{frames, modules, poison, threads};
 use core::ffi::CStr;
 use core::ops::Range;
-use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{MIN_REDZONE, TAG, WORD};
-
-pub use entry::{check_access, choose_register_saving};
+use memrezz_rt_core::heap::{self, space};
 
 /// Up to this size, looking at the metadata is quicker than asking the heap.
 const SHORT_RANGE: usize = 128;
 /// From this size on, finding a global or a stack object is quicker, and touches no fresh pages.
 const LONG_RANGE: usize = 2048;
-
-/// The first byte that an access may not touch, and the object that explains why.
-#[derive(Clone)]
-pub struct Fault {
-    pub address: usize,
-    pub place: Place,
-}
-
-#[derive(Clone)]
-pub enum Place {
-    Heap(Option<(Range<usize>, Record)>),
-    Stack(frames::StackObject),
-    Global(GlobalObject),
-    Poisoned,
-}
-
-impl Place {
-    pub fn on_heap(address: usize) -> Self {
-        Self::Heap(heap::nearest(address).map(|slot| (slot.object(), slot.record())))
-    }
-}
-
-impl Fault {
-    /// ASan's name for the error.
-    pub fn kind(&self) -> &'static str {
-        match &self.place {
-            Place::Heap(Some((object, record)))
-                if record.state != State::Live && object.contains(&self.address) =>
-            {
-                "heap-use-after-free"
-            }
-            Place::Heap(_) => "heap-buffer-overflow",
-            Place::Stack(object) => object.error_kind(self.address),
-            Place::Global(_) => "global-buffer-overflow",
-            Place::Poisoned => "use-after-poison",
-        }
-    }
-}
 
 /// The verdict on a byte that the metadata suspects.
 fn judge(address: usize) -> Option<Place> {
@@ -113,7 +68,7 @@ fn is_plainly_valid(start: usize, size: usize) -> bool {
 /// As [`find_fault`], without the quick test.
 #[inline(never)]
 pub fn examine(start: usize, size: usize) -> Option<Fault> {
-    if *SANITIZER == Sanitizer::None {
+    if !is_sanitized() {
         return None;
     }
     let bytes = start..start.saturating_add(size);
@@ -146,7 +101,7 @@ fn find_redzone_fault(bytes: Range<usize>) -> Option<Fault> {
         return None;
     }
     let judge = |address| judge(address).filter(|place| !treats_stack_as_data(&bytes, place));
-    metadata::first_convicted(bytes.clone(), judge).map(|(address, place)| Fault { address, place })
+    metadata::first_confirmed(bytes.clone(), judge).map(|(address, place)| Fault { address, place })
 }
 
 /// A scheduler may copy or clear the stack of a coroutine, frames and all.
@@ -210,7 +165,7 @@ fn examine_and_report(
         return;
     }
     let access = Access { function, address, size, is_store };
-    if size > isize::MAX as usize && *SANITIZER != Sanitizer::None {
+    if size > isize::MAX as usize && is_sanitized() {
         report::negative_size(access);
     }
     if let Some(fault) = examine(address, size) {

@@ -4,27 +4,27 @@
 //! freeing forbids it again, and redzones are never rewritten. A larger span gets its redzones with
 //! each object.
 
-mod limits;
+mod exceptions;
 pub mod malloc;
-mod new;
+pub mod new;
 mod pool;
+mod process_calls;
 pub mod recycled;
 
-pub use memrezz_rt_core::heap::{classes, nearest, object_at, slot, space};
-pub use new::notice_replacements;
 pub use pool::POOL;
-pub use slot::{Family, Record, Slot, State};
 
-use crate::check::poison;
-use crate::metadata::{self, SANITIZER};
+use crate::metadata::{self, is_sanitized};
 use crate::options::OPTIONS;
+use crate::poison;
 use crate::report::{self, FreeError};
-use crate::sys::{self, PAGE, round_up};
+use crate::sys::{self, round_up};
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
-use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, WORD};
 use memrezz_rt_core::heap::fresh::{self, Contents};
+use memrezz_rt_core::heap::slot::{Family, Record, Slot, State};
+use memrezz_rt_core::heap::{classes, object_at, space};
+use pool::with_redzones;
 
 pub const MIN_ALIGNMENT: usize = 16;
 /// More than any class holds, and little enough that sums cannot overflow.
@@ -78,15 +78,6 @@ fn lay_out_large(
     slot.update(|record| *record = live);
     contents.fill(object.start..round_up(object.end, WORD), dirty_end);
     metadata::surround(object.clone(), with_redzones(slot, &object), used, contents.byte());
-}
-
-/// A redzone takes as much of a large slot's slack as costs no further page.
-#[inline(always)]
-fn with_redzones(slot: Slot, object: &Range<usize>) -> Range<usize> {
-    let end = round_up(object.end, WORD);
-    let redzone = token::redzone(end - object.start);
-    let first = slot.span().start.max(sys::round_down(object.start - redzone, PAGE));
-    first..slot.end().min(round_up(end + redzone, PAGE))
 }
 
 /// Frees the object at `address`. `size` is what a sized `delete` believes it to be.
@@ -148,10 +139,6 @@ fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Resul
     } else {
         Ok(())
     }
-}
-
-fn is_sanitized() -> bool {
-    *SANITIZER != Sanitizer::None
 }
 
 /// The runtime's collections live in the same heap, so a snapshot restores them with the rest.

@@ -3,8 +3,8 @@
 //! A program may replace only the basic forms and rely on the others to call them. Then every form
 //! does what the standard's default does, and all objects count as `malloc`'s.
 
+use super::exceptions::or_null;
 use super::{Family, MIN_ALIGNMENT};
-use crate::catching::or_null;
 use crate::sync::Setting;
 
 static IS_REPLACED: Setting<bool> = Setting::new(false);
@@ -61,7 +61,7 @@ fn new(size: usize, alignment: usize, own: Family) -> usize {
         }
         match new_handler().or(weak_function!("_ZSt17__throw_bad_allocv" as fn())) {
             Some(handler) => handler(),
-            None => crate::report::fatal(format_args!("operator new cannot allocate {size} bytes")),
+            None => crate::output::fatal(format_args!("operator new cannot allocate {size} bytes")),
         }
     }
 }

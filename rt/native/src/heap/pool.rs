@@ -1,16 +1,15 @@
 //! Where slots come from and go to: fresh spans, the quarantine and the free lists.
 
-use super::classes::{self, CLASSES};
-use super::slot::{Slot, State};
-use super::{recycled, space};
-use crate::metadata::{self, SANITIZER};
+use super::recycled;
+use crate::metadata::{self, baselines, is_sanitized};
 use crate::sync::Lock;
 use crate::sys::{self, PAGE, call, round_down, round_up};
 use core::ops::Range;
-use memrezz_abi::module::Sanitizer;
-use memrezz_abi::token::WORD;
+use memrezz_abi::token::{self, WORD};
+use memrezz_rt_core::heap::classes::{self, CLASSES};
 use memrezz_rt_core::heap::quarantine::Quarantine;
-use memrezz_rt_core::heap::{pages, total_memory};
+use memrezz_rt_core::heap::slot::{Slot, State};
+use memrezz_rt_core::heap::{pages, space, total_memory};
 
 pub static POOL: Lock<Pool> = Lock::new(Pool::new());
 
@@ -48,7 +47,7 @@ pub struct Pool {
     protected: usize,
     /// Each zone's top when the fork server started. Older objects are never reused, and a
     /// snapshot could not undo protecting them.
-    sealed: [usize; 2],
+    run_start: [usize; 2],
     bins: [Bin; classes::COUNT],
 }
 
@@ -73,7 +72,7 @@ impl Pool {
             is_cold: false,
             populated_end: 0,
             protected: 0,
-            sealed: [0; 2],
+            run_start: [0; 2],
             bins: EMPTY_BINS,
         }
     }
@@ -109,11 +108,11 @@ impl Pool {
     /// When the heap is full. A larger one is best, since giving up the quarantine may hide an error.
     #[cold]
     fn make_room(&mut self, class: usize, size: usize) -> Option<(Slot, usize)> {
-        if crate::startup::has_larger_heap_for(CLASSES[class].span) {
+        if baselines::has_larger_heap_for(CLASSES[class].span) {
             if self.live_bytes + size > self.live_limit {
                 crate::report::out_of_memory(size);
             }
-            crate::server::ask_for_larger_heap();
+            baselines::ask_for_larger_heap();
         }
         if CLASSES[class].span > space::capacity() {
             return None;
@@ -124,7 +123,7 @@ impl Pool {
 
     #[inline(never)]
     fn carve(&mut self, class_index: usize, size: usize) -> Option<(Slot, usize)> {
-        crate::startup::ensure_heap();
+        metadata::ensure_heap();
         let class = &CLASSES[class_index];
         if class.is_huge() && size > total_memory() {
             return None;
@@ -164,7 +163,7 @@ impl Pool {
         const MOST_AHEAD: usize = 64 << 10;
         let start = round_down(bytes.start, PAGE).max(self.populated_end);
         self.populated_end =
-            round_up(bytes.end + ((bytes.end - self.sealed[0]) / 2).min(MOST_AHEAD), PAGE);
+            round_up(bytes.end + ((bytes.end - self.run_start[0]) / 2).min(MOST_AHEAD), PAGE);
         call!(SYS_madvise, start, self.populated_end - start, libc::MADV_POPULATE_WRITE);
     }
 
@@ -174,12 +173,12 @@ impl Pool {
         let object = slot.object();
         self.live_bytes -= object.len();
         let words = object.start..round_up(object.end, WORD);
-        let is_cold = self.is_cold && !(self.sealed[0]..recycled::end()).contains(&slot.start);
+        let is_cold = self.is_cold && !(self.run_start[0]..recycled::end()).contains(&slot.start);
         let longest_filled = if is_cold { PROTECT_WHEN_COLD } else { classes::HUGE_SPAN };
         let state = if slot.class().span > longest_filled && self.protect(slot, &words) {
             State::Protected
         } else {
-            if slot.class().is_small() || *SANITIZER != Sanitizer::None {
+            if slot.class().is_small() || is_sanitized() {
                 // Only a huge object that cannot be protected is longer, and its pages may be untouched.
                 metadata::forbid(words.start..words.end.min(words.start + classes::HUGE_SPAN));
             }
@@ -200,7 +199,7 @@ impl Pool {
             sys::unmap(slot.span());
         }
         // A page of zeroes ends a string that runs on through the redzone, so that it can be reported.
-        let needed = super::with_redzones(slot, &object);
+        let needed = with_redzones(slot, &object);
         let is_open = pages::open(needed.start..slot.end().min(needed.end + PAGE));
         if !is_open {
             self.live_bytes -= object.len();
@@ -209,14 +208,14 @@ impl Pool {
         is_open
     }
 
-    fn is_sealed(&self, slot: Slot) -> bool {
-        slot.start < self.sealed[usize::from(slot.class().is_huge())]
+    fn is_from_start_up(&self, slot: Slot) -> bool {
+        slot.start < self.run_start[usize::from(slot.class().is_huge())]
     }
 
     #[inline(never)]
     fn protect(&mut self, slot: Slot, words: &Range<usize>) -> bool {
         let (pages, is_huge) = (inner_pages(slot), slot.class().is_huge());
-        if self.is_sealed(slot) && !self.is_cold {
+        if self.is_from_start_up(slot) && !self.is_cold {
             return false;
         }
         if is_huge && pages::is_on_demand() {
@@ -253,7 +252,7 @@ impl Pool {
         // A copy stays in registers, which makes each step of the list quicker.
         let mut quarantine = self.quarantine;
         while let Some((slot, handle)) = quarantine.pop_above(bytes) {
-            if !self.is_sealed(slot) {
+            if !self.is_from_start_up(slot) {
                 self.make_reusable(slot, handle);
             }
         }
@@ -267,8 +266,7 @@ impl Pool {
     }
 
     pub fn set_quarantine_megabytes(&mut self, megabytes: u32) {
-        self.quarantine_limit =
-            if *SANITIZER == Sanitizer::None { 0 } else { (megabytes as usize) << 20 };
+        self.quarantine_limit = if is_sanitized() { (megabytes as usize) << 20 } else { 0 };
         self.fit_in(pages::limit());
     }
 
@@ -287,18 +285,18 @@ impl Pool {
     }
 
     /// Sets start-up's objects apart, so that runs allocate from pages of their own.
-    pub fn seal(&mut self) {
+    pub fn end_start_up(&mut self) {
         space::skip_to_fresh_pages();
         // What most runs need is then mapped once for all.
         space::open_ahead(recycled::BYTES);
-        self.sealed = [0, 1].map(|zone| space::unused(zone).start);
+        self.run_start = [0, 1].map(|zone| space::unused(zone).start);
         self.quarantine = Quarantine::EMPTY;
         (self.bins, self.frontier) = (EMPTY_BINS, 0);
         // Every run must find the same memory, whether or not another has used it before.
-        sys::zero(self.sealed[0]..self.dirty_end.max(self.sealed[0]));
-        metadata::lift(self.sealed[0]..self.forbidden_end.max(self.sealed[0]));
-        metadata::seal();
-        (self.forbidden_end, self.dirty_end) = (self.sealed[0], self.sealed[0]);
+        sys::zero(self.run_start[0]..self.dirty_end.max(self.run_start[0]));
+        metadata::lift(self.run_start[0]..self.forbidden_end.max(self.run_start[0]));
+        baselines::marks::freeze();
+        (self.forbidden_end, self.dirty_end) = (self.run_start[0], self.run_start[0]);
     }
 
     /// For a process that serves one run.
@@ -320,8 +318,8 @@ impl Pool {
     /// Finishes the job after a snapshot has restored the heap's variables.
     pub fn rewind(&mut self, usage: Usage) {
         self.dirty_end = usage.dirty_end;
-        let huge = self.sealed[1]..usage.huge_end;
-        metadata::rewind(self.sealed[0]..usage.forbidden_end, huge.clone());
+        let huge = self.run_start[1]..usage.huge_end;
+        metadata::rewind(self.run_start[0]..usage.forbidden_end, huge.clone());
         if pages::is_on_demand() {
             space::close_since(usage.opened);
             sys::unmap(huge);
@@ -335,4 +333,13 @@ impl Pool {
 
 fn inner_pages(slot: Slot) -> Range<usize> {
     round_up(slot.start, PAGE)..round_down(slot.end(), PAGE)
+}
+
+/// A redzone takes as much of a large slot's slack as costs no further page.
+#[inline(always)]
+pub(super) fn with_redzones(slot: Slot, object: &Range<usize>) -> Range<usize> {
+    let end = round_up(object.end, WORD);
+    let redzone = token::redzone(end - object.start);
+    let first = slot.span().start.max(round_down(object.start - redzone, PAGE));
+    first..slot.end().min(round_up(end + redzone, PAGE))
 }

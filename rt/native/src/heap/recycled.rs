@@ -27,18 +27,12 @@ pub fn start(unused: Range<usize>) {
     if file < 0 {
         return;
     }
-    if unused.start + BYTES <= super::space::open_end()
+    let in_place = libc::MAP_SHARED | libc::MAP_FIXED;
+    if unused.start + BYTES <= memrezz_rt_core::heap::space::open_end()
         && call!(SYS_ftruncate, file, BYTES + sys::PAGE) == 0
         && let Some(spare) = sys::map(BYTES, READ_WRITE, libc::MAP_PRIVATE, file)
         && let flag @ 1.. = call!(SYS_mmap, 0, sys::PAGE, READ_WRITE, libc::MAP_SHARED, file, BYTES)
-        && call!(
-            SYS_mmap,
-            unused.start,
-            BYTES,
-            READ_WRITE,
-            libc::MAP_SHARED | libc::MAP_FIXED,
-            file
-        ) > 0
+        && call!(SYS_mmap, unused.start, BYTES, READ_WRITE, in_place, file) > 0
     {
         PAGES.set(unused.start..unused.start + BYTES);
         SPARE.set(Some(spare));
@@ -83,34 +77,5 @@ pub fn make_private() {
     {
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         call!(SYS_mremap, spare, BYTES, BYTES, flags, PAGES.start);
-    }
-}
-
-fn make_private_unless_shared(clone_flags: usize) {
-    if clone_flags & libc::CLONE_VM as usize == 0 {
-        make_private();
-    }
-}
-
-// `fork` calls its handlers. These are the ways around them.
-export! {
-    fn _Fork() -> c_int {
-        make_private();
-        real!(_Fork as fn() -> c_int)()
-    }
-
-    fn clone(routine: usize, stack: usize, flags: usize, argument: usize, parent_id: usize, locals: usize, child_id: usize) -> c_int {
-        make_private_unless_shared(flags);
-        real!(clone as fn(usize, usize, usize, usize, usize, usize, usize) -> c_int)(routine, stack, flags, argument, parent_id, locals, child_id)
-    }
-
-    fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-        match number {
-            libc::SYS_mlockall => return super::limits::mlockall(a as c_int) as isize,
-            libc::SYS_clone => make_private_unless_shared(a),
-            libc::SYS_fork | libc::SYS_clone3 => make_private(),
-            _ => {}
-        }
-        real!(syscall as fn(i64, usize, usize, usize, usize, usize, usize) -> isize)(number, a, b, c, d, e, f)
     }
 }

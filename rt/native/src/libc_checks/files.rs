@@ -5,10 +5,6 @@ use crate::sys::c_string;
 use core::ffi::c_int;
 use memrezz_rt_core::created_files::{Name, may_create};
 
-pub(super) fn at(folder: usize, path: usize) -> Name {
-    Name { folder: folder as c_int, path }
-}
-
 fn is_no_error(result: usize) -> bool {
     result as c_int >= 0
 }
@@ -67,9 +63,8 @@ impl Call {
         self.path(template).run_noting(Name::new(template), true, is_not_null)
     }
 
-    /// A file of the user's stays the user's under any name, and so does one that is replaced.
     pub(super) fn renames(self, from: Name, to: Name) -> usize {
-        let is_new = from.is_created() && (to.is_free() || to.is_created());
+        let is_new = to.is_new_for(from);
         self.path(from.path).path(to.path).run_noting(to, is_new, is_no_error)
     }
 }

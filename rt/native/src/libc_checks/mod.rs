@@ -3,24 +3,23 @@
 //! The program's calls, and those of its other libraries, reach the functions of [`table`] in
 //! place of the originals. Each row says what a function touches, in the words of [`Call`].
 
+mod buffer_end;
 mod files;
 mod format;
 mod printf;
 mod scanf;
 mod strings;
 mod table;
-mod tripwire;
 mod variadic;
 
 use crate::check;
-use crate::heap::space;
 use crate::linkage::Original;
-use crate::metadata::SANITIZER;
+use crate::metadata::is_sanitized;
 use crate::report::{self, Access};
 use crate::sys::{self, peek, view};
+use buffer_end::BufferEnd;
 use core::ffi::{CStr, c_int};
-use memrezz_abi::module::Sanitizer;
-use tripwire::Tripwire;
+use memrezz_rt_core::heap::space;
 
 /// One call of a library function. Every argument and result is an integer or a pointer, so each
 /// travels as a whole register; only the low half of an `int` means anything.
@@ -133,7 +132,7 @@ impl Call {
     fn keeps_apart(self, to: (usize, usize), from: (usize, usize)) -> Self {
         let overlaps = to.0.wrapping_sub(from.0) < from.1 && to.1 > 0
             || from.0.wrapping_sub(to.0) < to.1 && from.1 > 0;
-        if overlaps && *SANITIZER != Sanitizer::None {
+        if overlaps && is_sanitized() {
             // Running off an object is the cause, if there is any, and overlapping only its effect.
             self.reads(from.0, from.1).writes(to.0, to.1);
             report::overlap(self.name(), to.0..to.0 + to.1, from.0..from.0 + from.1);
@@ -152,9 +151,9 @@ impl Call {
         call: impl FnOnce(usize) -> usize,
         written: impl FnOnce(usize) -> usize,
     ) -> usize {
-        let Some(tripwire) = Tripwire::find(buffer, size) else { return call(size) };
-        let result = call(tripwire.room() + 1);
-        tripwire.check(self.name(), written(result), size);
+        let Some(end) = BufferEnd::find(buffer, size) else { return call(size) };
+        let result = call(end.room() + 1);
+        end.check(self.name(), written(result), size);
         result
     }
 

@@ -1,8 +1,8 @@
 //! What a `scanf` format makes a call store.
 
+use super::buffer_end::BufferEnd;
 use super::format::{Argument, Cursor, Length, is_float};
 use super::strings::{Char, UNLIMITED, Wide};
-use super::tripwire::Tripwire;
 use super::variadic::VaList;
 use super::{Call, count};
 use crate::sys::peek;
@@ -18,7 +18,7 @@ struct Hazard {
     address: usize,
     /// Its bytes, or `Err` with the size of a character for a string of unknown length.
     size: Result<usize, usize>,
-    tripwire: Tripwire,
+    end: BufferEnd,
 }
 
 impl Call {
@@ -27,7 +27,7 @@ impl Call {
         self.string::<C>(format);
         let hazards = hazards::<C>(format, peek(list));
         let result = self.run();
-        for Hazard { needed, address, size, tripwire } in hazards {
+        for Hazard { needed, address, size, end } in hazards {
             if needed > count(result) {
                 break;
             }
@@ -35,8 +35,8 @@ impl Call {
                 1 => u8::extent(address, UNLIMITED),
                 _ => Wide::extent(address, UNLIMITED),
             });
-            let least_overflow = tripwire.room() + 1;
-            tripwire.check(self.name(), size, size.max(least_overflow));
+            let least_overflow = end.room() + 1;
+            end.check(self.name(), size, size.max(least_overflow));
         }
         result
     }
@@ -82,8 +82,8 @@ fn hazards<C: Char>(format: usize, list: VaList) -> ArrayVec<Hazard, 16> {
         let most = size.unwrap_or(
             width.map_or(LONGEST_FIELD, |width| width.saturating_add(1).saturating_mul(character)),
         );
-        if let Some(tripwire) = Tripwire::find(address, most) {
-            _ = hazards.try_push(Hazard { needed, address, size, tripwire });
+        if let Some(end) = BufferEnd::find(address, most) {
+            _ = hazards.try_push(Hazard { needed, address, size, end });
         }
     }
     hazards

@@ -2,7 +2,6 @@
 //! that the runtime defines also satisfies a build's probe for it. The `__isoc23_` forms are the
 //! exception, since only the headers of a library that has them use them.
 
-use super::files::at;
 use super::strings::{Char, UNLIMITED, Wide, exact, folded};
 use super::variadic::variadic;
 use super::{Call, count, padded};
@@ -155,16 +154,16 @@ table! { c;
     access: (path, mode) => c.path(path).run();
     popen: (command, mode) => c.path(command).path(mode).run();
     open | open64: (path, flags, mode) => c.opens(Name::new(path), flags);
-    openat | openat64: (folder, path, flags, mode) => c.opens(at(folder, path), flags);
+    openat | openat64: (folder, path, flags, mode) => c.opens(Name::at(folder, path), flags);
     fopen | fopen64 | freopen | freopen64: (path, mode, file) => c.opens_stream(path, mode);
     creat | creat64 | mkdir | mkfifo: (path, mode) => c.makes(Name::new(path));
-    mkdirat: (folder, path, mode) => c.makes(at(folder, path));
+    mkdirat: (folder, path, mode) => c.makes(Name::at(folder, path));
     symlink: (text, path) => c.path(text).makes(Name::new(path));
-    symlinkat: (text, folder, path) => c.path(text).makes(at(folder, path));
+    symlinkat: (text, folder, path) => c.path(text).makes(Name::at(folder, path));
     mkstemp | mkstemp64 | mkostemp | mkostemp64 | mkstemps | mkstemps64: (template, more) => c.makes_unique_file(template);
     mkdtemp: (template) => c.makes_unique_folder(template);
     rename | link: (from, to) => c.renames(Name::new(from), Name::new(to));
-    renameat | renameat2 | linkat: (folder, from, other, to, flags) => c.renames(at(folder, from), at(other, to));
+    renameat | renameat2 | linkat: (folder, from, other, to, flags) => c.renames(Name::at(folder, from), Name::at(other, to));
     stat | stat64 | lstat | lstat64: (path, to) => c.path(path).kernel_stores::<libc::stat>(to).run();
     fstat | fstat64: (fd, to) => c.kernel_stores::<libc::stat>(to).run();
     pipe | pipe2: (to, flags) => c.kernel_stores::<[i32; 2]>(to).run();

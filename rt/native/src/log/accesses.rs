@@ -1,16 +1,16 @@
 //! Finds the object of each logged access.
 
-use super::{Logger, frames};
-use crate::heap::{self, space};
+use super::frames;
 use crate::{check, modules, threads};
 use core::ops::Range;
 use memrezz_abi::symbols::unpack_shape;
-use memrezz_rt_core::log::wanting_access;
+use memrezz_rt_core::heap::{self, space};
+use memrezz_rt_core::log::{Logger, wanting_access};
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_check_and_log(address: usize, shape: u32, site: u32) {
     let (size, is_store) = unpack_shape(shape);
-    check::check_access(address, shape);
+    check::entry::check_access(address, shape);
     log(address, size, site, is_store, None);
 }
 

@@ -1,10 +1,10 @@
 //! Finds the operands of the comparisons that instrumented code and the C library make.
 
-use super::{Logger, wanting};
-use crate::heap::space;
 use crate::sys::{peek, view};
-use crate::threads;
-use memrezz_abi::channel::{MAX_OPERAND_BYTES, flags::LOG_COMPARISONS};
+use crate::{metadata, threads};
+use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_rt_core::heap::space;
+use memrezz_rt_core::log::{Logger, prefix_length, wanting};
 
 /// Exports a function that passes its return address, the site, as a fourth argument.
 macro_rules! with_site {
@@ -55,22 +55,12 @@ pub fn bytes(left: (usize, usize), right: (usize, usize)) {
     }
 }
 
-/// Reads no further than the strings' own objects, which a failed comparison does not vouch for.
 #[inline(always)]
 pub fn strings(left: usize, right: usize, limit: usize) {
     if let Some(logger) = wanting(LOG_COMPARISONS) {
-        list_bytes(logger, string_prefix(left, limit), string_prefix(right, limit));
+        let side = |string| (string, prefix_length(string, limit, metadata::is_suspect));
+        list_bytes(logger, side(left), side(right));
     }
-}
-
-#[inline(never)]
-fn string_prefix(string: usize, limit: usize) -> (usize, usize) {
-    let is_part = |&address: &usize| {
-        (!address.is_multiple_of(crate::sys::PAGE) || crate::sys::is_readable(address))
-            && peek::<u8>(address) != 0
-            && !crate::metadata::is_suspect(address)
-    };
-    (string, (string..string + limit.min(MAX_OPERAND_BYTES)).take_while(is_part).count())
 }
 
 /// A library function is one site for all its callers, so the constant operand stands in for it.

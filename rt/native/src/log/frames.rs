@@ -1,10 +1,11 @@
 //! The main thread's guarded frames during a logging run, so that a pointer into one can be traced
 //! to its object. A frame is not removed on return: the next one at its depth displaces it.
 
-use crate::check::frames::Frame;
+use crate::metadata::Frame;
 use crate::sync::Setting;
 use crate::threads;
 use core::ops::Range;
+use memrezz_rt_core::log::LOGGING;
 
 const DEPTH: usize = 256;
 
@@ -12,8 +13,11 @@ const DEPTH: usize = 256;
 static FRAMES: [Setting<Option<Frame>>; DEPTH] = [const { Setting::new(None) }; DEPTH];
 static COUNT: Setting<usize> = Setting::new(0);
 
-pub fn forget_all() {
-    COUNT.set(0);
+#[inline]
+pub fn begin_run() {
+    if *LOGGING {
+        COUNT.set(0);
+    }
 }
 
 fn known() -> impl DoubleEndedIterator<Item = Frame> {
@@ -22,7 +26,7 @@ fn known() -> impl DoubleEndedIterator<Item = Frame> {
 
 #[unsafe(export_name = "__memrezz_enter_frame")]
 pub extern "C" fn enter_frame(header: usize) {
-    if !*super::LOGGING || !threads::is_main_stack(header) {
+    if !*LOGGING || !threads::is_main_stack(header) {
         return;
     }
     let frame = Frame::new(header);

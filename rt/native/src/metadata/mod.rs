@@ -1,53 +1,31 @@
 //! The one seam between the runtime and the structure that says which bytes are forbidden.
 //!
-//! [`tokens`] lie in the forbidden bytes themselves. [`marks`] lie apart from them, in a [`shadow`]
-//! or a [`tree`]. Either only raises a suspicion, so neither a stale one nor a lost one can cause a
+//! [`tokens`] lie in the forbidden bytes themselves. The [`marks`] of two [`baselines`] lie apart
+//! from them. Either only raises a suspicion, so neither a stale one nor a lost one can cause a
 //! report. Tokens are the default, so their side of each operation is inline and the other a call.
 
-mod marks;
-pub mod shadow;
+pub mod baselines;
+mod objects;
+mod state;
 pub mod tokens;
-mod tree;
-mod window;
 
-pub use marks::{count_accesses_at, seal};
+pub use objects::{Frame, GlobalObject};
+pub use state::{SANITIZER, STRUCTURE, Structure, TOKEN, has_tags, is_sanitized};
 
-use crate::check::frames::Frame;
-use crate::heap::space;
-use crate::modules::GlobalObject;
+use crate::output::fatal;
 use crate::sync::Setting;
 use crate::sys::{self, peek};
+use baselines::{marks, shadow};
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
-use memrezz_abi::token::WORD;
+use memrezz_abi::token::{self, WORD};
+use state::has_tokens;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-#[repr(u8)]
-pub enum Structure {
-    TaggedTokens,
-    /// Those of `token-paper`.
-    BareTokens,
-    Shadow,
-    Tree,
-}
-
-pub static SANITIZER: Setting<Sanitizer> = Setting::new(Sanitizer::Token);
-pub static STRUCTURE: Setting<Structure> = Setting::new(Structure::TaggedTokens);
+static IS_INITIALIZED: Setting<bool> = Setting::new(false);
 
 /// The driver points a symbol at one of these.
 #[unsafe(export_name = "__memrezz_sanitizer_numbers")]
 static NUMBERS: [u32; Sanitizer::ALL.len()] = [0, 1, 2, 3, 4, 5];
-
-#[inline(always)]
-fn has_tokens() -> bool {
-    *STRUCTURE < Structure::Shadow
-}
-
-/// Whether a word that does not end in the tag is surely usable.
-#[inline(always)]
-pub fn has_tags() -> bool {
-    *STRUCTURE == Structure::TaggedTokens
-}
 
 /// Known from the symbols that the program's modules define, or else from how it was linked.
 fn program_sanitizer() -> Sanitizer {
@@ -59,16 +37,25 @@ fn program_sanitizer() -> Sanitizer {
     }
 }
 
-/// Sets up the program's structure, and reserves the heap that goes with it.
-pub fn initialize() -> bool {
-    SANITIZER.set(program_sanitizer());
-    let (structure, has_heap) = match *SANITIZER {
-        Sanitizer::MinShadow => (Structure::Shadow, shadow::reserve()),
-        Sanitizer::Tree => (Structure::Tree, marks::reserve_tree()),
-        sanitizer => (tokens::initialize(sanitizer), space::reserve(|_| 0)),
-    };
-    STRUCTURE.set(structure);
-    has_heap
+/// Sets up the program's structure, and reserves the heap that goes with it. The dynamic loader may
+/// allocate before any initializer runs.
+#[inline]
+pub fn ensure_heap() {
+    #[cold]
+    fn initialize() {
+        IS_INITIALIZED.set(true);
+        SANITIZER.set(program_sanitizer());
+        let has_heap = match *SANITIZER {
+            Sanitizer::Token | Sanitizer::None => tokens::initialize(token::tagged),
+            _ => baselines::initialize(),
+        };
+        if !has_heap {
+            fatal(format_args!("cannot reserve address space for the heap; raise `ulimit -v`"));
+        }
+    }
+    if !*IS_INITIALIZED {
+        initialize();
+    }
 }
 
 /// Makes whole words forbidden.
@@ -145,21 +132,21 @@ pub fn is_unmarked(start: usize, size: usize) -> bool {
     }
 }
 
-/// The first suspect among `bytes` that `judge` convicts, and its verdict.
+/// The first suspect among `bytes` that `judge` confirms, and its verdict.
 #[inline(always)]
-pub fn first_convicted<T>(
+pub fn first_confirmed<T>(
     bytes: Range<usize>,
     judge: impl Fn(usize) -> Option<T>,
 ) -> Option<(usize, T)> {
     if has_tokens() {
-        tokens::first_convicted(bytes, judge)
+        tokens::first_confirmed(bytes, judge)
     } else {
-        marks::first_convicted(bytes, judge)
+        marks::first_confirmed(bytes, judge)
     }
 }
 
-/// Spares an acquitted word the next search.
-pub fn acquit(word: usize, is_on_a_stack: bool) {
+/// Keeps a word that has proved harmless from raising the same suspicion again.
+pub fn dismiss(word: usize, is_on_a_stack: bool) {
     if !has_tokens() {
         marks::allow(word..word + WORD);
     } else if is_on_a_stack {

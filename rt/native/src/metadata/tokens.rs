@@ -1,18 +1,15 @@
 //! This process's token, and writing and finding it in memory.
 
-use super::Structure;
-use crate::check::frames::Frame;
-use crate::modules::GlobalObject;
+use super::objects::{Frame, GlobalObject};
+use super::state::{SANITIZER, TOKEN, has_tags};
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, is_readable, peek, poke, round_down, round_up};
 use core::arch::x86_64::{__m256i, _mm256_set1_epi64x};
 use core::ops::Range;
 use memrezz_abi::frame::{FIRST_OBJECT, MARK_FRAME_START, MARK_OFFSET};
-use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, MIN_REDZONE, STATIC_TOKEN, TAG, WORD};
+use memrezz_rt_core::heap::space;
 
-#[unsafe(export_name = "__memrezz_token")]
-pub static TOKEN: Setting<u64> = Setting::new(STATIC_TOKEN);
 /// The bits of padding that hold the tag: all, or none.
 static PADDING_KEPT: Setting<u64> = Setting::new(0);
 /// The bits of a size that a boundary holds: three, or none.
@@ -24,20 +21,19 @@ const TAGS: u64 = u64::from_ne_bytes([TAG; WORD]);
 /// Four tokens: the unit of fills, and the least redzone.
 type Block = [u64; MIN_REDZONE / WORD];
 
-/// Draws the nonce.
-pub fn initialize(sanitizer: Sanitizer) -> Structure {
+/// Draws the nonce for `make_token`, and returns whether it could reserve the heap.
+pub fn initialize(make_token: fn(u64) -> u64) -> bool {
     let mut random = 0u64;
     if call!(SYS_getrandom, &raw mut random, WORD, libc::GRND_NONBLOCK) != WORD as isize {
         // SAFETY: takes a constant. The kernel's start-up entropy serves where the call is refused.
         random = peek::<u64>(unsafe { libc::getauxval(libc::AT_RANDOM) } as usize + WORD)
             .rotate_left(17);
     }
-    let is_paper = sanitizer == Sanitizer::TokenPaper;
-    TOKEN.set(if is_paper { token::untagged(random) } else { token::tagged(random) });
-    PADDING_KEPT.set(if sanitizer.tags_padding() { u64::MAX } else { 0 });
-    BOUNDARY_KEPT.set(sanitizer.boundary(WORD - 1));
+    TOKEN.set(make_token(random));
+    PADDING_KEPT.set(if SANITIZER.tags_padding() { u64::MAX } else { 0 });
+    BOUNDARY_KEPT.set(SANITIZER.boundary(WORD - 1));
     HAS_AVX2.set(memrezz_abi::cpu::has_avx2());
-    if is_paper { Structure::BareTokens } else { Structure::TaggedTokens }
+    space::reserve(|_| 0)
 }
 
 #[inline(always)]
@@ -54,7 +50,7 @@ pub fn is_token_at(address: usize) -> bool {
 /// Whether the byte at `address` looks like padding.
 #[inline(always)]
 fn may_be_padding(address: usize) -> bool {
-    let looks_padded = peek::<u8>(address) == TAG || !super::has_tags();
+    let looks_padded = peek::<u8>(address) == TAG || !has_tags();
     let next = round_down(address, WORD) + WORD;
     looks_padded
         && (!next.is_multiple_of(PAGE) || is_readable(next))
@@ -68,20 +64,20 @@ pub fn is_suspect(address: usize) -> bool {
 
 /// Looks once in each stretch that could hold a redzone, and at the end.
 #[inline(always)]
-pub fn first_convicted<T>(
+pub fn first_confirmed<T>(
     bytes: Range<usize>,
     judge: impl Fn(usize) -> Option<T>,
 ) -> Option<(usize, T)> {
-    let (last, convict) = (bytes.end - 1, |address| Some((address, judge(address)?)));
+    let (last, confirm) = (bytes.end - 1, |address| Some((address, judge(address)?)));
     let samples = (bytes.start..last).step_by(MIN_REDZONE).filter(|&address| is_token_at(address));
     let end = core::iter::once(last).filter(|&last| is_token_at(last) || may_be_padding(last));
-    let found = samples.chain(end).find_map(convict)?;
+    let found = samples.chain(end).find_map(confirm)?;
     // The suspect byte may lie deep in the redzone, even nearer to the next object.
     let before = bytes.start.max(found.0.saturating_sub(MIN_REDZONE + WORD))..found.0;
-    before.filter(|&address| is_suspect(address)).find_map(convict).or(Some(found))
+    before.filter(|&address| is_suspect(address)).find_map(confirm).or(Some(found))
 }
 
-/// An acquitted token lies in bytes that the program has not set, unless unchecked code has written
+/// A stale token lies in bytes that the program has not set, unless unchecked code has written
 /// some at an end of the word; so only a middle byte changes.
 pub fn spoil(word: usize) {
     if token::matches(peek(word), *TOKEN) {
@@ -233,7 +229,7 @@ pub fn enclose(frame: &Frame) -> bool {
 }
 
 /// How deep the abandoned frames went is not known, so this stops where the tokens do. Any that it
-/// misses are acquitted when they are met.
+/// misses are dismissed when they are met.
 #[inline(always)]
 pub fn sweep_stack(floor: usize) {
     const LONGEST_GAP: usize = 16 << 10;

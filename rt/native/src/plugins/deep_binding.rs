@@ -3,9 +3,9 @@
 //! Dropping the flag would change which of its own functions the library calls. Instead, the symbol
 //! tables of the C and C++ libraries are made to point to the runtime's functions.
 
-use super::symbols::{self, File};
 use crate::linkage::{self, is_runtime_code};
-use crate::report;
+use crate::loader::{self, File};
+use crate::output;
 use crate::sync::Lock;
 use crate::sys::{self, PAGE, poke, round_down, round_up};
 use alloc::collections::BTreeMap;
@@ -20,7 +20,7 @@ const STT_FUNC: u8 = 2;
 static IS_PREPARED: Lock<bool> = Lock::new(false);
 
 pub fn prepare() {
-    let files = symbols::files();
+    let files = loader::files();
     let mut is_prepared = IS_PREPARED.lock();
     let Some((program, libraries)) = files.split_first().filter(|_| !*is_prepared) else { return };
     let runtime = program.runtime_symbols();
@@ -44,9 +44,7 @@ fn redirect(library: &File, runtime: &BTreeMap<&CStr, usize>) {
     // A preloaded wrapper, which the runtime calls, must still find the function that it wraps.
     let is_wrapped = |name: &CStr| {
         let original = linkage::originals().iter().find(|original| original.name == name);
-        original
-            .and_then(|original| original.found())
-            .is_some_and(|at| library.segment_at(at).is_none())
+        original.and_then(|original| original.found()).is_some_and(|at| !library.holds(at))
     };
     for (name, symbol, place) in library.definitions() {
         if let Some(address) = runtime.get(name).filter(|_| !is_wrapped(name)) {
@@ -66,7 +64,7 @@ fn overwrite(library: &File, place: usize, symbol: Elf64_Sym) {
         .fold(libc::PROT_READ, |all, (_, protection)| all | protection);
     let pages = round_down(place, PAGE)..round_up(place + size_of::<Elf64_Sym>(), PAGE);
     if !sys::protect(pages.clone(), protection | libc::PROT_WRITE) {
-        report::fatal(format_args!(
+        output::fatal(format_args!(
             "cannot check a library that is opened with RTLD_DEEPBIND: the system lets nothing change {:?}",
             library.path
         ));

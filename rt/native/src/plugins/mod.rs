@@ -4,8 +4,6 @@ mod deep_binding;
 mod namespaces;
 mod symbols;
 
-pub use namespaces::locate;
-
 use core::ffi::c_int;
 
 prefaced! {

@@ -3,16 +3,15 @@
 //! The first library of a namespace is searched first by all others. So each namespace begins with
 //! one that is made here, and holds nothing but the addresses of the runtime's symbols.
 
-use super::symbols::{self, DT_HASH, DT_STRTAB, DT_SYMTAB};
-use crate::sync::Lock;
-use crate::sys::{self, PAGE, c_string, call, peek, view};
+use crate::loader::{self, DT_HASH, DT_STRTAB, DT_SYMTAB};
+use crate::sync::{__libc_single_threaded, Lock};
+use crate::sys::{self, PAGE, call, peek, view};
 use crate::threads;
 use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int, c_void};
-use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym, Lmid_t};
-use memrezz_rt_core::report::Location;
 
 const INTERFACES: [&str; 4] = ["__memrezz_", "__asan_", "__lsan_", "__sanitizer_"];
 /// The other stand-ins would use the `errno`, the locale and the streams of the wrong C library.
@@ -31,19 +30,15 @@ const GLOBAL_SYMBOL: u8 = 1 << 4;
 /// Where a handle, which is a `struct link_map`, points to the next library of its namespace.
 const NEXT_LIBRARY: usize = 24;
 
-static IS_USED: AtomicBool = AtomicBool::new(false);
 /// Each first library's handle, and the thread that may use it again.
 static FIRST_LIBRARIES: Lock<Vec<(usize, usize)>> = Lock::new(Vec::new());
 
 /// A namespace with nothing but the runtime in it. There are only 15, so those that the program has
 /// emptied serve again.
 pub fn with_runtime() -> Option<Lmid_t> {
-    unsafe extern "C" {
-        safe static __libc_single_threaded: AtomicU8;
-    }
     // The other C library starts threads without a word to this one, and the runtime must lock.
     __libc_single_threaded.store(0, Relaxed);
-    IS_USED.store(true, Relaxed);
+    loader::HAS_NAMESPACES.store(true, Relaxed);
     let thread = threads::descriptor();
     let is_free = |&&(handle, user): &&(usize, usize)| {
         user == thread && peek::<usize>(handle + NEXT_LIBRARY) == 0
@@ -59,18 +54,8 @@ pub fn with_runtime() -> Option<Lmid_t> {
     (error == 0).then_some(namespace)
 }
 
-/// The file that holds `address`, in a namespace that the runtime's own list of files leaves out.
-pub fn locate(address: usize) -> Option<Location> {
-    let mut file: libc::Dl_info = sys::zeroed();
-    // SAFETY: fills in `file`. It takes the loader's lock, so it is asked only if it may know more.
-    let is_found =
-        IS_USED.load(Relaxed) && unsafe { libc::dladdr(address as *const c_void, &mut file) } != 0;
-    let base = file.dli_fbase as usize;
-    is_found.then(|| Location { name: c_string(file.dli_fname), base, offset: address - base })
-}
-
 fn load() -> Option<usize> {
-    let mut symbols: Vec<_> = symbols::files().first()?.runtime_symbols().into_iter().collect();
+    let mut symbols: Vec<_> = loader::files().first()?.runtime_symbols().into_iter().collect();
     symbols.retain(|(name, _)| {
         let name = name.to_str().unwrap_or_default();
         STATELESS.contains(&name) || INTERFACES.iter().any(|start| name.starts_with(start))

@@ -4,9 +4,10 @@
 //! returns, as a garbage collector's does, or that jumps out of a probe, has handled it. One that
 //! ends the process has only hidden a crash, and so has one that jumps away from a wild access.
 
-use super::{Report, own_stack, unwind};
+use super::{Report, own_stack};
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call};
+use crate::unwind;
 use core::ffi::c_int;
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_DFL, SIG_IGN, SIGABRT};
 use memrezz_rt_core::report::{Signal, Trace};
@@ -89,7 +90,7 @@ fn block_during_handler(signal: c_int, action: &Action) {
     // A snapshot worker's system calls need `SIGSYS`.
     let mask =
         (sys::peek::<u64>(&raw const action.sa_mask as usize) | own) & !(1 << (libc::SIGSYS - 1));
-    call!(SYS_rt_sigprocmask, libc::SIG_BLOCK, &raw const mask, 0, size_of::<u64>());
+    call!(SYS_rt_sigprocmask, libc::SIG_BLOCK, &raw const mask, 0, sys::MASK_BYTES);
 }
 
 /// For when a run ends, however it does. Reports a signal that the program's handler has hidden.

@@ -1,16 +1,15 @@
 //! The part of a report that says which object an address belongs to.
 
-use super::Report;
-use crate::check::Place;
-use crate::check::frames::StackObject;
-use crate::heap::space;
+use crate::fault::Place;
+use crate::frames::StackObject;
+use crate::output::{lossy, say};
 use crate::{modules, threads};
 use core::fmt;
-use memrezz_rt_core::report::located;
-use memrezz_rt_core::report::output::{lossy, say};
+use memrezz_rt_core::heap::space;
+use memrezz_rt_core::report::{Process, Report, located};
 
 /// For an address that need not be in a redzone.
-pub fn address(report: &mut Report, address: usize) {
+pub fn address(report: &mut Report<impl Process>, address: usize) {
     if space::contains(address) {
         place(report, address, &Place::on_heap(address));
     } else if let Some(global) = modules::global_near(address) {
@@ -20,7 +19,7 @@ pub fn address(report: &mut Report, address: usize) {
     }
 }
 
-pub fn place(report: &mut Report, address: usize, place: &Place) {
+pub fn place(report: &mut Report<impl Process>, address: usize, place: &Place) {
     match place {
         Place::Heap(object) => report.describe_heap(address, object.as_ref()),
         Place::Stack(object) => stack(report, address, object),
@@ -43,7 +42,7 @@ pub fn place(report: &mut Report, address: usize, place: &Place) {
     }
 }
 
-fn stack(report: &mut Report, address: usize, object: &StackObject) {
+fn stack(report: &mut Report<impl Process>, address: usize, object: &StackObject) {
     let (frame, place, size) = (object.frame, located(address, &object.bytes), object.bytes.len());
     let thread = if threads::is_main_stack(address) { 0 } else { threads::number() };
     let objects = frame.described_objects();

@@ -1,27 +1,23 @@
 //! The runtime's reports. Their layout is [`memrezz_rt_core::report`]'s.
 
-mod caught_signals;
+pub mod caught_signals;
 mod describe;
 mod own_stack;
-mod signals;
-pub mod unwind;
+pub mod signals;
 
-pub use caught_signals::report_hidden;
-pub use memrezz_rt_core::report::output::redirect;
-pub use memrezz_rt_core::report::{Access, FreeError, depot, fatal, warn};
-pub use signals::handle_signals;
+pub use memrezz_rt_core::report::{Access, FreeError, depot};
 
-use crate::check::Fault;
-use crate::heap::Family;
+use crate::fault::Fault;
 use crate::options::OPTIONS;
+use crate::output::{Output, say, text};
 use crate::sync::Setting;
 use crate::sys::{self, call};
-use crate::{server, threads};
+use crate::{fuzzer, loader, threads, unwind};
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
 use memrezz_abi::evidence::kind;
-use memrezz_rt_core::report::output::{Output, say, text};
-use memrezz_rt_core::report::{self, Location, Process, Registers, Trace, allocator};
+use memrezz_rt_core::heap::slot::Family;
+use memrezz_rt_core::report::{self, Location, Modules, Process, Registers, Trace, allocator};
 
 type Report = report::Report<Native>;
 type Symbolizer = report::Symbolizer<Native>;
@@ -39,32 +35,30 @@ pub struct Leak {
 /// A process that the runtime is linked into.
 struct Native;
 
-impl Process for Native {
+impl Modules for Native {
     const SHOWS_C_LIBRARY_SOURCE: bool = true;
 
     fn locate(address: usize) -> Option<Location> {
-        unwind::locate(address)
+        loader::locate(address)
     }
 
     fn locate_outside_c_library(address: usize) -> Option<Location> {
-        let c_library = unwind::locate(real!(strlen as fn()) as usize)?;
-        unwind::locate(address).filter(|location| location.base != c_library.base)
+        let c_library = loader::locate(real!(strlen as fn()) as usize)?;
+        loader::locate(address).filter(|location| location.base != c_library.base)
     }
 
     fn stand_in() -> usize {
         sys::syscall_site()
     }
+}
 
+impl Process for Native {
     fn thread() -> u32 {
         threads::number()
     }
 
-    fn is_served() -> bool {
-        server::is_serving()
-    }
-
-    fn is_debugged() -> bool {
-        server::is_debugged()
+    fn call_trace() -> Trace {
+        unwind::here()
     }
 
     fn describe(report: &mut Report, address: usize) {
@@ -82,7 +76,7 @@ pub fn remember_caller(earlier: u32) -> u32 {
     #[inline(never)]
     fn remember(earlier: u32) -> u32 {
         // A campaign keeps stacks only for leaks, to which a free adds nothing.
-        if earlier != 0 && server::is_serving() {
+        if earlier != 0 && fuzzer::is_served() {
             return earlier;
         }
         depot::remember::<Native>(earlier, unwind::quick)
@@ -93,7 +87,8 @@ pub fn remember_caller(earlier: u32) -> u32 {
 #[cold]
 #[inline(never)]
 pub fn bad_access(access: Access, fault: Fault) -> ! {
-    own_stack::finish(|| access_report(access, fault, || unwind::here(access.function)))
+    let trace = || Trace { function: access.function, ..unwind::here() };
+    own_stack::finish(|| access_report(access, fault, trace))
 }
 
 fn access_report(access: Access, fault: Fault, trace: impl FnOnce() -> Trace) -> ! {
@@ -106,25 +101,25 @@ fn access_report(access: Access, fault: Fault, trace: impl FnOnce() -> Trace) ->
 
 #[cold]
 pub fn negative_size(access: Access) -> ! {
-    own_stack::finish(|| Report::negative_size(access, || unwind::here(access.function)))
+    own_stack::finish(|| Report::negative_size(access))
 }
 
 #[cold]
 #[inline(never)]
 pub fn overlap(function: &'static CStr, to: Range<usize>, from: Range<usize>) -> ! {
-    own_stack::finish(|| Report::overlap(function, to, from, || unwind::here(None)))
+    own_stack::finish(|| Report::overlap(function, to, from))
 }
 
 #[cold]
 #[inline(never)]
 pub fn bad_free(address: usize, family: Family, error: FreeError) -> ! {
-    own_stack::finish(|| Report::bad_free(address, family, error, || unwind::here(None)))
+    own_stack::finish(|| Report::bad_free(address, family, error))
 }
 
 #[cold]
 #[inline(never)]
 pub fn out_of_memory(size: usize) -> ! {
-    own_stack::finish(|| Report::out_of_memory(size, || unwind::here(None)))
+    own_stack::finish(|| Report::out_of_memory(size))
 }
 
 #[cold]
@@ -132,7 +127,7 @@ pub fn out_of_memory(size: usize) -> ! {
 pub fn exit_in_harness(status: c_int) -> ! {
     own_stack::finish(|| {
         let sentence = format_args!("the harness exited with status {status}, and did not return");
-        Report::plain(kind::EXIT, sentence, || unwind::here(None))
+        Report::plain(kind::EXIT, sentence, unwind::here)
     })
 }
 
@@ -171,7 +166,8 @@ fn describe_leaks(leaks: &[Leak]) {
 }
 
 pub fn print_stack() {
-    own_stack::run(&mut || Symbolizer::start().print(&mut Output::open(), &unwind::here(None)));
+    let out = || Output::open(OPTIONS.log_path);
+    own_stack::run(&mut || Symbolizer::start().print(&mut out(), &unwind::here()));
 }
 
 /// Ends the process after a report.
@@ -180,5 +176,5 @@ pub fn die() -> ! {
         DEATH_CALLBACK.set(None);
         callback();
     }
-    report::end(server::is_wanted())
+    report::end()
 }

@@ -1,37 +1,25 @@
 //! Reports for wild accesses, exhausted stacks and other deadly signals.
 
-use super::{Access, Report, caught_signals, own_stack, unwind};
-use crate::check::{Fault, Place};
-use crate::heap::space;
+use super::{Access, Report, caught_signals, own_stack};
+use crate::fault::{Fault, Place};
 use crate::options::OPTIONS;
 use crate::sys::{self, call, peek};
+use crate::{fuzzer, unwind};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use libc::{
-    REG_EFL, REG_ERR, REG_RBP, REG_RIP, REG_RSP, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP,
-};
+use libc::{REG_EFL, REG_ERR, REG_RBP, REG_RIP, REG_RSP, SIGABRT};
 use memrezz_abi::token::{TAG, WORD};
-use memrezz_rt_core::report::{Registers, Signal};
+use memrezz_rt_core::heap::space;
+use memrezz_rt_core::report::{Registers, Signal, deadly_signals};
 
 static SKIPS: AtomicU32 = AtomicU32::new(0);
 
-pub fn handle_signals(is_fuzzed: bool) {
+pub fn install() {
     let mut action: libc::sigaction = sys::zeroed();
     action.sa_sigaction = on_signal as *const () as usize;
     action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
-    let (faults, aborts) = (OPTIONS.handle_segv, OPTIONS.handle_abort || is_fuzzed);
-    let wanted = [SIGSEGV, SIGBUS, SIGFPE, SIGILL].map(|signal| (signal, faults));
-    for (signal, _) in wanted
-        .into_iter()
-        .chain([(SIGABRT, aborts), (SIGTRAP, aborts)])
-        .filter(|(_, wanted)| *wanted)
-    {
-        caught_signals::install(
-            signal,
-            &action,
-            OPTIONS.handle_caught_signals.unwrap_or(is_fuzzed),
-        );
-    }
+    let keeps_handler = OPTIONS.handle_caught_signals.unwrap_or(fuzzer::is_present());
+    deadly_signals().for_each(|signal| caught_signals::install(signal, &action, keeps_handler));
 }
 
 extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {

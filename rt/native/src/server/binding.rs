@@ -4,16 +4,13 @@
 //! `LD_BIND_NOW` would do that too, but it also refuses a library or a plugin that names a function
 //! which is never called. Here a call that is in any doubt is left to the loader.
 
-use crate::report::unwind::{Module, for_each_module};
-use crate::sys::{c_string, peek, poke, view};
+use crate::loader::{self, DT_STRTAB, DT_SYMTAB, File};
+use crate::sys::{peek, poke, view};
 use core::ffi::c_char;
-use core::ops::ControlFlow;
 use libc::{Elf64_Rela, Elf64_Sym, RTLD_DEFAULT};
 
-// The tags of a dynamic section.
+// More tags of a dynamic section.
 const CALLS_SIZE: usize = 2;
-const STRINGS: usize = 5;
-const SYMBOLS: usize = 6;
 const CALLS: usize = 23;
 const BIND_NOW: usize = 24;
 const FLAGS: usize = 30;
@@ -26,14 +23,10 @@ const JUMP_SLOT: u32 = 7;
 
 /// Call before any constructor, while every module looks symbols up in the one global scope.
 pub fn bind_all() {
-    let mut modules = alloc::vec::Vec::new();
-    for_each_module(|module| {
-        modules.push(module);
-        ControlFlow::Continue(())
-    });
+    let modules = loader::files();
     let Some(program) = modules.first() else { return };
     for module in modules.iter().filter(|module| is_lazy(module)) {
-        let (Some(calls), Some(size)) = (table(module, CALLS), value(module, CALLS_SIZE)) else {
+        let (Some(calls), Some(size)) = (module.table(CALLS), module.value(CALLS_SIZE)) else {
             continue;
         };
         let calls = view::<Elf64_Rela>(calls, size / size_of::<Elf64_Rela>());
@@ -48,15 +41,15 @@ pub fn bind_all() {
 }
 
 /// The table of calls of any other module may be read-only. The loader's own always is.
-fn is_lazy(module: &Module) -> bool {
-    let has = |tag, flag| value(module, tag).is_some_and(|flags| flags & flag != 0);
+fn is_lazy(module: &File) -> bool {
+    let has = |tag, flag| module.value(tag).is_some_and(|flags| flags & flag != 0);
     // SAFETY: reads a number that the kernel gave the process.
     let is_loader = module.base == unsafe { libc::getauxval(libc::AT_BASE) } as usize;
-    !is_loader && value(module, BIND_NOW).is_none() && !has(FLAGS, 8) && !has(FLAGS_1, 1)
+    !is_loader && module.value(BIND_NOW).is_none() && !has(FLAGS, 8) && !has(FLAGS_1, 1)
 }
 
-fn resolve(module: &Module, symbol: usize, program: &Module) -> Option<usize> {
-    let entry: Elf64_Sym = peek(table(module, SYMBOLS)? + symbol * size_of::<Elf64_Sym>());
+fn resolve(module: &File, symbol: usize, program: &File) -> Option<usize> {
+    let entry: Elf64_Sym = peek(module.table(DT_SYMTAB)? + symbol * size_of::<Elf64_Sym>());
     let name = string(module, entry.st_name)?;
     // SAFETY: the names are C strings.
     let (first, exact) = unsafe {
@@ -74,8 +67,8 @@ fn resolve(module: &Module, symbol: usize, program: &Module) -> Option<usize> {
 }
 
 /// The version of `symbol` that `module` asks for.
-fn version(module: &Module, symbol: usize) -> Option<*const c_char> {
-    let wanted = peek::<u16>(table(module, VERSIONS)? + 2 * symbol) & 0x7fff;
+fn version(module: &File, symbol: usize) -> Option<*const c_char> {
+    let wanted = peek::<u16>(module.table(VERSIONS)? + 2 * symbol) & 0x7fff;
     // Each list is linked by offsets, at these places in its entries.
     let list = |first: Option<usize>, link: usize| {
         core::iter::successors(first, move |&entry| match peek::<u32>(entry + link) {
@@ -84,26 +77,15 @@ fn version(module: &Module, symbol: usize) -> Option<*const c_char> {
         })
     };
     let follow = |entry: usize, link: usize| entry + peek::<u32>(entry + link) as usize;
-    let needed = list(table(module, NEEDED_VERSIONS), 12)
+    let needed = list(module.table(NEEDED_VERSIONS), 12)
         .flat_map(|library| list(Some(follow(library, 8)), 12))
         .map(|version| (peek::<u16>(version + 6), peek(version + 8)));
-    let defined = list(table(module, DEFINED_VERSIONS), 16)
+    let defined = list(module.table(DEFINED_VERSIONS), 16)
         .map(|version| (peek::<u16>(version + 4), peek(follow(version, 12))));
     let (_, name) = needed.chain(defined).find(|&(number, _)| number == wanted && wanted > 1)?;
     string(module, name)
 }
 
-fn string(module: &Module, offset: u32) -> Option<*const c_char> {
-    Some(c_string((table(module, STRINGS)? + offset as usize) as _).as_ptr())
-}
-
-/// The loader has added the module's base to some of these addresses, and not to others.
-fn table(module: &Module, tag: usize) -> Option<usize> {
-    value(module, tag).map(|place| if module.holds(place) { place } else { module.base + place })
-}
-
-fn value(module: &Module, tag: usize) -> Option<usize> {
-    let section = module.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
-    let entries = (module.base + section.p_vaddr as usize..).step_by(16).map(peek::<[usize; 2]>);
-    entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
+fn string(module: &File, offset: u32) -> Option<*const c_char> {
+    Some((module.table(DT_STRTAB)? + offset as usize) as *const c_char)
 }

@@ -3,30 +3,23 @@
 //! `fork` keeps one thread only. So such a program begins again, and is suspended before its own
 //! constructors. If its libraries' constructors make threads, it is suspended before those too.
 
-use super::{connection, edge_map, harness};
+use super::runs;
+use crate::environment::{Strings, strings, variable};
 use crate::options::OPTIONS;
-use crate::report;
-use crate::startup::{Strings, strings, variable};
+use crate::program::{self, FIRST_START, FirstStart};
 use crate::sync::Setting;
 use crate::sys::{self, call};
+use crate::{edge_map, fuzzer, output};
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 
 const BEFORE_PROGRAM: &CStr = c"__MEMREZZ_FORK_EARLY";
-/// Holds the two fields of [`Foreseen features`].
+/// Holds the two fields of [`FirstStart`].
 const BEFORE_LIBRARIES: &CStr = c"__MEMREZZ_FORK_FIRST";
 
 static ORIGINAL: Setting<Option<Invocation>> = Setting::new(None);
-pub static FORESEEN: Setting<Option<Foreseen>> = Setting::new(None);
-
-/// What a process that has loaded nothing yet knows from its earlier life.
-#[derive(Clone, Copy)]
-pub struct Foreseen {
-    pub counters: usize,
-    pub is_harness: bool,
-}
 
 /// How the process was started. Start-up may change all of it, as `LLVMFuzzerInitialize` often does.
 struct Invocation {
@@ -39,14 +32,11 @@ pub fn remember(arguments: Strings, environment: Strings) {
     let copy = |list| strings(list).map(CString::from).collect();
     let mut folder = alloc::vec![0; libc::PATH_MAX as usize];
     call!(SYS_getcwd, folder.as_mut_ptr(), folder.len());
-    ORIGINAL.set(Some(Invocation {
-        arguments: copy(arguments),
-        environment: copy(environment),
-        folder,
-    }));
-    FORESEEN.set(variable(BEFORE_LIBRARIES).and_then(|value| {
+    let (arguments, environment) = (copy(arguments), copy(environment));
+    ORIGINAL.set(Some(Invocation { arguments, environment, folder }));
+    FIRST_START.set(variable(BEFORE_LIBRARIES).and_then(|value| {
         let (counters, is_harness) = str::from_utf8(value).ok()?.split_once(' ')?;
-        Some(Foreseen { counters: counters.parse().ok()?, is_harness: is_harness.parse().ok()? })
+        Some(FirstStart { counters: counters.parse().ok()?, is_harness: is_harness.parse().ok()? })
     }));
 }
 
@@ -61,15 +51,17 @@ pub fn restart_if_threaded() {
     let Some(original) = ORIGINAL.as_ref().filter(|_| tasks.st_nlink > LINKS_OF_ONE_THREAD) else {
         return;
     };
-    let setting = if FORESEEN.is_some() {
-        report::fatal(format_args!("threads run before any constructor, and runs would lack them"))
+    let setting = if FIRST_START.is_some() {
+        output::fatal(format_args!("threads run before any constructor, and runs would lack them"))
     } else if is_wanted_before_program() {
-        connection::describe();
-        format!("{}={} {}\0", name(BEFORE_LIBRARIES), edge_map::needed(), harness::is_harness())
+        if let Some(channel) = fuzzer::channel() {
+            runs::describe(&mut channel.hello);
+        }
+        format!("{}={} {}\0", name(BEFORE_LIBRARIES), edge_map::needed(), program::is_harness())
     } else {
         format!("{}=1\0", name(BEFORE_PROGRAM))
     };
-    if let Some(channel) = connection::channel() {
+    if let Some(channel) = fuzzer::channel() {
         channel.hello.site_ranges.clear();
     }
     let list = |strings: &[CString], last: &[*const c_char]| -> Vec<_> {
@@ -80,7 +72,7 @@ pub fn restart_if_threaded() {
     let environment = list(&original.environment, &[setting.as_ptr().cast()]);
     call!(SYS_chdir, original.folder.as_ptr());
     call!(SYS_execve, c"/proc/self/exe".as_ptr(), arguments.as_ptr(), environment.as_ptr());
-    report::fatal(format_args!("start-up makes threads, and the program cannot be started again"))
+    output::fatal(format_args!("start-up makes threads, and the program cannot be started again"))
 }
 
 fn name(variable: &CStr) -> &str {

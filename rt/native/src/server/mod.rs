@@ -6,51 +6,45 @@
 
 mod afl;
 mod binding;
-mod connection;
 mod context;
-mod custom_mutator;
 mod early;
-mod edge_map;
-mod exits;
-mod harness;
 mod orphans;
-mod peer;
-mod replay;
+mod runs;
 mod snapshot;
 
-use crate::heap::{POOL, recycled, space};
-use crate::startup::{Strings, variable};
+use crate::environment::Strings;
+use crate::heap::{POOL, recycled};
+use crate::options::OPTIONS;
 use crate::sync::Setting;
-use crate::sys::{self, call};
-use crate::{modules, report};
+use crate::sys::{self, MASK_BYTES, call};
+use crate::{edge_map, fuzzer, loader, modules, output, program, report};
 use afl::Verdict;
 use core::ffi::c_int;
-use core::ops::ControlFlow;
-use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor, flags};
-use memrezz_abi::module::Module;
-use memrezz_rt_core::{created_files, evidence, input};
+use memrezz_rt_core::connection::Phase;
+use memrezz_rt_core::heap::space;
+use memrezz_rt_core::report::die_if_failed;
+use memrezz_rt_core::{created_files, evidence};
 use orphans::Orphans;
-use peer::{AUDIT, Peer, Phase};
-use snapshot::Snapshot;
+use runs::{AUDIT, Runs};
+use snapshot::{Outcome, Snapshot};
 
 const STACK_BYTES: usize = (256 << 10) + sys::PAGE * 3 / 4;
 /// The kernel's `struct sigaction` for `SIG_DFL`.
 const DEFAULT_ACTION: [usize; 4] = [0; 4];
 /// After this many escapes in a row, snapshots are tried only once in `1 << MOST_BACKOFF` runs.
 const MOST_BACKOFF: u32 = 10;
-/// For work that is not the input's: a search for leaks, or a looping worker's constructors.
-const EXCUSED_NANOSECONDS: u64 = 1_000_000_000;
 
 static SERVER: Setting<*mut Server> = Setting::new(core::ptr::null_mut());
 /// Whether the program is through its start-up. A server that is suspended early comes before that.
 static IS_READY: Setting<bool> = Setting::new(false);
+/// What start-up has left allocated.
+pub static START_UP_BYTES: Setting<usize> = Setting::new(0);
 
 /// Lies above the server's stack, in memory that no snapshot restores. After each `fork`, every
 /// page that is written faults; so the small fields come first, on the page of the stack's top.
 #[repr(C)]
 struct Server {
-    executor: u32,
     /// Where the program is suspended.
     program: context::Suspended,
     /// How this process gets to its next run, once it is a worker.
@@ -59,7 +53,7 @@ struct Server {
     forks_before_next_snapshot: u32,
     /// What the program does about `SIGCHLD`, which in the server would hide a worker's status.
     child_action: [usize; 4],
-    peer: Peer,
+    runs: Runs,
     snapshot: Option<Snapshot>,
 }
 
@@ -68,69 +62,27 @@ fn server() -> Option<&'static mut Server> {
     unsafe { SERVER.as_mut() }
 }
 
-/// Whether a fuzzer started this process.
-pub fn is_wanted() -> bool {
-    connection::is_offered()
+#[inline]
+pub fn runs() -> Option<&'static mut Runs> {
+    server().map(|server| &mut server.runs)
 }
 
-pub fn is_serving() -> bool {
-    !SERVER.is_null()
+/// The executor by which this process gets to its next run, if it serves a fuzzer.
+#[inline]
+pub fn worker() -> Option<u32> {
+    server().map(|server| server.worker)
 }
 
-pub fn is_debugged() -> bool {
-    variable(c"MEMREZZ_DEBUG").is_some()
-}
-
-pub fn is_under_afl() -> bool {
-    is_wanted() && connection::channel().is_none()
-}
-
-/// For each instrumented module, as it loads.
-pub fn adopt(module: &mut Module) {
-    if let Some(evidence) = evidence::get().filter(|_| module.lacks_checks == 0) {
-        evidence.has_checks.store(1, Relaxed);
-    }
-    edge_map::adopt(module);
-}
-
-/// Returns whether the run may search for leaks.
-pub fn spend_leak_check() -> bool {
-    connection::channel().filter(|_| is_serving()).is_none_or(|channel| {
-        let Some(left) = channel.request.leak_checks.checked_sub(1) else { return false };
-        channel.request.leak_checks = left;
-        connection::restart_clock(EXCUSED_NANOSECONDS);
-        true
-    })
-}
-
-/// The heap size that `memrezz-fuzz` asks for, if it has started this process.
-pub fn heap_gib() -> Option<u32> {
-    is_wanted().then(connection::channel).flatten().map(|channel| channel.setup.heap_gib)
-}
-
-#[cold]
-pub fn ask_for_larger_heap() -> ! {
-    if let Some(channel) = connection::channel() {
-        channel.progress.needs_larger_heap.store(1, Relaxed);
-    }
-    sys::kill(call!(SYS_getpid) as c_int, libc::SIGKILL);
-    sys::exit(1)
-}
-
-/// The last step of the runtime's own start-up.
+/// Under a fuzzer, the last step of the runtime's own start-up.
 pub fn before_libraries(arguments: Strings, environment: Strings) {
-    exits::watch();
-    if !is_wanted() {
-        return replay::take_standard_input();
-    }
-    evidence::provide();
-    if !is_under_afl() {
+    fuzzer::provide_evidence();
+    if !fuzzer::is_afl() {
         binding::bind_all();
         // What start-up allocates is no leak of a run's.
         report::depot::switch(false);
     }
     early::remember(arguments, environment);
-    if early::FORESEEN.is_some() {
+    if program::FIRST_START.is_some() {
         suspend();
     }
 }
@@ -141,54 +93,41 @@ pub extern "C" fn before_constructors() {
     }
 }
 
-pub fn before_main() {
-    if !harness::starts_server_itself() {
-        start();
-    }
-}
-
 /// The end of start-up. Under a fuzzer, it returns once for each run.
-fn start() {
+pub fn start() {
     if *IS_READY {
         return;
     }
     IS_READY.set(true);
-    created_files::start_tracking(is_wanted(), harness::can_persist());
-    harness::limit_memory();
-    if server().is_some_and(|server| server.worker == executor::PERSISTENT) {
+    created_files::start_tracking(program::can_persist());
+    POOL.lock().limit_growth(OPTIONS.memory_limit());
+    START_UP_BYTES.set(POOL.lock().live_bytes());
+    if worker() == Some(executor::PERSISTENT) {
         modules::index_globals();
-        connection::restart_clock(0);
-    } else if !is_wanted() && evidence::is_judged() {
-        list_libraries();
+        fuzzer::restart_clock(0);
+    } else if !fuzzer::is_present()
+        && let Some(evidence) = evidence::get().filter(|_| evidence::is_judged())
+    {
+        loader::for_each(|file| evidence.libraries.extend(file.path.to_bytes_with_nul()));
         evidence::note_ready();
     }
     suspend();
 }
 
-fn list_libraries() {
-    let Some(evidence) = evidence::get() else { return };
-    report::unwind::for_each_module(|module| {
-        evidence.libraries.extend(module.name.to_bytes_with_nul());
-        ControlFlow::Continue(())
-    });
-}
-
 fn suspend() {
-    if is_serving() || !is_wanted() {
+    if fuzzer::is_served() || !fuzzer::is_present() {
         return;
     }
     early::restart_if_threaded();
-    let Some(peer) = Peer::greet() else { return };
+    let Some(runs) = Runs::greet() else { return };
     modules::index_globals();
-    POOL.lock().seal();
+    POOL.lock().end_start_up();
     let Some(stack) = sys::reserve(STACK_BYTES + size_of::<Server>()) else {
-        report::fatal(format_args!("the fork server is out of memory"));
+        output::fatal(format_args!("the fork server is out of memory"));
     };
-    let (executor, program) = (peer.executor(), context::Suspended::default());
     let server = Server {
-        peer,
-        executor,
-        program,
+        runs,
+        program: context::Suspended::default(),
         worker: executor::FORK,
         snapshot: None,
         escapes_in_a_row: 0,
@@ -206,29 +145,23 @@ fn suspend() {
 
 extern "C" fn serve(_: usize) -> ! {
     let Some(server) = server() else { unreachable!("set before the program is suspended") };
-    if server.executor == executor::SNAPSHOT {
-        server.take_snapshot();
-    } else if server.executor == executor::FORK {
-        recycled::start(space::unused(0));
+    match server.runs.connection.executor {
+        executor::SNAPSHOT => server.take_snapshot(),
+        executor::FORK => recycled::start(space::unused(0)),
+        _ => {}
     }
-    let default = DEFAULT_ACTION;
-    call!(
-        SYS_rt_sigaction,
-        libc::SIGCHLD,
-        &raw const default,
-        &raw mut server.child_action,
-        size_of::<u64>()
-    );
+    let (default, programs) = (DEFAULT_ACTION, &raw mut server.child_action);
+    call!(SYS_rt_sigaction, libc::SIGCHLD, &raw const default, programs, MASK_BYTES);
     // AFL++ needs a child of the server that is no worker.
-    let orphans = server.peer.afl().is_none().then(Orphans::adopt);
+    let orphans = server.runs.afl().is_none().then(Orphans::adopt);
     loop {
-        server.peer.await_request();
-        if let Some(afl) = server.peer.afl() {
+        server.runs.await_request();
+        if let Some(afl) = server.runs.afl() {
             afl.prepare_for_worker();
         }
         let worker = server.choose_worker();
         if worker == executor::FORK {
-            server.peer.begin_run();
+            server.runs.begin();
         }
         let status = server.run_worker(worker);
         orphans.iter().for_each(Orphans::end_all);
@@ -244,66 +177,52 @@ impl Server {
         let address = core::ptr::from_ref(self) as usize;
         let own_memory =
             address - STACK_BYTES..sys::round_up(address + size_of::<Self>(), sys::PAGE);
-        self.snapshot = Snapshot::take(own_memory, self.peer.descriptors());
+        self.snapshot = Snapshot::take(own_memory, self.runs.connection.file.as_ref());
     }
 
     fn choose_worker(&mut self) -> u32 {
-        if self.peer.request_flags() & flags::OWN_PROCESS != 0 {
+        if self.runs.flags() & flags::OWN_PROCESS != 0 {
             return executor::FORK;
         }
-        if self.executor != executor::SNAPSHOT
+        if self.runs.connection.executor != executor::SNAPSHOT
             || self.snapshot.is_some() && self.forks_before_next_snapshot == 0
         {
-            return self.executor;
+            return self.runs.connection.executor;
         }
         self.forks_before_next_snapshot = self.forks_before_next_snapshot.saturating_sub(1);
-        self.peer.count_escape(self.snapshot.is_none().then_some(NO_SNAPSHOTS));
+        fuzzer::count_escape(self.snapshot.is_none().then_some(NO_SNAPSHOTS));
         executor::FORK
     }
 
     /// Returns the worker's wait status.
     fn run_worker(&mut self, worker: u32) -> c_int {
         // `_Fork` runs no `atfork` handlers: to the program, a worker is still the first process.
-        let id = real!(_Fork as fn() -> c_int)();
-        let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
-        match id {
+        match real!(_Fork as fn() -> c_int)() {
             0 => self.become_worker(worker),
-            ..0 => report::fatal(format_args!("the fork server cannot fork")),
-            _ => self.peer.worker_started(id, worker == executor::FORK),
+            ..0 => output::fatal(format_args!("the fork server cannot fork")),
+            id => self.runs.await_worker(id, worker == executor::FORK),
         }
-        match self.peer.afl().and_then(|afl| afl.await_worker(id)) {
-            Some(seen) => status = seen,
-            None => _ = sys::retry(|| call!(SYS_wait4, id, &raw mut status, 0, &raw mut usage)),
-        }
-        self.peer.worker_ended(usage.ru_maxrss);
-        status
     }
 
     fn become_worker(&mut self, worker: u32) -> ! {
         call!(SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         if self.child_action != DEFAULT_ACTION {
-            call!(
-                SYS_rt_sigaction,
-                libc::SIGCHLD,
-                &raw const self.child_action,
-                0,
-                size_of::<u64>()
-            );
+            call!(SYS_rt_sigaction, libc::SIGCHLD, &raw const self.child_action, 0, MASK_BYTES);
         }
         if worker == executor::FORK {
             POOL.lock().expect_cold_pages();
             edge_map::fault_in();
-            self.peer.prepare_heap();
+            self.runs.prepare_heap();
         } else {
             self.worker = worker;
             if let Some(snapshot) = &mut self.snapshot
-                && !snapshot.arm()
+                && !snapshot.arm(on_trap)
             {
-                self.peer.escape(NO_SNAPSHOTS);
+                self.runs.escape(NO_SNAPSHOTS);
             }
-            self.peer.begin_first_run_of_worker();
+            self.runs.begin_in_worker();
             if worker == executor::PERSISTENT && !*IS_READY {
-                connection::restart_clock(EXCUSED_NANOSECONDS);
+                fuzzer::restart_clock(fuzzer::EXCUSED_NANOSECONDS);
             }
         }
         self.program.resume()
@@ -314,13 +233,13 @@ impl Server {
             && libc::WIFSIGNALED(status)
             && libc::WTERMSIG(status) == libc::SIGSYS;
         let was_timed_out =
-            status == libc::SIGKILL && self.peer.afl().is_some_and(|afl| afl.is_announced);
-        match self.peer.phase() {
+            status == libc::SIGKILL && self.runs.afl().is_some_and(|afl| afl.is_announced);
+        match self.runs.connection.shared().phase {
             Phase::Pending | Phase::Escaped { .. } if was_timed_out => {
-                self.peer.answer_with_failure(status)
+                self.runs.answer_with_failure(status)
             }
             Phase::Running | Phase::Escaped { .. } if evidence::has_finding() => {
-                self.peer.answer_with_failure(status)
+                self.runs.answer_with_failure(status)
             }
             Phase::Escaped { reason: AUDIT, .. } => self.audit_in_fork(),
             Phase::Escaped { reason, runs } => self.redo_in_fork(reason, runs),
@@ -328,27 +247,27 @@ impl Server {
             Phase::Running if libc::WIFEXITED(status) && !evidence::shows_failure() => {
                 self.after_exit(libc::WEXITSTATUS(status) as u8)
             }
-            Phase::Running => self.peer.answer_with_failure(status),
-            Phase::Unanswered => self.peer.answer(0),
+            Phase::Running => self.runs.answer_with_failure(status),
+            Phase::Unanswered => self.runs.answer(0),
             Phase::Idle | Phase::Pending => {}
         }
     }
 
     fn after_exit(&mut self, exit_code: u8) {
-        match self.peer.afl().map(|afl| afl.audit.after_forked_run(exit_code)) {
+        match self.runs.afl().map(|afl| afl.audit.after_forked_run(exit_code)) {
             Some(Verdict::ForkAgain) => return self.audit_in_fork(),
             Some(Verdict::GiveUpSnapshots) => {
-                report::warn(format_args!("snapshot runs differ from forked ones; forking"));
+                output::warn(format_args!("snapshot runs differ from forked ones; forking"));
                 self.snapshot = None;
             }
             Some(Verdict::Finish) | None => {}
         }
-        self.peer.finish_run(exit_code);
+        self.runs.finish(exit_code);
     }
 
     fn audit_in_fork(&mut self) {
         self.forks_before_next_snapshot = 1;
-        self.peer.retry(AUDIT);
+        self.runs.retry(AUDIT);
     }
 
     /// A target that keeps escaping would pay for two processes each run, so snapshots back off.
@@ -363,30 +282,38 @@ impl Server {
         if reason == NO_SNAPSHOTS {
             self.snapshot = None;
         }
-        self.peer.retry(reason);
+        self.runs.retry(reason);
     }
 
     /// In a snapshot worker, on the server's stack.
     fn restore_and_run_again(&mut self, exit_code: u8) -> ! {
         die_if_failed();
-        self.peer.escape_if_audited(exit_code);
+        self.runs.escape_if_audited(exit_code);
         created_files::remove_all();
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
-        self.peer.finish_run(exit_code);
+        self.runs.finish(exit_code);
         if !can_go_on {
             sys::exit(0);
         }
-        self.peer.begin_next_run_of_worker();
+        self.runs.begin_next_in_worker();
         self.program.resume()
     }
 }
 
-/// For a worker that has come to the end of a run, though a child of it may have met an error.
-#[inline]
-fn die_if_failed() {
-    if evidence::shows_failure() {
-        memrezz_rt_core::report::raise(libc::SIGABRT);
-    }
+/// The seccomp filter has stopped a snapshot worker's system call.
+extern "C" fn on_trap(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let Some(Server { snapshot: Some(snapshot), runs, .. }) = server() else { return };
+    let number = context.uc_mcontext.gregs[libc::REG_RAX as usize];
+    let result = match snapshot.process.perform(number, context) {
+        Outcome::Done(result) => result,
+        Outcome::ChangedFiles(result) => {
+            runs.connection.input_file_is_stale = true;
+            result
+        }
+        Outcome::Exit(code) => end_snapshot_run(code),
+        Outcome::CannotUndo => runs.escape(number as u32),
+    };
+    context.uc_mcontext.gregs[libc::REG_RAX as usize] = result as i64;
 }
 
 /// The first exit handler runs last, when only the streams are left to flush. Ending a snapshot
@@ -396,7 +323,7 @@ pub fn end_snapshot_runs_at_exit() {
         unsafe extern "C" {
             safe fn fcloseall() -> c_int;
         }
-        if server().is_some_and(|server| server.worker == executor::SNAPSHOT) {
+        if worker() == Some(executor::SNAPSHOT) {
             fcloseall();
             end_snapshot_run(status as u8);
         }
@@ -405,7 +332,7 @@ pub fn end_snapshot_runs_at_exit() {
 }
 
 /// Ends a snapshot worker's run, from anywhere in the program.
-fn end_snapshot_run(exit_code: u8) -> ! {
+pub fn end_snapshot_run(exit_code: u8) -> ! {
     extern "C" fn on_server_stack(exit_code: usize) -> ! {
         server()
             .map_or_else(|| sys::exit(1), |server| server.restore_and_run_again(exit_code as u8))

@@ -1,10 +1,10 @@
 //! The processes that runs leave behind. Thousands of runs a second would soon fill the machine
 //! with them, so the server adopts and kills them, whatever session they have moved to.
 
+use crate::output;
 use crate::sys::{self, call};
-use arrayvec::{ArrayString, ArrayVec};
+use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int};
-use core::fmt::Write;
 
 const MOST_LISTED: usize = 64;
 /// Each round ends a generation, and a run could have left a fork bomb.
@@ -87,8 +87,7 @@ fn reap_if_ended(child: c_int) -> bool {
 
 /// The start of one of the files that `/proc` has for a process's main thread.
 fn read_proc<'a>(process: isize, name: &str, text: &'a mut [u8]) -> &'a [u8] {
-    let mut path = ArrayString::<64>::new();
-    let _ = write!(path, "/proc/{process}/task/{process}/{name}\0");
+    let path = output::text(format_args!("/proc/{process}/task/{process}/{name}\0"));
     let path = CStr::from_bytes_until_nul(path.as_bytes()).unwrap_or_default();
     let Some(file) = sys::open(path, libc::O_RDONLY) else { return &[] };
     let count = sys::read(file, text);

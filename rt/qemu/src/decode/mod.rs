@@ -2,9 +2,7 @@
 //! kinds matter, so this looks at little more than the opcode.
 
 pub mod aarch64;
-mod x86_64;
-
-use memrezz_abi::emulation::Architecture;
+pub mod x86_64;
 
 /// What memory an instruction may access, besides pushing and popping.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,13 +56,4 @@ pub struct LongDouble {
     pub index: Option<u8>,
     pub scale: u8,
     pub displacement: i32,
-}
-
-pub fn decode(architecture: Architecture, bytes: &[u8]) -> Meaning {
-    let unknown = Meaning { reach: Reach::Anything, ..Meaning::default() };
-    match architecture {
-        Architecture::X86_64 => x86_64::decode(bytes),
-        Architecture::Aarch64 => bytes.try_into().ok().map(u32::from_le_bytes).map(aarch64::decode),
-    }
-    .unwrap_or(unknown)
 }

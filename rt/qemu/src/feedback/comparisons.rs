@@ -4,13 +4,13 @@
 //! compared with has usually just been loaded. A wrong guess costs the fuzzer only a few runs.
 
 use crate::decode::{Kind, Meaning, Reach};
+use crate::modules;
 use crate::qemu::{Cpu, Shape};
-use crate::{checks, modules};
-use memrezz_abi::channel::{MAX_OPERAND_BYTES, flags::LOG_COMPARISONS};
-use memrezz_rt_core::heap::space;
-use memrezz_rt_core::log::{Logger, wanting};
+use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_rt_core::heap::{first_bad_byte, space};
+use memrezz_rt_core::log::{Logger, prefix_length, wanting};
 use memrezz_rt_core::sync::Lock;
-use memrezz_rt_core::sys::{self, PAGE, peek, view};
+use memrezz_rt_core::sys::view;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 static STATE: Lock<State> =
@@ -126,19 +126,9 @@ pub fn bytes(caller: usize, sides: [(usize, usize); 2]) {
 #[inline(always)]
 pub fn strings(caller: usize, sides: [usize; 2], limit: usize) {
     if let Some(logger) = wanting(LOG_COMPARISONS) {
-        list_bytes(logger, caller, sides.map(|string| (string, prefix_length(string, limit))));
+        let is_bad = |byte| first_bad_byte(byte, 1).is_some();
+        list_bytes(logger, caller, sides.map(|side| (side, prefix_length(side, limit, is_bad))));
     }
-}
-
-/// Reads no further than the string's own object, which a failed comparison does not vouch for.
-#[inline(never)]
-fn prefix_length(string: usize, limit: usize) -> usize {
-    let is_part = |&address: &usize| {
-        (!address.is_multiple_of(PAGE) || sys::is_readable(address))
-            && checks::first_bad_byte(address, 1).is_none()
-            && peek::<u8>(address) != 0
-    };
-    (string..string + limit.min(MAX_OPERAND_BYTES)).take_while(is_part).count()
 }
 
 /// One caller may go through a table of words, so the constant operand stands in for the site.

@@ -4,31 +4,29 @@
 //! run, or many if it can be restored; then it talks to the fuzzer directly. Between workers the
 //! server has the guest translate what they needed, so that no later worker must.
 
+mod clock;
 mod files;
-mod peer;
+mod runs;
 mod snapshot;
 mod translations;
 
 use crate::settings::SETTINGS;
-use crate::system_calls::Sysno;
 use crate::{heap, thread};
-use memrezz_abi::channel::{NO_SNAPSHOTS, executor};
+use memrezz_abi::channel::{NO_SNAPSHOTS, executor, flags};
 use memrezz_abi::emulation::{Depth, Order, Start};
 use memrezz_rt_core::options::OPTIONS;
-use memrezz_rt_core::report::{fatal, raise};
+use memrezz_rt_core::output::fatal;
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{self, call};
-use memrezz_rt_core::{created_files, evidence};
-use peer::Peer;
+use memrezz_rt_core::{created_files, fuzzer, report};
+use runs::{Runs, request_flags};
 use snapshot::Snapshot;
 use std::ffi::c_int;
 use std::time::Duration;
+use syscalls::x86_64::Sysno;
+use translations::Task;
 
-pub use peer::{attach_evidence, connect, is_debugged, is_wanted};
 pub use translations::note as note_translation;
-
-/// An order to the guest library, with its arguments.
-type Task = (Order, [usize; 2]);
 
 /// The reason for an escape by a call that has no number on x86-64.
 const UNKNOWN_CALL: u32 = NO_SNAPSHOTS - 1;
@@ -39,7 +37,7 @@ static SERVER: Setting<*mut Server> = Setting::new(std::ptr::null_mut());
 static IS_AT_MAIN: Setting<bool> = Setting::new(false);
 
 struct Server {
-    peer: Peer,
+    runs: Runs,
     /// Whether the guest library waits for orders.
     has_guest: bool,
     heap: Option<heap::Checkpoint>,
@@ -66,7 +64,7 @@ fn armed_snapshot() -> Option<&'static mut Snapshot> {
 
 pub fn suspends(is_at_main: bool) -> bool {
     let waits_for_main = SETTINGS.start == Start::Main && !OPTIONS.fork_early;
-    if !is_wanted() || is_at_main != waits_for_main {
+    if !fuzzer::is_present() || is_at_main != waits_for_main {
         return false;
     }
     if thread::have_been_started() {
@@ -82,8 +80,10 @@ pub fn suspends(is_at_main: bool) -> bool {
 pub fn greet(maps: Option<c_int>, program_break: usize) {
     let aside = maps.and_then(memrezz_rt_core::input::set_aside);
     maps.into_iter().for_each(sys::close);
+    translations::share();
+    created_files::start_tracking(false);
     SERVER.set(Box::leak(Box::new(Server {
-        peer: Peer::greet(),
+        runs: Runs::greet(),
         has_guest: maps.is_some(),
         heap: (SETTINGS.depth == Depth::Checks).then(heap::Checkpoint::take),
         maps: aside,
@@ -98,7 +98,7 @@ pub fn greet(maps: Option<c_int>, program_break: usize) {
 pub fn next_order() -> Task {
     let Some(server) = server() else { unreachable!("the guest greets first") };
     if let Some(maps) = server.maps.take() {
-        if server.peer.executor() == executor::SNAPSHOT && *IS_AT_MAIN {
+        if server.runs.connection.executor == executor::SNAPSHOT && *IS_AT_MAIN {
             server.snapshot = Snapshot::take(maps, server.program_break, server.heap.as_ref());
         }
         sys::close(maps);
@@ -116,7 +116,7 @@ pub fn end_run(exit_code: u8) -> bool {
 pub fn before_system_call(call: Option<Sysno>, arguments: [usize; 4]) {
     call.inspect(|&call| files::before(call, arguments));
     let Some(server) = server() else {
-        if SETTINGS.start == Start::SystemCall && is_wanted() && !is_start_up(call) {
+        if SETTINGS.start == Start::SystemCall && fuzzer::is_present() && !is_start_up(call) {
             greet(None, 0);
             next_order();
         }
@@ -124,7 +124,7 @@ pub fn before_system_call(call: Option<Sysno>, arguments: [usize; 4]) {
     };
     if armed_snapshot().is_some_and(|snapshot| !snapshot.can_undo(call, arguments)) {
         server.snapshot = None;
-        peer::count_escape(call.map_or(UNKNOWN_CALL, |call| call.id() as u32));
+        fuzzer::count_escape(Some(call.map_or(UNKNOWN_CALL, |call| call.id() as u32)));
     }
 }
 
@@ -138,24 +138,8 @@ pub fn after_system_call(call: Sysno, arguments: [usize; 4], result: usize) {
 /// What a static C library does before `main`, and which cannot depend on the input.
 fn is_start_up(call: Option<Sysno>) -> bool {
     use Sysno::*;
-    let calls = [
-        brk,
-        arch_prctl,
-        set_tid_address,
-        set_robust_list,
-        rseq,
-        prlimit64,
-        uname,
-        readlink,
-        readlinkat,
-        getrandom,
-        mprotect,
-    ];
-    call.is_some_and(|call| calls.contains(&call))
-}
-
-pub fn is_serving() -> bool {
-    server().is_some()
+    matches!(call, Some(brk | mprotect | arch_prctl | set_tid_address | set_robust_list | rseq))
+        || matches!(call, Some(prlimit64 | uname | readlink | readlinkat | getrandom))
 }
 
 impl Server {
@@ -167,18 +151,18 @@ impl Server {
             {
                 return task;
             }
-            if self.peer.await_request() {
-                translations::renew_allowance();
+            if self.runs.connection.await_request().is_some() {
+                translations::renew_budget();
             }
-            if self.snapshot.is_none() && self.peer.executor() == executor::SNAPSHOT {
-                peer::count_escape(NO_SNAPSHOTS);
+            if self.snapshot.is_none() && self.runs.connection.executor == executor::SNAPSHOT {
+                fuzzer::count_escape(Some(NO_SNAPSHOTS));
             }
-            self.peer.begin_run();
+            self.runs.begin();
             // The C library's `fork` would have QEMU start its helper thread again in each worker.
             match call!(SYS_fork) {
                 0 => return self.become_worker(),
                 ..0 => fatal(format_args!("the fork server cannot fork")),
-                worker => self.peer.await_worker(worker as c_int),
+                worker => self.runs.await_worker(worker as c_int),
             }
         }
     }
@@ -188,11 +172,11 @@ impl Server {
         self.is_worker = true;
         translations::start_listing();
         if self.snapshot.is_some() {
-            peer::excuse(WARMING_UP);
+            clock::excuse(WARMING_UP);
         }
         if self.snapshot.as_mut().is_some_and(|snapshot| !snapshot.arm()) {
             self.snapshot = None;
-            peer::count_escape(NO_SNAPSHOTS);
+            fuzzer::count_escape(Some(NO_SNAPSHOTS));
         }
         (Order::Run, [0; 2])
     }
@@ -201,18 +185,16 @@ impl Server {
         if let Some(task) = self.tasks.pop() {
             return task;
         }
-        // A child of the run may have met an error.
-        if evidence::shows_failure() {
-            raise(libc::SIGABRT);
-        }
+        report::die_if_failed();
         created_files::remove_all();
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
         self.heap.iter().for_each(heap::Checkpoint::restore);
-        self.peer.finish_run(self.ended.take().unwrap_or(0));
-        if !can_go_on || self.peer.await_request() && self.peer.wants_new_worker() {
+        self.runs.finish(self.ended.take().unwrap_or(0));
+        let wants_new_worker = || request_flags() & (flags::NEW_WORKER | flags::OWN_PROCESS) != 0;
+        if !can_go_on || self.runs.connection.await_request().is_some() && wants_new_worker() {
             sys::exit(0);
         }
-        self.peer.begin_run();
+        self.runs.begin();
         (Order::Run, [0; 2])
     }
 }

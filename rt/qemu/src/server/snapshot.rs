@@ -3,17 +3,17 @@
 //! The plugin sees each system call before it is made. After one that cannot be undone, the run
 //! simply goes on to its end, and the next gets a new worker.
 
-use super::Task;
+use super::translations::Task;
 use crate::heap::Checkpoint;
-use crate::system_calls::Sysno;
 use memrezz_abi::emulation::Order;
 use memrezz_rt_core::heap::space;
 use memrezz_rt_core::input::set_aside;
-use memrezz_rt_core::maps::{self, Mapping};
+use memrezz_rt_core::maps;
 use memrezz_rt_core::snapshot::Image;
 use memrezz_rt_core::sys::{self, PAGE, call, round_up};
 use std::ffi::c_int;
 use std::ops::Range;
+use syscalls::x86_64::Sysno;
 
 pub struct Snapshot {
     image: Box<Image>,
@@ -38,13 +38,13 @@ impl Snapshot {
     /// `maps` lists the guest's mappings.
     pub fn take(maps: c_int, program_break: usize, heap: Option<&Checkpoint>) -> Option<Self> {
         let image = Image::take(|save| {
-            maps::for_each_writable_in(maps, |Mapping { pages, has_file }| {
-                maps::for_each_part(pages, &[space::whole()], |pages| {
-                    save(Mapping { pages, has_file })
+            for data in maps::list(maps, &mut [0; 1024]).filter(maps::is_private_data) {
+                maps::for_each_part(data.pages, &[space::whole()], |part| {
+                    save(part, data.has_file)
                 });
-            });
+            }
             let own = heap.into_iter().flat_map(Checkpoint::pages);
-            own.for_each(|pages| save(Mapping { pages, has_file: false }));
+            own.for_each(|pages| save(pages, false));
             true
         })?;
         let standard = [set_aside(0)?, set_aside(1)?, set_aside(2)?];
@@ -60,7 +60,7 @@ impl Snapshot {
     pub fn can_undo(&mut self, call: Option<Sysno>, [a, b, c, d]: [usize; 4]) -> bool {
         use Sysno::*;
         let (Some(call), traces) = (call, &mut self.traces) else { return false };
-        let pages = || a..a.saturating_add(b);
+        let is_own = || maps::is_covered(a..a.saturating_add(b), &traces.mapped);
         match call {
             fcntl if b as c_int == libc::F_SETFD => traces.can_replace(a as c_int),
             // What these do to files would outlive a forked run too.
@@ -80,12 +80,12 @@ impl Snapshot {
             open | openat | creat | dup => true,
             close => traces.can_replace(a as c_int),
             dup2 | dup3 => traces.can_replace(b as c_int),
-            mmap => d as c_int & libc::MAP_FIXED == 0 || traces.has_mapped(pages()),
-            munmap | madvise => traces.has_mapped(pages()),
+            mmap => d as c_int & libc::MAP_FIXED == 0 || is_own(),
+            munmap | madvise => is_own(),
             mprotect => {
                 let exposes_heap =
                     space::contains(a) && c as c_int == libc::PROT_READ | libc::PROT_WRITE;
-                exposes_heap || traces.has_mapped(pages())
+                exposes_heap || is_own()
             }
             rt_sigaction | rt_sigprocmask => {
                 let is_action = call == rt_sigaction && b != 0 && (1..=64).contains(&a);
@@ -154,11 +154,5 @@ impl Traces {
         is_standard
             || self.opened.contains(&descriptor)
             || call!(SYS_fcntl, descriptor, libc::F_GETFD) < 0
-    }
-
-    fn has_mapped(&self, pages: Range<usize>) -> bool {
-        let mut has_all = true;
-        maps::for_each_part(pages, &self.mapped, |_| has_all = false);
-        has_all
     }
 }

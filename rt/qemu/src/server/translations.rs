@@ -4,18 +4,21 @@
 //! and signals itself while QEMU translates it. QEMU looks for signals before it enters a block, so
 //! the block is kept without having run.
 
-use super::{Task, peer};
+use super::clock;
 use crate::modules;
 use memrezz_abi::emulation::{Order, TRANSLATED_SIGNAL};
-use memrezz_rt_core::channel::shared_memory;
+use memrezz_rt_core::fuzzer::{self, shared_memory};
 use memrezz_rt_core::sync::Lock;
 use memrezz_rt_core::sys::call;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::time::Duration;
 
+/// An order to the guest library, with its arguments.
+pub type Task = (Order, [usize; 2]);
+
 const MOST_LISTED: usize = 1 << 18;
 /// The fuzzer waits only so long for a request, so the server translates no more during one.
-const ALLOWANCE: usize = 2000;
+const BUDGET: usize = 2000;
 /// More than a translation takes.
 const TIME_FOR_EACH: Duration = Duration::from_micros(100);
 
@@ -25,7 +28,7 @@ static STATE: Lock<State> = Lock::new(State {
     is_worker: false,
     awaited: None,
     has_handler: false,
-    allowance: ALLOWANCE,
+    budget: BUDGET,
 });
 
 /// Shared with the workers.
@@ -43,7 +46,7 @@ struct State {
     awaited: Option<usize>,
     /// Whether the guest has its handler for the signal in place of the program's.
     has_handler: bool,
-    allowance: usize,
+    budget: usize,
 }
 
 pub fn share() {
@@ -55,16 +58,16 @@ pub fn start_listing() {
     STATE.lock().is_worker = true;
 }
 
-pub fn renew_allowance() {
-    STATE.lock().allowance = ALLOWANCE;
+pub fn renew_budget() {
+    STATE.lock().budget = BUDGET;
 }
 
 /// QEMU is translating the block at `address`.
 pub fn note(address: usize) {
-    if !peer::is_wanted() {
+    if !fuzzer::is_present() {
         return;
     }
-    peer::excuse(TIME_FOR_EACH);
+    clock::excuse(TIME_FOR_EACH);
     let state = &mut *STATE.lock();
     if !state.is_worker {
         state.translated.insert(address);
@@ -83,14 +86,14 @@ pub fn note(address: usize) {
 pub fn next_task() -> Option<Task> {
     let state = &mut *STATE.lock();
     let list = state.list.as_mut()?;
-    while state.allowance > 0 && list.len > 0 {
+    while state.budget > 0 && list.len > 0 {
         list.len = list.len.min(MOST_LISTED) - 1;
         let block = list.blocks[list.len];
         // A library that a run has loaded is not in the server, nor is code that a run has made.
         let is_here = modules::at(block).is_some_and(|module| !module.path.is_empty());
         if is_here && !state.translated.contains(&block) {
             (state.awaited, state.has_handler) = (Some(block), true);
-            state.allowance -= 1;
+            state.budget -= 1;
             return Some((Order::Translate, [block, 0]));
         }
     }

@@ -1,6 +1,5 @@
 //! Checks the buffers that system calls read and fill.
 
-use super::Sysno;
 use crate::checks;
 use crate::settings::SETTINGS;
 use memrezz_abi::emulation::Architecture;
@@ -9,6 +8,7 @@ use memrezz_rt_core::report::Access;
 use memrezz_rt_core::sys::{self, c_string, peek};
 use std::ffi::CStr;
 use std::mem::offset_of;
+use syscalls::x86_64::Sysno;
 
 const ALL: usize = usize::MAX;
 

@@ -6,12 +6,12 @@ use crate::qemu::{Cpu, Plugin};
 use crate::settings::SETTINGS;
 use crate::{modules, server, thread};
 use memrezz_abi::emulation::{Architecture, Depth, is_named};
-use memrezz_rt_core::report::{fatal, warn};
+use memrezz_rt_core::output::{fatal, warn};
 use memrezz_rt_core::sync::Setting;
 use memrezz_rt_core::sys::{self, c_string};
 use std::sync::LazyLock;
-/// Both guests' calls go by x86-64's names.
-pub use syscalls::x86_64::Sysno;
+// Both guests' calls go by x86-64's names.
+use syscalls::x86_64::Sysno;
 
 /// A child may well start another program; if the first process does, it is only a wrapper.
 static HAS_FORKED: Setting<bool> = Setting::new(false);

@@ -1,6 +1,6 @@
 //! Checks now and then that a snapshot run ends as a forked one does, since AFL++ will not.
 
-use crate::server::edge_map;
+use crate::edge_map;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Audits come at doubling intervals, up to this many runs.

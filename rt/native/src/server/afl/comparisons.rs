@@ -2,14 +2,12 @@
 //!
 //! The map has a header for each key, and then for each key a row of operands.
 
-use crate::log::{Logger, Scratch};
-use crate::report;
-use crate::server::{connection, edge_map};
-use crate::startup::variable;
+use crate::environment::variable;
 use crate::sys::{self, peek, poke};
+use crate::{edge_map, fuzzer, output};
 use memrezz_abi::afl::COMPARISONS_VARIABLE;
 use memrezz_abi::channel::{Channel, Comparison};
-use memrezz_abi::seen::SeenFeatures;
+use memrezz_rt_core::connection::Log;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Set only for the second of the two servers that `-c` starts.
@@ -80,21 +78,20 @@ impl ComparisonMap {
         variable(ROLE_VARIABLE)?;
         let (address, size) = edge_map::attach(COMPARISONS_VARIABLE)?;
         let Some(layout) = LAYOUTS.iter().find(|layout| layout.row_at(KEYS) == size) else {
-            report::fatal(format_args!(
+            output::fatal(format_args!(
                 "this AFL++ logs comparisons unlike 4.04c and 4.40c; run it without -c"
             ));
         };
-        Some(Self { address, layout, channel: connection::shared_memory() })
+        Some(Self { address, layout, channel: fuzzer::shared_memory() })
     }
 
     pub fn needs_new_handshake(&self) -> bool {
         self.layout.needs_new_handshake
     }
 
-    pub fn logger(&self, scratch: *mut Scratch) -> Logger {
-        // SAFETY: zeroed seen features is valid, and nothing writes it.
-        let seen = unsafe { &*connection::shared_memory::<SeenFeatures>() };
-        Logger { channel: self.channel, seen, scratch, logs_addresses: false, flags: 0 }
+    pub fn log(&self) -> Log {
+        // SAFETY: both mappings last for ever. The seen features stay zero, which means none.
+        unsafe { (&mut *self.channel, &*fuzzer::shared_memory()) }
     }
 
     pub fn finish_run(&self) {

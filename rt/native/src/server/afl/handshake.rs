@@ -1,11 +1,10 @@
 //! Tells AFL++ the map's size, how inputs should come, and the words that the program compares with.
 
 use super::comparisons::ComparisonMap;
-use crate::modules;
-use crate::server::connection::send;
-use crate::server::{edge_map, harness};
-use crate::startup::variable;
+use crate::environment::variable;
+use crate::fuzzer::send;
 use crate::sys;
+use crate::{edge_map, modules, program};
 use alloc::vec::Vec;
 use memrezz_abi::afl::{INPUT_VARIABLE, new_handshake, old_handshake};
 use memrezz_abi::channel::{CONTROL_FD, STATUS_FD};
@@ -20,12 +19,13 @@ struct Offer {
 pub fn greet(slots: usize, comparisons: &Option<ComparisonMap>) -> Option<Option<usize>> {
     edge_map::freeze();
     let input =
-        harness::takes_input_from_memory().then(|| edge_map::attach(INPUT_VARIABLE)).flatten();
-    let offer = Offer {
-        map_size: edge_map::needed() + slots,
-        wants_shared_input: input.is_some(),
-        dictionary: dictionary(),
-    };
+        program::takes_input_from_memory().then(|| edge_map::attach(INPUT_VARIABLE)).flatten();
+    let mut dictionary = Vec::new();
+    if variable(c"AFL_NO_AUTODICT").is_none() {
+        modules::for_each_dictionary(|words| dictionary.extend(words));
+    }
+    let map_size = edge_map::needed() + slots;
+    let offer = Offer { map_size, wants_shared_input: input.is_some(), dictionary };
     // Only versions that know the new handshake set this variable.
     let is_recent = variable(c"__AFL_SHM_FUZZ_MAP_SIZE").is_some();
     if comparisons.as_ref().map_or(is_recent, ComparisonMap::needs_new_handshake) {
@@ -34,14 +34,6 @@ pub fn greet(slots: usize, comparisons: &Option<ComparisonMap>) -> Option<Option
         offer.make_in_old_way()?;
     }
     Some(input.map(|(address, _)| address))
-}
-
-fn dictionary() -> Vec<u8> {
-    let mut dictionary = Vec::new();
-    if variable(c"AFL_NO_AUTODICT").is_none() {
-        modules::for_each_dictionary(|words| dictionary.extend(words));
-    }
-    dictionary
 }
 
 fn receive() -> u32 {

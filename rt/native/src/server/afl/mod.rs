@@ -4,23 +4,22 @@ mod audit;
 mod comparisons;
 mod handshake;
 mod plugin;
-mod stand_in;
+mod proxy;
 
 pub use audit::Verdict;
 
-use super::connection::{self, send};
-use super::{edge_map, harness};
-use crate::log::{Logger, Scratch};
-use crate::report;
-use crate::startup::variable;
+use crate::environment::variable;
+use crate::fuzzer::{self, send};
 use crate::sys::{peek, view};
+use crate::{edge_map, output, program};
 use audit::Audit;
 use comparisons::ComparisonMap;
 use core::ffi::c_int;
 use memrezz_abi::channel::{executor, flags};
 use memrezz_abi::signal::Signals;
+use memrezz_rt_core::connection::Connection;
 use plugin::Plugin;
-use stand_in::StandIn;
+use proxy::Proxy;
 
 /// Shared by the server and its workers.
 pub struct Afl {
@@ -29,7 +28,7 @@ pub struct Afl {
     input: Option<usize>,
     plugin: Option<Plugin>,
     comparisons: Option<ComparisonMap>,
-    stand_in: StandIn,
+    pub proxy: Proxy,
     pub audit: Audit,
     /// AFL++ has been told which process to kill if this run takes too long.
     pub is_announced: bool,
@@ -40,18 +39,15 @@ pub struct Afl {
 
 impl Afl {
     /// `None` if nobody listens.
-    pub fn greet(scratch: *mut Scratch) -> Option<(*mut Self, Option<Logger>)> {
+    pub fn greet() -> Option<(*mut Self, Connection)> {
         let (executor, is_audited) = choose_executor();
         let comparisons = ComparisonMap::attach();
         let plugin = if comparisons.is_none() { Plugin::attach() } else { None };
-        let logger = match (&plugin, &comparisons) {
-            (Some(plugin), _) => Some(plugin.logger(scratch)),
-            (None, Some(comparisons)) => Some(comparisons.logger(scratch)),
-            (None, None) => None,
-        };
+        let log = plugin.as_ref().map(Plugin::log);
+        let log = log.or_else(|| comparisons.as_ref().map(ComparisonMap::log));
         let input = handshake::greet(plugin.as_ref().map_or(0, Plugin::slots), &comparisons)?;
-        let afl = connection::shared_memory::<Self>();
-        let (stand_in, audit) = (StandIn::default(), Audit::new(is_audited));
+        let afl = fuzzer::shared_memory::<Self>();
+        let (proxy, audit) = (Proxy::default(), Audit::new(is_audited));
         // SAFETY: the memory is fresh, and of this type's size.
         unsafe {
             afl.write(Self {
@@ -59,14 +55,14 @@ impl Afl {
                 input,
                 plugin,
                 comparisons,
-                stand_in,
+                proxy,
                 audit,
                 is_announced: false,
                 follows_timeout: false,
                 is_rejected: false,
             });
         }
-        Some((afl, logger))
+        Some((afl, Connection::new(executor, log, None)))
     }
 
     pub fn input(&self) -> Option<&'static [u8]> {
@@ -85,7 +81,7 @@ impl Afl {
             (None, Some(_)) => flags::LOG_COMPARISONS,
             (None, None) => 0,
         };
-        // A run may end just as its stand-in is killed. The server must make a new one first.
+        // A run may end just as its proxy is killed. The server must make a new one first.
         let needs_server = self.follows_timeout && self.executor == executor::SNAPSHOT;
         logs | if needs_server { flags::NEW_WORKER } else { 0 }
     }
@@ -93,25 +89,20 @@ impl Afl {
     /// In the server, before it forks a worker.
     pub fn prepare_for_worker(&mut self) {
         if self.executor == executor::SNAPSHOT {
-            self.stand_in.provide(core::mem::take(&mut self.follows_timeout));
+            self.proxy.provide(core::mem::take(&mut self.follows_timeout));
         }
     }
 
     /// Once for each request, however many workers its run takes.
     pub fn announce(&mut self, worker: impl FnOnce() -> c_int) {
         if !core::mem::replace(&mut self.is_announced, true) {
-            send(self.stand_in.id().unwrap_or_else(worker) as u32);
+            send(self.proxy.0.unwrap_or_else(worker) as u32);
         }
-    }
-
-    /// Returns the worker's wait status, or `None` if AFL++ knows the worker's own id.
-    pub fn await_worker(&mut self, worker: c_int) -> Option<c_int> {
-        self.stand_in.await_worker(worker)
     }
 
     pub fn finish_run(&self, memory_novelty: Signals) {
         if self.is_rejected {
-            hide_edges();
+            edge_map::hide_edges();
         } else if let Some(plugin) = &self.plugin {
             plugin.finish_run(memory_novelty);
         }
@@ -121,25 +112,18 @@ impl Afl {
     }
 }
 
-/// AFL++ would take an empty map for a target with no instrumentation.
-fn hide_edges() {
-    let counters = edge_map::counters();
-    counters.fill(0);
-    counters[0] = 1;
-}
-
 /// Also returns whether snapshots must prove themselves.
 fn choose_executor() -> (u32, bool) {
-    let can_persist = harness::can_persist();
+    let can_persist = program::can_persist();
     match variable(c"MEMREZZ_EXECUTOR").unwrap_or_default() {
         b"" | b"auto" | b"persistent" if can_persist => (executor::PERSISTENT, false),
         b"" | b"auto" => (executor::SNAPSHOT, true),
         b"snapshot" => (executor::SNAPSHOT, false),
         b"fork" => (executor::FORK, false),
-        b"persistent" => report::fatal(format_args!(
+        b"persistent" => output::fatal(format_args!(
             "MEMREZZ_EXECUTOR=persistent needs LLVMFuzzerTestOneInput or __AFL_LOOP; unset it"
         )),
-        _ => report::fatal(format_args!(
+        _ => output::fatal(format_args!(
             "MEMREZZ_EXECUTOR must be auto, fork, snapshot or persistent"
         )),
     }

@@ -1,16 +1,12 @@
 //! The target's end of [`memrezz_abi::plugin`].
 
-use crate::log::{Logger, Scratch};
-use crate::server::edge_map;
-use crate::startup::variable;
-use crate::sys::{self, call};
-use crate::{modules, report};
+use crate::environment::variable;
+use crate::{edge_map, fuzzer, modules, output, sys};
 use core::mem::offset_of;
-use memrezz_abi::channel::STATUS_FD;
 use memrezz_abi::edges::{Scanner, bucket};
-use memrezz_abi::module::Feedback;
 use memrezz_abi::plugin::{Report, SHARED_VARIABLE, Shared};
 use memrezz_abi::signal::Signals;
+use memrezz_rt_core::connection::Log;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub struct Plugin {
@@ -23,13 +19,10 @@ pub struct Plugin {
 impl Plugin {
     /// `None` also if the versions differ, which the plugin will report.
     pub fn attach() -> Option<Self> {
-        // A program that the target starts inherits the variable, but not the descriptors.
-        (call!(SYS_fcntl, STATUS_FD, libc::F_GETFD) >= 0).then_some(())?;
+        fuzzer::has_pipes().then_some(())?;
         let descriptor = str::from_utf8(variable(SHARED_VARIABLE)?).ok()?.parse().ok()?;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let Some(address) = sys::map(size_of::<Shared>(), access, libc::MAP_SHARED, descriptor)
-        else {
-            report::fatal(format_args!("cannot map the memory of the plugin for AFL++"));
+        let Some(address) = sys::map_shared(size_of::<Shared>(), descriptor) else {
+            output::fatal(format_args!("cannot map the memory of the plugin for AFL++"));
         };
         sys::close(descriptor);
         let seen = address + offset_of!(Shared, seen)..address + size_of::<Shared>();
@@ -57,10 +50,9 @@ impl Plugin {
         unsafe { &mut *self.shared }
     }
 
-    pub fn logger(&self, scratch: *mut Scratch) -> Logger {
+    pub fn log(&self) -> Log {
         let Shared { channel, seen, .. } = self.shared();
-        let logs_addresses = modules::feedback() == Feedback::Address;
-        Logger { channel, seen, scratch, logs_addresses, flags: 0 }
+        (channel, seen)
     }
 
     pub fn slots(&self) -> usize {
@@ -88,7 +80,7 @@ impl Plugin {
                 channel.features.as_slice().iter().any(|shown| shown.covers(required))
             });
         if order.hides_edges != 0 {
-            super::hide_edges();
+            edge_map::hide_edges();
         }
         // SAFETY: AFL++'s map stays attached, and AFL++ is waiting for this run.
         let slot = unsafe { &mut *self.slots }.get_mut(order.mark.slot as usize);

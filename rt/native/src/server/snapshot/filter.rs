@@ -36,6 +36,7 @@ const ARCHITECTURE: u32 = 4;
 const SITE: u32 = 8;
 const FIRST_ARGUMENT: u32 = 16;
 
+pub type Handler = extern "C" fn(c_int, &siginfo_t, &mut ucontext_t);
 type Program = ArrayVec<sock_filter, 160>;
 
 fn load(offset: u32) -> sock_filter {
@@ -94,10 +95,7 @@ fn program(new_descriptors: Range<c_int>) -> Program {
     program
 }
 
-pub fn install(
-    new_descriptors: Range<c_int>,
-    on_trap: extern "C" fn(c_int, &siginfo_t, &mut ucontext_t),
-) -> bool {
+pub fn install(new_descriptors: Range<c_int>, on_trap: Handler) -> bool {
     let mut action: sigaction = sys::zeroed();
     // The program's stack may be a coroutine's, with no room for a signal's frame.
     action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
@@ -110,12 +108,8 @@ pub fn install(
     // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.
     let has_handler = unsafe { sigaction(SIGSYS, &action, core::ptr::null_mut()) } == 0;
     // The filter is no sandbox, so it needs none of the mitigations that slow one down.
+    let flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     has_handler
         && call!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-        && call!(
-            SYS_seccomp,
-            SECCOMP_SET_MODE_FILTER,
-            SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-            &raw const header
-        ) == 0
+        && call!(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const header) == 0
 }

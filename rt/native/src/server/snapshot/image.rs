@@ -1,12 +1,12 @@
 //! Which of the process's memory a snapshot holds.
 
-use crate::heap::space;
 use crate::maps::{self, Mapping};
 use crate::sys::{self, PAGE};
 use crate::{metadata, threads};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use core::ops::Range;
+use memrezz_rt_core::heap::space;
 use memrezz_rt_core::snapshot::Image;
 
 /// The stack may grow this far and still be restored. Below that it holds nothing live.
@@ -21,7 +21,7 @@ pub fn take(own_memory: Range<usize>) -> Option<Image> {
         // Of the metadata, only that of the saved memory is saved: the rest is vast, and holds
         // nothing that a run needs.
         let (mut wanted, mut has_room) = (ArrayVec::<_, 512>::new(), true);
-        let has_maps = maps::for_each_writable(|Mapping { mut pages, has_file }| {
+        let has_maps = maps::for_each_writable(|Mapping { mut pages, has_file, .. }| {
             if pages.contains(&(stack.end - 1)) {
                 pages.start = pages.start.min(watched_stack);
             }
@@ -30,12 +30,11 @@ pub fn take(own_memory: Range<usize>) -> Option<Image> {
                 for pages in own.into_iter().filter(|pages| !pages.is_empty()) {
                     has_room &= wanted.try_push(pages).is_ok();
                 }
-                save(Mapping { pages, has_file });
+                save(pages, has_file);
             });
         });
         for (index, pages) in wanted.iter().enumerate() {
-            let save = |pages| save(Mapping { pages, has_file: false });
-            maps::for_each_part(pages.clone(), &wanted[..index], save);
+            maps::for_each_part(pages.clone(), &wanted[..index], |pages| save(pages, false));
         }
         has_maps && has_room
     })

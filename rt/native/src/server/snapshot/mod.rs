@@ -9,28 +9,32 @@ mod filter;
 mod image;
 mod process;
 
+pub use process::Outcome;
+
 use crate::heap::POOL;
-use core::ffi::c_int;
 use core::ops::Range;
+use memrezz_abi::channel::{CONTROL_FD, STATUS_FD};
+use memrezz_rt_core::input::InputFile;
 use memrezz_rt_core::snapshot::Image;
-use process::{Outcome, Process};
+use process::Process;
 
 pub struct Snapshot {
     image: Image,
-    process: Process,
+    pub process: Process,
 }
 
 impl Snapshot {
     /// In the server, whose own memory and descriptors are no part of the program.
     #[inline(never)]
-    pub fn take(own_memory: Range<usize>, own_descriptors: [c_int; 3]) -> Option<Self> {
-        let process = Process::record(own_descriptors)?;
+    pub fn take(own_memory: Range<usize>, input: Option<&InputFile>) -> Option<Self> {
+        let input = input.map_or(STATUS_FD, |file| file.descriptor);
+        let process = Process::record([CONTROL_FD, STATUS_FD, input])?;
         Some(Self { image: image::take(own_memory)?, process })
     }
 
     /// In a new worker. Returns false if this system cannot restore it.
     #[inline(never)]
-    pub fn arm(&mut self) -> bool {
+    pub fn arm(&mut self, on_trap: filter::Handler) -> bool {
         let Some(page_map) = image::watch(&mut self.image) else { return false };
         self.process.arm(page_map).is_some_and(|descriptors| filter::install(descriptors, on_trap))
     }
@@ -43,26 +47,5 @@ impl Snapshot {
             POOL.lock().rewind(usage);
         }
         can_go_on
-    }
-}
-
-extern "C" fn on_trap(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontext_t) {
-    use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RSI};
-    let Some(server) = super::server() else { return };
-    let Some(snapshot) = &mut server.snapshot else { return };
-    let registers = &context.uc_mcontext.gregs;
-    let number = registers[REG_RAX as usize];
-    let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9]
-        .map(|name| registers[name as usize] as usize);
-    let outcome = snapshot.process.perform(number, arguments, context);
-    let registers = &mut context.uc_mcontext.gregs;
-    match outcome {
-        Outcome::Done(result) => registers[REG_RAX as usize] = result as i64,
-        Outcome::ChangedFiles(result) => {
-            server.peer.input_file_is_stale = true;
-            registers[REG_RAX as usize] = result as i64;
-        }
-        Outcome::Exit(code) => super::end_snapshot_run(code),
-        Outcome::CannotUndo => server.peer.escape(number as u32),
     }
 }

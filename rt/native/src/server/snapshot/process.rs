@@ -1,17 +1,16 @@
 //! The kernel's side of a worker: descriptors, mappings, signals, timers and the working directory.
 
-use crate::maps::for_each_part;
-use crate::server::input::{open_aside, set_aside};
-use crate::sys::{self, PAGE, call, peek, poke, round_up};
+use crate::maps::{for_each_part, is_covered};
+use crate::sys::{self, MASK_BYTES, PAGE, call, peek, poke, round_up};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use core::ops::Range;
 use libc::*;
+use memrezz_rt_core::input::{open_aside, set_aside};
 
 /// Start-up's descriptors are looked for below this number.
 const DESCRIPTORS: c_int = 1024;
 const SIGNALS: usize = 64;
-const MASK_BYTES: usize = size_of::<u64>();
 /// With this signal blocked, a trapped call would kill the worker.
 const TRAP_SIGNAL: u64 = 1 << (SIGSYS - 1);
 /// Traps run on the signal stack, perhaps below a handler of the program's.
@@ -46,7 +45,6 @@ struct Inherited {
 struct Changes {
     /// A bit for each signal.
     actions: u64,
-
     timers: bool,
     directory: bool,
     umask: Option<isize>,
@@ -135,18 +133,15 @@ impl Process {
     }
 
     /// Makes a trapped call for the program, if it can be undone. The program goes on with `context`.
-    pub fn perform(
-        &mut self,
-        number: c_long,
-        arguments: [usize; 6],
-        context: &mut ucontext_t,
-    ) -> Outcome {
+    #[inline(never)]
+    pub fn perform(&mut self, number: c_long, context: &mut ucontext_t) -> Outcome {
+        let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9]
+            .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
         let [first, second, third, fourth, ..] = arguments;
         // SAFETY: these are the program's own arguments.
         let run = || unsafe { sys::syscall(number, arguments) };
-        let pages = |address: usize, size: usize| {
-            address..address.saturating_add(round_up(size.min(1 << 60), PAGE))
-        };
+        let pages = || first..first.saturating_add(round_up(second.min(1 << 60), PAGE));
+        let is_own = || is_covered(pages(), &self.mappings);
         #[allow(non_upper_case_globals)]
         match number {
             SYS_exit_group => return Outcome::Exit(first as u8),
@@ -173,23 +168,20 @@ impl Process {
             SYS_close => self.disturb(first),
             SYS_dup2 | SYS_dup3 => self.disturb(second),
             SYS_mmap if fourth as c_int & MAP_FIXED == 0 => return self.add_mapping(run(), second),
-            SYS_mmap | SYS_mprotect | SYS_madvise if self.has_mapped(pages(first, second)) => {}
+            SYS_mmap | SYS_mprotect | SYS_madvise if is_own() => {}
             SYS_madvise
                 if matches!(
                     third as c_int,
                     MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED
                 ) => {}
-            SYS_munmap if self.has_mapped(pages(first, second)) => {
+            SYS_munmap if is_own() => {
                 return self
-                    .remove_mapping(run(), pages(first, second))
+                    .remove_mapping(run(), pages())
                     .map_or(Outcome::CannotUndo, Outcome::Done);
             }
-            SYS_mremap
-                if fourth as c_int & !MREMAP_MAYMOVE == 0
-                    && self.has_mapped(pages(first, second)) =>
-            {
+            SYS_mremap if fourth as c_int & !MREMAP_MAYMOVE == 0 && is_own() => {
                 return self
-                    .remove_mapping(run(), pages(first, second))
+                    .remove_mapping(run(), pages())
                     .map_or(Outcome::CannotUndo, |moved| self.add_mapping(moved, third));
             }
             SYS_rt_sigaction if second == 0 => {}
@@ -232,19 +224,9 @@ impl Process {
         same.for_each(|each| each.is_disturbed = true);
     }
 
-    fn has_mapped(&self, pages: Range<usize>) -> bool {
-        let mut is_covered = true;
-        for_each_part(pages, &self.mappings, |_| is_covered = false);
-        is_covered
-    }
-
     fn add_mapping(&mut self, result: isize, size: usize) -> Outcome {
-        if result > 0
-            && self
-                .mappings
-                .try_push(result as usize..result as usize + round_up(size, PAGE))
-                .is_err()
-        {
+        let start = result as usize;
+        if result > 0 && self.mappings.try_push(start..start + round_up(size, PAGE)).is_err() {
             return Outcome::CannotUndo;
         }
         Outcome::Done(result)
@@ -329,12 +311,8 @@ impl Process {
             call!(SYS_close_range, gap.start, gap.end - 1, 0);
         }
         for each in self.inherited.iter_mut().filter(|each| each.is_disturbed) {
-            call!(
-                SYS_dup3,
-                each.backup,
-                each.descriptor,
-                if each.closes_on_exec { O_CLOEXEC } else { 0 }
-            );
+            let flags = if each.closes_on_exec { O_CLOEXEC } else { 0 };
+            call!(SYS_dup3, each.backup, each.descriptor, flags);
             each.is_disturbed = false;
         }
         for pages in self.mappings.drain(..) {

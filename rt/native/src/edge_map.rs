@@ -1,0 +1,151 @@
+//! Gives each module its own range of the fuzzer's edge map, and its own site numbers.
+
+use crate::sync::Setting;
+use crate::sys::{self, call};
+use crate::{fuzzer, program};
+use memrezz_abi::edges::BLOCK;
+use memrezz_abi::module::Module;
+use memrezz_abi::sites::SiteRange;
+
+/// AFL++ keeps the first counter for itself.
+const FIRST_EDGE: usize = 1;
+const LATE_MODULES: usize = 1 << 14;
+
+static MAP: Setting<Option<Map>> = Setting::new(None);
+
+#[derive(Clone, Copy)]
+struct Map {
+    address: usize,
+    capacity: usize,
+    /// Shared with all workers, so that a library which runs load has the same place in each.
+    placements: *mut Placements,
+}
+
+#[derive(Clone, Copy)]
+struct Placement {
+    identity: u64,
+    first_edge: u32,
+    first_site: u32,
+}
+
+struct Placements {
+    edges: usize,
+    sites: usize,
+    late: [Placement; LATE_MODULES],
+}
+
+impl Placements {
+    fn place(&mut self, module: &Module) -> Placement {
+        let placement = Placement {
+            identity: module.identity,
+            first_edge: (FIRST_EDGE + self.edges) as u32,
+            first_site: self.sites as u32,
+        };
+        if let Some(channel) = fuzzer::channel() {
+            let (identity, first) = (module.identity, placement.first_site);
+            channel.hello.site_ranges.push(SiteRange { identity, first, count: module.sites });
+        }
+        self.edges += module.edges as usize;
+        self.sites += module.sites as usize;
+        placement
+    }
+
+    fn place_late(&mut self, module: &Module) -> Placement {
+        let mut indexes = (0..LATE_MODULES)
+            .map(|step| (module.identity as usize).wrapping_add(step) % LATE_MODULES);
+        let Some(index) = indexes.find(|&index| {
+            self.late[index].first_edge == 0 || self.late[index].identity == module.identity
+        }) else {
+            return self.place(module);
+        };
+        if self.late[index].first_edge == 0 {
+            self.late[index] = self.place(module);
+        }
+        self.late[index]
+    }
+}
+
+fn map() -> Option<Map> {
+    if MAP.is_none() && fuzzer::is_present() {
+        let (address, capacity) = match fuzzer::channel() {
+            Some(channel) => (channel.counters.as_mut_ptr() as usize, channel.counters.len()),
+            None => attach(memrezz_abi::afl::MAP_VARIABLE)?,
+        };
+        MAP.set(Some(Map { address, capacity, placements: fuzzer::shared_memory() }));
+    }
+    *MAP
+}
+
+/// The address and size of the System V segment that one of AFL++'s variables names.
+pub fn attach(variable: &core::ffi::CStr) -> Option<(usize, usize)> {
+    let id: i32 = str::from_utf8(crate::environment::variable(variable)?).ok()?.parse().ok()?;
+    let mut segment: libc::shmid_ds = sys::zeroed();
+    call!(SYS_shmctl, id, libc::IPC_STAT, &raw mut segment);
+    let address = call!(SYS_shmat, id, 0, 0);
+    (address > 0).then_some((address as usize, segment.shm_segsz))
+}
+
+impl Map {
+    fn placements(&self) -> &'static mut Placements {
+        // SAFETY: the loader registers one module at a time, and the server waits for its worker.
+        unsafe { &mut *self.placements }
+    }
+}
+
+/// Without a fuzzer, a module keeps counting into the sink.
+pub fn adopt(module: &mut Module) {
+    let Some(map) = map() else { return };
+    let placements = map.placements();
+    let placement =
+        if fuzzer::is_served() { placements.place_late(module) } else { placements.place(module) };
+    module.first_site = placement.first_site;
+    // What does not fit, as in a map whose size AFL++ has already fixed, shares counters.
+    if let Some(last_fit) = map.capacity.checked_sub(module.edges as usize) {
+        module.counters = (map.address + placement.first_edge as usize % (last_fit + 1)) as *mut u8;
+    }
+    if let Some(channel) = fuzzer::channel() {
+        (channel.hello.edges, channel.hello.sites) =
+            (counters().len() as u32, placements.sites as u32);
+    }
+}
+
+/// How many counters the modules need, in whole blocks.
+pub fn needed() -> usize {
+    let placed =
+        (FIRST_EDGE + map().map_or(0, |map| map.placements().edges)).next_multiple_of(BLOCK);
+    placed.max(program::FIRST_START.map_or(0, |known| known.counters))
+}
+
+/// For AFL++, which reads no more of the map than it was told at the start.
+pub fn freeze() {
+    MAP.set(map().map(|map| Map { capacity: map.capacity.min(needed()), ..map }));
+}
+
+/// The counters in use.
+pub fn counters() -> &'static mut [u8] {
+    // SAFETY: the map stays attached, and the program does not run while the caller uses it.
+    map().map_or(&mut [], |map| unsafe {
+        core::slice::from_raw_parts_mut(map.address as *mut u8, map.capacity.min(needed()))
+    })
+}
+
+/// Up to `len` bytes of the map that follow the counters. Call before [`freeze`].
+pub fn after_counters(len: usize) -> *mut [u8] {
+    let (address, room) =
+        map().map_or((1, 0), |map| (map.address + needed(), map.capacity.saturating_sub(needed())));
+    core::ptr::slice_from_raw_parts_mut(address as *mut u8, len.min(room))
+}
+
+/// For a new process. A write faults in one page of the map, and a read the 64 KiB around it.
+pub fn fault_in() {
+    for counter in counters().iter().step_by(64 << 10) {
+        // SAFETY: a reference can be read. Volatile keeps the read, whose value is not needed.
+        unsafe { core::ptr::read_volatile(counter) };
+    }
+}
+
+/// From AFL++, which would take a wholly empty map for a target with no instrumentation.
+pub fn hide_edges() {
+    counters().fill(0);
+    counters()[0] = 1;
+}

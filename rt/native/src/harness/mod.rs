@@ -1,0 +1,215 @@
+//! Programs that loop over their inputs: libFuzzer harnesses, and users of `__AFL_LOOP`.
+
+mod custom_mutator;
+pub mod exits;
+pub mod replay;
+
+use crate::environment::Strings;
+use crate::heap::{self, MIN_ALIGNMENT, POOL};
+use crate::options::OPTIONS;
+use crate::report::{self, caught_signals};
+use crate::sync::Setting;
+use crate::sys::{self, call, view};
+use crate::{edge_map, fuzzer, leaks, output, program, server};
+use core::ffi::{c_int, c_uint};
+use core::sync::atomic::Ordering::Relaxed;
+use memrezz_abi::channel::{executor, flags};
+use memrezz_rt_core::heap::slot::Family;
+use memrezz_rt_core::report::die_if_failed;
+use memrezz_rt_core::{created_files, evidence};
+
+/// The size that AFL++ promises for `__AFL_FUZZ_TESTCASE_BUF`.
+const AFL_BUFFER_BYTES: usize = 1 << 20;
+
+/// Freed memory that waits on from one run to the next, for a stale pointer that outlives its run.
+/// More would not stay in the cache. Even this costs the fastest harnesses 4%, so it is only for
+/// the first runs of each worker.
+const QUARANTINE_BETWEEN_RUNS: usize = 32 << 10;
+const RUNS_WITH_QUARANTINE: u32 = 25_000;
+
+/// The process that calls the harness, and whether it is doing so now.
+static TESTER: Setting<isize> = Setting::new(0);
+static IS_TESTING: Setting<bool> = Setting::new(false);
+/// How often `__AFL_LOOP` has returned true in this process.
+static LOOPS: Setting<c_uint> = Setting::new(0);
+
+#[unsafe(export_name = "__memrezz_afl_buffer")]
+static AFL_BUFFER: Setting<usize> = Setting::new(0);
+
+/// Call before `main`.
+pub fn starts_server_itself() -> bool {
+    if program::uses_afl_buffer() {
+        AFL_BUFFER.set(sys::reserve(AFL_BUFFER_BYTES).unwrap_or(0));
+    }
+    program::is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
+}
+
+/// Whether this process is within `LLVMFuzzerTestOneInput`. A child of it is free to exit.
+fn is_testing() -> bool {
+    *IS_TESTING && *TESTER == call!(SYS_getpid)
+}
+
+/// Ends this run and begins the next. Returns false where the process serves no more.
+fn next_run(is_last: bool) -> bool {
+    let Some(runs) = server::runs().filter(|_| is_persistent()) else { return false };
+    caught_signals::report_hidden();
+    die_if_failed();
+    let is_young = runs.connection.runs_of_worker < RUNS_WITH_QUARANTINE;
+    POOL.lock().shrink_quarantine(if is_young { QUARANTINE_BETWEEN_RUNS } else { 0 });
+    between_inputs();
+    runs.finish(0);
+    if is_last {
+        return false;
+    }
+    // What runs leave allocated adds up, and a new worker is rid of it.
+    if POOL.lock().live_bytes().saturating_sub(*server::START_UP_BYTES) > OPTIONS.memory_limit() {
+        sys::exit(0);
+    }
+    runs.connection.input_file_is_stale = true;
+    runs.begin_next_in_worker();
+    true
+}
+
+fn is_persistent() -> bool {
+    server::worker() == Some(executor::PERSISTENT)
+}
+
+#[inline]
+fn between_inputs() {
+    POOL.lock().limit_growth(OPTIONS.memory_limit());
+    created_files::note_next_run();
+}
+
+/// Only the first run of a persistent worker would have the edges that lead to its loop.
+fn forget_edges_before_loop() {
+    if is_persistent() {
+        edge_map::counters().fill(0);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_init() {
+    server::start();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_loop(most_runs: c_uint) -> c_int {
+    LOOPS.set(LOOPS.saturating_add(1));
+    server::start();
+    if !fuzzer::is_served() {
+        between_inputs();
+        return replay::deliver(*LOOPS as usize - 1).into();
+    }
+    if *LOOPS > 1 {
+        return next_run(*LOOPS > most_runs && most_runs != 0).into();
+    }
+    forget_edges_before_loop();
+    1
+}
+
+/// `__AFL_FUZZ_TESTCASE_LEN`, which also fills the buffer.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_length() -> c_uint {
+    static FILLED: Setting<Option<(c_uint, usize)>> = Setting::new(None);
+    if let Some((loops, length)) = *FILLED
+        && loops == *LOOPS
+    {
+        return length as c_uint;
+    }
+    server::start();
+    let length = with_input(|input| {
+        let length = input.len().min(AFL_BUFFER_BYTES);
+        sys::copy(*AFL_BUFFER, input.as_ptr() as usize, length);
+        length
+    });
+    FILLED.set(Some((*LOOPS, length)));
+    length as c_uint
+}
+
+/// The input comes from memory if the fuzzer put it there.
+fn with_input<R>(take: impl FnOnce(&[u8]) -> R) -> R {
+    match server::runs().and_then(|runs| runs.input()) {
+        Some(input) => take(input),
+        None => take(&replay::only_input()),
+    }
+}
+
+/// The driver renames this to `main` when it links with `-fsanitize=fuzzer`.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -> c_int {
+    if let Some(initialize) =
+        weak_function!("LLVMFuzzerInitialize" as fn(*mut c_int, *mut Strings) -> c_int)
+    {
+        initialize(&mut count, &mut arguments);
+    }
+    server::start();
+    forget_edges_before_loop();
+    TESTER.set(call!(SYS_getpid));
+    loop {
+        if server::runs().is_some_and(|runs| runs.input().is_some()) {
+            custom_mutator::apply();
+            with_input(test_one_input);
+        } else {
+            replay::inputs(count, arguments, |input| {
+                test_one_input(input);
+                between_inputs();
+            });
+        }
+        let has_own_process =
+            || server::runs().is_some_and(|it| it.flags() & flags::OWN_PROCESS != 0);
+        match server::worker() {
+            None => return 0,
+            Some(executor::FORK) if has_own_process() => return 0,
+            Some(executor::SNAPSHOT) => server::end_snapshot_run(0),
+            _ if next_run(false) => {}
+            _ => sys::exit(0),
+        }
+    }
+}
+
+/// The copy has the input's exact size, so that reading past its end is caught.
+fn test_one_input(input: &[u8]) {
+    let Some(test) = weak_function!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
+        output::fatal(format_args!(
+            "this program was linked with -fsanitize=fuzzer, but has no LLVMFuzzerTestOneInput"
+        ));
+    };
+    let live_bytes = POOL.lock().live_bytes();
+    let Some(copy) = heap::allocate(input.len(), MIN_ALIGNMENT, Family::Malloc) else {
+        report::out_of_memory(input.len())
+    };
+    sys::copy(copy, input.as_ptr() as usize, input.len());
+    note_testing(true);
+    let is_rejected = test(copy, input.len()) == -1;
+    note_testing(false);
+    caught_signals::report_hidden();
+    if view::<u8>(copy, input.len()) != input {
+        report_change(test as usize, copy, input);
+    }
+    heap::malloc::free(copy);
+    if let Some((slot, _)) = server::runs().and_then(|runs| runs.connection.slot()) {
+        slot.rejected = is_rejected.into();
+    } else if let Some(afl) = server::runs().and_then(|runs| runs.afl()) {
+        afl.is_rejected = is_rejected;
+    }
+    if leaks::is_wanted() && fuzzer::is_served() && POOL.lock().live_bytes() > live_bytes {
+        leaks::check_if_affordable();
+    }
+}
+
+/// The evidence tells of an exit that no stand-in sees, as by a bare system call.
+#[inline]
+fn note_testing(is_testing: bool) {
+    IS_TESTING.set(is_testing);
+    evidence::get().inspect(|evidence| evidence.is_in_harness.store(is_testing.into(), Relaxed));
+}
+
+/// Freeing the copy or poisoning it changes its bytes too, but is no write.
+#[cold]
+fn report_change(harness: usize, copy: usize, input: &[u8]) {
+    let mut pairs = view::<u8>(copy, input.len()).iter().zip(input);
+    let offset = pairs.position(|(now, before)| now != before).unwrap_or(0);
+    if crate::check::find_fault_in_buffer(copy, input.len()).is_none() {
+        report::overwritten_input(harness, offset);
+    }
+}

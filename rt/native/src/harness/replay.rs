@@ -1,0 +1,110 @@
+//! A program that runs alone replays the inputs that it is given.
+
+use crate::environment::{Strings, path_in, strings};
+use crate::output;
+use crate::sync::Setting;
+use crate::sys::{self, call};
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int};
+use memrezz_abi::evidence::{EARLIER_VARIABLE, INPUT_VARIABLE, STDIN_VARIABLE};
+
+/// Under a debugger, the input must not be the standard input that the two would share.
+pub fn take_standard_input() {
+    let Some(path) = path_in(STDIN_VARIABLE) else { return };
+    let file = open(path, libc::O_RDONLY);
+    call!(SYS_dup2, file, libc::STDIN_FILENO);
+    if file != libc::STDIN_FILENO {
+        sys::close(file);
+    }
+    // A program that this one starts goes on with the same descriptor.
+    sys::poke(path.as_ptr() as usize, 0u8);
+}
+
+/// For a harness: runs the input that one of MemRezz's commands has named, else the files and
+/// folders among the arguments, else standard input. libFuzzer's flags are passed over, so that its
+/// scripts keep working.
+pub fn inputs(count: c_int, arguments: Strings, run: fn(&[u8])) {
+    if let Some(input) = path_in(INPUT_VARIABLE) {
+        let paths = path_in(EARLIER_VARIABLE).into_iter().chain([input]);
+        return paths.for_each(|path| for_each_input(path, &mut |input| run(input)));
+    }
+    // `LLVMFuzzerInitialize` may have lowered the count, and left no null pointer after the list.
+    let arguments = strings(arguments).take(count.max(0) as usize).skip(1);
+    let mut paths = arguments.filter(|path| !path.to_bytes().starts_with(b"-")).peekable();
+    if paths.peek().is_none() {
+        let mut terminal: libc::termios = sys::zeroed();
+        if call!(SYS_ioctl, libc::STDIN_FILENO, libc::TCGETS, &raw mut terminal) == 0 {
+            output::fatal(format_args!(
+                "this is a fuzzing harness: give it input files to run, or fuzz it with `memrezz-fuzz -o OUT -- PROGRAM`"
+            ));
+        }
+        run(&read_to_end(libc::STDIN_FILENO));
+    }
+    paths.for_each(|path| for_each_input(path, &mut |input| run(input)));
+}
+
+/// For `__AFL_LOOP`: puts the input of this round where the program reads it, if there is one.
+pub fn deliver(round: usize) -> bool {
+    static SEQUENCE: Setting<Vec<Vec<u8>>> = Setting::new(Vec::new());
+    let (Some(earlier), Some(path)) = (path_in(EARLIER_VARIABLE), path_in(INPUT_VARIABLE)) else {
+        return round == 0;
+    };
+    if round == 0 {
+        let mut sequence = Vec::new();
+        for place in [earlier, path] {
+            for_each_input(place, &mut |input| sequence.push(input.to_vec()));
+        }
+        SEQUENCE.set(sequence);
+    }
+    let Some(input) = SEQUENCE.get(round) else { return false };
+    let file = open(path, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC);
+    sys::write_all(file, input);
+    sys::close(file);
+    call!(SYS_lseek, libc::STDIN_FILENO, 0, libc::SEEK_SET);
+    true
+}
+
+/// The input that one of MemRezz's commands has named, or else standard input.
+pub fn only_input() -> Vec<u8> {
+    let Some(path) = path_in(INPUT_VARIABLE) else { return read_to_end(libc::STDIN_FILENO) };
+    let mut whole = Vec::new();
+    for_each_input(path, &mut |input| whole.extend(input));
+    whole
+}
+
+fn open(path: &CStr, flags: c_int) -> c_int {
+    let file = sys::open(path, flags);
+    file.unwrap_or_else(|| output::fatal(format_args!("cannot read the input {path:?}")))
+}
+
+fn for_each_input(path: &CStr, run: &mut dyn FnMut(&[u8])) {
+    let descriptor = open(path, libc::O_RDONLY);
+    // SAFETY: on success, the stream takes the descriptor over.
+    let folder = unsafe { libc::fdopendir(descriptor) };
+    if folder.is_null() {
+        let input = read_to_end(descriptor);
+        sys::close(descriptor);
+        return run(&input);
+    }
+    let mut children = Vec::new();
+    // SAFETY: the stream is open, and each entry is copied before the next is read.
+    while let Some(entry) = unsafe { libc::readdir(folder).as_ref() } {
+        let name = sys::c_string(entry.d_name.as_ptr()).to_bytes();
+        if !name.starts_with(b".") {
+            children.extend(CString::new([path.to_bytes(), b"/", name].concat()));
+        }
+    }
+    // SAFETY: the stream is open.
+    unsafe { libc::closedir(folder) };
+    children.sort_unstable();
+    children.iter().for_each(|child| for_each_input(child, run));
+}
+
+fn read_to_end(descriptor: c_int) -> Vec<u8> {
+    let (mut bytes, mut chunk) = (Vec::new(), [0; 4096]);
+    while let count @ 1.. = sys::read(descriptor, &mut chunk) {
+        bytes.extend_from_slice(&chunk[..count]);
+    }
+    bytes
+}

@@ -1,0 +1,206 @@
+//! What the runtime adds to the [`Connection`]: its greeting, AFL++'s side, and each run's heap.
+
+use super::afl::Afl;
+use super::orphans::Orphans;
+use crate::fuzzer::channel;
+use crate::heap::POOL;
+use crate::metadata::{SANITIZER, baselines::marks};
+use crate::options::OPTIONS;
+use crate::sync::Setting;
+use crate::sys::{self, call};
+use crate::{edge_map, leaks, log, modules, program, report};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
+use memrezz_abi::channel::*;
+use memrezz_abi::signal::Signals;
+use memrezz_rt_core::connection::{Connection, Phase};
+use memrezz_rt_core::evidence;
+
+/// How often a persistent worker counts the processes that its runs have left.
+const RUNS_BETWEEN_COUNTS: u32 = 1024;
+/// The reason for an escape whose run is to be compared with a forked one.
+pub const AUDIT: u32 = NO_SNAPSHOTS - 1;
+
+pub struct Runs {
+    pub connection: Connection,
+    /// Null under `memrezz-fuzz`.
+    afl: *mut Afl,
+    pipes: [(u64, u64); 2],
+}
+
+/// Fills in the greeting, from the modules that have been loaded.
+pub fn describe(hello: &mut Hello) {
+    (hello.sanitizer, hello.feedback) = (*SANITIZER as u32, modules::feedback() as u32);
+    hello.edges = edge_map::counters().len() as u32;
+    hello.identity = modules::identity();
+    hello.checks_leaks = leaks::is_wanted().into();
+    hello.can_persist = program::can_persist().into();
+    hello.can_mutate = (program::is_harness() && program::mutator().is_some()).into();
+    hello.can_cross_over = (program::is_harness() && program::cross_over().is_some()).into();
+    modules::for_each_dictionary(|words| hello.dictionary.extend(words));
+}
+
+impl Runs {
+    /// `None` if nobody listens, as under an AFL++ tool that only wants the edges of one run.
+    pub fn greet() -> Option<Self> {
+        if channel().is_none() {
+            return Afl::greet().map(|(afl, connection)| Self { connection, afl, pipes: pipes() });
+        }
+        let connection = Connection::greet(!program::takes_input_from_memory(), |channel| {
+            if program::FIRST_START.is_none() {
+                describe(&mut channel.hello);
+            }
+        });
+        marks::count_accesses_at(&connection.shared().metadata_accesses);
+        Some(Self { connection, afl: core::ptr::null_mut(), pipes: pipes() })
+    }
+
+    pub fn afl(&self) -> Option<&'static mut Afl> {
+        // SAFETY: the server uses it only while it has no worker, but for the proxy, which only the
+        // server changes.
+        unsafe { self.afl.as_mut() }
+    }
+
+    /// Under `memrezz-fuzz`, whether nothing undoes what a run does to its process.
+    fn persists(&self) -> bool {
+        self.afl.is_null() && self.connection.executor == executor::PERSISTENT
+    }
+
+    /// Returns whether the request is a new one.
+    pub fn await_request(&mut self) -> bool {
+        let Some(request) = self.connection.await_request() else { return false };
+        if let Some(afl) = self.afl() {
+            afl.take_request(request);
+        }
+        true
+    }
+
+    /// Returns the worker's wait status.
+    pub fn await_worker(&mut self, id: c_int, is_for_one_run: bool) -> c_int {
+        self.connection.input_file_is_stale = true;
+        if is_for_one_run && let Some(afl) = self.afl() {
+            afl.announce(|| id);
+        }
+        let seen_with_proxy = self.afl().and_then(|afl| afl.proxy.await_worker(id));
+        seen_with_proxy.unwrap_or_else(|| self.connection.await_worker(id))
+    }
+
+    /// In a worker that serves many runs.
+    pub fn begin_in_worker(&mut self) {
+        if let Some(afl) = self.afl() {
+            afl.announce(|| call!(SYS_getpid) as c_int);
+        }
+        self.begin();
+        self.prepare_heap();
+    }
+
+    /// In the worker, for the request at hand.
+    pub fn prepare_heap(&self) {
+        let Some(Channel { request, .. }) = channel() else { return };
+        static IS_LONG: Setting<bool> = Setting::new(false);
+        if *IS_LONG != (request.flags & flags::LONG_QUARANTINE != 0) {
+            IS_LONG.set(!*IS_LONG);
+            POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(!*IS_LONG));
+        }
+        // An object from a run that no search follows must not be blamed on a later one.
+        if leaks::is_wanted() {
+            report::depot::switch(request.leak_checks > 0);
+        }
+    }
+
+    pub fn begin_next_in_worker(&mut self) {
+        self.connection.runs_of_worker += 1;
+        let is_count_due = self.connection.runs_of_worker.is_multiple_of(RUNS_BETWEEN_COUNTS);
+        if self.await_request() && self.flags() & (flags::NEW_WORKER | flags::OWN_PROCESS) != 0
+            || is_count_due && self.persists() && Orphans::are_many()
+        {
+            sys::exit(0);
+        }
+        self.begin_in_worker();
+    }
+
+    /// Those of the request at hand.
+    pub fn flags(&self) -> u32 {
+        match channel() {
+            Some(channel) => channel.request.flags,
+            None => self.afl().map_or(0, |afl| afl.flags()),
+        }
+    }
+
+    /// The current run's input, unless AFL++ has put it in a file.
+    pub fn input(&self) -> Option<&'static [u8]> {
+        self.connection.input().or_else(|| self.afl()?.input())
+    }
+
+    pub fn begin(&mut self) {
+        self.connection.begin_run(self.flags());
+        log::begin_run();
+    }
+
+    pub fn finish(&mut self, exit_code: u8) {
+        if let Some(afl) = self.afl() {
+            afl.finish_run(self.connection.logger.map_or(Signals::NONE, |logger| logger.novelty()));
+            self.answer(c_int::from(exit_code) << 8);
+        } else if self.connection.finish_run(exit_code) {
+            self.answer(0);
+        }
+    }
+
+    pub fn answer(&self, status: c_int) {
+        // The program may have put files of its own under the pipes' numbers.
+        if self.persists() && pipes() != self.pipes {
+            self.connection.leave(Phase::Unanswered);
+        }
+        self.connection.answer(status);
+    }
+
+    /// `status` is the worker's, which may have exited as if all were well.
+    pub fn answer_with_failure(&mut self, status: c_int) {
+        // AFL++ goes by the status alone.
+        let Some(evidence) = self.afl().and(evidence::get()) else {
+            return self.answer(status | FAILED);
+        };
+        evidence.clear_finding();
+        self.answer(if libc::WIFSIGNALED(status) { status } else { libc::SIGABRT });
+    }
+
+    /// After a snapshot run. A worker's first run shows nothing about restoring.
+    pub fn escape_if_audited(&self, exit_code: u8) {
+        if let Some(afl) = self.afl()
+            && self.connection.runs_of_worker > 0
+            && !self.connection.input_file_is_stale
+            && afl.audit.begins(exit_code)
+        {
+            self.escape(AUDIT);
+        }
+    }
+
+    /// Gives up this worker, and leaves its run to the server.
+    pub fn escape(&self, reason: u32) -> ! {
+        // Only AFL++ could write its input file again, so such a program is safer forked.
+        let may_lack_input = self.afl().is_some() && self.connection.input_file_is_stale;
+        let reason = if may_lack_input { NO_SNAPSHOTS } else { reason };
+        self.connection.leave(Phase::Escaped { reason, runs: self.connection.runs_of_worker })
+    }
+
+    /// Forgets the abandoned half of a run.
+    pub fn retry(&mut self, reason: u32) {
+        self.connection.shared().phase = Phase::Pending;
+        edge_map::counters().fill(0);
+        evidence::get().inspect(|evidence| evidence.is_in_harness.store(0, Relaxed));
+        if let Some(channel) = channel() {
+            channel.progress.escape_reason.store(reason, Relaxed);
+        } else {
+            call!(SYS_lseek, libc::STDIN_FILENO, 0, libc::SEEK_SET);
+        }
+    }
+}
+
+/// The files that have the numbers of the two pipes.
+fn pipes() -> [(u64, u64); 2] {
+    [CONTROL_FD, STATUS_FD].map(|descriptor| {
+        let mut file: libc::stat = sys::zeroed();
+        call!(SYS_fstat, descriptor, &raw mut file);
+        (file.st_dev, file.st_ino)
+    })
+}
