@@ -1,19 +1,19 @@
 //! `memrezz-fuzz` on what `afl-clang-fast` builds.
 
-use crate::workspace::{HARNESS, Workspace, afl_tool, expect};
+use crate::support::{UNTIL_BUG, Workspace, afl_tool};
+use crate::targets::{HARNESS, built_by};
 
 fn word(flags: &str) -> Workspace {
-    Workspace::built_by(afl_tool("afl-clang-fast"), "word", flags, "aaa")
+    built_by(afl_tool("afl-clang-fast"), "word", flags, "aaa")
 }
 
 fn finds_the_bug(flags: &str, arguments: &str, executor: &str) {
-    let workspace = word(flags);
-    workspace.write("in/hang", "hang");
-    let arguments = format!("-i in -t 200 --until-bug -V 120 -- ./target {arguments}");
-    let printed = expect(1, &mut workspace.memrezz_fuzz(&arguments));
-    assert!(printed.contains("built by AFL++'s compiler, so only edges"), "{printed}");
-    assert_eq!(workspace.stat("default", "executor"), executor);
-    assert!(workspace.inputs("default/crashes")[0].1.starts_with(b"bug"));
+    let work = word(flags);
+    work.write("in/hang", "hang");
+    work.fuzz(&format!("-i in -o out -t 200 {UNTIL_BUG} -- ./target {arguments}"))
+        .expect(1, "built by AFL++'s compiler, so only edges");
+    assert_eq!(work.stat("out/default", "executor"), executor);
+    assert!(work.saved("out/default/crashes")[0].1.starts_with(b"bug"));
 }
 
 #[test]
@@ -29,10 +29,9 @@ fn a_harness_is_persistent() {
 
 #[test]
 fn what_needs_the_runtime_is_refused() {
-    let workspace = word("");
+    let work = word("");
     for (option, cause) in [("--strategy s", "can never hold"), ("--executor snapshot", "rebuild")]
     {
-        let printed = expect(2, &mut workspace.memrezz_fuzz(&format!("{option} -- ./target")));
-        assert!(printed.contains(cause), "{printed}");
+        work.fuzz(&format!("-o out {option} -- ./target")).expect(2, cause);
     }
 }

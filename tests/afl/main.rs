@@ -8,4 +8,4 @@ mod plugin;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
-mod workspace;
+mod targets;

@@ -1,18 +1,18 @@
 //! AFL++'s tools with no plugin. `tests/executors/afl.rs` has the plainest cases.
 
-use crate::support::output;
-use crate::workspace::{Workspace, expect};
+use crate::support::{finish, output};
+use crate::targets::{HARNESS, target};
 use std::collections::HashSet;
 
 /// Runs one input for each mood. Returns how many processes ended runs, and their moods in order.
 fn run_moods(moods: &str, executor: &str) -> (usize, String) {
-    let workspace = Workspace::with("moods", "", "");
+    let work = target("moods", "", "");
     for (number, mood) in moods.chars().enumerate() {
-        workspace.write(&format!("moods/{number:03}"), &mood.to_string());
+        work.write(&format!("moods/{number:03}"), mood.to_string());
     }
-    let mut command = workspace.afl("afl-showmap", "-q -t 1000 -i moods -o maps -- ./target");
+    let mut command = work.afl("afl-showmap", "-q -t 1000 -i moods -o maps -- ./target");
     output(command.env("MEMREZZ_EXECUTOR", executor).env("MEMREZZ_OPTIONS", "keep_files=1"));
-    let runs = workspace.text("runs");
+    let runs = work.text("runs");
     let runs = runs.lines().map(|line| line.split_once(' ').unwrap());
     let (processes, moods): (HashSet<_>, String) = runs.unzip();
     (processes.len(), moods)
@@ -42,39 +42,39 @@ fn a_program_that_can_tell_snapshots_from_forks_is_forked() {
 
 #[test]
 fn the_same_build_logs_comparisons() {
-    let workspace = Workspace::with("magic", "", "0123456789abcdefghijklmn");
-    let mut command = workspace.with_plugin("hybrid", "-i in -c ./target -E 20000 -- ./target");
+    let work = target("magic", "", "0123456789abcdefghijklmn");
+    let mut command = work.with_plugin("hybrid", "-i in -c ./target -E 500000 -- ./target");
     for has_plugin in [true, false] {
         if !has_plugin {
             command.env_remove("AFL_CUSTOM_MUTATOR_LIBRARY");
         }
-        expect(0, command.env("AFL_NO_AUTODICT", "1"));
-        assert_eq!(workspace.stat("default", "saved_crashes"), "1");
+        finish(command.env("AFL_NO_AUTODICT", "1")).expect(0, "");
+        assert_eq!(work.stat("out/default", "saved_crashes"), "1");
     }
 }
 
 #[test]
 fn cmin_keeps_one_input_for_each_path() {
-    let workspace = Workspace::with("word", "", "xxx");
+    let work = target("word", "", "xxx");
     for input in ["yyy", "bxx", "byy", "bux"] {
-        workspace.write(&format!("in/{input}"), input);
+        work.write(&format!("in/{input}"), input);
     }
-    expect(0, &mut workspace.command("afl-cmin", "-i in -o kept -- ./target @@"));
-    assert_eq!(std::fs::read_dir(workspace.path("kept")).unwrap().count(), 3);
+    finish(&mut work.afl("afl-cmin", "-i in -o kept -- ./target @@")).expect(0, "");
+    assert_eq!(std::fs::read_dir(work.path("kept")).unwrap().count(), 3);
 }
 
 #[test]
 fn tmin_shrinks_a_crash() {
-    let workspace = Workspace::with("word", "", "bug and more");
-    expect(0, &mut workspace.command("afl-tmin", "-i in/seed -o least -- ./target @@"));
-    assert_eq!(workspace.text("least"), "bug");
+    let work = target("word", "", "bug and more");
+    finish(&mut work.afl("afl-tmin", "-i in/seed -o least -- ./target @@")).expect(0, "");
+    assert_eq!(work.text("least"), "bug");
 }
 
 #[test]
 fn a_rejected_input_shows_no_edges() {
-    let workspace = Workspace::with("table", crate::workspace::HARNESS, "long enough");
-    workspace.write("in/short", "short");
-    expect(0, &mut workspace.afl("afl-showmap", "-i in -o maps -- ./target"));
-    let has_edges = |map| workspace.text(map).lines().any(|line| !line.starts_with("000000:"));
+    let work = target("table", HARNESS, "long enough");
+    work.write("in/short", "short");
+    finish(&mut work.afl("afl-showmap", "-i in -o maps -- ./target")).expect(0, "");
+    let has_edges = |map| work.text(map).lines().any(|line| !line.starts_with("000000:"));
     assert!(has_edges("maps/seed") && !has_edges("maps/short"));
 }

@@ -1,6 +1,6 @@
 //! A campaign that cannot run says why and what to do, and one that can is not stopped by its seeds.
 
-use crate::workspace::{Workspace, finish};
+use crate::support::{Running, Workspace, finish};
 
 #[test]
 fn a_faulty_command_line_names_the_cause_and_writes_nothing() {
@@ -69,7 +69,7 @@ fn troublesome_seeds_are_noted_and_the_campaign_goes_on() {
     ] {
         work.write(&format!("seeds/{name}"), content);
     }
-    work.fuzz("-i seeds -o out -G 100 -t 300 -E 3000 -- ./target @@")
+    work.fuzz("-i seeds -o out -G 100 -t 1000 -s 1 -E 3000 -- ./target @@")
         .expect(1, "using 3 of 6 seeds")
         .and("twin is a duplicate")
         .and("huge is too long")
@@ -89,7 +89,7 @@ fn a_campaign_with_no_usable_seed_starts_from_nothing() {
 #[test]
 fn the_status_holds_when_the_log_cannot_be_written() {
     let (work, full) = (Workspace::empty(), std::fs::File::create("/dev/full").unwrap());
-    finish(work.fuzzer("-o out -- ./absent").stderr(full)).expect(2, "");
+    Running::spawn(work.fuzzer("-o out -- ./absent").stderr(full)).wait().expect(2, "");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! From crashes to bugs, and failures that are not bugs.
 
-use crate::workspace::{UNTIL_BUG, Workspace, finish};
+use crate::support::{UNTIL_BUG, Workspace, finish};
 
 #[test]
 fn a_bug_is_reported_and_replays_however_the_input_arrives() {
@@ -68,7 +68,7 @@ fn a_resume_minimises_what_had_no_time() {
 fn two_uncaught_exceptions_are_two_bugs() {
     let work = Workspace::with_source("tests/campaign/fixtures/throws.cpp", "--driver-mode=g++");
     work.write("words", "\"first\"\n\"other\"\n");
-    work.fuzz("-o out -x words -s 1 -E 2000 -- ./target").expect(1, "2 bugs");
+    work.fuzz("-o out -x words -s 1 -E 20000 -- ./target").expect(1, "2 bugs");
     let bugs = work.names("out/bugs");
     assert!(bugs[0].starts_with("ABRT-first-") && bugs[1].starts_with("ABRT-other-"), "{bugs:?}");
     let report = work.read(&format!("out/bugs/{}/report.txt", bugs[1]));
@@ -87,17 +87,21 @@ fn a_signal_that_may_be_from_outside_and_does_not_recur_is_kept_but_is_no_bug() 
 #[test]
 fn hangs_and_runs_over_the_memory_limit_are_saved_but_are_no_bugs() {
     let work = Workspace::with("moods", "");
-    work.write("words", "\"stalls\"\n\"hoards\"\n");
-    for executor in ["fork", "snapshot"] {
-        let args = format!("-o {executor} -x words -m 16 -t 250 -s 1 -E 150 --executor {executor}");
-        work.fuzz(&format!("{args} --strategy e -- ./target @@")).expect(0, "0 bugs");
-        let instance = format!("{executor}/default");
-        assert!(
-            work.count(&instance, "saved_hangs") > 0 && work.count(&instance, "saved_ooms") > 0
-        );
-        for name in work.names(&format!("{instance}/hangs")) {
-            let mood = if name.ends_with(",oom") { b"hoards" } else { b"stalls" };
-            assert!(work.read(&format!("{instance}/hangs/{name}")).starts_with(mood), "{name}");
+    for (mood, kind, count, is_oom) in
+        [("stalls", "hang", "saved_hangs", false), ("hoards", "oom", "saved_ooms", true)]
+    {
+        work.write("words", format!("\"{mood}\""));
+        for executor in ["fork", "snapshot"] {
+            let args = format!("-o {kind}.{executor} -x words -m 16 -t 1000 --executor {executor}");
+            work.fuzz(&format!("{args} --strategy e --fail-on {kind} {UNTIL_BUG} -- ./target @@"))
+                .expect(1, "0 bugs");
+            let instance = format!("{kind}.{executor}/default");
+            let saved = work.saved(&format!("{instance}/hangs"));
+            assert!(!saved.is_empty() && work.count(&instance, count) == saved.len() as u64);
+            for (name, input) in saved {
+                assert!(input.starts_with(mood.as_bytes()), "{name}");
+                assert_eq!(name.ends_with(",oom"), is_oom, "{name}");
+            }
         }
     }
 }

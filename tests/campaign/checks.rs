@@ -1,14 +1,7 @@
 //! Start-up checks: what they refuse or warn of, and what they leave alone.
 
-use crate::workspace::{Ending, Workspace, finish, in_repository};
+use crate::support::{Ending, Workspace, finish, output};
 use std::os::unix::process::ExitStatusExt;
-
-/// Runs shell commands that have the compiler in `$CC` and `linked.c` in `$SOURCE`.
-fn shell(work: &Workspace, script: &str) -> Ending {
-    let mut shell = work.command("sh", "-ec");
-    shell.arg(script).env("CC", env!("CARGO_BIN_EXE_memrezz-cc"));
-    finish(shell.env("SOURCE", in_repository("tests/campaign/fixtures/linked.c")))
-}
 
 #[track_caller]
 fn assert_quiet(ending: &Ending) {
@@ -17,18 +10,18 @@ fn assert_quiet(ending: &Ending) {
 
 #[test]
 fn a_libtool_wrapper_is_fuzzed_and_replayed_with_the_builds_own_library() {
-    let work = Workspace::with("habits", "");
+    let work = Workspace::copy_of("tests/campaign/fixtures");
     // The symbolizer needs the system's library of this name, and must not get the build's.
     // Debian's `libtool` links libraries with gcc, so the library is linked again.
     let build = r#"
-        cp "$SOURCE" library.c; cp "$SOURCE" main.c; touch Makefile
+        cp linked.c library.c; cp linked.c main.c; touch Makefile
         libtool --tag=CC --mode=compile "$CC" -DLIBRARY -c library.c
         libtool --tag=CC --mode=compile "$CC" -c main.c
         "$CC" -shared -Wl,-soname,libz.so.1 .libs/library.o -o instrumented.so
         libtool --tag=CC --mode=link "$CC" -rpath /usr/local/lib -version-info 1 library.lo -o libz.la
         mv instrumented.so .libs/libz.so.1.0.0
         libtool --tag=CC --mode=link "$CC" main.lo libz.la -o program"#;
-    shell(&work, build).expect(0, "");
+    work.shell(build).expect(0, "");
     assert!(work.read("program").starts_with(b"#!"));
     work.write("seeds/plain", "a");
     work.write("seeds/crashing", "X");
@@ -42,7 +35,7 @@ fn a_libtool_wrapper_is_fuzzed_and_replayed_with_the_builds_own_library() {
         sed -e 's/^fast_install=.*/fast_install=yes/' -e 's/^\(shlibpath_overrides_runpath\)=.*/\1=no/' \
             "$(command -v libtool)" > relinking
         bash relinking --tag=CC --mode=link "$CC" main.lo libz.la -o late"#;
-    shell(&work, relink).expect(0, "");
+    work.shell(relink).expect(0, "");
     assert!(!work.path(".libs/lt-late").exists());
     work.memrezz("replay seeds -- ./late @@").expect(1, "1 passed, 1 failed");
     assert!(work.path(".libs/lt-late").exists());
@@ -50,19 +43,18 @@ fn a_libtool_wrapper_is_fuzzed_and_replayed_with_the_builds_own_library() {
 
 #[test]
 fn a_plain_copy_of_an_instrumented_library_is_named_with_the_remedy() {
-    let work = Workspace::with("habits", "");
+    let work = Workspace::copy_of("tests/campaign/fixtures");
     let build = r#"
         mkdir -p system build/lib build/tools; touch build/Makefile build/tools/Makefile
-        cc -shared -fPIC -DLIBRARY "$SOURCE" -o system/libletter.so
-        "$CC" "$SOURCE" -Lsystem -lletter -Wl,--enable-new-dtags,-rpath,"$PWD/system" -o build/tools/program"#;
-    shell(&work, build).expect(0, "");
+        cc -shared -fPIC -DLIBRARY linked.c -o system/libletter.so
+        "$CC" linked.c -Lsystem -lletter -Wl,--enable-new-dtags,-rpath,"$PWD/system" -o build/tools/program"#;
+    work.shell(build).expect(0, "");
     work.write("seed", "a");
     assert_quiet(
         work.fuzz("-i seed -o plain -s 1 -E 1 -- build/tools/program @@").expect(0, "finished"),
     );
 
-    shell(&work, r#""$CC" -shared -fPIC -DLIBRARY "$SOURCE" -o build/lib/libletter.so"#)
-        .expect(0, "");
+    work.shell(r#""$CC" -shared -fPIC -DLIBRARY linked.c -o build/lib/libletter.so"#).expect(0, "");
     let own = work.path("build/lib").canonicalize().unwrap();
     work.fuzz("-i seed -o wrong -E 1 -- build/tools/program @@")
         .expect(2, "system/libletter.so, which is not instrumented")
@@ -107,17 +99,14 @@ fn unstable_runs_are_warned_of_and_a_steady_harness_is_not() {
 #[test]
 fn a_crash_under_a_fuzzer_never_reaches_the_core_pattern() {
     let work = Workspace::with("habits", "");
-    let with_cores = |program: &str, args: &str| {
-        let mut command = work.command("sh", "-c");
-        command.args([r#"ulimit -Sc "$(ulimit -Hc)"; exec "$0" "$@""#, program]);
-        command.args(args.split(' '));
-        command
-    };
-    let may_dump = shell(&work, "ulimit -Hc").text.trim() != "0";
-    let fuzzer = env!("CARGO_BIN_EXE_memrezz-fuzz");
-    finish(&mut with_cores(fuzzer, "-o out -E 1 --allow-untested -- ./target needs-tiny-core"))
-        .expect(if may_dump { 0 } else { 2 }, "");
+    let with_cores =
+        |command| work.script(&format!(r#"ulimit -Sc "$(ulimit -Hc)"; exec {command}"#));
+    let may_dump = work.shell("ulimit -Hc").text.trim() != "0";
+    finish(&mut with_cores(
+        "memrezz-fuzz -o out -E 1 --allow-untested -- ./target needs-tiny-core",
+    ))
+    .expect(if may_dump { 0 } else { 2 }, "");
 
-    let crash = with_cores("./target", "overflows").env("__AFL_SHM_ID", "none").output().unwrap();
+    let crash = output(with_cores("./target overflows").env("__AFL_SHM_ID", "none"));
     assert_eq!((crash.status.signal(), crash.status.core_dumped()), (Some(6), false));
 }

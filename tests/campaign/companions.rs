@@ -1,6 +1,6 @@
 //! `-w`: builds with MSan, UBSan or ASan beside the target.
 
-use crate::workspace::{UNTIL_BUG, Workspace, finish, in_repository, wait_until};
+use crate::support::{SEEDED, UNTIL_BUG, Workspace, finish, llvm_tool, source, wait_until};
 
 const SOURCE: &str = "tests/campaign/fixtures/subtle.c";
 const HARNESS: &str = "-DHARNESS -fsanitize=fuzzer";
@@ -9,15 +9,14 @@ const LOOK_UP_BUG: &[u8] = b"lookup\xF0 and more";
 
 impl Workspace {
     /// As the manual says.
-    fn clang(&self, name: &str, source: &str, flags: &str) {
-        let clang = format!("{}/clang", env!("MEMREZZ_LLVM_PROGRAMS"));
+    fn clang(&self, name: &str, file: &str, flags: &str) {
         let line = format!("-g -O1 -fno-optimize-sibling-calls -w -o {name} {flags}");
-        finish(self.command(clang, &line).arg(in_repository(source))).expect(0, "");
+        finish(self.command(llvm_tool("clang"), &line).arg(source(file))).expect(0, "");
     }
 
     fn afl_clang(&self, name: &str, variable: &str, flags: &str) {
         let mut compiler = self.command("afl-clang-fast", &format!("-g -w -o {name} {flags}"));
-        finish(compiler.env(variable, "1").arg(in_repository(SOURCE))).expect(0, "");
+        finish(compiler.env(variable, "1").arg(source(SOURCE))).expect(0, "");
     }
 
     /// Without their hashes.
@@ -26,9 +25,10 @@ impl Workspace {
         names.iter().map(|name| name.rsplit_once('-').unwrap().0.to_owned()).collect()
     }
 
-    /// Fuzzes until there is a bug whose name starts with each of `wanted`.
+    /// Fuzzes until there is a bug whose name starts with each of `wanted`. Companions get a share
+    /// of the time, so no count of runs says when that is.
     fn fuzz_for(&self, wanted: &[&str], output: &str, args: &str) {
-        let campaign = self.start(&format!("-o {output} --companion-share 50 {args}"));
+        let campaign = self.start(&format!("-o {output} {SEEDED} --companion-share 50 {args}"));
         let has = |wanted: &&str| self.bugs(output).iter().any(|bug| bug.starts_with(wanted));
         wait_until(|| wanted.iter().all(has));
         campaign.signal("INT").expect(1, "bugs");
@@ -61,7 +61,7 @@ fn an_uninitialised_read_is_reported_and_replays_however_the_input_arrives() {
         assert!(work.replay(&output, id).contains("created by a heap allocation"));
     }
     work.memrezz("report out0 --sarif bugs.sarif").expect(0, "");
-    assert!(String::from_utf8(work.read("bugs.sarif")).unwrap().contains("cwe-457"));
+    assert!(work.text("bugs.sarif").contains("cwe-457"));
 }
 
 #[test]
@@ -103,9 +103,9 @@ fn harnesses_in_c_and_cxx_run_persistently_and_stop_a_campaign_at_their_bug() {
         .expect(1, "(UBSan, persistent)");
     assert!(work.replay("c", "signed-integer-overflow-add").contains("cannot be represented"));
 
-    let source = "tests/campaign/fixtures/strings.cpp";
-    work.build(source, "--driver-mode=g++ -fsanitize=fuzzer");
-    work.clang("msan", source, "--driver-mode=g++ -fsanitize=memory,fuzzer");
+    let file = "tests/campaign/fixtures/strings.cpp";
+    work.build(file, "--driver-mode=g++ -fsanitize=fuzzer");
+    work.clang("msan", file, "--driver-mode=g++ -fsanitize=memory,fuzzer");
     work.fuzz(&format!("-o cxx {UNTIL_BUG} -w msan -- ./target"))
         .expect(1, "WARNING: MemorySanitizer: use-of-uninitialized-value")
         .and("(MSan, persistent)")
@@ -180,12 +180,11 @@ fn builds_by_afls_compiler_serve_too() {
 fn a_campaign_makes_the_same_inputs_with_a_companion_that_hangs_or_has_no_sanitizer() {
     let work = Workspace::with("moods", "");
     work.clang("plain", "tests/campaign/fixtures/moods.c", "");
-    work.write("sleeper", "#!/bin/sh\nexec sleep 100\n");
-    finish(&mut work.command("chmod", "+x sleeper")).expect(0, "");
-    let args = "-s 1 -E 3000 -t 200 --strategy e";
-    let status = work.fuzz(&format!("-o alone {args} -- ./target @@")).status.unwrap();
+    work.write_program("sleeper", "#!/bin/sh\nexec sleep 100\n");
+    let args = "-s 1 -E 3000 -t 1000 --strategy e";
+    work.fuzz(&format!("-o alone {args} -- ./target @@")).expect(0, "finished");
     work.fuzz(&format!("-o both {args} -w plain -w sleeper -- ./target @@"))
-        .expect(status, "plain has none of clang's sanitizers")
+        .expect(0, "plain has none of clang's sanitizers")
         .and("sleeper did not finish an input");
     assert_eq!(work.queue("both/default"), work.queue("alone/default"));
 }

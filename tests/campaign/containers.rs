@@ -1,15 +1,12 @@
 //! Campaigns that cannot see each other's processes or files.
 
-use crate::workspace::{Running, Workspace, wait_until};
+use crate::support::{Running, Workspace, wait_until};
 
 #[test]
 fn containers_on_one_host_bind_different_cores() {
     let work = Workspace::with("parser", "");
     let fuzzer = env!("CARGO_BIN_EXE_memrezz-fuzz");
-    work.write(
-        "inside",
-        format!("mount -t sysfs none /sys; exec {fuzzer} -o $1 -V 120 -- ./target"),
-    );
+    work.write("inside", format!("mount -t sysfs none /sys; exec {fuzzer} -o $1 -- ./target"));
     let start = |output: &str| {
         let namespaces = "--map-root-user --pid --net --mount-proc --kill-child";
         Running::start(&mut work.command("unshare", &format!("{namespaces} sh -e inside {output}")))

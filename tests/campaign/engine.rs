@@ -1,6 +1,6 @@
 //! Mutation, trimming and repeatability.
 
-use crate::workspace::{UNTIL_BUG, Workspace};
+use crate::support::{UNTIL_BUG, Workspace};
 
 #[test]
 fn a_dictionary_leads_where_comparisons_cannot() {
@@ -23,7 +23,8 @@ fn an_input_that_the_harness_rejects_is_never_kept() {
     let work = Workspace::with("parser", "-fsanitize=fuzzer -DHARNESS");
     work.write("seeds/rejected", "#()");
     work.write("words", "\"#(\"");
-    work.fuzz("-i seeds -o out -x words -E 50000 -- ./target").expect(0, "rejected by the harness");
+    work.fuzz("-i seeds -o out -x words -s 1 -E 50000 -- ./target")
+        .expect(0, "rejected by the harness");
     let queue = work.queue("out/default");
     assert!(queue.len() > 10 && queue.iter().all(|(_, input)| !input.starts_with(b"#")));
 }
@@ -56,7 +57,7 @@ fn a_seed_and_a_number_of_runs_repeat_a_campaign_exactly() {
 #[test]
 fn edges_that_vary_by_chance_are_found_out_and_keep_few_inputs() {
     let work = Workspace::with("unruly", "-O0");
-    work.fuzz("-o out -E 20000 -- ./target rolls-dice").expect(0, "finished");
+    work.fuzz("-o out -s 1 -E 20000 -- ./target rolls-dice").expect(0, "finished");
     assert!(work.count("out/default", "var_byte_count") > 0);
     assert!(work.count("out/default", "corpus_count") < 20);
 }

@@ -1,6 +1,6 @@
 //! The choice of executor, and the commands that measure and compare executors.
 
-use crate::workspace::Workspace;
+use crate::support::Workspace;
 
 #[test]
 fn auto_says_what_it_chose_and_why() {

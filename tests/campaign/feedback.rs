@@ -1,14 +1,28 @@
 //! What memory feedback keeps, and the bugs that only it leads to.
 
-use crate::workspace::{UNTIL_BUG, Workspace, in_repository};
+use crate::support::{Ending, Workspace, source};
 
 /// Returns the workspace of a puzzle, with its seed in `seed`.
 fn puzzle(name: &str) -> Workspace {
     let work = Workspace::with_source(&format!("targets/puzzles/{name}.c"), "");
-    let seeds =
-        [name, "default"].map(|name| in_repository(&format!("targets/puzzles/{name}.seed")));
+    let seeds = [name, "default"].map(|name| source(&format!("targets/puzzles/{name}.seed")));
     work.write("seed", seeds.iter().find_map(|path| std::fs::read(path).ok()).unwrap());
     work
+}
+
+/// Ten times the most runs that any puzzle has needed, with six seeds each.
+const PUZZLE_RUNS: u64 = 25_000_000;
+
+/// Returns how many runs memory feedback needs to meet an error of this `kind`.
+fn solve(work: &Workspace, kind: &str) -> u64 {
+    work.fuzz(&format!("-i seed -o out --until-bug -s 1 -E {PUZZLE_RUNS} -- ./target @@"))
+        .expect(1, kind);
+    work.count("out/default", "execs_done")
+}
+
+/// The control: the same campaign on edges alone.
+fn fuzz_on_edges(work: &Workspace, runs: u64) -> Ending {
+    work.fuzz(&format!("-i seed -o edges --until-bug -s 1 -E {runs} --strategy e -- ./target @@"))
 }
 
 macro_rules! puzzles {
@@ -16,15 +30,18 @@ macro_rules! puzzles {
         #[test]
         fn $name() {
             let work = puzzle(stringify!($name));
-            work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target @@")).expect(1, $kind);
+            let runs = solve(&work, $kind);
+            fuzz_on_edges(&work, runs).expect(0, "0 bugs");
+            let count = |key| work.count("edges/default", key);
+            assert_eq!(["execs_done", "corpus_count", "logged_execs"].map(count), [runs, 1, 0]);
         }
     )*};
 }
 
+// In as many runs as memory feedback needs for these, edges alone keep nothing but the seed.
 puzzles! {
     copy_length: "stack-buffer-overflow",
     headroom: "heap-buffer-overflow",
-    index_sum: "stack-buffer-overflow",
     shuffled_states: "global-buffer-overflow",
     stack_underflow: "heap-buffer-",
     state_table: "global-buffer-overflow",
@@ -32,11 +49,13 @@ puzzles! {
     write_cursor: "heap-buffer-overflow",
 }
 
+/// Many mutants of its seed overflow, so it needs no guidance.
 #[test]
-fn edges_alone_make_no_progress_in_a_puzzle_and_log_nothing() {
-    let work = puzzle("write_cursor");
-    work.fuzz("-i seed -o out --strategy e -E 100000 -- ./target @@").expect(0, "1 input (");
-    assert_eq!(work.stat("out/default", "logged_execs"), "0");
+fn index_sum_falls_to_edges_alone_too() {
+    let work = puzzle("index_sum");
+    solve(&work, "stack-buffer-overflow");
+    fuzz_on_edges(&work, PUZZLE_RUNS).expect(1, "stack-buffer-overflow");
+    assert_eq!(work.count("edges/default", "corpus_count"), 1);
 }
 
 /// The signals that the name of each find gives as its reason.

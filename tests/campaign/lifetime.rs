@@ -1,19 +1,14 @@
 //! Stopping, resuming, and working with other instances.
 
-use crate::workspace::{Workspace, wait_until};
+use crate::support::{UNTIL_BUG, Workspace, wait_for, wait_until};
 use std::collections::HashSet;
-use std::path::Path;
 
 #[test]
 fn ctrl_c_leaves_no_process_and_no_input_file() {
     let work = Workspace::with("parser", "");
     let campaign = work.start("-o out -- ./target @@");
-    wait_until(|| {
-        work.count("out/default", "execs_done") > 0 && !work.target_processes().is_empty()
-    });
-    let command_line =
-        std::iter::repeat_with(|| work.target_processes().pop()).flatten().next().unwrap();
-    let input_folder = Path::new(command_line.split('\0').nth(1).unwrap()).parent().unwrap();
+    wait_until(|| work.has_passed("out/default", "execs_done", 0));
+    let input_folder = wait_for(|| work.input_folder());
     assert!(input_folder.exists());
     work.fuzz("-i - -o out -E 1 -- ./target @@").expect(2, "another campaign is using");
 
@@ -27,13 +22,14 @@ fn ctrl_c_leaves_no_process_and_no_input_file() {
 fn a_killed_campaign_takes_its_target_along_and_resumes_with_a_rebuilt_one() {
     let work = Workspace::with("parser", "");
     let campaign = work.start("-o out -- ./target");
-    wait_until(|| work.count("out/default", "corpus_found") > 20);
+    wait_until(|| work.has_passed("out/default", "corpus_found", 20));
     campaign.signal("KILL");
     wait_until(|| work.target_processes().is_empty());
     let (queue, runs) = (work.queue("out/default"), work.count("out/default", "execs_done"));
 
     work.build("tests/campaign/fixtures/parser.c", "-O1");
-    work.fuzz("-i - -o out -E 20000 -- ./target")
+    // Edges alone, since an input that is kept for a record may rightly be replaced.
+    work.fuzz("-i - -o out --strategy e -s 1 -E 20000 -- ./target")
         .expect(0, &format!("resumed with {}", queue.len()));
     assert_eq!(work.queue("out/default")[..queue.len()], queue);
     assert!(work.count("out/default", "execs_done") >= runs + 20_000);
@@ -43,10 +39,10 @@ fn a_killed_campaign_takes_its_target_along_and_resumes_with_a_rebuilt_one() {
 fn a_resume_keeps_bugs_and_survives_damaged_state() {
     let work = Workspace::with("moods", "");
     work.write("words", "\"spills\"");
-    work.fuzz("-o out -x words -s 1 -E 2000 -- ./target @@").expect(1, "1 bug\n");
+    work.fuzz(&format!("-o out -x words {UNTIL_BUG} -- ./target @@")).expect(1, "1 bug\n");
     let crashes = work.names("out/default/crashes");
     work.write("out/default/state.json", "{\"version\": 1, \"tot");
-    work.fuzz("-i - -o out -x words -E 2000 -- ./target @@").expect(1, "damaged");
+    work.fuzz("-i - -o out -x words -s 1 -E 2000 -- ./target @@").expect(1, "damaged");
     // The bug may be met again in the copy of its function that logs, which has another key.
     let resumed = work.names("out/default/crashes");
     assert_eq!(resumed[..crashes.len()], crashes);
@@ -72,7 +68,7 @@ fn instances_run_their_own_strategies_and_take_each_others_finds() {
     let work = Workspace::with("parser", "");
     let campaign = work.start("-o out -j 2 --strategy e --strategy s -- ./target");
     wait_until(|| {
-        work.count("out/default", "execs_done") > 0 && work.count("out/worker1", "execs_done") > 0
+        ["out/default", "out/worker1"].iter().all(|it| work.has_passed(it, "corpus_found", 0))
     });
     campaign.signal("TERM").expect(0, "finished");
     assert_eq!(
@@ -80,7 +76,7 @@ fn instances_run_their_own_strategies_and_take_each_others_finds() {
         ["e", "s"]
     );
 
-    work.fuzz("-o out -S late -E 200 -- ./target").expect(0, "finished");
+    work.fuzz("-o out -S late -s 1 -E 2000 -- ./target").expect(0, "finished");
     assert!(work.names("out/late/queue").iter().any(|name| name.contains("sync:default")));
 }
 
@@ -89,7 +85,7 @@ fn an_input_that_appears_in_a_foreign_folder_is_tried() {
     let work = Workspace::with("moods", "");
     work.write("foreign/dull", "dull");
     let campaign = work.start("-o out -F foreign -- ./target @@");
-    wait_until(|| work.count("out/default", "execs_done") > 0);
+    wait_until(|| work.has_passed("out/default", "execs_done", 0));
     work.write("foreign/sharp", "spills");
     wait_until(|| !work.names("out/bugs").is_empty());
     campaign.signal("INT").expect(1, "1 bug\n");

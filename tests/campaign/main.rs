@@ -1,4 +1,4 @@
-//! `memrezz-fuzz` from end to end. Campaigns are bounded by runs or by a goal, never by speed.
+//! `memrezz-fuzz` from end to end. Campaigns are bounded by runs or by a goal, never by time.
 
 mod bad_input;
 mod bugs;
@@ -9,5 +9,6 @@ mod engine;
 mod executors;
 mod feedback;
 mod lifetime;
+#[path = "../support/mod.rs"]
+mod support;
 mod switching;
-mod workspace;

@@ -1,6 +1,6 @@
 //! `--build`: several builds of one target, and the heap sizes of `min-shadow`.
 
-use crate::workspace::{UNTIL_BUG, Workspace, wait_until};
+use crate::support::{UNTIL_BUG, Workspace};
 
 const SOURCE: &str = "tests/campaign/fixtures/workloads.c";
 
@@ -13,12 +13,13 @@ fn builds(sanitizers: &[&str], flags: &str) -> Workspace {
     work
 }
 
+/// The choice goes by the clock, so the builds differ by more than a busy machine's pauses.
 #[test]
 fn the_campaign_leaves_a_far_slower_build_and_says_so() {
     let work = builds(&["tree"], "-DALWAYS_SWEEPS");
-    let campaign = work.start("-o out --build target -- ./tree");
-    wait_until(|| work.stat("out/default", "sanitizer") == "token");
-    assert!(campaign.signal("INT").text.contains("/target (token): it is"));
+    work.fuzz("-o out -s 1 -E 1 -t 20000 --strategy e --build target -- ./tree")
+        .expect(0, "/target (token): it is");
+    assert_eq!(work.stat("out/default", "sanitizer"), "token");
     assert!(work.stat("out/default", "build").ends_with("/target"));
     assert!(work.stat("out/default", "afl_banner").ends_with("/tree"));
     assert!(work.count("out/default", "samplings") > 0);
@@ -42,8 +43,9 @@ fn a_switch_loses_nothing() {
     let work = Workspace::with("parser", "");
     work.build("tests/campaign/fixtures/parser.c", "--memrezz-sanitizer=tree -o tree");
     let args = "-s 1 -E 20000";
-    work.fuzz(&format!("-o alone {args} -- ./target @@"));
-    work.fuzz(&format!("-o both {args} --switch-by counts --build tree -- ./target @@"));
+    work.fuzz(&format!("-o alone {args} -- ./target @@")).expect(0, "finished");
+    work.fuzz(&format!("-o both {args} --switch-by counts --build tree -- ./target @@"))
+        .expect(0, "finished");
     assert!(work.count("both/default", "build_switches") > 0);
     assert!(work.names("alone/default/queue").len() > 5);
     assert_eq!(work.queue("both/default"), work.queue("alone/default"));

@@ -1,11 +1,12 @@
 //! Code that brings an allocator: the heap keeps its checks, or the link is refused.
 
-use crate::project::Project;
+use crate::project::project;
+use crate::support::Workspace;
 
 const LINKERS: [&str; 4] = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld -s", "-flto"];
 
-fn with_allocator() -> Project {
-    let project = Project::new();
+fn with_allocator() -> Workspace {
+    let project = project();
     project.run_quietly(
         "$LLVM/clang -fPIC -c allocator.c
          ar rc libstatic.a allocator.o
@@ -62,7 +63,7 @@ fn a_probe_for_its_own_functions_fails() {
 
 #[test]
 fn functions_that_are_built_on_malloc_may_be_replaced() {
-    let project = Project::new();
+    let project = project();
     project.write(
         "own.cpp",
         r#"#include <cstdio>

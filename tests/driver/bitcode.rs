@@ -1,6 +1,6 @@
 //! Bitcode that plain clang has made gets checks, or is refused.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 #[test]
 fn compiling_it_adds_checks() {
@@ -16,7 +16,7 @@ fn compiling_it_adds_checks() {
 
 #[test]
 fn checks_can_still_be_declined() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly(
         "$LLVM/clang -c -emit-llvm exempt.c; $CC -fno-sanitize=address exempt.bc; ./a.out plain",
     );
@@ -38,7 +38,7 @@ fn linking_it_adds_checks() {
 
 #[test]
 fn in_an_archive_it_is_refused_by_name() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly(
         "$LLVM/clang -flto -c library.c; $CC -c main.c; mkdir 'a b'
          $LLVM/llvm-ar rc 'a b/libwhole.a' library.o; $LLVM/llvm-ar rcT 'a b/libthin.a' library.o",
@@ -57,7 +57,7 @@ fn in_an_archive_it_is_refused_by_name() {
 
 #[test]
 fn merged_with_instrumented_bitcode_it_is_refused() {
-    Project::new().fails_with(
+    project().fails_with(
         "$LLVM/clang -c -emit-llvm library.c; $CC -c -emit-llvm main.c
          $LLVM/llvm-link main.bc library.bc -o both.bc; $CC both.bc",
         "would have no checks",

@@ -1,10 +1,10 @@
 //! Build systems and caches, told nothing but the compiler.
 
-use crate::project::Project;
+use crate::project::project;
 
 #[test]
 fn meson() {
-    let project = Project::new();
+    let project = project();
     project
         .run("meson setup build -Db_lto=true -Db_sanitize=address -Dwerror=true; ninja -C build");
     project.detects_bugs("build/program");
@@ -12,7 +12,7 @@ fn meson() {
 
 #[test]
 fn cmake() {
-    let project = Project::new();
+    let project = project();
     project.run("cmake -G Ninja -B build -DCMAKE_BUILD_TYPE=Release; ninja -C build");
     project.detects_bugs("build/program");
     assert_eq!(project.run_quietly("build/objects"), "caught\n");
@@ -20,7 +20,7 @@ fn cmake() {
 
 #[test]
 fn libtool_with_a_list_of_exports() {
-    let project = Project::new();
+    let project = project();
     project.run("autoreconf -i; ./configure; make");
     project.detects_bugs("./program");
     let exports = project.run("$LLVM/llvm-nm -D --defined-only -j .libs/libtouch.so");
@@ -29,7 +29,7 @@ fn libtool_with_a_list_of_exports() {
 
 #[test]
 fn ccache_reuses_objects_and_tells_flags_apart() {
-    let project = Project::new();
+    let project = project();
     let statistics = project.run_quietly(
         "export CCACHE_DIR=$PWD/cache
          ccache $CC --memrezz-sanitizer=none -c library.c
@@ -45,7 +45,7 @@ fn ccache_reuses_objects_and_tells_flags_apart() {
 
 #[test]
 fn ccache_tells_variables_apart_in_every_mode() {
-    let project = Project::new();
+    let project = project();
     project.run(
         "mkdir links; ln -s $(command -v ccache) links/memrezz-cc; touch -d 2020-01-01 *.[ch]",
     );
@@ -74,7 +74,7 @@ fn ccache_tells_variables_apart_in_every_mode() {
 
 #[test]
 fn ccache_needs_flags_for_preprocessed_source() {
-    let project = Project::new();
+    let project = project();
     let compile = "CCACHE_DIR=$PWD/cache MEMREZZ_SANITIZER=none ccache $CC -c library.i";
     project
         .run_quietly(&format!("$CC -E library.c -o library.i; {compile} --memrezz-sanitizer=none"));

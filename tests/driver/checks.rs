@@ -1,6 +1,6 @@
 //! Choosing what is checked.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 #[test]
 fn undefined_behaviour_is_reported_beside_memory_errors() {
@@ -17,13 +17,13 @@ fn undefined_behaviour_is_reported_beside_memory_errors() {
 
 #[test]
 fn undefined_behaviour_checks_suit_cxx() {
-    let project = Project::new();
+    let project = project();
     assert_eq!(project.run_quietly("$CXX -fsanitize=undefined objects.cpp; ./a.out"), "caught\n");
 }
 
 #[test]
 fn a_function_can_decline_checks() {
-    let project = Project::new();
+    let project = project();
     for level in ["-O0", "-O2"] {
         project.run_quietly(&format!("$CC {level} exempt.c; ./a.out attribute"));
         project.fails_with("./a.out listed", "heap-buffer-overflow");
@@ -32,7 +32,7 @@ fn a_function_can_decline_checks() {
 
 #[test]
 fn an_ignore_list_exempts_what_it_names() {
-    let project = Project::new();
+    let project = project();
     project.write("functions.txt", "[address]\nfun:read_listed\n");
     project.run_quietly("$CC -O2 -fsanitize-ignorelist=functions.txt exempt.c; ./a.out listed");
     project.fails_with("./a.out plain", "heap-buffer-overflow");
@@ -45,7 +45,7 @@ fn an_ignore_list_exempts_what_it_names() {
 
 #[test]
 fn a_file_can_decline_checks() {
-    let project = Project::new();
+    let project = project();
     for flags in ["-fno-sanitize=address", "-fno-sanitize=all", "--memrezz-sanitizer=none"] {
         project.run_quietly(&format!("$CC {flags} exempt.c; ./a.out plain"));
     }
@@ -63,7 +63,7 @@ fn every_kind_of_feedback_keeps_the_checks() {
 
 #[test]
 fn a_link_that_asks_for_leak_checks_tells_the_runtime() {
-    let project = Project::new();
+    let project = project();
     project.write(
         "asks.c",
         "extern char __memrezz_checks_leaks __attribute__((weak));

@@ -1,6 +1,6 @@
 //! The ways from a source file to an object.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 #[test]
 fn no_stage_warns() {
@@ -22,7 +22,7 @@ fn preprocessed_source_is_instrumented() {
 
 #[test]
 fn assembly_is_left_as_written() {
-    let project = Project::new();
+    let project = project();
     for arguments in ["answer.s", "macro.S", "-x assembler-with-cpp - <macro.S"] {
         project.run_quietly(&format!(
             "$CC -c {arguments} -o ours.o
@@ -45,22 +45,22 @@ fn the_gnu_assembler_can_be_used() {
 
 #[test]
 fn dependency_files_are_clangs() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly(
         "$CC -MD -MP -MT target -MF ours.d -c main.c
          $LLVM/clang -MD -MP -MT target -MF clangs.d -c main.c",
     );
-    assert_eq!(project.read("ours.d"), project.read("clangs.d"));
+    assert_eq!(project.text("ours.d"), project.text("clangs.d"));
     project.run_quietly("$CC -Wp,-MMD,kbuild.d -c main.c");
-    assert_eq!(project.read("kbuild.d"), "main.o: main.c library.h\n");
+    assert_eq!(project.text("kbuild.d"), "main.o: main.c library.h\n");
 }
 
 #[test]
 fn a_change_to_the_ignore_list_rebuilds() {
-    let project = Project::new();
+    let project = project();
     project.write("ignored.txt", "fun:nothing\n");
     project.run_quietly("$CC -fsanitize-ignorelist=ignored.txt -MMD -c main.c");
-    assert!(project.read("main.d").contains("ignored.txt"));
+    assert!(project.text("main.d").contains("ignored.txt"));
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_precompiled_header_is_made_and_used() {
 
 #[test]
 fn response_files_nest_and_hold_any_flag() {
-    let project = Project::new();
+    let project = project();
     project.write("outer", "@inner 'the library.c' -o library.o");
     project.write("inner", "-c --memrezz-stats -fsanitize=address");
     project.write("link", "main.c\nlibrary.o\n-o program\n");
@@ -85,9 +85,9 @@ fn response_files_nest_and_hold_any_flag() {
 
 #[test]
 fn a_response_file_may_exceed_the_longest_command_line() {
-    let project = Project::new();
+    let project = project();
     let folders = format!("-L{}\n", "folder/".repeat(500)).repeat(1000);
-    project.write("long", &format!("{folders} main.c library.c -o program"));
+    project.write("long", format!("{folders} main.c library.c -o program"));
     project.run_quietly("$CC @long");
     project.detects_bugs("./program");
 }
@@ -111,7 +111,7 @@ fn bitcode_that_comes_back_is_not_instrumented_again() {
          $CC -O2 main.c library.bc -o program",
     );
     let additions = |file| {
-        let text = project.read(file);
+        let text = project.text(file);
         ["@__memrezz_", "call ", "load ", "store "].map(|word| text.matches(word).count())
     };
     assert_ne!(additions("once.ll")[0], 0);
@@ -129,7 +129,7 @@ fn saving_temporary_files_instruments_once() {
 
 #[test]
 fn debug_information_is_the_users_choice() {
-    let project = Project::new();
+    let project = project();
     let entries =
         |flag| project.run(&format!("$CC {flag} -c library.c; $LLVM/llvm-dwarfdump library.o"));
     assert!(
@@ -141,7 +141,7 @@ fn debug_information_is_the_users_choice() {
 
 #[test]
 fn the_cases_of_a_switch_tell_two_programs_apart() {
-    let project = Project::new();
+    let project = project();
     project.write("cases.c", "int f(int x) { switch (x) { case CASE: return 1; } return 0; }\n");
     let [first, same, other] = [5, 5, 6].map(|case| {
         project

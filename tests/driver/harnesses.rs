@@ -1,9 +1,10 @@
 //! Programs written for libFuzzer or AFL++.
 
-use crate::project::Project;
+use crate::project::project;
+use crate::support::Workspace;
 
-fn with_inputs() -> Project {
-    let project = Project::new();
+fn with_inputs() -> Workspace {
+    let project = project();
     project.write("short", "123456789012");
     project.write("long", "1234567890123");
     project
@@ -26,7 +27,7 @@ fn a_harness_runs_the_files_that_it_is_given() {
 
 #[test]
 fn a_missing_harness_is_named() {
-    Project::new()
+    project()
         .fails_with("$CC -fsanitize=fuzzer library.c; ./a.out library.c", "LLVMFuzzerTestOneInput");
 }
 

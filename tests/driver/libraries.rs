@@ -1,6 +1,7 @@
 //! Shared libraries, which use the program's runtime.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
+use crate::support::Workspace;
 
 /// One test for each set of flags for the library.
 macro_rules! modes {
@@ -25,8 +26,8 @@ modes! {
     thin_lto: "-flto=thin -fuse-ld=lld -Wl,--no-undefined,--version-script=library.map",
 }
 
-fn with_library() -> Project {
-    let project = Project::new();
+fn with_library() -> Workspace {
+    let project = project();
     project.run_quietly("$CC -fPIC -shared library.c -o library.so");
     project
 }
@@ -40,7 +41,7 @@ fn a_library_holds_no_runtime_and_exports_only_its_own() {
 
 #[test]
 fn a_missing_function_still_fails_the_link() {
-    Project::new().fails_with(
+    project().fails_with(
         "$CC -fPIC -shared -Wl,--no-undefined main.c",
         "undefined reference to `touch'",
     );

@@ -1,6 +1,6 @@
 //! The ways from objects to a program.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 /// One test for each set of flags, given to both the compile and the link.
 macro_rules! modes {
@@ -46,7 +46,7 @@ modes! {
 
 #[test]
 fn lto_instruments_at_compile_time_only() {
-    let project = Project::new();
+    let project = project();
     for kind in ["full", "thin"] {
         let flags = format!("-O2 -flto={kind} -fuse-ld=lld --memrezz-stats");
         assert!(
@@ -84,13 +84,13 @@ fn objects_of_another_compiler_mix_in() {
 #[test]
 fn the_stack_does_not_become_executable() {
     let headers =
-        Project::new().run("$CC main.c library.c; $LLVM/llvm-readelf -l a.out | grep GNU_STACK");
+        project().run("$CC main.c library.c; $LLVM/llvm-readelf -l a.out | grep GNU_STACK");
     assert!(headers.contains(" RW "), "{headers}");
 }
 
 #[test]
 fn cxx_works_with_either_form_of_its_library() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly("$CXX -O1 -c objects.cpp");
     for flags in ["", "-static-libstdc++", "-static-libstdc++ -static-libgcc -fuse-ld=lld"] {
         project.run_quietly(&format!("$CXX objects.o {flags} -o program"));
@@ -102,7 +102,7 @@ fn cxx_works_with_either_form_of_its_library() {
 
 #[test]
 fn static_programs_are_refused_with_the_reason() {
-    let project = Project::new();
+    let project = project();
     for flag in ["-static", "-static-pie"] {
         project.fails_with(
             &format!("$CC {flag} main.c library.c"),

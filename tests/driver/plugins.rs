@@ -1,9 +1,10 @@
 //! Plugins that are opened so that they would not see the program's symbols.
 
-use crate::project::Project;
+use crate::project::project;
+use crate::support::Workspace;
 
-fn with_plugin_by(compiler: &str) -> Project {
-    let project = Project::new();
+fn with_plugin_by(compiler: &str) -> Workspace {
+    let project = project();
     project.run_quietly(&format!(
         "mkdir plugins
          {compiler} -fPIC -shared plugin.cpp -x c library.c -o plugins/plugin.so

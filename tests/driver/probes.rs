@@ -1,11 +1,10 @@
 //! What `configure` asks of a compiler.
 
-use crate::project::Project;
-use crate::support::{stderr, stdout};
+use crate::project::project;
 
 #[test]
 fn questions_get_clangs_answers() {
-    let project = Project::new();
+    let project = project();
     for question in [
         "",
         "-v",
@@ -25,17 +24,13 @@ fn questions_get_clangs_answers() {
     ] {
         let [ours, clangs] =
             ["$CC", "$LLVM/clang"].map(|compiler| project.shell(&format!("{compiler} {question}")));
-        assert_eq!(
-            (ours.status, stdout(&ours), stderr(&ours)),
-            (clangs.status, stdout(&clangs), stderr(&clangs)),
-            "{question}"
-        );
+        assert_eq!(ours, clangs, "{question}");
     }
 }
 
 #[test]
 fn only_functions_that_the_c_library_has_can_be_linked() {
-    let project = Project::new();
+    let project = project();
     // A build would come to rely on any that only the runtime supplied.
     for function in [
         "memcpy",
@@ -54,10 +49,10 @@ fn only_functions_that_the_c_library_has_can_be_linked() {
     ] {
         project.write(
             "probe.c",
-            &format!("char {function}(void);\nint main(void) {{ return {function}(); }}\n"),
+            format!("char {function}(void);\nint main(void) {{ return {function}(); }}\n"),
         );
         let [ours, clangs] = ["$CC", "$LLVM/clang"].map(|compiler| {
-            project.shell(&format!("{compiler} -w -fno-builtin probe.c")).status.success()
+            project.shell(&format!("{compiler} -w -fno-builtin probe.c")).status == Some(0)
         });
         assert_eq!(ours, clangs, "{function}");
     }
@@ -65,7 +60,7 @@ fn only_functions_that_the_c_library_has_can_be_linked() {
 
 #[test]
 fn preprocessing_gives_clangs_text() {
-    let project = Project::new();
+    let project = project();
     for arguments in ["-E main.c", "-E -P - <library.c", "-E macro.S", "-MM main.c"] {
         assert_eq!(
             project.run_quietly(&format!("$CC {arguments}")),
@@ -77,7 +72,7 @@ fn preprocessing_gives_clangs_text() {
 
 #[test]
 fn code_can_tell_that_it_is_sanitized_but_is_not_told_to_change() {
-    let project = Project::new();
+    let project = project();
     project.write(
         "probe.c",
         "__has_feature(address_sanitizer) __AFL_COMPILER \

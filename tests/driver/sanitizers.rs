@@ -1,13 +1,13 @@
 //! A program has one sanitizer.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 const LINKS: [&str; 5] =
     ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-flto", "-flto=thin -fuse-ld=lld"];
 
 #[test]
 fn objects_with_different_sanitizers_are_refused_by_name() {
-    let project = Project::new();
+    let project = project();
     for flags in LINKS {
         project.run_quietly(&format!(
             "$CC -Qunused-arguments {flags} --memrezz-sanitizer=tree -c main.c
@@ -21,7 +21,7 @@ fn objects_with_different_sanitizers_are_refused_by_name() {
 
 #[test]
 fn a_library_with_another_sanitizer_is_refused_by_name() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly("$CC --memrezz-sanitizer=min-shadow -fPIC -shared library.c -o library.so");
     for sources in ["main.c ./library.so", "loader.c"] {
         project.run_quietly(&format!("$CC --memrezz-sanitizer=tree {sources} -o program"));

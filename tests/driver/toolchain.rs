@@ -1,12 +1,11 @@
 //! Finding clang, and unpacking the pass and the runtime.
 
-use crate::project::{Project, builds_a_sanitized_program};
+use crate::project::{builds_a_sanitized_program, project};
 
 #[test]
 fn a_clang_of_another_version_is_refused_with_the_remedy() {
-    let project = Project::new();
-    project.write("mock", "#!/bin/sh\necho 14.0.6\n");
-    project.run("chmod +x mock");
+    let project = project();
+    project.write_program("mock", "#!/bin/sh\necho 14.0.6\n");
     for script in
         ["MEMREZZ_CLANG=./mock $CC -c main.c", "MEMREZZ_CLANGXX=./mock $CXX -c objects.cpp"]
     {
@@ -23,8 +22,7 @@ fn a_clang_of_the_right_version_may_be_named() {
 
 #[test]
 fn the_driver_does_not_run_itself_as_clang() {
-    Project::new()
-        .fails_with("MEMREZZ_CLANG=$CC timeout 10 $CC -c main.c", "is MemRezz's own compiler");
+    project().fails_with("MEMREZZ_CLANG=$CC timeout 10 $CC -c main.c", "is MemRezz's own compiler");
 }
 
 #[test]
@@ -37,7 +35,7 @@ fn a_copy_works_anywhere_and_its_name_chooses_the_language() {
 
 #[test]
 fn many_compilers_may_start_on_an_empty_cache() {
-    let project = Project::new();
+    let project = project();
     project.run_quietly(
         "export XDG_CACHE_HOME=\"$PWD/a cache, empty\"
          seq 12 | xargs -P 12 -I N $CC main.c library.c -o programN",

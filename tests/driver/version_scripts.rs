@@ -1,10 +1,11 @@
 //! A program's version script keeps its meaning, and never hides the runtime.
 
-use crate::project::Project;
+use crate::project::project;
+use crate::support::Workspace;
 
 /// `program` opens an instrumented library, frees what the C library allocates, and has a `secret`.
-fn with_loader() -> Project {
-    let project = Project::new();
+fn with_loader() -> Workspace {
+    let project = project();
     project.write(
         "more.c",
         "#include <stdio.h>
@@ -71,6 +72,6 @@ fn the_list_of_dependencies_names_the_script_itself() {
         "$CC -fuse-ld=lld loader.o -Wl,--version-script=named.map,--dependency-file=link.d",
     );
     assert!(
-        project.read("link.d").contains("named.map") && !project.read("link.d").contains("/proc")
+        project.text("link.d").contains("named.map") && !project.text("link.d").contains("/proc")
     );
 }

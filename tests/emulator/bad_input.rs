@@ -1,15 +1,9 @@
 //! Each says what will not work, and what will.
 
 use crate::guest::{AARCH64, Guest, X86_64, on_both};
-use crate::workspace::{Workspace, finish};
-use std::os::unix::fs::PermissionsExt;
+use crate::support::{UNTIL_BUG, Workspace, finish};
 
 const GATE: &str = "tests/emulator/fixtures/gate.c";
-
-fn write_program(work: &Workspace, name: &str, bytes: impl AsRef<[u8]>) {
-    work.write(name, bytes);
-    std::fs::set_permissions(work.path(name), PermissionsExt::from_mode(0o755)).unwrap();
-}
 
 #[track_caller]
 fn all_refuse(work: &Workspace, arguments: &str, phrases: [&str; 2]) {
@@ -30,7 +24,7 @@ fn a_qemu_that_will_not_do() {
     let mut without_path = work.command(env!("CARGO_BIN_EXE_memrezz"), "emulate -- ./target");
     finish(without_path.env("PATH", "/nowhere")).expect(2, "cannot run qemu-x86_64");
     all_refuse(&work, "--qemu ./absent -- ./target", ["apt install qemu-user", "work without it"]);
-    write_program(&work, "bare", "#!/bin/sh\nqemu-x86_64 \"$@\" | grep -v plugin\n");
+    work.write_program("bare", "#!/bin/sh\nqemu-x86_64 \"$@\" | grep -v plugin\n");
     all_refuse(&work, "--qemu ./bare -- ./target", ["no plugin support", "Debian 13's is static"]);
     all_refuse(&work, "--qemu qemu-aarch64 -- ./target", ["emulates aarch64", "needs qemu-x86_64"]);
 }
@@ -41,12 +35,12 @@ fn a_file_that_cannot_be_emulated() {
     const RISC_V: u8 = 243;
     let work = X86_64.with(GATE, "");
     let mut program = work.read("target");
-    write_program(&work, "cut", &program[..100]);
+    work.write_program("cut", &program[..100]);
     all_refuse(&work, "-- ./cut", ["damaged ELF file", "copy it again"]);
     program[MACHINE_AT] = RISC_V;
-    write_program(&work, "foreign", program);
+    work.write_program("foreign", program);
     all_refuse(&work, "-- ./foreign", ["unsupported architecture: RISC-V", "x86-64 and aarch64"]);
-    write_program(&work, "script", "#!/bin/sh\n");
+    work.write_program("script", "#!/bin/sh\n");
     all_refuse(&work, "-- ./script", ["is a script", "its interpreter"]);
     X86_64.build(&work, GATE, "-fsanitize=address -o sanitized");
     all_refuse(&work, "-- ./sanitized", ["built with a sanitizer", "a plain build"]);
@@ -107,7 +101,8 @@ fn a_static_binary_is_fuzzed_for_its_signals(guest: Guest) {
     all_refuse(&work, "-- ./target", ["statically linked", "--no-checks"]);
     work.memrezz("triage -Q -o bugs -i input -- ./target").expect(2, "statically linked");
     work.write("seeds/seed", "some words to start from");
-    work.fuzz("-Q --no-checks -i seeds -o out --until-bug -V 120 -- ./target @@").expect(1, "SEGV");
+    work.fuzz(&format!("-Q --no-checks -i seeds -o out {UNTIL_BUG} -- ./target @@"))
+        .expect(1, "SEGV");
 }
 
 on_both!(a_static_binary_is_fuzzed_for_its_signals);

@@ -1,19 +1,20 @@
 //! `memrezz-fuzz -Q`, and its executors.
 
 use crate::guest::{Guest, X86_64, on_both};
-use crate::workspace::{UNTIL_BUG, Workspace, finish, in_repository};
+use crate::support::{UNTIL_BUG, Workspace, finish, source};
 
 const GATE: &str = "tests/emulator/fixtures/gate.c";
 const STATES: &str = "tests/executors/fixtures/states";
 
 fn only_memory_feedback_solves_write_cursor(guest: Guest) {
     let work = guest.with("targets/puzzles/write_cursor.c", "-O2");
-    work.write("seeds/seed", std::fs::read(in_repository("targets/puzzles/default.seed")).unwrap());
-    let fuzz = |out: &str, options: &str| {
-        work.fuzz(&format!("-Q -i seeds -o {out} -s 1 {UNTIL_BUG} {options} -- ./target @@"))
+    work.write("seeds/seed", std::fs::read(source("targets/puzzles/default.seed")).unwrap());
+    let fuzz = |out: &str, strategy: &str, runs: u64| {
+        let options = format!("--until-bug -s 1 -E {runs} --strategy {strategy}");
+        work.fuzz(&format!("-Q -i seeds -o {out} {options} -- ./target @@"))
     };
-    fuzz("stores", "--strategy s").expect(1, "heap-buffer-overflow").and("0 bytes after 11-byte");
-    fuzz("edges", "--strategy e -E 20000").expect(0, "");
+    fuzz("stores", "s", 5_000_000).expect(1, "heap-buffer-overflow").and("0 bytes after 11-byte");
+    fuzz("edges", "e", work.count("stores/default", "execs_done")).expect(0, "0 bugs");
     assert_eq!(work.queue("edges/default").len(), 1);
 }
 
@@ -27,7 +28,7 @@ fn comparisons_lead_to_a_bug_that_its_script_replays(guest: Guest) {
     let script = work.path(&format!("out/bugs/{bug}/replay.sh"));
     finish(work.command(script, "").current_dir("/")).expect(1, "WRITE of size 1");
     work.memrezz("report out").expect(0, "");
-    assert!(String::from_utf8(work.read("out/report.html")).unwrap().contains("target+0x"));
+    assert!(work.text("out/report.html").contains("target+0x"));
 }
 
 /// The runtime's own fixture: each function checks some state, and then spoils it.
@@ -37,7 +38,7 @@ fn snapshots_agree_with_fork() {
     let work = Workspace::empty();
     guest.build(&work, "tests/executors/fixtures/library.c", "-shared -fPIC -o library.so");
     let parts = ["memory", "libc", "descriptors", "signals", "process"];
-    let parts = parts.map(|name| in_repository(&format!("{STATES}/{name}.c")));
+    let parts = parts.map(|name| source(&format!("{STATES}/{name}.c")));
     for source in parts.iter().map(|path| std::fs::read_to_string(path).unwrap()) {
         let functions =
             source.lines().filter_map(|line| line.strip_prefix("void ")?.split_once("(void)"));
@@ -56,7 +57,7 @@ on_both!(only_memory_feedback_solves_write_cursor comparisons_lead_to_a_bug_that
 fn forked_runs_inherit_translated_code(guest: Guest) {
     let work = guest.with(GATE, "-O1");
     work.write("corpus/input", "abc");
-    let arguments = "-Q -i corpus -o out --executor fork -E 200 -G 3 -- ./target @@";
+    let arguments = "-Q -i corpus -o out --executor fork -s 1 -E 200 -G 3 -- ./target @@";
     let mut replay = work.fuzzer(arguments);
     finish(replay.env("QEMU_LOG", "in_asm").env("QEMU_LOG_FILENAME", "log")).expect(0, "");
     let log = String::from_utf8_lossy(&work.read("log")).into_owned();
@@ -85,7 +86,7 @@ fn hangs_and_greedy_runs_are_saved_but_are_no_bugs() {
     for (name, text) in [("fine", "fine"), ("hang", "HANG"), ("greedy", "MORE")] {
         work.write(&format!("seeds/{name}"), text);
     }
-    work.fuzz("-Q -i seeds -o out -t 500 -m 20 -E 20 -- ./target @@").expect(0, "");
+    work.fuzz("-Q -i seeds -o out -t 2000 -m 20 -s 1 -E 20 -- ./target @@").expect(0, "");
     assert!(work.count("out/default", "saved_hangs") > 0);
     assert!(work.count("out/default", "saved_ooms") > 0);
 }

@@ -1,7 +1,7 @@
 //! What is caught and what is not, on fixtures that list their own cases.
 
 use crate::guest::{Guest, X86_64, on_both};
-use crate::workspace::{Workspace, finish};
+use crate::support::{Workspace, finish};
 
 const HEAP: &str = "tests/emulator/fixtures/heap.cpp";
 /// A binary does not say where its locals and globals begin and end. And this `qsort` is given one
@@ -20,10 +20,8 @@ fn check_cases_within(kibibytes: &str, work: &Workspace) {
     let cases = list.expect(0, "|").text.lines();
     let mistake = |line: &str| {
         let (name, phrases) = line.split_once('|').unwrap();
-        let mut command = work.command("sh", "-c");
-        command.arg(format!(r#"ulimit -v {kibibytes}; exec "$0" emulate -- ./target "$1""#));
-        command.arg(env!("CARGO_BIN_EXE_memrezz"));
-        let run = finish(command.arg(name).env("MEMREZZ_OPTIONS", "symbolize=0"));
+        let script = format!(r#"ulimit -v {kibibytes}; exec memrezz emulate -- ./target "$0""#);
+        let run = finish(work.script(&script).arg(name).env("MEMREZZ_OPTIONS", "symbolize=0"));
         let is_right = match phrases {
             "" => run.status == Some(0) && run.text == "ok\n",
             _ => run.status == Some(1) && phrases.split('|').all(|it| run.text.contains(it)),
@@ -31,7 +29,9 @@ fn check_cases_within(kibibytes: &str, work: &Workspace) {
         (!is_right).then(|| format!("{line}: {:?}\n{:.600}\n", run.status, run.text))
     };
     let detectable = cases.filter(|line| !UNDETECTED.iter().any(|kind| line.contains(kind)));
-    let mistakes: String = detectable.filter_map(mistake).collect();
+    let detectable: Vec<_> = detectable.collect();
+    assert!(!detectable.is_empty(), "nothing ran");
+    let mistakes: String = detectable.into_iter().filter_map(mistake).collect();
     assert!(mistakes.is_empty(), "{mistakes}");
 }
 

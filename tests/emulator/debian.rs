@@ -1,6 +1,6 @@
 //! Debian's own programs do ordinary work as they do natively, with no report.
 
-use crate::workspace::{Workspace, finish, in_repository};
+use crate::support::{Workspace, finish_with_stdin, source};
 use std::fs::File;
 
 #[track_caller]
@@ -8,11 +8,8 @@ fn runs_as_natively(program: &str, arguments: &[&str], stdin: Option<&str>) {
     let work = Workspace::empty();
     let emulated = work.command(env!("CARGO_BIN_EXE_memrezz"), &format!("emulate -- {program}"));
     let [native, emulated] = [work.command(program, ""), emulated].map(|mut command| {
-        command.args(arguments).current_dir(in_repository("")).env("LC_ALL", "C.UTF-8");
-        if let Some(file) = stdin {
-            command.stdin(File::open(in_repository(file)).unwrap());
-        }
-        finish(&mut command)
+        command.args(arguments).current_dir(source("")).env("LC_ALL", "C.UTF-8");
+        finish_with_stdin(&mut command, File::open(source(stdin.unwrap_or("/dev/null"))).unwrap())
     });
     assert!(!native.expect(0, "").text.is_empty());
     assert_eq!(emulated.expect(0, "").text, native.text);

@@ -1,6 +1,6 @@
 //! Building programs for each guest.
 
-use crate::workspace::{Workspace, finish, in_repository};
+use crate::support::{Workspace, finish, source};
 
 #[derive(Clone, Copy)]
 pub struct Guest(pub &'static str);
@@ -9,22 +9,22 @@ pub const X86_64: Guest = Guest("x86_64");
 pub const AARCH64: Guest = Guest("aarch64");
 
 impl Guest {
-    /// A workspace with `source`, which is relative to the repository, built as `./target`.
+    /// A workspace with `file`, which is relative to the repository, built as `./target`.
     #[track_caller]
-    pub fn with(self, source: &str, flags: &str) -> Workspace {
+    pub fn with(self, file: &str, flags: &str) -> Workspace {
         let work = Workspace::empty();
-        self.build(&work, source, &format!("{flags} -o target"));
+        self.build(&work, file, &format!("{flags} -o target"));
         work
     }
 
     /// Stripped, unless `flags` has `-g`.
     #[track_caller]
-    pub fn build(self, work: &Workspace, source: &str, flags: &str) {
-        let driver = if source.ends_with(".c") { "gcc" } else { "g++" };
+    pub fn build(self, work: &Workspace, file: &str, flags: &str) {
+        let driver = if file.ends_with(".c") { "gcc" } else { "g++" };
         let strip = if flags.split(' ').any(|flag| flag == "-g") { "" } else { "-s" };
         let compiler = format!("{}-linux-gnu-{driver}", self.0);
         let mut compiler = work.command(compiler, &format!("-w -pthread {strip}"));
-        finish(compiler.arg(in_repository(source)).args(flags.split_whitespace())).expect(0, "");
+        finish(compiler.arg(source(file)).args(flags.split_whitespace())).expect(0, "");
     }
 }
 

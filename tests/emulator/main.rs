@@ -9,6 +9,3 @@ mod reports;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
-#[allow(dead_code)]
-#[path = "../campaign/workspace.rs"]
-mod workspace;

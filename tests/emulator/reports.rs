@@ -1,7 +1,7 @@
 //! What a report says, and which modules are looked at.
 
 use crate::guest::{Guest, X86_64, on_both};
-use crate::workspace::{Ending, Workspace, finish};
+use crate::support::{Ending, Workspace, finish};
 use memrezz_triage::Report;
 
 const STACKS: &str = "tests/emulator/fixtures/stacks.cpp";

@@ -1,11 +1,11 @@
 //! Harnesses and AFL++'s macros. Their fixtures print the count of runs that the process has seen.
 
 use crate::session::{AFL_LOOP, EXECUTORS, HARNESS, PARSER, Session, TIMEOUT, build};
-use crate::support::{output, stderr, stdout, succeed};
+use crate::support::{Workspace, finish_with_stdin, output, stderr, stdout, succeed};
 use memrezz_abi::channel::flags;
 use memrezz_fuzzer::client::Executor::{Fork, Persistent, Snapshot};
 use memrezz_fuzzer::client::Failure;
-use std::fs::{self, File};
+use std::fs::File;
 use std::process::Command;
 
 #[test]
@@ -79,17 +79,16 @@ fn a_new_worker_forgets_earlier_runs() {
 
 #[test]
 fn a_harness_alone_replays_files_folders_and_stdin() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name| folder.path().join(name);
-    fs::create_dir_all(path("corpus/deeper")).unwrap();
+    let work = Workspace::empty();
+    let path = |name| work.path(name);
     for (name, text) in [("file", "a"), ("corpus/b", "b"), ("corpus/deeper/c", "c"), ("bad", "!")] {
-        fs::write(path(name), text).unwrap();
+        work.write(name, text);
     }
     let harness = || Command::new(&*HARNESS);
     let replayed = succeed(harness().arg("-runs=1").args([path("file"), path("corpus")]));
     assert_eq!(stdout(&replayed), "initialized with 4 arguments\n1 a\n2 b\n3 c\n");
-    let piped = succeed(harness().stdin(File::open(path("file")).unwrap()));
-    assert!(stdout(&piped).ends_with("\n1 a\n"));
+    let piped = finish_with_stdin(&mut harness(), File::open(path("file")).unwrap());
+    assert!(piped.expect(0, "").stdout.ends_with("\n1 a\n"));
     for (name, message) in [("bad", "heap-buffer-overflow"), ("missing", "cannot read the input")] {
         let failed = output(harness().arg(path(name)));
         assert!(!failed.status.success() && stderr(&failed).contains(message), "{failed:?}");
@@ -120,9 +119,8 @@ fn afl_loop_has_the_same_edges_in_its_first_and_later_runs() {
 
 #[test]
 fn afl_loop_alone_runs_once_on_stdin() {
-    let input = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&input, "text").unwrap();
-    let alone = succeed(Command::new(&*AFL_LOOP).stdin(input.reopen().unwrap()));
+    let work = Workspace::empty();
+    let alone = succeed(work.script(r#"printf text > input; "$0" < input"#).arg(&*AFL_LOOP));
     assert_eq!(stdout(&alone), "set up\n1 text\n");
 }
 

@@ -1,7 +1,7 @@
 //! Runs on a small stack or in a small address space, and what their new memory holds.
 
 use crate::session::{Session, build};
-use crate::support::{stdout, succeed};
+use crate::support::{Workspace, stdout, succeed};
 use memrezz_fuzzer::client::Executor;
 use std::process::Command;
 
@@ -27,14 +27,11 @@ fn new_memory_is_the_same_in_every_run() {
 
 #[test]
 fn a_campaign_leaves_most_of_a_limited_address_space_to_each_run() {
-    let (program, folder) = (build("unset.c", &["-O2"]), tempfile::tempdir().unwrap());
+    let (program, work) = (build("unset.c", &["-O2"]), Workspace::empty());
     for executor in ["fork", "snapshot"] {
         let script = r#"mkdir -p seeds; for name in a +a +b b; do echo $name > seeds/$name; done
-            ulimit -v 1048576; "$0" -i seeds -o $1 -E 8 -t 60000 --executor $1 -- "$2""#;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script, env!("CARGO_BIN_EXE_memrezz-fuzz"), executor]).arg(&program);
-        succeed(shell.current_dir(&folder));
-        let crashes = folder.path().join(executor).join("default/crashes");
-        assert_eq!(crashes.read_dir().unwrap().count(), 0, "{executor}");
+            ulimit -v 1048576; memrezz-fuzz -i seeds -o $0 -s 1 -E 8 -t 60000 --executor $0 -- "$1""#;
+        succeed(work.script(script).arg(executor).arg(&program));
+        assert_eq!(work.count(&format!("{executor}/default"), "total_crashes"), 0, "{executor}");
     }
 }

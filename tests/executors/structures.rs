@@ -73,10 +73,9 @@ fn edges_sites_and_features_are_those_of_tokens() {
 
 #[test]
 fn the_identity_follows_the_code_and_not_the_folder() {
-    let root = tempfile::tempdir().unwrap();
+    let root = support::Workspace::empty();
     let identity = |folder: &str, size: u32, flag: &str| {
-        let (folder, head) =
-            (root.path().join(folder), "#include <stdio.h>\n#include <stdlib.h>\n");
+        let (folder, head) = (root.path(folder), "#include <stdio.h>\n#include <stdlib.h>\n");
         let code = format!(
             "{head}__attribute__((noinline)) void tell(void) {{ fputs(__FILE__, stderr); }}\n\
              int main(void) {{ void *volatile object = malloc({size}); tell(); }}\n"

@@ -1,5 +1,5 @@
-use crate::support::{output, succeed};
-use crate::workspace::{MEMREZZ, OPENING, Trial, Workspace, assert_ends};
+use crate::demo::{MEMREZZ, OPENING, Trial, demo};
+use crate::support::{finish, succeed};
 use std::fs;
 
 fn number(trial: &Trial, column: &str) -> f64 {
@@ -18,16 +18,16 @@ fn a_budget_in_runs_repeats_and_every_measure_is_taken() {
     let settings = "trials = 1\nseconds = 120\nruns = 3000\ncount_edges = true\ncount_bugs = true\n\
         [toolchain.told]\ncc = 'memrezz-cc'\ncxx = 'memrezz-c++'\nflags = '--memrezz-stats'\n";
     let twin = "[[contestant]]\nname = 'twin'\nfuzzer = 'memrezz'\ntoolchain = 'told'\n";
-    let workspace = Workspace::new(&[OPENING, settings, MEMREZZ, twin]);
-    assert_ends(&workspace.run(), 0, "[2/2, ");
-    let [plain, twin] = &workspace.report()[..] else { panic!("not two trials") };
+    let work = demo(&[OPENING, settings, MEMREZZ, twin]);
+    work.run().expect(0, "[2/2, ");
+    let [plain, twin] = &work.report()[..] else { panic!("not two trials") };
     for column in ["edges", "corpus_inputs", "distinct_bugs"] {
         assert_eq!(number(plain, column), number(twin, column), "{column}");
     }
     assert!(number(plain, "edges") > 10.0 && number(plain, "runs_per_second") > 0.0);
     assert_eq!(plain["filtered_percent"], "");
     assert!((1.0..99.0).contains(&number(twin, "filtered_percent")));
-    assert!(workspace.read("test.html").contains("Edges over time"));
+    assert!(work.text("test.html").contains("Edges over time"));
 }
 
 #[test]
@@ -37,16 +37,16 @@ fn any_command_can_compete_and_its_failure_is_not_a_zero() {
         r#"test -x "$1" && printf x > $CORPUS/a && printf "a=%%%%" > $CORPUS/b && echo "execs_done : 7" > $STATS"#,
     );
     let breaks = command("breaks", "echo no licence; exit 3");
-    let workspace = Workspace::new(&[OPENING, "trials = 1\nseconds = 2\n", &works, &breaks]);
-    assert_ends(&workspace.run(), 2, "no licence");
-    let [works, breaks] = &workspace.report()[..] else { panic!("not two trials") };
+    let work = demo(&[OPENING, "trials = 1\nseconds = 60\n", &works, &breaks]);
+    work.run().expect(2, "no licence");
+    let [works, breaks] = &work.report()[..] else { panic!("not two trials") };
     assert_eq!((&*works["status"], number(works, "corpus_inputs")), ("finished", 3.0));
     assert_eq!((&*breaks["status"], &*breaks["corpus_inputs"]), ("failed", ""));
-    assert!(workspace.read("test.md").contains("the fuzzer ended with exit status: 3"));
+    assert!(work.text("test.md").contains("the fuzzer ended with exit status: 3"));
 
-    assert_ends(&workspace.run(), 2, "0 trials to run");
-    let retried = output(&mut workspace.command("run test.toml --retry-failed"));
-    assert_ends(&retried, 2, "1 trial to run");
+    work.run().expect(2, "0 trials to run");
+    let retried = finish(&mut work.experiment("run test.toml --retry-failed"));
+    retried.expect(2, "1 trial to run");
 }
 
 #[test]
@@ -54,37 +54,37 @@ fn published_trials_are_kept_and_added_to_without_their_store() {
     let experiment = |trials| {
         [OPENING, &format!("trials = {trials}\nseconds = 60\nruns = 500\n"), MEMREZZ].concat()
     };
-    let workspace = Workspace::new(&[&experiment(1)]);
-    assert_ends(&workspace.run(), 0, "1 trial to run");
-    let first = workspace.report();
+    let work = demo(&[&experiment(1)]);
+    work.run().expect(0, "1 trial to run");
+    let first = work.report();
 
-    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
-    assert_eq!(workspace.report(), first);
-    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
-    workspace.write("test.toml", &experiment(2));
-    assert_ends(&workspace.run(), 0, "1 trial to run");
-    let both = workspace.report();
+    fs::remove_dir_all(work.path("cache/trials")).unwrap();
+    assert_eq!(work.report(), first);
+    fs::remove_dir_all(work.path("cache/trials")).unwrap();
+    work.write("test.toml", experiment(2));
+    work.run().expect(0, "1 trial to run");
+    let both = work.report();
     assert!(both.len() == 2 && both[0] == first[0], "{both:?}");
 
-    workspace.write("large.toml", &experiment(20));
-    succeed(&mut workspace.command("report test.toml large.toml --summary all.md"));
-    let summary = workspace.read("all.md");
+    work.write("large.toml", experiment(20));
+    succeed(&mut work.experiment("report test.toml large.toml --summary all.md"));
+    let summary = work.text("all.md");
     assert!(summary.contains("2 of 2 finished") && summary.contains("Not run."), "{summary}");
 
-    let forgetful = output(&mut workspace.command("report --summary large.toml test.toml"));
-    assert_ends(&forgetful, 2, "does not end in .md");
-    assert_eq!(workspace.read("large.toml"), experiment(20));
+    let forgetful = finish(&mut work.experiment("report --summary large.toml test.toml"));
+    forgetful.expect(2, "does not end in .md");
+    assert_eq!(work.text("large.toml"), experiment(20));
 
     // A report without a contestant drops its lines, and they come back with it.
     let other = command("other", "true");
-    fs::remove_dir_all(workspace.path("cache/trials")).unwrap();
-    workspace.write("test.toml", &[OPENING, "trials = 1\nseconds = 60\n", &other].concat());
-    assert_ends(&workspace.run(), 0, "1 trial to run");
-    assert_eq!(workspace.report().len(), 1);
-    workspace.write("test.toml", &experiment(2));
-    assert_eq!(workspace.report(), both);
+    fs::remove_dir_all(work.path("cache/trials")).unwrap();
+    work.write("test.toml", [OPENING, "trials = 1\nseconds = 60\n", &other].concat());
+    work.run().expect(0, "1 trial to run");
+    assert_eq!(work.report().len(), 1);
+    work.write("test.toml", experiment(2));
+    assert_eq!(work.report(), both);
 
-    workspace.write("test.csv", "program,contestant\na,b\n");
-    assert_ends(&output(&mut workspace.command("report test.toml")), 2, "line 2");
-    assert_eq!(workspace.read("test.csv"), "program,contestant\na,b\n");
+    work.write("test.csv", "program,contestant\na,b\n");
+    finish(&mut work.experiment("report test.toml")).expect(2, "line 2");
+    assert_eq!(work.text("test.csv"), "program,contestant\na,b\n");
 }

@@ -6,11 +6,8 @@ mod support;
 
 use network::Host;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::Child;
-use std::time::{Duration, Instant};
-use support::{output, stderr, stdout, succeed};
-use tempfile::TempDir;
+use std::path::Path;
+use support::{Running, Workspace, finish, stdout, succeed, wait_until};
 
 const FUZZER: &str = env!("CARGO_BIN_EXE_memrezz-fuzz");
 const LISTEN: &str = "--listen 10.0.1.1:7000";
@@ -19,65 +16,42 @@ const CONNECT: &str = "--connect 10.0.1.1:7000";
 /// A host's folders.
 struct Node {
     host: Host,
-    folder: TempDir,
+    /// The campaign writes to `log` in it.
+    work: Workspace,
 }
-
-struct Running(Child);
 
 impl Node {
     fn on(host: Host) -> Self {
-        let folder = TempDir::new().unwrap();
-        let target =
-            support::build(folder.path(), &support::source("tests/hosts/passwords.c"), &[]);
-        fs::rename(target, folder.path().join("target")).unwrap();
-        fs::create_dir(folder.path().join("given")).unwrap();
-        Self { host, folder }
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        let work = Workspace::with_source("tests/hosts/passwords.c", "-O0");
+        fs::create_dir(work.path("given")).unwrap();
+        Self { host, work }
     }
 
     fn start(&self, options: &str) -> Running {
-        let log = File::create(self.path("log")).unwrap();
+        let log = File::create(self.work.path("log")).unwrap();
         let mut fuzzer = self.host.command(FUZZER);
-        fuzzer.args(options.split(' ')).args("-o out -F given -V 600 -- ./target".split(' '));
-        fuzzer.current_dir(&self.folder).stdout(log.try_clone().unwrap()).stderr(log);
-        Running(fuzzer.spawn().unwrap())
+        fuzzer.args(options.split(' ')).args("-o out -F given -- ./target".split(' '));
+        fuzzer.current_dir(self.work.root()).stdout(log.try_clone().unwrap()).stderr(log);
+        Running::spawn(&mut fuzzer)
     }
 
     fn give(&self, password: &str) {
-        fs::write(self.path("given").join(password), format!("{password} password")).unwrap();
+        self.work.write(&format!("given/{password}"), format!("{password} password"));
     }
 
     fn log(&self) -> String {
-        fs::read_to_string(self.path("log")).unwrap()
-    }
-
-    #[track_caller]
-    fn wait_until(&self, condition: impl Fn() -> bool) {
-        let started = Instant::now();
-        while !condition() {
-            assert!(started.elapsed().as_secs() < 180, "it never happened:\n{}", self.log());
-            std::thread::sleep(Duration::from_millis(50));
-        }
+        self.work.text("log")
     }
 
     #[track_caller]
     fn await_note(&self, note: &str) {
-        self.wait_until(|| self.log().contains(note));
+        wait_until(|| self.log().contains(note));
     }
 
     #[track_caller]
     fn await_queued(&self, password: &str) {
         let input = format!("{password} password").into_bytes();
-        self.wait_until(|| contents(&self.path("out/default/queue")).contains(&input));
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        wait_until(|| contents(&self.work.path("out/default/queue")).contains(&input));
     }
 }
 
@@ -97,7 +71,7 @@ fn nodes<const N: usize>() -> [Node; N] {
 #[test]
 fn a_node_that_is_lost_and_brought_back_misses_nothing_and_loses_nothing() {
     let [hub, steady, lost] = nodes();
-    let mut runs = [hub.start("--until-bug --listen 10.0.1.1:7000"), steady.start(CONNECT)];
+    let (listener, _steady) = (hub.start(&format!("--until-bug {LISTEN}")), steady.start(CONNECT));
     let run = lost.start(CONNECT);
     lost.give("first");
     hub.await_queued("first");
@@ -111,14 +85,14 @@ fn a_node_that_is_lost_and_brought_back_misses_nothing_and_loses_nothing() {
     hub.await_queued("third");
     hub.host.ip("link set cable2 up");
 
-    let mut run = lost.start(&format!("-i - --until-bug {CONNECT}"));
+    let run = lost.start(&format!("-i - --until-bug {CONNECT}"));
     lost.await_queued("third");
     steady.await_queued("second");
 
     // The finder ends at once, so the crash travels while it ends.
     lost.give("fatal");
-    assert_eq!(run.0.wait().unwrap().code(), Some(1), "{}", lost.log());
-    assert_eq!(runs[0].0.wait().unwrap().code(), Some(1), "{}", hub.log());
+    assert_eq!(run.wait().status, Some(1), "{}", lost.log());
+    assert_eq!(listener.wait().status, Some(1), "{}", hub.log());
     steady.await_note("bug: ");
     steady.await_note("its campaign has ended");
 }
@@ -133,7 +107,7 @@ fn a_node_waits_for_the_listening_host_and_outlasts_its_death() {
     hub.await_queued("first");
 
     drop(run);
-    fs::remove_dir_all(hub.path("out")).unwrap();
+    fs::remove_dir_all(hub.work.path("out")).unwrap();
     node.give("second");
     hub.give("third");
     let _hub = hub.start(LISTEN);
@@ -168,7 +142,7 @@ fn only_the_named_address_is_open_and_a_stray_caller_does_no_harm() {
 fn large_backlogs_cross_in_both_directions() {
     let [hub, node] = nodes();
     for (side, mark) in [(&hub, 1), (&node, 2)] {
-        let queue = side.path("out/earlier/queue");
+        let queue = side.work.path("out/earlier/queue");
         fs::create_dir_all(&queue).unwrap();
         for number in 0..40 {
             let input = [[mark, number].as_slice(), &vec![0; 1 << 19]].concat();
@@ -178,8 +152,9 @@ fn large_backlogs_cross_in_both_directions() {
     let _runs = [hub.start(LISTEN), node.start(CONNECT)];
     for side in [&hub, &node] {
         let is_large = |file: &fs::DirEntry| file.metadata().unwrap().len() > 1 << 19;
-        let received = || fs::read_dir(side.path("out/other.hosts/queue")).into_iter().flatten();
-        side.wait_until(|| received().flatten().filter(is_large).count() >= 40);
+        let received =
+            || fs::read_dir(side.work.path("out/other.hosts/queue")).into_iter().flatten();
+        wait_until(|| received().flatten().filter(is_large).count() >= 40);
     }
 }
 
@@ -193,10 +168,8 @@ fn an_address_that_cannot_be_used_is_refused_before_anything_runs() {
         (LISTEN, "cannot listen on 10.0.1.1:7000"),
     ] {
         let mut fuzzer = node.host.command(FUZZER);
-        fuzzer.current_dir(&node.folder).args(options.split(' '));
-        let ending = output(fuzzer.args(["-o", "out", "--", "./target"]));
-        assert_eq!(ending.status.code(), Some(2));
-        assert!(stderr(&ending).contains(cause), "{}", stderr(&ending));
-        assert!(!node.path("out").exists());
+        fuzzer.current_dir(node.work.root()).args(options.split(' '));
+        finish(fuzzer.args(["-o", "out", "--", "./target"])).expect(2, cause);
+        assert!(!node.work.path("out").exists());
     }
 }

@@ -1,11 +1,11 @@
 //! Hosts as network namespaces. They need no privilege, and end with the test.
 
-use crate::support::succeed;
-use std::io::Read;
-use std::process::{Child, Command, Stdio};
+use crate::support::{Running, succeed, wait_until};
+use std::fs;
+use std::process::{Command, Stdio};
 
 /// The process that holds the namespace open, until its stdin closes.
-pub struct Host(Child);
+pub struct Host(Running);
 
 impl Host {
     pub fn new() -> Self {
@@ -26,10 +26,12 @@ impl Host {
     }
 
     fn hold(unshare: &mut Command) -> Self {
-        unshare.args(["sh", "-c", "echo; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut holder = unshare.spawn().unwrap();
-        let ready = holder.stdout.as_mut().unwrap().read_exact(&mut [0]);
-        ready.expect("this test needs user and network namespaces");
+        let mut holder = Running::spawn(unshare.arg("cat").stdin(Stdio::piped()));
+        let name = format!("/proc/{}/comm", holder.id());
+        wait_until(|| {
+            assert!(!holder.has_ended(), "this test needs user and network namespaces");
+            fs::read_to_string(&name).unwrap() == "cat\n"
+        });
         let host = Self(holder);
         host.ip("link set lo up");
         host
@@ -44,11 +46,5 @@ impl Host {
 
     pub fn ip(&self, arguments: &str) {
         succeed(self.command("ip").args(arguments.split(' ')));
-    }
-}
-
-impl Drop for Host {
-    fn drop(&mut self) {
-        let _ = self.0.wait();
     }
 }

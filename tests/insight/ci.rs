@@ -1,7 +1,7 @@
 //! The manual's scripts, and SARIF.
 
-use crate::project::{CAMPAIGN, Project, assert_has};
-use crate::support;
+use crate::project::{CAMPAIGN, project};
+use crate::support::{self, SEEDED, assert_has};
 use serde_json::json;
 
 fn documented_script(name: &str) -> String {
@@ -12,15 +12,14 @@ fn documented_script(name: &str) -> String {
 
 #[test]
 fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
-    let project = Project::new();
-    for name in ["build.sh", "fuzz.sh"] {
-        project.write(name, &documented_script(name));
-    }
+    let project = project();
     let branching =
         r#"test "$SANITIZER $FUZZING_ENGINE $ARCHITECTURE" = "address libfuzzer x86_64""#;
-    project.write("build.sh", &(project.read("build.sh") + branching));
-    project.expect(1, "chmod +x build.sh; sh fuzz.sh 120");
-    assert_has(&project.read("findings/report.html"), &["heap-buffer-overflow in parse"]);
+    project.write_program("build.sh", documented_script("build.sh") + branching);
+    let seeded = format!("memrezz-fuzz {SEEDED}");
+    project.write("fuzz.sh", documented_script("fuzz.sh").replace("memrezz-fuzz", &seeded));
+    project.expect(1, "unset CC CXX; sh fuzz.sh 600");
+    assert_has(&project.text("findings/report.html"), &["heap-buffer-overflow in parse"]);
 
     let log = project.json("findings/bugs.sarif");
     let (run, result) = (&log["runs"][0], &log["runs"][0]["results"][0]);
@@ -38,7 +37,7 @@ fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
 
 #[test]
 fn a_bug_outside_the_source_root_is_placed_at_the_call_that_led_there() {
-    let project = Project::new();
+    let project = project();
     project.expect(0, "mkdir own; mv main.c 'own/my [main].c'");
     project.expect(1, &CAMPAIGN.replace("main.c", "own/*.c"));
     project.expect(0, "memrezz report out --sarif bugs.sarif --source-root own");
@@ -56,7 +55,7 @@ fn a_bug_outside_the_source_root_is_placed_at_the_call_that_led_there() {
 
 #[test]
 fn an_alert_keeps_its_line_hash_and_finds_its_column_after_an_edit() {
-    let project = Project::new();
+    let project = project();
     let alert = || {
         project.expect(1, &format!("rm -rf out seeds; {CAMPAIGN}"));
         project.expect(0, "memrezz report out --sarif bugs.sarif");

@@ -1,21 +1,22 @@
 //! `memrezz coverage`.
 
-use crate::project::{CAMPAIGN, Project, assert_has};
+use crate::project::{CAMPAIGN, project};
+use crate::support::{Workspace, assert_has};
 
 const CORPUS: &str =
     "mkdir corpus; printf a > corpus/a; printf a > corpus/twin; printf b > corpus/b";
 
 /// How often the lcov file says that the line of `parser.c` with `text` ran.
-fn count(project: &Project, text: &str) -> u64 {
+fn count(project: &Workspace, text: &str) -> u64 {
     let (lcov, key) =
-        (project.read("coverage/coverage.lcov"), format!("DA:{},", project.line_of(text)));
+        (project.text("coverage/coverage.lcov"), format!("DA:{},", project.line_of(text)));
     let (_, record) = lcov.split_once("/parser.c\n").unwrap();
     record.lines().find_map(|line| line.strip_prefix(&key)).unwrap().parse().unwrap()
 }
 
 #[test]
 fn inputs_that_crash_or_hang_are_named_and_change_no_count() {
-    let project = Project::new();
+    let project = project();
     project.expect(0, CORPUS);
     let text = project.expect(
         0,
@@ -30,12 +31,12 @@ fn inputs_that_crash_or_hang_are_named_and_change_no_count() {
     let counts =
         ["// begins", "// empty", "// overflows", "// hangs"].map(|line| count(&project, line));
     assert_eq!(counts, [2, 0, 0, 0]);
-    assert_has(&project.read("coverage/html/index.html"), &["parser.c"]);
+    assert_has(&project.text("coverage/html/index.html"), &["parser.c"]);
 }
 
 #[test]
 fn harnesses_shared_libraries_and_plain_clang_builds_are_covered() {
-    let project = Project::new();
+    let project = project();
     project.expect(0, CORPUS);
     for (build, arguments) in [
         ("memrezz-cc --memrezz-coverage -O2 -fsanitize=fuzzer harness.c parser.c", ""),
@@ -60,7 +61,7 @@ fn harnesses_shared_libraries_and_plain_clang_builds_are_covered() {
 
 #[test]
 fn every_run_of_a_large_corpus_counts_once() {
-    let project = Project::new();
+    let project = project();
     project.expect(
         0,
         "mkdir corpus; for n in $(seq 300); do echo $n > corpus/$n; done
@@ -72,7 +73,7 @@ fn every_run_of_a_large_corpus_counts_once() {
 
 #[test]
 fn a_campaign_stands_for_its_queues_and_its_target_is_refused_with_the_remedy() {
-    let project = Project::new();
+    let project = project();
     project.expect(1, CAMPAIGN);
     let refusal = project.expect(2, "memrezz coverage -i out -- ./target @@");
     assert_has(&refusal, &["not a coverage build", "--memrezz-coverage"]);

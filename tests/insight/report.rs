@@ -1,14 +1,15 @@
 //! `memrezz report`, and text from outside in every output.
 
-use crate::project::{CAMPAIGN, Project, assert_has};
+use crate::project::{CAMPAIGN, project};
+use crate::support::{assert_has, stdout, succeed};
 use serde_json::json;
 
 #[test]
 fn the_page_has_the_bug_the_curves_and_the_closest_site() {
-    let project = Project::new();
+    let project = project();
     project.expect(1, CAMPAIGN);
     project.expect(0, "memrezz report out");
-    let page = project.read("out/report.html");
+    let page = project.text("out/report.html");
     let culprit =
         format!("class=\"culprit\"><i>{}</i>    table[31", project.line_of("// overflows"));
     let site = format!("parser.c:{}</span>", project.line_of("// approaches"));
@@ -29,11 +30,11 @@ fn the_page_has_the_bug_the_curves_and_the_closest_site() {
 
 #[test]
 fn a_resume_continues_the_curves() {
-    let project = Project::new();
+    let project = project();
     project.expect(1, CAMPAIGN);
-    let before = project.read("out/default/history.jsonl");
+    let before = project.text("out/default/history.jsonl");
     project.expect(1, "memrezz-fuzz -i - -o out -E 3000 -- ./target @@");
-    let after = project.read("out/default/history.jsonl");
+    let after = project.text("out/default/history.jsonl");
     let edges = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["edges"].as_u64();
     assert!(after.len() > before.len() && after.starts_with(&before));
     assert!(after.lines().map(edges).is_sorted(), "{after}");
@@ -41,7 +42,7 @@ fn a_resume_continues_the_curves() {
 
 #[test]
 fn a_site_is_traced_to_its_line_however_the_target_is_linked() {
-    let project = Project::new();
+    let project = project();
     project.expect(0, "mkdir seeds; printf '\\001' > seeds/near; printf '\\074' > seeds/nearer");
     for build in [
         "memrezz-cc -O0 main.c parser.c",
@@ -57,9 +58,9 @@ fn a_site_is_traced_to_its_line_however_the_target_is_linked() {
             .map(|key| &site[key]);
         let expected = json!(["note", project.line_of("// approaches"), true, 62, 3]);
         assert_eq!(json!(found), expected, "{build}");
-        assert_eq!(project.read(site["file"].as_str().unwrap()), project.read("parser.c"));
+        assert_eq!(project.text(site["file"].as_str().unwrap()), project.text("parser.c"));
         assert_eq!(
-            project.read(&format!("out/default/queue/{}", site["input"].as_str().unwrap())),
+            project.text(&format!("out/default/queue/{}", site["input"].as_str().unwrap())),
             "<"
         );
     }
@@ -68,7 +69,7 @@ fn a_site_is_traced_to_its_line_however_the_target_is_linked() {
 #[test]
 fn text_from_the_target_its_files_and_its_inputs_stays_text() {
     const HOSTILE: &str = "<img src=x>\"\x1b[2J[a](b)";
-    let project = Project::new();
+    let project = project();
     let script = r#"
         cp parser.c "$NAME.c"; memrezz-cc main.c "$NAME.c" -o "<img src=y>"
         mkdir seeds; printf '!%s' "$NAME" > "seeds/$NAME"; printf a > seeds/plain
@@ -79,12 +80,10 @@ fn text_from_the_target_its_files_and_its_inputs_stays_text() {
         memrezz-cc --memrezz-coverage main.c "$NAME.c" -o counting
         memrezz coverage -i seeds -- ./counting
         memrezz status "$NAME" 2>&1 || true"#;
-    let terminal = crate::support::stdout(&crate::support::succeed(
-        project.shell(script).env("NAME", HOSTILE),
-    ));
+    let terminal = stdout(&succeed(project.script(script).env("NAME", HOSTILE)));
     assert!(terminal.contains("<img src=x>") && !terminal.contains('\x1b'), "{terminal:?}");
 
-    let page = project.read("page.html");
+    let page = project.text("page.html");
     assert_has(&page, &["&lt;img src=x&gt;&quot;", "!&lt;img"]);
     assert!(!page.contains("<img") && !page.contains('\x1b'));
     assert_eq!(project.json("status.json")["instances"][0]["name"], HOSTILE);

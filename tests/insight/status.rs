@@ -1,10 +1,11 @@
 //! `memrezz status`.
 
-use crate::project::{CAMPAIGN, Project, assert_has};
+use crate::project::{CAMPAIGN, project};
+use crate::support::{assert_has, wait_until};
 
 #[test]
 fn the_figures_are_those_of_all_instances() {
-    let project = Project::new();
+    let project = project();
     project.expect(1, CAMPAIGN);
     let text = project.expect(0, "memrezz status out");
     assert_has(&text, &["stopped after", "6,000 at", "worker1", "1 bug\n", "overflow in parse"]);
@@ -19,21 +20,18 @@ fn the_figures_are_those_of_all_instances() {
 
 #[test]
 fn an_instance_is_running_until_it_is_killed() {
-    let project = Project::new();
-    project.expect(
-        0,
-        "memrezz-cc main.c parser.c -o target
-        memrezz-fuzz -o out -V 120 -- ./target > log & fuzzer=$!
-        until memrezz status out > during; do kill -0 $fuzzer; sleep 0.1; done
-        kill -KILL $fuzzer; wait $fuzzer || memrezz status out > after",
-    );
-    assert_has(&project.read("during"), &["running for", "1 of 1 instance"]);
-    assert_has(&project.read("after"), &["stopped after"]);
+    let project = project();
+    project.expect(0, "memrezz-cc main.c parser.c -o target");
+    let campaign = project.start("-o out -- ./target");
+    wait_until(|| project.has_passed("out/default", "execs_done", 0));
+    project.memrezz("status out").expect(0, "running for").and("1 of 1 instance");
+    campaign.signal("KILL");
+    project.memrezz("status out").expect(0, "stopped after");
 }
 
 #[test]
 fn a_folder_without_a_campaign_is_refused() {
-    let project = Project::new();
+    let project = project();
     assert_has(&project.expect(2, "memrezz status ."), &["holds no campaign", "-o"]);
     assert_has(&project.expect(2, "memrezz report absent"), &["cannot read absent"]);
 }

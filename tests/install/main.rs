@@ -6,10 +6,9 @@ mod support;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use support::{cc, output, source, stderr, stdout, succeed};
-use tempfile::TempDir;
+use std::path::Path;
+use std::process::Command;
+use support::{Running, UNTIL_BUG, Workspace, cc, finish, source, stdout, succeed};
 
 const NOBODY: u32 = 65534;
 const HARNESS: &str = "#include <string>\n\
@@ -17,56 +16,51 @@ const HARNESS: &str = "#include <string>\n\
       return std::string(data, size) == \"bug\" ? data[size] & 1 : 0;\n}\n";
 
 /// A home folder with a space in its path. If the test runs as root, it is another user's.
-struct Home(TempDir);
+fn home() -> Workspace {
+    let home = Workspace::named("a user's home ");
+    fs::set_permissions(home.root(), fs::Permissions::from_mode(0o755)).unwrap();
+    // Only root can give it away.
+    let _ = std::os::unix::fs::chown(home.root(), Some(NOBODY), Some(NOBODY));
+    home
+}
 
-impl Home {
-    fn new() -> Self {
-        let home = tempfile::Builder::new().prefix("a user's home ").tempdir().unwrap();
-        fs::set_permissions(&home, fs::Permissions::from_mode(0o755)).unwrap();
-        // Only root can give it away.
-        let _ = std::os::unix::fs::chown(&home, Some(NOBODY), Some(NOBODY));
-        Self(home)
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, programs: &Path, line: &str) -> Command {
-        let (owner, mut words) = (self.0.path().metadata().unwrap(), line.split(' '));
-        let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(&self.0).uid(owner.uid()).gid(owner.gid());
+impl Workspace {
+    fn as_owner(&self, programs: &Path, line: &str) -> Command {
+        let (owner, (program, args)) =
+            (self.root().metadata().unwrap(), line.split_once(' ').unwrap());
+        let mut command = self.command(program, args);
         let path = format!("{}:/usr/bin:/bin", programs.display());
-        command.env_clear().env("HOME", self.0.path()).env("PATH", path);
+        command.env_clear().env("HOME", self.root()).env("PATH", path);
+        command.uid(owner.uid()).gid(owner.gid());
         command
     }
 
     /// With an empty cache, many compilers start at once; then one of their programs is fuzzed.
     fn compile_and_fuzz(&self, programs: &Path) {
-        fs::write(self.path("harness.cc"), HARNESS).unwrap();
-        fs::write(self.path("plain.c"), "int main(void) { return 0; }").unwrap();
+        self.write("harness.cc", HARNESS);
+        self.write("plain.c", "int main(void) { return 0; }");
         let start = |number| {
             let line = format!("memrezz-cc plain.c -o plain{number}");
-            self.command(programs, &line).stderr(Stdio::piped()).spawn().unwrap()
+            Running::start(&mut self.as_owner(programs, &line))
         };
         for compiler in Vec::from_iter((0..12).map(start)) {
-            let ending = compiler.wait_with_output().unwrap();
-            assert!(ending.status.success(), "{}", stderr(&ending));
+            compiler.wait().expect(0, "");
         }
-        succeed(&mut self.command(programs, "memrezz-c++ -fsanitize=fuzzer harness.cc -o harness"));
-        let fuzz = "memrezz-fuzz -o out --until-bug -V 120 -- ./harness";
-        let ending = output(&mut self.command(programs, fuzz));
-        assert_eq!(ending.status.code(), Some(1), "{}", stderr(&ending));
-        assert!(stdout(&ending).contains("harness.cc:3"), "{}", stdout(&ending));
-        succeed(&mut self.command(programs, "memrezz emulate -- /bin/true"));
+        succeed(
+            &mut self.as_owner(programs, "memrezz-c++ -fsanitize=fuzzer harness.cc -o harness"),
+        );
+        let fuzz = format!("memrezz-fuzz -o out {UNTIL_BUG} -- ./harness");
+        let ending = finish(&mut self.as_owner(programs, &fuzz));
+        assert!(ending.expect(1, "").stdout.contains("harness.cc:3"), "{}", ending.text);
+        succeed(&mut self.as_owner(programs, "memrezz emulate -- /bin/true"));
     }
 }
 
 #[test]
 fn the_tarball_and_the_deb_hold_a_whole_install() {
-    let (packages, home) = (TempDir::new().unwrap(), Home::new());
+    let (packages, home) = (Workspace::empty(), home());
     let mut package = Command::new(source("scripts/package"));
-    let made = stdout(&succeed(package.arg(cc().parent().unwrap()).arg(packages.path())));
+    let made = stdout(&succeed(package.arg(cc().parent().unwrap()).arg(packages.root())));
     let [tarball, deb] = made.lines().collect::<Vec<_>>()[..] else { panic!("{made}") };
 
     fs::create_dir(home.path("my tools")).unwrap();
@@ -81,7 +75,7 @@ fn the_tarball_and_the_deb_hold_a_whole_install() {
         ("memrezz-fuzz", "--until-bug"),
         ("memrezz-c++", "--memrezz-sanitizer"),
     ] {
-        let text = stdout(&succeed(&mut home.command(&programs, &format!("man {page}"))));
+        let text = stdout(&succeed(&mut home.as_owner(&programs, &format!("man {page}"))));
         assert!(text.contains(phrase) && text.contains("Example"), "{text}");
     }
     let complete = ". \"$0\"; COMP_WORDS=(memrezz tri); COMP_CWORD=1; _memrezz memrezz tri memrezz; echo $COMPREPLY";
@@ -102,8 +96,8 @@ fn the_tarball_and_the_deb_hold_a_whole_install() {
 
 #[test]
 fn the_three_programs_that_cargo_installs_are_enough() {
-    let home = Home::new();
-    succeed(&mut home.command(Path::new("/bin"), "mkdir bin"));
+    let home = home();
+    succeed(&mut home.as_owner(Path::new("/bin"), "mkdir bin"));
     for name in ["memrezz", "memrezz-cc", "memrezz-fuzz"] {
         // By another process, so that no child of this one inherits it open for writing.
         succeed(Command::new("cp").arg(cc().with_file_name(name)).arg(home.path("bin")));
@@ -129,6 +123,7 @@ fn a_closed_stdout_is_no_error() {
     for line in ["subject list", "path afl-plugin"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        succeed(Command::new(env!("CARGO_BIN_EXE_memrezz")).args(line.split(' ')).stdout(writer));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_memrezz"));
+        Running::spawn(command.args(line.split(' ')).stdout(writer)).wait().expect(0, "");
     }
 }

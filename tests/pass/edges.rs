@@ -1,6 +1,6 @@
 //! Every edge has a counter of its own.
 
-use crate::support::{build, cc, succeed};
+use crate::support::{Workspace, build, cc, succeed};
 use crate::{TIMEOUT, fixture, start};
 use memrezz_fuzzer::client::Run;
 use std::collections::HashSet;
@@ -11,9 +11,9 @@ const CASES: u8 = 64;
 
 #[test]
 fn modules_built_from_one_file_share_no_counter() {
-    let folder = tempfile::tempdir().unwrap();
-    let module = |flags: &[&str]| build(folder.path(), &fixture("cases.c"), flags);
-    let program = folder.path().join("program");
+    let folder = Workspace::empty();
+    let module = |flags: &[&str]| build(folder.root(), &fixture("cases.c"), flags);
+    let program = folder.path("program");
     succeed(
         Command::new(cc())
             .arg(fixture("dispatch.c"))

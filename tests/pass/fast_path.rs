@@ -1,13 +1,13 @@
 //! The machine code of an access that finds no tag.
 
 use crate::fixture;
-use crate::support::{build, llvm_tool, stdout, succeed};
+use crate::support::{Workspace, build, cxx, llvm_tool, source, stdout, succeed};
 use std::process::Command;
 
 /// A function's instructions at -O2, up to its first return.
 fn fast_path(function: &str, flags: &[&str]) -> Vec<String> {
-    let folder = tempfile::tempdir().unwrap();
-    let object = build(folder.path(), &fixture("accesses.c"), &[&["-O2", "-c"], flags].concat());
+    let folder = Workspace::empty();
+    let object = build(folder.root(), &fixture("accesses.c"), &[&["-O2", "-c"], flags].concat());
     let listing = stdout(&succeed(
         Command::new(llvm_tool("llvm-objdump"))
             .args(["--no-show-raw-insn", "--no-leading-addr", "--x86-asm-syntax=intel"])
@@ -54,4 +54,19 @@ fn an_access_that_is_in_bounds_has_no_compare() {
 #[test]
 fn a_build_without_a_sanitizer_has_no_compare() {
     assert_eq!(tag_tests(&fast_path("load", &["--memrezz-sanitizer=none"])), 0);
+}
+
+#[test]
+fn each_lane_of_a_packed_or_scattered_access_has_a_check() {
+    let mut compiler = Command::new(cxx());
+    compiler.args(["-O0", "-mavx512f", "-S", "-emit-llvm", "-o", "-"]);
+    let module = stdout(&succeed(compiler.arg(source("tests/sanitizer/fixtures/packed.cpp"))));
+    for name in ["expandPi(", "compressPi(", "gatherPi(", "scatterPi("] {
+        let defines = |line: &&str| line.starts_with("define") && line.contains(name);
+        let body = module.lines().skip_while(|line| !defines(line)).take_while(|line| *line != "}");
+        let is_check = |line: &&str| {
+            line.contains("call") && (line.contains(" asm ") || line.contains("@__memrezz"))
+        };
+        assert!(body.filter(is_check).count() >= 16, "{name}");
+    }
 }

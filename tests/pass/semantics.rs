@@ -1,6 +1,6 @@
 //! Instrumented code is valid IR, and computes what clang's own build does, logging or not.
 
-use crate::support::{build, cc, cxx, llvm_tool, stdout, succeed};
+use crate::support::{Workspace, build, cc, cxx, llvm_tool, stdout, succeed};
 use crate::{TIMEOUT, fixture, start};
 use memrezz_abi::channel::flags::{LOG_COMPARISONS, LOG_LOADS, LOG_STORES};
 use memrezz_fuzzer::client::Run;
@@ -21,8 +21,8 @@ const VARIANTS: [&[&str]; 8] = [
 
 /// A release build of clang does not verify what passes hand to its back end.
 fn verifies(name: &str) {
-    let folder = tempfile::tempdir().unwrap();
-    let bitcode = folder.path().join("module.bc");
+    let folder = Workspace::empty();
+    let bitcode = folder.path("module.bc");
     let levels = LEVELS.into_iter().flat_map(|level| [[level, "-g0"], [level, "-g"]]);
     // With AVX-512, loops get masked loads, stores, gathers and scatters.
     let others = [
@@ -43,13 +43,13 @@ fn verifies(name: &str) {
 }
 
 fn computes_as_clang_does(name: &str, builds: &[&[&str]]) {
-    let folder = tempfile::tempdir().unwrap();
-    let reference = folder.path().join("reference");
+    let folder = Workspace::empty();
+    let reference = folder.path("reference");
     let clang = llvm_tool(if name.ends_with(".c") { "clang" } else { "clang++" });
     succeed(Command::new(clang).arg(fixture(name)).arg("-o").arg(&reference));
     let expected = stdout(&succeed(&mut Command::new(reference)));
     for flags in builds {
-        let program = build(folder.path(), &fixture(name), flags);
+        let program = build(folder.root(), &fixture(name), flags);
         assert_eq!(stdout(&succeed(&mut Command::new(&program))), expected, "{flags:?}");
 
         let output = tempfile::Builder::new().append(true).tempfile().unwrap();

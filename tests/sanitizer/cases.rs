@@ -49,12 +49,13 @@ cases! {
 
 #[test]
 fn masked_accesses() {
-    if is_x86_feature_detected!("avx2") {
-        Program::build("masked.cpp", &["-O3", "-mavx2"]).check_cases("");
-        Program::build("masked.cpp", &["-O0", "-mavx2"]).check_cases("");
-    }
+    assert!(is_x86_feature_detected!("avx2"), "this test needs a processor with AVX2");
+    Program::build("masked.cpp", &["-O3", "-mavx2"]).check_cases("");
+    Program::build("masked.cpp", &["-O0", "-mavx2"]).check_cases("");
 }
 
+/// Many processors lack AVX-512, and QEMU does not emulate it. `pass` has a test of the same
+/// accesses that runs everywhere.
 #[test]
 fn packed_and_scattered_accesses() {
     let program = Program::build("packed.cpp", &["-O2", "-mavx512f"]);

@@ -1,13 +1,12 @@
 //! Building a fixture and judging its runs.
 
-use crate::support::{self, stderr, stdout};
+use crate::support::{self, Workspace, stderr, stdout};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use tempfile::TempDir;
 
 pub struct Program {
     path: PathBuf,
-    folder: TempDir,
+    folder: Workspace,
     /// The start of a shell command that runs it.
     launcher: Option<&'static str>,
 }
@@ -19,14 +18,14 @@ fn fixture(name: &str) -> PathBuf {
 impl Program {
     #[track_caller]
     pub fn build(name: &str, flags: &[&str]) -> Self {
-        Self::build_in(TempDir::new().unwrap(), name, flags)
+        Self::build_in(Workspace::empty(), name, flags)
     }
 
     /// Links it with `unchecked.cpp`, a library that plain clang builds.
     #[track_caller]
     pub fn build_with_unchecked_library(name: &str, flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let library = folder.path().join("unchecked.so");
+        let folder = Workspace::empty();
+        let library = folder.path("unchecked.so");
         let mut clang = Command::new(support::llvm_tool("clang++"));
         clang.args(["-O1", "-fno-builtin", "-shared", "-fPIC"]).arg(fixture("unchecked.cpp"));
         support::succeed(clang.arg("-o").arg(&library));
@@ -34,16 +33,16 @@ impl Program {
     }
 
     #[track_caller]
-    fn build_in(folder: TempDir, name: &str, flags: &[&str]) -> Self {
+    fn build_in(folder: Workspace, name: &str, flags: &[&str]) -> Self {
         let flags = [flags, &["-w", "-pthread"]].concat();
-        Self { path: support::build(folder.path(), &fixture(name), &flags), folder, launcher: None }
+        Self { path: support::build(folder.root(), &fixture(name), &flags), folder, launcher: None }
     }
 
     /// The same fixture, as plain clang builds it.
     #[track_caller]
     pub fn build_plain(name: &str, flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let path = folder.path().join("plain");
+        let folder = Workspace::empty();
+        let path = folder.path("plain");
         let mut clang = Command::new(support::llvm_tool("clang"));
         support::succeed(clang.arg(fixture(name)).args(flags).args(["-w", "-o"]).arg(&path));
         Self { path, folder, launcher: None }
@@ -51,7 +50,7 @@ impl Program {
 
     /// Where its runs start.
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        self.folder.root()
     }
 
     pub fn start_with(&mut self, launcher: &'static str) {

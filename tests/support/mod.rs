@@ -14,6 +14,11 @@ pub use workspace::Workspace;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// Makes a campaign the same each time. The count is over ten times what any goal has needed with
+/// several seeds, so that a change to the engine's random choices breaks no test.
+pub const SEEDED: &str = "-s 1 -E 2000000";
+pub const UNTIL_BUG: &str = "--until-bug -s 1 -E 2000000";
+
 pub fn cc() -> PathBuf {
     env!("CARGO_BIN_EXE_memrezz-cc").into()
 }
@@ -45,14 +50,4 @@ pub fn build(folder: &Path, file: &Path, flags: &[&str]) -> PathBuf {
     let program = folder.join(name);
     succeed(Command::new(compiler).arg(file).args(flags).arg("-o").arg(&program));
     program
-}
-
-/// A scratch folder with the files of one of the repository's.
-pub fn copy_of(folder: &str) -> tempfile::TempDir {
-    let copy = tempfile::TempDir::new().unwrap();
-    for file in std::fs::read_dir(source(folder)).unwrap() {
-        let file = file.unwrap();
-        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
-    }
-    copy
 }

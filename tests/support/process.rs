@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Far more than any wait needs, even on a busy machine. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Returns the first value that `look` has.
 #[track_caller]
@@ -51,6 +51,10 @@ impl Running {
 
     pub fn id(&self) -> u32 {
         self.child.as_ref().unwrap().id()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.as_mut().unwrap().try_wait().unwrap().is_some()
     }
 
     #[track_caller]

@@ -1,13 +1,13 @@
 //! What happens to a campaign from outside.
 
-use crate::workspace::{Workspace, finish, wait_until};
+use crate::support::{SEEDED, Workspace, finish, wait_until};
 use std::collections::BTreeSet;
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-fn numbers(work: &Workspace, shelf: &str) -> BTreeSet<String> {
-    let names = work.names(&format!("out/default/{shelf}"));
+fn numbers(work: &Workspace, subfolder: &str) -> BTreeSet<String> {
+    let names = work.names(&format!("out/default/{subfolder}"));
     names.into_iter().map(|name| name.split(',').next().unwrap().to_owned()).collect()
 }
 
@@ -56,21 +56,21 @@ fn seeds_that_a_killed_campaign_had_not_reached_are_loaded_by_its_resume() {
 fn a_full_disk_stops_the_campaign_and_a_resume_has_all_of_it() {
     let work = Workspace::with("parser", "");
     let script = "mkdir out && mount -t tmpfs -o size=96k disk out || exit 9\n\
-        \"$0\" -o out -V 120 -- ./target @@; echo \"status $?\"\n\
+        \"$0\" -o out $1 -- ./target @@; echo \"status $?\"\n\
         echo \"resumed with $(ls out/default/queue | wc -l) inputs\" > expected\n\
         mount -o remount,size=64m out && exec \"$0\" -i - -o out -E 1 -- ./target @@";
     let mut unshare = work.command("unshare", "--user --map-root-user --mount sh -c");
-    let ending = finish(unshare.args([script, env!("CARGO_BIN_EXE_memrezz-fuzz")]));
+    let ending = finish(unshare.args([script, env!("CARGO_BIN_EXE_memrezz-fuzz"), SEEDED]));
     ending.expect(0, "status 2").and("make room on its disk").and("No space left");
-    ending.and(&String::from_utf8(work.read("expected")).unwrap());
+    ending.and(&work.text("expected"));
     assert!(!ending.text.contains("damaged"), "{}", ending.text);
 }
 
 #[test]
 fn a_replaced_target_stops_the_campaign_and_a_resume_takes_the_new_one() {
     let work = Workspace::with("parser", "");
-    let campaign = work.start("-o out -V 120 -- ./target @@");
-    wait_until(|| work.count("out/default", "corpus_found") > 5);
+    let campaign = work.start("-o out -- ./target @@");
+    wait_until(|| work.has_passed("out/default", "corpus_found", 5));
     work.build("tests/campaign/fixtures/moods.c", "-o new");
     fs::rename(work.path("new"), work.path("target")).unwrap();
     campaign.wait().expect(2, "has changed").and("-i -");

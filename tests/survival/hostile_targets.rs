@@ -1,9 +1,7 @@
 //! Targets that work against the fuzzer.
 
-use crate::workspace::{Running, UNTIL_BUG, Workspace, finish, wait_until};
-use std::fs;
+use crate::support::{Running, UNTIL_BUG, Workspace, finish, wait_for, wait_until};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 /// With the flags that each needs.
 const EXECUTORS: [(&str, &str); 3] =
@@ -11,26 +9,36 @@ const EXECUTORS: [(&str, &str); 3] =
 
 fn hostile(flags: &str) -> Workspace {
     let work = Workspace::with_source("tests/survival/hostile.c", flags);
-    work.write("in/calm", "aaaz");
-    work.write("in/wild", "aaaa");
+    work.write("in/calm", "zazz");
+    work.write("in/wild", "zzza");
     work
 }
 
 fn arguments(executor: &str, options: &str) -> String {
     let file = if executor == "persistent" { "" } else { "@@" };
-    format!("-i in -o out --executor {executor} -t 200+ -m 64 {options} -- ./target {file}")
+    format!("-i in -o out --executor {executor} -m 64 {options} -- ./target {file}")
 }
 
 /// Under each executor, the campaign gets to the bug, finds no other, and leaves no process.
-fn survives(mischief: &str, check: impl Fn(&Workspace, &str)) {
+fn survives_with(options: &str, mischief: &str, check: impl Fn(&Workspace, &str)) {
     for (executor, flags) in EXECUTORS {
         let work = hostile(flags);
-        let ending = finish(work.fuzzer(&arguments(executor, UNTIL_BUG)).env("MISCHIEF", mischief));
+        work.write("words", "\"bugs\"");
+        let ending = finish(work.fuzzer(&arguments(executor, options)).env("MISCHIEF", mischief));
         ending.expect(1, "heap-buffer-overflow");
         assert_eq!(work.names("out/bugs").len(), 1, "{executor}: {}", ending.text);
         assert_eq!(work.target_processes(), [""; 0], "{executor}");
         check(&work, &ending.text);
     }
+}
+
+fn survives(mischief: &str, check: impl Fn(&Workspace, &str)) {
+    survives_with(&format!("{UNTIL_BUG} -t 200+"), mischief, check);
+}
+
+/// A seeded campaign never cuts a slow run short, so a dictionary shortens its way to the bug.
+fn survives_slow(mischief: &str, check: impl Fn(&Workspace, &str)) {
+    survives_with(&format!("{UNTIL_BUG} -t 60+ -x words"), mischief, check);
 }
 
 fn saves_a_hang(work: &Workspace, _printed: &str) {
@@ -39,12 +47,18 @@ fn saves_a_hang(work: &Workspace, _printed: &str) {
 
 #[test]
 fn hanging_with_every_signal_blocked() {
-    survives("hang", saves_a_hang);
+    survives_slow("hang", saves_a_hang);
+}
+
+/// Only a campaign without `-s` cuts runs short. Comparisons lead it to the bug, not luck.
+#[test]
+fn hanging_in_runs_that_are_cut_short() {
+    survives_with("--until-bug -E 2000000 -t 200+", "hang", saves_a_hang);
 }
 
 #[test]
 fn stopping_itself() {
-    survives("stop", saves_a_hang);
+    survives_slow("stop", saves_a_hang);
 }
 
 #[test]
@@ -64,17 +78,17 @@ fn reusing_every_descriptor() {
 
 #[test]
 fn flooding_its_output() {
-    survives("flood", saves_a_hang);
+    survives_slow("flood", saves_a_hang);
 }
 
 #[test]
 fn exhausting_memory() {
-    survives("hoard", |work, _| assert!(work.count("out/default", "total_ooms") > 0));
+    survives_slow("hoard", |work, _| assert!(work.count("out/default", "total_ooms") > 0));
 }
 
 #[test]
 fn scribbling_over_the_shared_memory() {
-    survives("scribble", |work, printed| {
+    survives_slow("scribble", |work, printed| {
         assert!(printed.contains("wrote over the memory that it shares"), "{printed}");
         assert!(work.count("out/default", "edges_found") < 100, "{printed}");
     });
@@ -85,31 +99,36 @@ fn leaving_children() {
     survives("children", |_, _| ());
 }
 
+fn leaving_children_for_ever(executor: &str, work: &Workspace) -> Running {
+    Running::start(work.fuzzer(&arguments(executor, "-t 200+")).env("MISCHIEF", "children"))
+}
+
 #[test]
-fn children_do_not_pile_up_and_nothing_outlives_a_killed_fuzzer() {
+fn children_do_not_pile_up_and_none_outlives_a_killed_fuzzer() {
     for (executor, flags) in EXECUTORS {
         let work = hostile(flags);
-        let campaign =
-            Running::start(work.fuzzer(&arguments(executor, "")).env("MISCHIEF", "children"));
-        let mut most = 0;
-        while work.count("out/default", "execs_done") < 20_000 {
+        let (campaign, mut most) = (leaving_children_for_ever(executor, &work), 0);
+        wait_until(|| {
             most = most.max(work.target_processes().len());
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
+            work.has_passed("out/default", "execs_done", 20_000)
+        });
         // A persistent worker counts them only once in 1,024 runs.
-        assert!(
-            most < if executor == "persistent" { 1300 } else { 20 },
-            "{executor}: {most} processes"
-        );
-
-        let command_lines = std::iter::repeat_with(|| work.target_processes()).flatten();
-        let file = command_lines.map(|line| line.split('\0').nth(1).map(str::to_owned)).next();
-        let folder = file.flatten().and_then(|file| Some(Path::new(&file).parent()?.to_owned()));
-        if let Some(Ok(folder)) = folder.as_ref().map(fs::metadata) {
-            assert_eq!(folder.permissions().mode() & 0o777, 0o700);
-        }
+        let limit = if executor == "persistent" { 1300 } else { 20 };
+        assert!((1..limit).contains(&most), "{executor}: {most} processes");
         campaign.signal("KILL");
         wait_until(|| work.target_processes().is_empty());
-        wait_until(|| folder.as_ref().is_none_or(|folder| !folder.exists()));
+    }
+}
+
+#[test]
+fn the_inputs_folder_is_private_and_does_not_outlive_a_killed_fuzzer() {
+    for executor in ["fork", "snapshot"] {
+        let work = hostile("");
+        let campaign = leaving_children_for_ever(executor, &work);
+        wait_until(|| work.has_passed("out/default", "execs_done", 0));
+        let folder = wait_for(|| work.input_folder());
+        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        campaign.signal("KILL");
+        wait_until(|| !folder.exists());
     }
 }

@@ -3,6 +3,5 @@
 mod accidents;
 mod hostile_targets;
 mod parsers;
-#[allow(dead_code)]
-#[path = "../campaign/workspace.rs"]
-mod workspace;
+#[path = "../support/mod.rs"]
+mod support;

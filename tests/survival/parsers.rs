@@ -73,6 +73,7 @@ proptest! {
         cases: ProptestConfig::default().cases.max(3000),
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
+        max_local_rejects: u32::MAX,
         ..ProptestConfig::default()
     })]
 
@@ -85,10 +86,10 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_refused_or_is_a_strategy_that_prints_as_itself(text in garbled("e|(s&!l),mem|hybrid")) {
-        if let Ok(parsed) = text.parse::<Expression>() {
-            prop_assert_eq!(parsed.to_string().parse(), Ok(parsed));
-        }
+    fn any_text_is_refused_or_is_a_strategy_that_prints_as_itself(
+        parsed in garbled("e|(s&!l),mem|hybrid").prop_filter_map("refused", |text| text.parse::<Expression>().ok()),
+    ) {
+        prop_assert_eq!(parsed.to_string().parse(), Ok(parsed));
     }
 
     #[test]
@@ -96,14 +97,16 @@ proptest! {
         noise in garbled("symbolize=0:log_path=/a,exitcode=300 quarantine_size_mb=7:detect_leaks"),
         exitcode: u8,
     ) {
-        let text = format!("{noise}:exitcode={exitcode}");
-        let options = Options::parse(&text, drop);
-        prop_assert!(options.exitcode == exitcode || noise.contains(['"', '\'']));
+        Options::parse(&noise, drop);
+        // An open quote would take in the rest.
+        let text = format!("{}:exitcode={exitcode}", noise.replace(['"', '\''], ""));
+        prop_assert_eq!(Options::parse(&text, drop).exitcode, exitcode);
     }
 
     #[test]
-    fn any_report_gives_a_plain_folder_name_and_reads_back_from_json(text in garbled(REPORT)) {
-        let Some(report) = Report::parse(&text) else { return Ok(()) };
+    fn any_report_gives_a_plain_folder_name_and_reads_back_from_json(
+        report in garbled(REPORT).prop_filter_map("no report", |text| Report::parse(&text)),
+    ) {
         let signature = Signature::of(&report);
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         prop_assert!(signature.id().len() < 200 && signature.id().chars().all(is_plain));

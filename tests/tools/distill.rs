@@ -31,7 +31,8 @@ fn failing_inputs_are_left_out_and_equal_names_are_kept_apart() {
 fn a_distilled_queue_has_the_edges_of_the_whole() {
     let work = three_bugs("", &[]);
     work.build("tests/campaign/fixtures/parser.c", "");
-    work.fuzz("-o first -s 1 -E 20000 -- ./target @@").expect(0, "");
+    // Enough to leave no edge for the second campaign to find.
+    work.fuzz("-o first -s 1 -E 200000 -- ./target @@").expect(0, "");
     work.memrezz("distill -i first -o few --strategy e -- ./target @@").expect(0, "kept");
     assert!(work.names("few").len() < work.names("first/default/queue").len());
     work.memrezz("distill -i few -o fewer --strategy e -- ./target @@").expect(0, "kept");

@@ -1,8 +1,7 @@
 //! A command that is killed leaves no process and no temporary file.
 
+use crate::support::{Running, wait_for, wait_until};
 use crate::three_bugs;
-use crate::workspace::{Running, wait_until};
-use std::path::PathBuf;
 
 #[test]
 fn nothing_outlives_a_killed_command() {
@@ -14,13 +13,8 @@ fn nothing_outlives_a_killed_command() {
     ] {
         let args = format!("{args} -- ./target @@");
         let command = Running::start(&mut work.command(env!("CARGO_BIN_EXE_memrezz"), &args));
-        let input = std::cell::OnceCell::new();
-        wait_until(|| {
-            let line = work.target_processes().pop().unwrap_or_default();
-            line.split('\0').nth(1).is_some_and(|file| input.set(PathBuf::from(file)).is_ok())
-        });
+        let folder = wait_for(|| work.input_folder());
         command.signal("KILL");
-        let folder = input.get().unwrap().parent().unwrap();
         wait_until(|| work.target_processes().is_empty() && !folder.exists());
         wait_until(|| work.names(".") == ["in", "target"]);
     }

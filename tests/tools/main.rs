@@ -7,11 +7,8 @@ mod replay;
 #[path = "../support/mod.rs"]
 mod support;
 mod triage;
-#[allow(dead_code)]
-#[path = "../campaign/workspace.rs"]
-mod workspace;
 
-use workspace::Workspace;
+use support::Workspace;
 
 const THREE_BUGS: &str = "tests/tools/fixtures/three_bugs.c";
 

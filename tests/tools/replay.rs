@@ -1,8 +1,7 @@
 //! Which inputs fail, and the status that says so.
 
+use crate::support::{Running, wait_until};
 use crate::three_bugs;
-use crate::workspace::{Ending, finish, wait_until};
-use std::process::Command;
 
 #[test]
 fn each_failing_input_is_named_however_the_input_arrives() {
@@ -56,10 +55,9 @@ fn ctrl_c_ends_every_tool_and_its_targets() {
         ["replay in", "triage -i in -o out", "minimize -i in/one -o small", "distill -i in -o few"]
     {
         let args = format!("{tool} -j 2 -t 600000 -- ./target @@");
-        let child = work.command(env!("CARGO_BIN_EXE_memrezz"), &args).spawn().unwrap();
+        let tool = Running::start(&mut work.command(env!("CARGO_BIN_EXE_memrezz"), &args));
         wait_until(|| !work.target_processes().is_empty());
-        finish(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())])).expect(0, "");
-        Ending::from(child.wait_with_output().unwrap()).expect(2, "interrupted");
+        tool.signal("INT").expect(2, "interrupted");
         wait_until(|| work.target_processes().is_empty());
     }
     assert_eq!(work.names("."), ["few", "in", "out", "target"]);

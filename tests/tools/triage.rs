@@ -1,7 +1,6 @@
 //! From many crashes to a few folders.
 
-use crate::support::{llvm_tool, source};
-use crate::workspace::{Workspace, finish};
+use crate::support::{Workspace, finish, llvm_tool, source};
 use crate::{THREE_BUGS, three_bugs};
 
 /// The minimised input of each bug, in order.

@@ -1,6 +1,6 @@
 //! A crash that the target really had counts.
 
-use crate::workspace::{UNTIL_BUG, Workspace, finish};
+use crate::support::{UNTIL_BUG, Workspace, finish};
 use crate::{OVERFLOW, harness, program};
 
 #[test]
@@ -28,9 +28,8 @@ fn a_symbolizer_that_hangs_or_babbles_costs_only_the_names() {
     let work = program("");
     work.inputs("in", "spills");
     for (name, body) in [("hangs", "exec sleep 600"), ("babbles", "exec yes '{odd'")] {
-        work.write(name, format!("#!/bin/sh\n{body}\n"));
-        let settings =
-            format!("chmod +x {name}; export MEMREZZ_OPTIONS=external_symbolizer_path=$PWD/{name}");
+        work.write_program(name, format!("#!/bin/sh\n{body}\n"));
+        let settings = format!("export MEMREZZ_OPTIONS=external_symbolizer_path=$PWD/{name}");
         for command in ["./target in/spills", "memrezz replay in -- ./target @@"] {
             work.shell(&format!("{settings}; {command}")).expect(1, "heap-buffer-overflow");
         }
@@ -91,7 +90,10 @@ fn a_harness_may_neither_exit_nor_write_to_its_input() {
 #[test]
 fn what_fails_under_libfuzzer_fails_in_replay() {
     let work = Workspace::empty();
-    work.shell("clang -g -w -fsanitize=fuzzer,address $FIXTURES/harness.c -o target").expect(0, "");
+    work.shell(
+        "$LLVM/clang -g -w -fsanitize=fuzzer,address $TESTS/verdicts/fixtures/harness.c -o target",
+    )
+    .expect(0, "");
     work.inputs("in", "plain exits writes leaks hoards");
     work.memrezz("replay in -- ./target").expect(1, "5 inputs: 1 passed, 4 failed");
 }
@@ -120,7 +122,10 @@ fn leaks_count_where_the_build_asks_for_them() {
 fn a_companion_reports_leaks_even_in_the_shortest_campaign() {
     let work = harness("");
     work.inputs("in", "plain leaks");
-    work.shell("clang -g -w -fsanitize=fuzzer,address $FIXTURES/harness.c -o asan").expect(0, "");
+    work.shell(
+        "$LLVM/clang -g -w -fsanitize=fuzzer,address $TESTS/verdicts/fixtures/harness.c -o asan",
+    )
+    .expect(0, "");
     work.fuzz("-i in -o out -w ./asan -E 2 --companion-share 1 -- ./target")
         .expect(1, "memory-leak in leak");
 }

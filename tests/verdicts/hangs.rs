@@ -1,7 +1,7 @@
 //! Hangs, and runs over the memory limit.
 
 use crate::harness;
-use crate::workspace::UNTIL_BUG;
+use crate::support::UNTIL_BUG;
 
 #[test]
 fn they_are_grouped_by_their_stack_and_fail_only_on_request() {
@@ -10,15 +10,17 @@ fn they_are_grouped_by_their_stack_and_fail_only_on_request() {
         ("spins", "hang", "oom", "timeout in spin"),
         ("hoards", "oom", "hang", "out-of-memory in hoard at harness.c:"),
     ] {
-        work.write("words", format!("\"{word} \"\n"));
-        let args = "-x words -t 200 -s 1";
-        work.fuzz(&format!("-o {word} {args} -E 100 --fail-on {other} -- ./target"))
-            .expect(0, place);
+        work.inputs(&format!("{word}.in"), "plain");
+        work.write(&format!("{word}.in/one"), format!("{word} once"));
+        work.write(&format!("{word}.in/two"), format!("{word} again"));
+        let args = format!("-i {word}.in -o {word} -t 200 -s 1 -E 20 --fail-on {other}");
+        work.fuzz(&format!("{args} -- ./target")).expect(0, place);
         assert_eq!(work.names(&format!("{word}/hangs")).len(), 1);
         work.memrezz(&format!("status {word}")).expect(0, place);
         work.shell(&format!("memrezz report {word}; cat {word}/report.html")).expect(0, place);
         work.memrezz(&format!("replay -t 200 {word} -- ./target")).expect(1, place);
-        work.fuzz(&format!("-o {kind} {args} --fail-on {kind} {UNTIL_BUG} -- ./target"))
+        work.dictionary(word);
+        work.fuzz(&format!("-o {kind} -x words -t 200 --fail-on {kind} {UNTIL_BUG} -- ./target"))
             .expect(1, place);
     }
     work.memrezz("replay -m none hoards -- ./target").expect(0, "passed");

@@ -1,6 +1,6 @@
 //! Nothing about a campaign hides a bug.
 
-use crate::workspace::{UNTIL_BUG, Workspace};
+use crate::support::{UNTIL_BUG, Workspace};
 use crate::{OVERFLOW, harness, program};
 
 #[test]
@@ -47,8 +47,8 @@ fn a_thread_from_a_librarys_constructor_serves_every_run() {
     let work = Workspace::empty();
     work.dictionary("spills");
     work.shell(
-        "memrezz-cc -w -DPOOL -shared -fPIC $FIXTURES/library.c -o libpool.so
-         memrezz-cc -w -DPOOL -fsanitize=fuzzer $FIXTURES/harness.c -L. -lpool -Wl,-rpath,$PWD -o target",
+        "memrezz-cc -w -DPOOL -shared -fPIC $TESTS/verdicts/fixtures/library.c -o libpool.so
+         memrezz-cc -w -DPOOL -fsanitize=fuzzer $TESTS/verdicts/fixtures/harness.c -L. -lpool -Wl,-rpath,$PWD -o target",
     )
     .expect(0, "");
     work.fuzz(&format!("-o out -x words {UNTIL_BUG} -- ./target")).expect(1, OVERFLOW);
@@ -58,7 +58,8 @@ fn a_thread_from_a_librarys_constructor_serves_every_run() {
 fn a_plugin_with_an_unbound_function_loads_as_it_does_alone() {
     let work = harness("");
     work.dictionary("loads");
-    work.shell("memrezz-cc -w -shared -fPIC $FIXTURES/library.c -o plugin.so").expect(0, "");
+    work.shell("memrezz-cc -w -shared -fPIC $TESTS/verdicts/fixtures/library.c -o plugin.so")
+        .expect(0, "");
     work.fuzz(&format!("-o out -x words {UNTIL_BUG} -- ./target")).expect(1, OVERFLOW);
 }
 

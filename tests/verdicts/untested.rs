@@ -1,6 +1,6 @@
 //! A job that would test nothing is refused.
 
-use crate::workspace::Workspace;
+use crate::support::Workspace;
 use crate::{PROGRAM, program};
 
 const FLAG: &str = "--allow-untested";
@@ -28,7 +28,8 @@ fn a_target_that_never_sees_its_input() {
 fn a_target_whose_code_has_no_checks() {
     let work = program("-fno-sanitize=address");
     assert_refused_without_flag(&work, "./target @@", "has checks");
-    work.shell("cc -w -c $FIXTURES/program.c; memrezz-cc program.o -o target").expect(0, "");
+    work.shell("cc -w -c $TESTS/verdicts/fixtures/program.c; memrezz-cc program.o -o target")
+        .expect(0, "");
     work.memrezz("replay in -- ./target @@").expect(2, "has checks");
     work.fuzz("-o plain -E 10 -- ./target @@").expect(2, "memrezz-cc");
 
@@ -40,7 +41,7 @@ fn a_target_whose_code_has_no_checks() {
 fn an_emulated_wrapper_whose_program_would_run_natively() {
     let work = Workspace::empty();
     work.inputs("in", "spills");
-    work.shell("cc -w $FIXTURES/program.c -o target").expect(0, "");
+    work.shell("cc -w $TESTS/verdicts/fixtures/program.c -o target").expect(0, "");
     work.memrezz("replay -Q in -- ./target @@").expect(1, "heap-buffer-overflow");
     work.memrezz("replay -Q in -- env ./target @@").expect(2, "./target");
     work.fuzz("-Q -i in -o out -E 10 -- env ./target @@").expect(2, "./target");

@@ -1,5 +1,6 @@
 //! No command destroys a file that it did not write, or shows its own to other users.
 
+use crate::support::wait_until;
 use crate::{harness, program};
 
 #[test]
@@ -16,11 +17,9 @@ fn the_file_that_the_target_reads_is_put_back() {
         assert_eq!(work.text("settings"), "precious", "{job}");
     }
     let campaign = work.start("-o killed -f settings -- ./target settings");
-    crate::workspace::wait_until(|| work.count("killed/default", "execs_done") > 0);
+    wait_until(|| work.has_passed("killed/default", "execs_done", 0));
     campaign.signal("KILL");
-    crate::workspace::wait_until(|| {
-        std::fs::read(work.path("settings")).is_ok_and(|text| text == b"precious")
-    });
+    wait_until(|| std::fs::read(work.path("settings")).is_ok_and(|text| text == b"precious"));
     assert_eq!(work.names("."), ["in", "killed", "out", "settings", "target"]);
 }
 
