@@ -2,10 +2,12 @@
 
 use crate::cache::Cache;
 use crate::plan::{Contestant, Entry, Plan};
-use crate::runner::{Runner, Trial, run_trials};
-use crate::slurm::{self, Cluster};
+use crate::run::progress::Progress;
+use crate::run::runner::{Runner, Trial};
+use crate::run::slurm::{self, Cluster};
+use crate::run::{cores, pool, progress};
 use crate::store::Store;
-use crate::{cores, machine, names, process, progress, report};
+use crate::{machine, names, process, report};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use std::num::NonZero;
@@ -142,15 +144,12 @@ impl RunOptions {
             let run = |pending: &[Trial]| cluster.run(pending);
             runner.with_pending(store, slurm::PLACE, allowed[0], self.retry_failed, run)?
         } else {
-            let cores = cores::claim(jobs)?;
-            let run = |pending: &[Trial]| run_trials(pending, &cores.numbers);
-            runner.with_pending(
-                store,
-                &machine::describe(),
-                cores.numbers[0],
-                self.retry_failed,
-                run,
-            )?
+            let (cores, place) = (cores::claim(jobs)?, machine::describe());
+            runner.with_pending(store, &place, cores.numbers[0], self.retry_failed, |pending| {
+                let progress = Progress::new(pending.len());
+                pool::for_each(pending, &cores.numbers, |trial, core| progress.run(trial, core))?;
+                Ok(progress.failed())
+            })?
         };
         ensure!(
             failed == 0,

@@ -19,7 +19,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Writes a whole file or none of it, creating its folder if need be.
+/// Writes a whole file or none of it, creating its folder if need be. Unlike a campaign's, it is
+/// not private, and several hosts may write to its folder at once.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     create_folder(path.parent().unwrap_or(Path::new(".")))?;
     let partial = path.with_added_extension(format!("partial{}", std::process::id()));

@@ -1,22 +1,23 @@
 //! The hardware and kernel that a trial ran on.
 
-use std::fs;
+use procfs::{CpuInfo, Current, Meminfo};
 
+/// It is part of each fingerprint, so other words would start every experiment afresh.
 pub fn describe() -> String {
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let (processors, memory) = (read("/proc/cpuinfo"), read("/proc/meminfo"));
-    let cores = processors.lines().filter(|line| line.starts_with("processor")).count();
-    let virtualized = field(&processors, "flags").is_some_and(|flags| flags.contains("hypervisor"));
+    let processors = CpuInfo::current().ok();
+    let of_first = |name| processors.as_ref()?.get_field(0, name);
+    let is_virtual = of_first("flags").is_some_and(|flags| flags.contains("hypervisor"));
     format!(
-        "{}, {cores} {}cores, {:.0} GiB, Linux {}",
-        field(&processors, "model name").unwrap_or(std::env::consts::ARCH),
-        if virtualized { "virtual " } else { "" },
-        number(&memory, "MemTotal").unwrap_or(0.0) / f64::from(1 << 20),
-        read("/proc/sys/kernel/osrelease").trim(),
+        "{}, {} {}cores, {:.0} GiB, Linux {}",
+        of_first("model name").unwrap_or(std::env::consts::ARCH),
+        processors.as_ref().map_or(0, CpuInfo::num_cores),
+        if is_virtual { "virtual " } else { "" },
+        Meminfo::current().map_or(0, |memory| memory.mem_total) as f64 / f64::from(1 << 30),
+        std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim(),
     )
 }
 
-/// The value of the first `name : value` line, as in `/proc` and in `fuzzer_stats`.
+/// The value of the first `name : value` line, as in `fuzzer_stats`.
 pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())

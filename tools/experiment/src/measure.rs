@@ -5,8 +5,22 @@ use std::collections::BTreeMap;
 
 pub type Measurements = BTreeMap<Measure, f64>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+/// It displays as its name in experiment files and in the CSV.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    strum::Display,
+    strum::EnumIter,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Measure {
     RunsPerSecond,
     ReplayRunsPerSecond,
@@ -28,31 +42,6 @@ pub enum Measure {
 }
 
 impl Measure {
-    pub const ALL: [Self; 16] = [
-        Self::RunsPerSecond,
-        Self::ReplayRunsPerSecond,
-        Self::LoggedPercent,
-        Self::FilteredPercent,
-        Self::PeakMemoryMib,
-        Self::PageFaultsPerRun,
-        Self::BuildCpuSeconds,
-        Self::Edges,
-        Self::CorpusInputs,
-        Self::SecondsToBug,
-        Self::DistinctBugs,
-        Self::FuzzerMicrosecondsPerRun,
-        Self::FuzzerKibPerInput,
-        Self::SamplingPercent,
-        Self::CompanionPercent,
-        Self::CompanionBugs,
-    ];
-
-    /// The name in experiment files and in the CSV.
-    pub fn key(self) -> String {
-        let name = serde_json::to_value(self).expect("a unit variant is a string");
-        name.as_str().unwrap_or_default().to_owned()
-    }
-
     pub fn title(self) -> &'static str {
         match self {
             Self::RunsPerSecond => "Runs per second in a campaign",

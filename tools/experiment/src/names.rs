@@ -1,6 +1,7 @@
 //! Refusing a name that is not known, with the nearest one that is.
 
-use anyhow::{Error, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
+use std::collections::BTreeMap;
 
 pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
@@ -11,6 +12,10 @@ pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl AsRe
         ),
         None => anyhow!("unknown {kind} `{name}`; none is defined"),
     }
+}
+
+pub fn look_up<'a, T>(kind: &str, name: &str, known: &'a BTreeMap<String, T>) -> Result<&'a T> {
+    known.get(name).ok_or_else(|| unknown(kind, name, known.keys()))
 }
 
 /// For an unknown key or value, serde quotes it and then the valid ones.
@@ -28,10 +33,10 @@ fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a s
 }
 
 /// Names become folder names, so they may not lead out of the cache.
-pub fn check_plain(kind: &str, name: &str) -> anyhow::Result<()> {
+pub fn check_plain(kind: &str, name: &str) -> Result<()> {
     let plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
-    anyhow::ensure!(plain, "rename the {kind} `{name}`: use letters, digits and `-_.+`");
+    ensure!(plain, "rename the {kind} `{name}`: use letters, digits and `-_.+`");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Starting other programs: in a known environment, on a chosen core, for a limited time.
 
 use crate::files;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -12,6 +12,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 use wait4::Wait4;
+use which::{which, which_in};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -27,15 +28,7 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
 
 /// Finds a program by its path, or else next to this executable, or else in `PATH`.
 pub fn find_program(name: &str) -> Result<PathBuf> {
-    let candidates: Vec<_> = if name.contains('/') {
-        vec![PathBuf::from(name)]
-    } else {
-        let beside = env::current_exe()?.with_file_name(name);
-        let path = env::var_os("PATH").unwrap_or_default();
-        let in_path = env::split_paths(&path).map(|folder| folder.join(name));
-        std::iter::once(beside).chain(in_path).collect()
-    };
-    let found = candidates.into_iter().find(|path| path.is_file());
+    let found = which_in(name, env::current_exe()?.parent(), ".").or_else(|_| which(name));
     let found = found.with_context(|| format!("cannot find `{name}`; build or install it"))?;
     Ok(std::path::absolute(found)?)
 }
@@ -61,6 +54,15 @@ pub fn run_logged(command: &mut Command, log: &Path) -> Result<f64> {
         bail!("{}; the end of {}:\n{}", ended.status, log.display(), log_tail(log));
     }
     Ok((ended.rusage.utime + ended.rusage.stime).as_secs_f64())
+}
+
+/// What a command that must succeed prints, without the space around it.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start `{name}`"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{name}` failed: {}", complaint.trim());
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// A shell script that stops at its first failing command.

@@ -1,10 +1,8 @@
 //! `memrezz subject`: build, test and reproduce one subject with any compiler.
 
-use crate::builder::Builder;
 use crate::cache::Cache;
-use crate::recipe::Recipe;
-use crate::toolchain::{Catalog, Toolchain, ToolchainSpec};
-use crate::{files, known_bug, process};
+use crate::subject::{Builder, Catalog, Recipe, Toolchain, ToolchainSpec, known_bug};
+use crate::{files, process};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use memrezz_triage::say;

@@ -1,11 +1,10 @@
 //! AFL++.
 
-use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup, stats_file};
-use crate::plan::Contestant;
-use crate::toolchain::Toolchain;
-use crate::workspace::Workspace;
-use crate::{files, process, replay};
-use anyhow::{Result, ensure};
+use super::workspace::Workspace;
+use super::{ASAN_OPTIONS, Fuzzer, Launch, Setup, replay, stats_file};
+use crate::subject::Toolchain;
+use crate::{files, process};
+use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -18,16 +17,10 @@ const SWITCHES: [&str; 4] =
 /// The plugin of the MemRezz that `toolchain` belongs to.
 pub fn plugin(toolchain: &Toolchain) -> Result<PathBuf> {
     let mut command = process::clean_command(toolchain.sibling("memrezz")?);
-    let output = command.args(["path", "afl-plugin"]).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?.trim_end().into())
+    Ok(process::output_of(command.args(["path", "afl-plugin"]))?.into())
 }
 
 impl Fuzzer for Afl {
-    fn program(&self, _: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
-        toolchain.sibling("afl-fuzz").map(Some)
-    }
-
     fn version(&self, setup: &Setup) -> String {
         let help = setup.version_output();
         let version = help.split_once("afl-fuzz++").map_or("", |(_, rest)| rest);
@@ -52,20 +45,8 @@ impl Fuzzer for Afl {
         Ok(command)
     }
 
-    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
-        stats_file::progress(workspace)
-    }
-
     fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool {
         status.success() && self.progress(workspace).is_some()
-    }
-
-    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        stats_file::inputs(workspace, "queue")
-    }
-
-    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        stats_file::inputs(workspace, "crashes")
     }
 
     fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {

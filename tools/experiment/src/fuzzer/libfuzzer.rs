@@ -1,10 +1,8 @@
 //! libFuzzer, which is linked into the target.
 
-use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup};
-use crate::plan::Contestant;
-use crate::toolchain::Toolchain;
-use crate::workspace::Workspace;
-use crate::{files, replay};
+use super::workspace::Workspace;
+use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup, replay};
+use crate::files;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -14,10 +12,6 @@ pub struct Libfuzzer;
 const FINAL_COUNT: &str = "stat::number_of_executed_units:";
 
 impl Fuzzer for Libfuzzer {
-    fn program(&self, _: &Contestant, _toolchain: &Toolchain) -> Result<Option<PathBuf>> {
-        Ok(None)
-    }
-
     fn version(&self, _setup: &Setup) -> String {
         "libFuzzer".to_owned()
     }

@@ -1,13 +1,11 @@
 //! MemRezz.
 
-use super::{Details, Fuzzer, Launch, Progress, Setup, stats_file};
-use crate::plan::Contestant;
-use crate::toolchain::Toolchain;
-use crate::workspace::Workspace;
-use crate::{files, machine, process};
+use super::workspace::Workspace;
+use super::{Details, Fuzzer, Launch, Setup, stats_file};
+use crate::{files, machine};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 /// The options of a campaign that its replay shares.
@@ -23,14 +21,6 @@ struct Throughput {
 }
 
 impl Fuzzer for Memrezz {
-    fn program(&self, contestant: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
-        // An emulated target's compiler has nothing to do with MemRezz.
-        if contestant.args.iter().any(|arg| arg == "-Q") {
-            return process::find_program("memrezz-fuzz").map(Some);
-        }
-        toolchain.sibling("memrezz-fuzz").map(Some)
-    }
-
     fn version(&self, setup: &Setup) -> String {
         setup.version_output().trim().to_owned()
     }
@@ -48,21 +38,9 @@ impl Fuzzer for Memrezz {
         Ok(command)
     }
 
-    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
-        stats_file::progress(workspace)
-    }
-
     /// Status 1 says that the campaign found a bug.
     fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool {
         matches!(status.code(), Some(0 | 1)) && self.progress(workspace).is_some()
-    }
-
-    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        stats_file::inputs(workspace, "queue")
-    }
-
-    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        stats_file::inputs(workspace, "crashes")
     }
 
     fn details(&self, workspace: &Workspace) -> Details {

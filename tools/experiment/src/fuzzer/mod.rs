@@ -4,20 +4,20 @@ mod afl;
 mod libfuzzer;
 mod memrezz;
 mod own_command;
+mod replay;
 mod stats_file;
+pub mod workspace;
 
-use crate::builder::Builder;
 use crate::cache::Cache;
 use crate::plan::{Contestant, Entry, FuzzerKind};
-use crate::target::Target;
-use crate::toolchain::Toolchain;
-use crate::workspace::Workspace;
+use crate::subject::{Builder, Target, Toolchain};
 use crate::{digest, process};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
+use workspace::Workspace;
 
 const BUILD_OPTION: &str = "--build";
 /// The options that `afl-fuzz` gives ASan, for the tools that would choose slower ones.
@@ -52,16 +52,25 @@ pub struct Details {
     pub companion_bugs: Option<f64>,
 }
 
+/// The defaults suit a fuzzer whose output folder is laid out as AFL++'s.
 pub trait Fuzzer: Sync {
-    /// The program that runs campaigns, unless the target is that program.
-    fn program(&self, contestant: &Contestant, toolchain: &Toolchain) -> Result<Option<PathBuf>>;
     fn version(&self, setup: &Setup) -> String;
     fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command>;
-    /// The latest progress published since start-up ended.
-    fn progress(&self, workspace: &Workspace) -> Option<Progress>;
     fn ended_well(&self, status: ExitStatus, workspace: &Workspace) -> bool;
-    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
-    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>>;
+
+    /// The latest progress published since start-up ended.
+    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
+        stats_file::progress(workspace)
+    }
+
+    fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        stats_file::inputs(workspace, "queue")
+    }
+
+    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
+        stats_file::inputs(workspace, "crashes")
+    }
+
     /// Runs per second when the executor alone runs the folder `corpus` for about `seconds`.
     fn replay(&self, _setup: &Setup, _corpus: &Path, _seconds: u64, _core: usize) -> Result<f64> {
         bail!("this fuzzer has no replay")
@@ -86,6 +95,7 @@ pub struct Setup<'a> {
     pub cmplog: Option<Target>,
     /// MemRezz's other builds and companions, each with its option.
     pub others: Vec<(&'static str, Target)>,
+    /// The one that runs campaigns.
     program: PathBuf,
     plugin: Option<PathBuf>,
     /// Changes with any binary or setting of the contestant.
@@ -123,7 +133,16 @@ impl<'a> Setup<'a> {
         let others = others.collect::<Result<Vec<_>>>()?;
         let home =
             contestant.afl_from.as_ref().map_or(toolchain, |name| &toolchains[name.get_ref()]);
-        let program = fuzzer.program(contestant, home)?.unwrap_or_else(|| target.path.clone());
+        let program = match contestant.fuzzer {
+            // An emulated target's compiler has nothing to do with MemRezz.
+            FuzzerKind::Memrezz if contestant.args.iter().any(|arg| arg == "-Q") => {
+                process::find_program("memrezz-fuzz")?
+            }
+            FuzzerKind::Memrezz => home.sibling("memrezz-fuzz")?,
+            FuzzerKind::Afl => home.sibling("afl-fuzz")?,
+            FuzzerKind::Libfuzzer => target.path.clone(),
+            FuzzerKind::Command => process::find_program(&contestant.args[0])?,
+        };
         let plugin = contestant.plugin.then(|| afl::plugin(toolchain)).transpose()?;
         let identity = digest::key(&(
             contestant.fuzzer,
@@ -160,8 +179,8 @@ impl<'a> Setup<'a> {
     }
 
     fn version_output(&self) -> String {
+        // AFL++ 4.04c prints its version only in its usage, and then fails.
         let output = self.command(&self.program).arg("--version").output();
-        String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default())
-            .into_owned()
+        String::from_utf8_lossy(&output.map(|it| it.stdout).unwrap_or_default()).into_owned()
     }
 }

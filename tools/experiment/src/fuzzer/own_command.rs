@@ -1,21 +1,15 @@
 //! Any other fuzzer, as a command line with placeholders.
 
-use super::{Fuzzer, Launch, Progress, Setup, stats_file};
-use crate::plan::Contestant;
-use crate::toolchain::Toolchain;
-use crate::workspace::Workspace;
-use crate::{files, process};
-use anyhow::{Context, Result};
+use super::workspace::Workspace;
+use super::{Fuzzer, Launch, Setup, stats_file};
+use crate::files;
+use anyhow::Result;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 pub struct OwnCommand;
 
 impl Fuzzer for OwnCommand {
-    fn program(&self, contestant: &Contestant, _: &Toolchain) -> Result<Option<PathBuf>> {
-        process::find_program(contestant.args.first().context("`args` is empty")?).map(Some)
-    }
-
     fn version(&self, setup: &Setup) -> String {
         setup.program.file_name().unwrap_or_default().display().to_string()
     }
@@ -48,19 +42,11 @@ impl Fuzzer for OwnCommand {
         Ok(command)
     }
 
-    fn progress(&self, workspace: &Workspace) -> Option<Progress> {
-        stats_file::progress(workspace)
-    }
-
     fn ended_well(&self, status: ExitStatus, _workspace: &Workspace) -> bool {
         status.success()
     }
 
     fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
         Ok([files::list(&workspace.seeds())?, stats_file::inputs(workspace, "queue")?].concat())
-    }
-
-    fn crashes(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        stats_file::inputs(workspace, "crashes")
     }
 }

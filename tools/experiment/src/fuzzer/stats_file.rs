@@ -1,7 +1,7 @@
 //! The command line and the output folder that AFL++ and MemRezz have in common.
 
+use super::workspace::Workspace;
 use super::{Launch, Progress};
-use crate::workspace::Workspace;
 use crate::{files, machine};
 use anyhow::Result;
 use std::fs::File;

@@ -4,7 +4,7 @@ use super::settings::Name;
 use super::{Comparison, FuzzerKind, Plan, Programs};
 use crate::measure::Measure;
 use crate::names;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The random seeds above these are for the fixed corpus, and for restarts.
 const MOST_TRIALS: u32 = 0xFFFE;
@@ -75,10 +75,8 @@ impl Plan {
                 "{line}: only AFL++ takes `afl_from` and `plugin`"
             );
             for toolchain in contestant.toolchains() {
-                if !toolchains.contains_key(toolchain.get_ref()) {
-                    let error = names::unknown("toolchain", toolchain.get_ref(), toolchains.keys());
-                    return Err(error.context(line_of(toolchain, text)));
-                }
+                names::look_up("toolchain", toolchain.get_ref(), toolchains)
+                    .with_context(|| line_of(toolchain, text))?;
             }
         }
         Ok(())
@@ -89,16 +87,11 @@ impl Plan {
             |name: &Name| self.contestant(name.get_ref()).with_context(|| line_of(name, text));
         let check_runs = |name: &Name, programs: Programs| {
             let contestant = find(name)?;
-            match self
-                .entries
-                .iter()
-                .find(|entry| programs.includes(entry) && !contestant.runs(entry))
-            {
-                Some(entry) => {
-                    Err(anyhow!("{}: `{name}` does not run {}", line_of(name, text), entry.name()))
-                }
-                None => Ok(()),
+            for entry in self.entries.iter().filter(|entry| programs.includes(entry)) {
+                let (line, program) = (line_of(name, text), entry.name());
+                ensure!(contestant.runs(entry), "{line}: `{name}` does not run {program}");
             }
+            Ok(())
         };
         if let Some(replay) = &self.settings.replay {
             check_runs(&replay.corpus_from, Programs::All)?;
@@ -164,7 +157,7 @@ impl Plan {
             }
             _ => return Ok(()),
         };
-        bail!("no trial would measure `{}`; add `{setting}`", measure.key())
+        bail!("no trial would measure `{measure}`; add `{setting}`")
     }
 }
 

@@ -5,17 +5,17 @@ mod settings;
 
 pub use settings::{Comparison, Contestant, FuzzerKind, Programs, Replay, Settings};
 
-use crate::recipe::{Bug, Recipe};
-use crate::toolchain::Catalog;
+use crate::subject::{Bug, Catalog, Recipe};
 use crate::{files, names};
 use anyhow::{Context, Result};
 use checks::line_of;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// One program of one subject.
 pub struct Entry {
-    pub recipe: Recipe,
+    pub recipe: Arc<Recipe>,
     pub program: String,
 }
 
@@ -42,16 +42,10 @@ impl Entry {
     fn load_all(selector: &str, base: &Path) -> Result<Vec<Self>> {
         let (subject, only) =
             selector.split_once(':').map_or((selector, None), |(s, p)| (s, Some(p)));
-        let known: Vec<_> = Recipe::load(subject, base)?.programs.into_keys().collect();
-        let programs = match only {
-            None => known,
-            Some(name) if known.iter().any(|known| known == name) => vec![name.to_owned()],
-            Some(name) => return Err(names::unknown("program", name, known)),
-        };
-        programs
-            .into_iter()
-            .map(|program| Ok(Self { recipe: Recipe::load(subject, base)?, program }))
-            .collect()
+        let recipe = Arc::new(Recipe::load(subject, base)?);
+        only.map(|name| names::look_up("program", name, &recipe.programs)).transpose()?;
+        let programs = recipe.programs.keys().filter(|name| only.is_none_or(|only| only == *name));
+        Ok(programs.map(|name| Self { recipe: recipe.clone(), program: name.clone() }).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Entry;
 use crate::measure::Measure;
-use crate::toolchain::ToolchainSpec;
+use crate::subject::ToolchainSpec;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};

@@ -5,6 +5,7 @@ use super::text::{distinct, section, spread, table, times, titled};
 use super::{Results, Row, overview, significance, statistics};
 use crate::measure::Measure;
 use crate::plan::{Contestant, Entry};
+use strum::IntoEnumIterator;
 
 pub fn page(results: &Results) -> String {
     let settings = &results.plan.settings;
@@ -19,9 +20,7 @@ pub fn page(results: &Results) -> String {
         ),
         titled("Figures", overview::figures(results)),
     ];
-    blocks.extend(
-        Measure::ALL.map(|measure| titled(measure.title(), measure_table(results, measure))),
-    );
+    blocks.extend(Measure::iter().map(|each| titled(each.title(), measure_table(results, each))));
     blocks.extend([bug_table(results), tests(results), contestants(results), failures(results)]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"

@@ -23,8 +23,10 @@ use anyhow::{Context, Result, ensure};
 use memrezz_triage::say;
 use std::collections::BTreeSet;
 use std::path::Path;
+use strum::IntoEnumIterator;
 use summary::Summary;
 
+#[derive(Default)]
 struct Row {
     program: String,
     contestant: String,
@@ -125,7 +127,7 @@ impl<'a> Results<'a> {
         let is_taken = |measure: &Measure| {
             self.rows.iter().any(|row| row.record.measurements.contains_key(measure))
         };
-        Measure::ALL.into_iter().filter(is_taken)
+        Measure::iter().filter(is_taken)
     }
 
     /// Those that some trial found, by program.

@@ -5,60 +5,50 @@ use crate::measure::Measure;
 use crate::store::Record;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::str::FromStr;
+use strum::IntoEnumIterator;
 
-/// The columns on each side of the measures.
-const BEFORE: [&str; 5] = ["program", "contestant", "trial", "status", "budget_seconds"];
-const AFTER: [&str; 9] = [
-    "edge_growth",
-    "bugs",
-    "executor",
-    "started_unix_time",
-    "fingerprint",
-    "fuzzer",
-    "compiler",
-    "machine",
-    "failure",
-];
+/// Each column's name, with what it holds for `row`.
+fn cells(Row { program, contestant, record }: &Row) -> Vec<(String, String)> {
+    let status = if record.failure.is_some() { "failed" } else { "finished" };
+    let growth: Vec<_> = record.edge_growth.iter().map(usize::to_string).collect();
+    let bugs: Vec<_> = record.bugs.iter().map(|(bug, time)| format!("{time:.3} {bug}")).collect();
+    let cell = |name: &str, value: &dyn Display| (name.to_owned(), value.to_string());
+    let mut cells = vec![
+        cell("program", program),
+        cell("contestant", contestant),
+        cell("trial", &record.trial),
+        cell("status", &status),
+        cell("budget_seconds", &record.budget_seconds),
+    ];
+    cells.extend(Measure::iter().map(|measure| {
+        let value = record.measurements.get(&measure).map(|&value| rounded(value).to_string());
+        (measure.to_string(), value.unwrap_or_default())
+    }));
+    cells.extend([
+        cell("edge_growth", &growth.join(" ")),
+        cell("bugs", &bugs.join("; ")),
+        cell("executor", &record.executor.as_deref().unwrap_or_default()),
+        cell("started_unix_time", &record.started_unix_time),
+        cell("fingerprint", &record.fingerprint),
+        cell("fuzzer", &record.fuzzer),
+        cell("compiler", &record.compiler),
+        cell("machine", &record.machine),
+        cell("failure", &record.short_failure().unwrap_or_default()),
+    ]);
+    cells
+}
 
 fn columns() -> Vec<String> {
-    [&BEFORE.map(String::from)[..], &Measure::ALL.map(Measure::key), &AFTER.map(String::from)]
-        .concat()
+    cells(&Row::default()).into_iter().map(|(name, _)| name).collect()
 }
 
 pub fn csv(results: &Results) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns())?;
     for row in &results.rows {
-        let record = &row.record;
-        let before = [
-            row.program.clone(),
-            row.contestant.clone(),
-            record.trial.to_string(),
-            if record.failure.is_some() { "failed" } else { "finished" }.to_owned(),
-            record.budget_seconds.to_string(),
-        ];
-        let values = Measure::ALL.map(|measure| {
-            let value = record.measurements.get(&measure);
-            value.map(|&value| rounded(value).to_string()).unwrap_or_default()
-        });
-        let after = [
-            record.edge_growth.iter().map(usize::to_string).collect::<Vec<_>>().join(" "),
-            record
-                .bugs
-                .iter()
-                .map(|(bug, seconds)| format!("{seconds:.3} {bug}"))
-                .collect::<Vec<_>>()
-                .join("; "),
-            record.executor.clone().unwrap_or_default(),
-            record.started_unix_time.to_string(),
-            record.fingerprint.clone(),
-            record.fuzzer.clone(),
-            record.compiler.clone(),
-            record.machine.clone(),
-            record.short_failure().unwrap_or_default().to_owned(),
-        ];
-        writer.write_record(before.into_iter().chain(values).chain(after))?;
+        writer.write_record(cells(row).into_iter().map(|(_, value)| value))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
@@ -100,7 +90,7 @@ fn row(cells: &HashMap<&str, &str>) -> Result<Row> {
     let given = |column: &str| Some(text(column)).filter(|cell| !cell.is_empty());
     let needed = |column: &str| given(column).with_context(|| format!("there is no `{column}`"));
     let measure = |measure: Measure| {
-        let column = measure.key();
+        let column = measure.to_string();
         given(&column).map(|cell| Ok((measure, number(&column, cell)?)))
     };
     let bug = |item: &str| {
@@ -121,7 +111,7 @@ fn row(cells: &HashMap<&str, &str>) -> Result<Row> {
             "failed" => Some(text("failure").into()),
             other => bail!("`status` is `{other}`, not `finished` or `failed`"),
         },
-        measurements: Measure::ALL.into_iter().filter_map(measure).collect::<Result<_>>()?,
+        measurements: Measure::iter().filter_map(measure).collect::<Result<_>>()?,
         edge_growth: text("edge_growth")
             .split_whitespace()
             .map(|edges| number("edge_growth", edges))

@@ -105,7 +105,7 @@ fn a_missed_bug_counts_as_slower_than_the_budget() {
 fn only_independent_trials_are_tested_and_only_ranked_measures_are_better() {
     let page = |measure: Measure, own, theirs| {
         let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, r#"["zlib"]"#);
-        let plan = plan(&text.replace("runs_per_second", &measure.key()));
+        let plan = plan(&text.replace("runs_per_second", &measure.to_string()));
         let trials = [("ours", own), ("afl", theirs)].repeat(5).into_iter();
         let rows = trials.map(|(who, value)| row("zlib:minigzip", who, &[(measure, value)]));
         markdown::page(&Results { plan: &plan, rows: rows.collect() })

@@ -1,16 +1,14 @@
 //! Running an experiment: build everything, then run the trials that are still missing.
 
-use crate::builder::Builder;
+use super::pool;
 use crate::cache::{self, Cache};
-use crate::campaign::Campaign;
 use crate::fuzzer::Setup;
 use crate::plan::{Contestant, Entry, Plan, Replay};
-use crate::progress::Progress;
 use crate::store::{Record, Series, Store};
-use crate::target::Target;
-use crate::toolchain::Toolchain;
-use crate::trial::Arena;
-use crate::{digest, files, pool};
+use crate::subject::{Builder, Target, Toolchain};
+use crate::trial::arena::Arena;
+use crate::trial::campaign::Campaign;
+use crate::{digest, files};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, btree_map};
 use std::path::PathBuf;
@@ -239,13 +237,4 @@ impl Trial<'_> {
         let record = self.cell.series.load(self.number)?;
         Ok(record.filter(|record| Some(record.started_unix_time) != self.failed_at))
     }
-}
-
-/// Runs trials on this machine, one on each core, and returns how many failed.
-pub fn run_trials(pending: &[Trial], cores: &[usize]) -> Result<usize> {
-    let progress = Progress::new(pending.len());
-    pool::for_each(pending, cores, |trial, core| {
-        trial.run(core).map(|record| progress.show(trial, &record))
-    })?;
-    Ok(progress.failed())
 }

@@ -1,8 +1,8 @@
 //! Counting the edges of a corpus on the neutral build.
 
 use crate::files;
-use crate::target::Target;
-use crate::workspace::Workspace;
+use crate::fuzzer::workspace::Workspace;
+use crate::subject::Target;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
 use std::fs;

@@ -1,14 +1,14 @@
-//! One trial: a campaign, and the measurements that follow it.
+//! The trials on one program: their fingerprints, and their measurements.
 
-use crate::campaign::Campaign;
+use super::campaign::Campaign;
+use super::coverage;
+use super::overhead::Overhead;
 use crate::fuzzer::Setup;
 use crate::measure::Measure;
-use crate::overhead::Overhead;
 use crate::plan::{Entry, FuzzerKind, Settings};
-use crate::recipe::Bug;
 use crate::store::Record;
-use crate::target::Target;
-use crate::{coverage, digest, machine};
+use crate::subject::{Bug, Target};
+use crate::{digest, machine};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -102,7 +102,6 @@ impl Arena<'_> {
         let replay = replay.transpose().context("cannot replay the fixed corpus")?;
         let builds = setup.cmplog.iter().chain([&setup.target]);
         let builds = builds.chain(setup.others.iter().map(|(_, other)| other));
-
         let overhead = outcome.overhead.as_ref();
 
         let values = [
@@ -113,7 +112,7 @@ impl Arena<'_> {
             (Measure::SamplingPercent, details.sampling_percent),
             (Measure::CompanionPercent, details.companion_percent),
             (Measure::CompanionBugs, details.companion_bugs),
-            (Measure::PeakMemoryMib, outcome.peak_memory_mib),
+            (Measure::PeakMemoryMib, outcome.footprint.map(|footprint| footprint.peak_mib)),
             (Measure::PageFaultsPerRun, outcome.page_faults_per_run()),
             (Measure::BuildCpuSeconds, Some(builds.map(|build| build.build_cpu_seconds).sum())),
             (Measure::Edges, growth.last().map(|&edges| edges as f64)),
@@ -126,7 +125,7 @@ impl Arena<'_> {
             (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
             (
                 Measure::FuzzerKibPerInput,
-                overhead.and_then(|own| Some(own.private_kib? / corpus.len().max(1) as f64)),
+                overhead.and_then(|own| Some(own.private_kib? as f64 / corpus.len().max(1) as f64)),
             ),
         ];
         (record.executor, record.edge_growth) = (details.executor, growth);

@@ -1,9 +1,10 @@
 //! A line for each trial that ends, with the time left.
 
+use super::runner::Trial;
 use crate::measure::Measure;
 use crate::report::{counted, number};
-use crate::runner::Trial;
 use crate::store::Record;
+use anyhow::Result;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -23,6 +24,10 @@ impl Progress {
     pub fn new(total: usize) -> Self {
         eprintln!("{} to run", trials(total));
         Self { start: Instant::now(), total, ended: 0.into(), failed: 0.into() }
+    }
+
+    pub fn run(&self, trial: &Trial, core: usize) -> Result<()> {
+        trial.run(core).map(|record| self.show(trial, &record))
     }
 
     pub fn show(&self, trial: &Trial, record: &Record) {

@@ -1,8 +1,7 @@
 //! The bugs among a campaign's crashes, as one build judges them for every contestant.
 
-use crate::recipe::Bug;
-use crate::target::Target;
-use crate::{files, known_bug};
+use crate::files;
+use crate::subject::{Bug, Target, known_bug};
 use anyhow::Result;
 use memrezz_triage::{Report, Signature};
 use std::collections::{BTreeMap, HashMap, HashSet};

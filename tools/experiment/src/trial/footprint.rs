@@ -1,13 +1,8 @@
 //! The memory and page faults of a target while a fuzzer runs it, seen from outside so that all
 //! are measured alike.
 
-use crate::machine;
-use std::fs;
+use procfs::process::{Process, all_processes};
 use std::path::Path;
-
-/// Among the fields of `/proc/PID/stat` after the name: minor and major faults, each of the process
-/// and of the children that it has reaped.
-const FAULT_FIELDS: std::ops::Range<usize> = 7..11;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Footprint {
@@ -22,37 +17,26 @@ impl Footprint {
     pub fn sample(programs: &[&Path], workspace: &Path) -> Option<Self> {
         let programs: Vec<_> = programs.iter().flat_map(|program| program.canonicalize()).collect();
         let workspace = workspace.canonicalize().ok()?;
-        fs::read_dir("/proc")
-            .ok()?
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|process| {
-                process.join("exe").read_link().is_ok_and(|path| programs.contains(&path))
-            })
-            .filter(|process| {
-                process.join("cwd").read_link().is_ok_and(|path| path.starts_with(&workspace))
-            })
-            .filter_map(|process| Self::of(&process))
-            .reduce(|all, next| Self {
-                page_faults: all.page_faults + next.page_faults,
-                ..all.max(next)
-            })
+        let is_ours = |process: &Process| {
+            process.exe().is_ok_and(|path| programs.contains(&path))
+                && process.cwd().is_ok_and(|path| path.starts_with(&workspace))
+        };
+        all_processes().ok()?.flatten().filter(is_ours).filter_map(Self::of).reduce(Self::and)
     }
 
-    fn of(process: &Path) -> Option<Self> {
-        let read = |name| fs::read_to_string(process.join(name)).ok();
-        let stat = read("stat")?;
-        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        Some(Self {
-            peak_mib: machine::number(&read("status")?, "VmHWM")? / 1024.0,
-            page_faults: fields
-                .get(FAULT_FIELDS)?
-                .iter()
-                .flat_map(|count| count.parse::<f64>())
-                .sum(),
-        })
+    /// The faults include those of the children that it has reaped.
+    fn of(process: Process) -> Option<Self> {
+        let (stat, peak_kib) = (process.stat().ok()?, process.status().ok()?.vmhwm?);
+        let faults = stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt;
+        Some(Self { peak_mib: peak_kib as f64 / 1024.0, page_faults: faults as f64 })
     }
 
+    /// With that of other processes.
+    pub fn and(self, other: Self) -> Self {
+        Self { page_faults: self.page_faults + other.page_faults, ..self.max(other) }
+    }
+
+    /// With another sample of the same processes.
     pub fn max(self, other: Self) -> Self {
         Self {
             peak_mib: self.peak_mib.max(other.peak_mib),

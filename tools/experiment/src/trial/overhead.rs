@@ -1,8 +1,8 @@
 //! What the fuzzer's own process costs, apart from its target.
 
-use crate::machine;
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use procfs::process::Process;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ struct Sample {
 pub struct Overhead {
     /// One for each count of runs that the fuzzer has published.
     samples: Vec<Sample>,
-    pub private_kib: Option<f64>,
+    pub private_kib: Option<u64>,
 }
 
 impl Overhead {
@@ -25,9 +25,8 @@ impl Overhead {
         }
         let cpu = ClockId::pid_cpu_clock_id(fuzzer).and_then(ClockId::now);
         self.samples.extend(cpu.map(|cpu| Sample { runs, cpu: cpu.into() }));
-        let status = std::fs::read_to_string(format!("/proc/{fuzzer}/status")).unwrap_or_default();
-        let now = machine::number(&status, "RssAnon");
-        self.private_kib = now.into_iter().chain(self.private_kib).reduce(f64::max);
+        let status = Process::new(fuzzer.as_raw()).and_then(|process| process.status());
+        self.private_kib = self.private_kib.max(status.ok().and_then(|status| status.rssanon));
     }
 
     /// Over the later half of the samples, since loading a large corpus takes the first seconds.
@@ -56,6 +55,6 @@ mod tests {
         let mut overhead = Overhead::default();
         [5.0, 5.0, 6.0].into_iter().for_each(|runs| overhead.sample(Pid::this(), runs));
         assert_eq!(overhead.samples.len(), 2);
-        assert!(overhead.private_kib.unwrap() > 0.0);
+        assert!(overhead.private_kib.unwrap() > 0);
     }
 }

@@ -1,7 +1,7 @@
 //! Recipes: how to get, build, test and run one subject.
 
+use super::source::Source;
 use crate::cache::{self, Cache};
-use crate::source::Source;
 use crate::{digest, files, names, process};
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};

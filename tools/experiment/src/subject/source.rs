@@ -1,7 +1,8 @@
 //! Source archives: downloaded through the machine's own package clients, checked, and unpacked.
 
 use crate::cache::{self, Cache};
-use crate::{digest, files, process};
+use crate::process::{self, output_of};
+use crate::{digest, files};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -100,12 +101,4 @@ fn download_crate(spec: &str, file_name: &str, destination: &Path) -> Result<()>
         .with_context(|| format!("cargo left no {file_name} in {}", registries.display()))?;
     fs::copy(downloaded, destination)?;
     Ok(())
-}
-
-fn output_of(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot start {program}"))?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} failed: {}", errors.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

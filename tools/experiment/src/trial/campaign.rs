@@ -1,14 +1,13 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
+use super::findings::Findings;
+use super::footprint::Footprint;
+use super::overhead::Overhead;
 use crate::files::{self, seconds_between};
-use crate::findings::Findings;
-use crate::footprint::Footprint;
+use crate::fuzzer::workspace::{GRACE, Workspace};
 use crate::fuzzer::{Launch, Progress, Setup};
-use crate::overhead::Overhead;
 use crate::process;
-use crate::recipe::Bug;
-use crate::target::Target;
-use crate::workspace::{GRACE, Workspace};
+use crate::subject::{Bug, Target};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::thread;
@@ -36,11 +35,11 @@ pub struct Campaign<'a> {
 
 pub struct Outcome {
     pub workspace: Workspace,
-    pub peak_memory_mib: Option<f64>,
+    /// Over all launches, if the target was ever seen.
+    pub footprint: Option<Footprint>,
     pub findings: Findings,
     pub overhead: Option<Overhead>,
     pub start: SystemTime,
-    page_faults: Option<f64>,
     /// With those of start-up, which `runs` leaves out.
     all_runs: f64,
     runs: f64,
@@ -53,11 +52,10 @@ impl Campaign<'_> {
         files::copy_into(self.seeds, &workspace.seeds())?;
         let mut outcome = Outcome {
             workspace,
-            peak_memory_mib: None,
+            footprint: None,
             findings: Findings::default(),
             overhead: self.measure_fuzzer.then(Overhead::default),
             start: SystemTime::now(),
-            page_faults: None,
             all_runs: 0.0,
             runs: 0.0,
             running_seconds: 0.0,
@@ -131,9 +129,7 @@ impl Campaign<'_> {
             setup.cmplog.is_none() || !unseen,
             "AFL++ ran the CmpLog binary in place of the target; use another release of it"
         );
-        if let Some(footprint) = footprint {
-            outcome.add_footprint(footprint);
-        }
+        outcome.footprint = outcome.footprint.into_iter().chain(footprint).reduce(Footprint::and);
         if let Some(last) = last {
             let (runs, seconds) = window(launched, first, last);
             outcome.all_runs += last.runs;
@@ -156,13 +152,8 @@ impl Campaign<'_> {
 }
 
 impl Outcome {
-    fn add_footprint(&mut self, footprint: Footprint) {
-        self.peak_memory_mib = Some(footprint.peak_mib.max(self.peak_memory_mib.unwrap_or(0.0)));
-        *self.page_faults.get_or_insert_default() += footprint.page_faults;
-    }
-
     pub fn page_faults_per_run(&self) -> Option<f64> {
-        Some(self.page_faults.filter(|_| self.all_runs > 0.0)? / self.all_runs)
+        Some(self.footprint.filter(|_| self.all_runs > 0.0)?.page_faults / self.all_runs)
     }
 
     pub fn runs_per_second(&self) -> Option<f64> {

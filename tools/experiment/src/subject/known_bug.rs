@@ -1,9 +1,9 @@
 //! Deciding from a sanitizer's report whether an input shows a recipe's known bug.
 
+use super::recipe::Bug;
+use super::target::Target;
 use crate::files;
 use crate::process::{self, Running};
-use crate::recipe::Bug;
-use crate::target::Target;
 use anyhow::Result;
 use std::path::Path;
 use std::time::Duration;

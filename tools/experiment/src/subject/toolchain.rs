@@ -1,9 +1,10 @@
 //! Toolchains: a pair of compilers with their settings, and the identity that keys their builds.
 
+use super::packages;
+use super::recipe::TARGETS;
+use super::source::Source;
 use crate::cache::{self, Cache};
-use crate::recipe::TARGETS;
-use crate::source::Source;
-use crate::{digest, packages, process};
+use crate::{digest, names, process};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -67,9 +68,7 @@ impl Catalog {
 
     /// Finds the compilers of the toolchain `name`, after building its tool if it has one.
     pub fn resolve(&self, name: &str, cache: &Cache) -> Result<Toolchain> {
-        let spec = self.toolchains.get(name);
-        let spec =
-            spec.ok_or_else(|| crate::names::unknown("toolchain", name, self.toolchains.keys()))?;
+        let spec = names::look_up("toolchain", name, &self.toolchains)?;
         packages::require(&spec.packages)?;
         let (cc, cxx) = match &spec.tool {
             Some(tool) => {
@@ -84,8 +83,7 @@ impl Catalog {
     }
 
     fn build_tool(&self, name: &str, cache: &Cache) -> Result<PathBuf> {
-        let tool = self.tools.get(name);
-        let tool = tool.ok_or_else(|| crate::names::unknown("tool", name, self.tools.keys()))?;
+        let tool = names::look_up("tool", name, &self.tools)?;
         let key = digest::key(&(&tool.source, &tool.build));
         let folder = cache.path(format!("tools/{name}-{key}"));
         cache::fill_once(&folder, || {
@@ -123,9 +121,8 @@ impl Toolchain {
     /// The first line of `cc --version`.
     pub fn version(&self) -> String {
         let mut command = process::clean_command(&self.cc);
-        let output = command.envs(&self.spec.env).arg("--version").output();
-        let text = output.map(|output| output.stdout).unwrap_or_default();
-        String::from_utf8_lossy(&text).lines().next().unwrap_or("unknown").to_owned()
+        let text = process::output_of(command.envs(&self.spec.env).arg("--version"));
+        text.unwrap_or_default().lines().next().unwrap_or("unknown").to_owned()
     }
 }
 
@@ -135,7 +132,8 @@ mod tests {
 
     #[test]
     fn identity_follows_the_compilers_contents() {
-        let compiler = tempfile::NamedTempFile::new().unwrap();
+        let runnable = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let compiler = tempfile::Builder::new().permissions(runnable).tempfile().unwrap();
         let path = compiler.path().display().to_string();
         let mut catalog = Catalog::built_in();
         let spec = ToolchainSpec { cc: path.clone(), cxx: path, ..Default::default() };

@@ -1,12 +1,14 @@
 //! An experiment's trials as a Slurm job array, with one trial in each task. The tasks and the
 //! command that submits them meet only in the store.
 
+use super::cores;
+use super::progress::{self, Progress};
+use super::runner::{Runner, Trial};
 use crate::cache::Cache;
 use crate::plan::Plan;
-use crate::progress::{self, Progress};
-use crate::runner::{Runner, Trial};
+use crate::process::output_of;
 use crate::store::Store;
-use crate::{cache, cores, digest, files};
+use crate::{cache, digest, files};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::num::NonZero;
@@ -50,6 +52,8 @@ pub struct Cluster<'a> {
 impl Cluster<'_> {
     /// Fails before anything is built if there is no cluster.
     pub fn check(&self) -> Result<()> {
+        which::which("squeue")
+            .context("there is no `squeue`; use --slurm on a host that can submit to Slurm")?;
         self.is_busy().map(drop)
     }
 
@@ -102,7 +106,7 @@ impl Cluster<'_> {
     fn is_busy(&self) -> Result<bool> {
         let mut squeue = Command::new("squeue");
         squeue.args(["--me", "--noheader", "--format=%i", "--name", &self.job_name()]);
-        Ok(!ask(&mut squeue)?.is_empty())
+        Ok(!output_of(&mut squeue)?.is_empty())
     }
 
     fn submit(&self, pending: &[Trial], folder: &Path) -> Result<()> {
@@ -122,7 +126,7 @@ impl Cluster<'_> {
         let script = folder.join("task.sh");
         files::write(&script, "#!/bin/sh\nexec \"$@\" \"$SLURM_ARRAY_TASK_ID\"\n")?;
 
-        let array_size = array_size(&ask(Command::new("scontrol").args(["show", "config"]))?);
+        let array_size = array_size(&output_of(Command::new("scontrol").args(["show", "config"]))?);
         let limit = self.most_at_once.map(|most| format!("%{most}")).unwrap_or_default();
         let minutes = self.plan.settings.seconds / 50 + SPARE_MINUTES;
         for first in (0..pending.len()).step_by(array_size) {
@@ -137,7 +141,7 @@ impl Cluster<'_> {
             }
             sbatch.args(["--parsable", "--job-name", &self.job_name(), "--chdir"]).arg(folder);
             sbatch.arg(&script).arg(env::current_exe()?).args(["experiment", "task"]);
-            let id = ask(sbatch.arg(folder).arg(first.to_string()))?;
+            let id = output_of(sbatch.arg(folder).arg(first.to_string()))?;
             eprintln!("submitted {} as job {id}", progress::trials(count));
         }
         Ok(())
@@ -168,21 +172,10 @@ pub fn run_task(folder: &Path, index: usize) -> Result<()> {
             return Ok(());
         }
         let progress = Progress::new(1);
-        progress.show(trial, &trial.run(cores.numbers[0])?);
+        progress.run(trial, cores.numbers[0])?;
         ensure!(progress.failed() == 0, "the trial failed");
         Ok(())
     })
-}
-
-/// Runs one of Slurm's commands, and returns what it printed.
-fn ask(command: &mut Command) -> Result<String> {
-    let name = command.get_program().display().to_string();
-    let output = command.output().with_context(|| {
-        format!("cannot start `{name}`; use --slurm on a host that can submit to Slurm")
-    })?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`{name}` failed: {}", complaint.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn array_size(configuration: &str) -> usize {

@@ -1,7 +1,7 @@
 //! Timing a peer's own tool on a fixed corpus, without its start-up.
 
+use super::workspace::Workspace;
 use crate::files;
-use crate::workspace::Workspace;
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -3,11 +3,12 @@
 //! A build's folder holds `tree` (the source, built in place), `recipe` and `support` (copies
 //! from `targets/`), and for each finished step a log and a stamp with its CPU seconds.
 
+use super::recipe::{Recipe, TARGETS};
+use super::target::Target;
+use super::toolchain::Toolchain;
+use super::{filter_share, packages};
 use crate::cache::{self, Cache};
-use crate::recipe::{Recipe, TARGETS};
-use crate::target::Target;
-use crate::toolchain::Toolchain;
-use crate::{digest, files, filter_share, names, packages, process};
+use crate::{digest, files, names, process};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;
@@ -42,9 +43,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn program(&self, name: &str) -> Result<Target> {
-        let programs = &self.recipe.programs;
-        let program =
-            programs.get(name).ok_or_else(|| names::unknown("program", name, programs.keys()))?;
+        let program = names::look_up("program", name, &self.recipe.programs)?;
         let _lock = cache::lock(&self.folder())?;
         let shared_seconds = self.build_shared()?;
 

@@ -1,0 +1,7 @@
+//! An experiment's trials, on this machine's cores or on a cluster.
+
+pub mod cores;
+pub mod pool;
+pub mod progress;
+pub mod runner;
+pub mod slurm;

@@ -1,0 +1,8 @@
+//! One trial: a campaign, and what is measured during and after it.
+
+pub mod arena;
+pub mod campaign;
+mod coverage;
+mod findings;
+mod footprint;
+mod overhead;
