@@ -23,8 +23,6 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub const PORTABLE: Self = Self { avx2: false };
-
     pub fn fastest() -> Self {
         Self { avx2: crate::cpu::has_avx2() }
     }
@@ -163,6 +161,8 @@ fn add_novelty(novelty: &mut __m256i, block: &[u8; BLOCK], seen: &[u8; BLOCK]) -
 mod tests {
     use super::*;
 
+    const PORTABLE: Scanner = Scanner { avx2: false };
+
     #[test]
     fn buckets_are_afls() {
         let firsts = [0, 1, 2, 3, 4, 8, 16, 32, 128];
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn both_scans_see_each_new_bucket_and_clear_the_map() {
-        for scanner in [Scanner::PORTABLE, Scanner::fastest()] {
+        for scanner in [PORTABLE, Scanner::fastest()] {
             for count in 1..=255 {
                 let edge = usize::from(count) * 7 % (2 * BLOCK);
                 for (known, is_new) in [(bucket(count), false), (!bucket(count), true)] {
@@ -198,7 +198,7 @@ mod tests {
         let mut patterns = std::collections::HashSet::new();
         for pair in (0..EDGES).flat_map(|last| (0..=last).map(move |first| [first, last])) {
             let own = pattern(Scanner::fastest(), pair, 1);
-            assert_eq!(own, pattern(Scanner::PORTABLE, pair, 200));
+            assert_eq!(own, pattern(PORTABLE, pair, 200));
             patterns.insert(own);
         }
         // A perfect hash of 32 bits would have 0.13 collisions.

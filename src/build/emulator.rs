@@ -1,7 +1,7 @@
 //! Builds the plugin for QEMU, and the guest library for each architecture.
 
+use crate::command::{library, run};
 use crate::llvm::Llvm;
-use crate::{library, run};
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::{Path, PathBuf};

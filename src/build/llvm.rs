@@ -1,6 +1,6 @@
 //! Finds the LLVM to build for. One build of the pass serves one major version.
 
-use crate::run;
+use crate::command::run;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::path::PathBuf;

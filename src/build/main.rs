@@ -4,18 +4,17 @@
 //! They need `panic=abort` and link steps of their own, which Cargo offers only to a whole build.
 //! So this script runs Cargo again.
 
-mod companion_server;
+mod command;
 mod emulator;
 mod llvm;
 mod pass;
 mod plugin;
 mod runtime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use llvm::Llvm;
 use std::env;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 const SOURCES: &[&str] = &[
     "abi",
@@ -41,7 +40,7 @@ fn main() -> Result<()> {
     runtime::build(&llvm, &work, &out)?;
     plugin::build(&work, &out)?;
     emulator::build(&llvm, &work, &out)?;
-    companion_server::build(&work, &out)?;
+    runtime::build_companion_server(&work, &out)?;
     std::fs::copy("instrument/driver/src/compiler_cache.h", out.join("compiler_cache.h"))?;
 
     let mut identity = xxhash_rust::xxh3::Xxh3::new();
@@ -58,52 +57,4 @@ fn main() -> Result<()> {
             .with_context(|| format!("cannot make {}", second_name.display()))?;
     }
     Ok(())
-}
-
-/// Returns what the command printed.
-fn run(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(
-        output.status.success(),
-        "{command:?} failed:\n{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
-}
-
-/// Builds a crate of this workspace as a static library, and returns the archive.
-fn static_library(
-    package: &str,
-    work: &Path,
-    configure: impl FnOnce(&mut Command) -> &mut Command,
-) -> Result<PathBuf> {
-    Ok(library(package, "staticlib", work, configure)?.with_extension("a"))
-}
-
-/// Returns the library's path, without its extension.
-fn library(
-    package: &str,
-    crate_type: &str,
-    work: &Path,
-    configure: impl FnOnce(&mut Command) -> &mut Command,
-) -> Result<PathBuf> {
-    let mut cargo = Command::new(env::var_os("CARGO").context("run this through Cargo")?);
-    cargo
-        .args([
-            "rustc",
-            "--package",
-            package,
-            "--profile",
-            "embedded",
-            "--crate-type",
-            crate_type,
-            "--target-dir",
-        ])
-        .arg(work);
-    // The outer build's linter, target and flags are not for code that runs in other programs.
-    for name in ["RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET", "RUSTFLAGS"] {
-        cargo.env_remove(name);
-    }
-    run(configure(cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-frame-pointers=yes")))?;
-    Ok(work.join("embedded").join(format!("lib{}", package.replace('-', "_"))))
 }

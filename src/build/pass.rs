@@ -1,8 +1,8 @@
 //! Links the Rust pass with its C++ shim into a plugin. LLVM itself comes from the clang that
 //! loads it.
 
+use crate::command::{run, static_library};
 use crate::llvm::Llvm;
-use crate::{run, static_library};
 use anyhow::Result;
 use std::path::Path;
 

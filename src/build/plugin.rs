@@ -1,6 +1,6 @@
 //! Builds the plugin for AFL++, and puts its header beside it.
 
-use crate::library;
+use crate::command::library;
 use anyhow::Result;
 use std::fs;
 use std::path::Path;

@@ -1,8 +1,8 @@
 //! Reduces the runtime to one object, whose only global symbols are its interface. A Rust archive
 //! would also replace parts of the target's libm.
 
+use crate::command::{library, run, static_library};
 use crate::llvm::Llvm;
-use crate::{run, static_library};
 use anyhow::Result;
 use std::fs;
 use std::path::Path;
@@ -78,4 +78,12 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
         ])
         .args([runtime, out.join("harness.o")]))?;
     Ok(())
+}
+
+/// The library that the fuzzer preloads into companions.
+pub fn build_companion_server(work: &Path, out: &Path) -> Result<()> {
+    let built = library("memrezz-companion-server", "cdylib", work, |cargo| {
+        cargo.args(["--", "-Cstrip=debuginfo", "-lc"])
+    })?;
+    Ok(fs::copy(built.with_extension("so"), out.join("companion-server.so")).map(drop)?)
 }

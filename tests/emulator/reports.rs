@@ -2,7 +2,7 @@
 
 use crate::guest::{Guest, X86_64, on_both};
 use crate::support::{Ending, Workspace, finish};
-use memrezz_triage::Report;
+use memrezz_target::verdict::Report;
 
 const STACKS: &str = "tests/emulator/fixtures/stacks.cpp";
 

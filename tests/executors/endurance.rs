@@ -1,7 +1,8 @@
 //! A worker holds no more after many runs than after a few.
 
 use crate::session::{HARNESS, STATES, Session, TIMEOUT};
-use memrezz_fuzzer::client::Executor::{Persistent, Snapshot};
+use memrezz_target::executor::ExecutorKind::{Persistent, Snapshot};
+use memrezz_target::executor::{Executor, Request};
 use std::fs;
 
 const BATCH: usize = 200;
@@ -17,11 +18,11 @@ struct Holdings {
 
 /// The input `print_process` makes each fixture print its process id.
 fn holdings_after(session: &mut Session, input: &str, batches: usize) -> Holdings {
-    let Session { client, run, .. } = session;
-    client.clear_batch();
-    (0..BATCH).for_each(|_| assert!(client.push(input.as_bytes())));
+    let Session { executor, run, .. } = session;
+    executor.batch_mut().clear();
+    (0..BATCH).for_each(|_| assert!(executor.batch_mut().push(input.as_bytes())));
     for _ in 0..batches {
-        assert_eq!(client.screen(0..BATCH, 0, TIMEOUT, run).unwrap(), None);
+        assert_eq!(executor.screen(0..BATCH, Request::new(0, TIMEOUT), run).unwrap(), None);
     }
     session.take_output();
     let process = session.print("print_process").trim().to_owned();

@@ -1,8 +1,9 @@
 //! A process that has served many runs finds errors as a new one does, and no others.
 
 use crate::session::{CLEAN, STATES, Session, TIMEOUT, build};
-use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
-use memrezz_fuzzer::client::{Failure, Run};
+use memrezz_fuzzer_feedback::Run;
+use memrezz_target::executor::ExecutorKind::{Fork, Snapshot};
+use memrezz_target::executor::{Executor, Failure, Request};
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
@@ -55,7 +56,10 @@ fn a_hang_is_ended_and_leaves_nothing() {
         let mut session = Session::start(&STATES, &["@@"], executor);
         session.expect_clean("initialized_data");
         let patience = Duration::from_millis(50);
-        let outcome = session.client.inspect(b"hang", 0, patience, &mut Run::default()).unwrap();
+        let outcome = session
+            .executor
+            .inspect(b"hang", Request::new(0, patience), &mut Run::default())
+            .unwrap();
         assert_eq!(outcome.failure, Some(Failure::Timeout));
         session.expect_clean("initialized_data");
     }
@@ -63,15 +67,15 @@ fn a_hang_is_ended_and_leaves_nothing() {
 
 #[test]
 fn a_batch_stops_at_its_crash_and_goes_on_after_it() {
-    for executor in [Fork, Snapshot] {
-        let Session { client, run, .. } = &mut Session::start(&STATES, &["@@"], executor);
+    for kind in [Fork, Snapshot] {
+        let Session { executor, run, .. } = &mut Session::start(&STATES, &["@@"], kind);
         for function in ["large_bss", "running_thread", "large_bss", "heap_overflow", "large_bss"] {
-            assert!(client.push(function.as_bytes()));
+            assert!(executor.batch_mut().push(function.as_bytes()));
         }
-        let failed = client.screen(0..5, 0, TIMEOUT, run).unwrap();
+        let failed = executor.screen(0..5, Request::new(0, TIMEOUT), run).unwrap();
         assert!(matches!(failed, Some((3, Failure::Crash { .. }))), "{failed:?}");
-        assert_eq!(client.screen(4..5, 0, TIMEOUT, run).unwrap(), None);
-        assert_eq!([0, 1, 2, 4].map(|slot| client.slot(slot).exit_code), [CLEAN; 4]);
+        assert_eq!(executor.screen(4..5, Request::new(0, TIMEOUT), run).unwrap(), None);
+        assert_eq!([0, 1, 2, 4].map(|slot| executor.batch().slot(slot).exit_code), [CLEAN; 4]);
     }
 }
 

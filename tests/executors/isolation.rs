@@ -2,7 +2,8 @@
 //! start-up left it, and then spoils it.
 
 use crate::session::{STATES, Session, build};
-use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
+use memrezz_target::executor::Executor;
+use memrezz_target::executor::ExecutorKind::{Fork, Snapshot};
 use std::path::Path;
 
 const RUNS: usize = 4;
@@ -22,8 +23,8 @@ fn agree_with_fork(function: &str, arguments: &[&str]) -> Session {
     snapshot
 }
 
-fn assert_no_escapes(Session { client, .. }: &Session) {
-    assert_eq!(client.escapes(), 0, "system call {}", client.escape_reason());
+fn assert_no_escapes(Session { executor, .. }: &Session) {
+    assert_eq!(executor.usage().escapes, 0, "system call {}", executor.usage().escape_reason);
 }
 
 fn is_restored_in_place(function: &str, arguments: &[&str]) {
@@ -35,7 +36,7 @@ fn is_restored_in_place(function: &str, arguments: &[&str]) {
 }
 
 fn is_redone_in_a_fork(function: &str) {
-    assert_eq!(agree_with_fork(function, &["@@"]).client.escapes(), RUNS as u64);
+    assert_eq!(agree_with_fork(function, &["@@"]).executor.usage().escapes, RUNS as u64);
 }
 
 fn gets_a_new_worker(function: &str) {
@@ -124,7 +125,7 @@ fn snapshots_resume_after_an_escape() {
     let mut session = Session::start(&STATES, &["@@"], Snapshot);
     session.expect_clean("running_thread");
     assert_eq!(session.expect_clean("print_process"), session.expect_clean("print_process"));
-    assert_eq!(session.client.escapes(), 1);
+    assert_eq!(session.executor.usage().escapes, 1);
 }
 
 #[test]

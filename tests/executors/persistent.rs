@@ -3,8 +3,8 @@
 use crate::session::{AFL_LOOP, EXECUTORS, HARNESS, PARSER, Session, TIMEOUT, build};
 use crate::support::{Workspace, finish_with_stdin, output, stderr, stdout, succeed};
 use memrezz_abi::channel::flags;
-use memrezz_fuzzer::client::Executor::{Fork, Persistent, Snapshot};
-use memrezz_fuzzer::client::Failure;
+use memrezz_target::executor::ExecutorKind::{Fork, Persistent, Snapshot};
+use memrezz_target::executor::{Executor, Failure, Request};
 use std::fs::File;
 use std::process::Command;
 
@@ -15,7 +15,7 @@ fn a_harness_is_initialized_once_and_keeps_state_only_when_persistent() {
         assert_eq!(session.take_output(), "initialized with 2 arguments\n");
         assert_eq!(session.print("first"), "1 first\n");
         assert_eq!(session.print(""), format!("{second} \n"));
-        assert_eq!(session.client.escapes(), 0);
+        assert_eq!(session.executor.usage().escapes, 0);
     }
 }
 
@@ -23,7 +23,7 @@ fn a_harness_is_initialized_once_and_keeps_state_only_when_persistent() {
 fn only_programs_that_loop_can_persist() {
     for (program, can_persist) in [(&HARNESS, 1), (&AFL_LOOP, 1), (&PARSER, 0)] {
         assert_eq!(
-            Session::start(program, &[], Persistent).client.hello().can_persist,
+            Session::start(program, &[], Persistent).executor.hello().can_persist,
             can_persist
         );
     }
@@ -72,7 +72,10 @@ fn a_harness_may_reject_an_input_but_not_exit() {
 fn a_new_worker_forgets_earlier_runs() {
     let mut session = Session::start(&HARNESS, &[], Persistent);
     session.print("old");
-    session.client.inspect(b"new", flags::NEW_WORKER, TIMEOUT, &mut session.run).unwrap();
+    session
+        .executor
+        .inspect(b"new", Request::new(flags::NEW_WORKER, TIMEOUT), &mut session.run)
+        .unwrap();
     assert_eq!(session.take_output(), "1 new\n");
     assert_eq!(session.print("next"), "2 next\n");
 }

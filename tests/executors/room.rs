@@ -2,7 +2,7 @@
 
 use crate::session::{Session, build};
 use crate::support::{Workspace, stdout, succeed};
-use memrezz_fuzzer::client::Executor;
+use memrezz_target::executor::ExecutorKind;
 use std::process::Command;
 
 #[test]
@@ -10,7 +10,7 @@ fn a_coroutine_needs_no_room_for_the_executor() {
     let program = build("coroutine.c", &["-O1", "-Wl,-z,now"]);
     for arguments in [&[][..], &["without-signal-stack"]] {
         let alone = stdout(&succeed(Command::new(&program).args(arguments)));
-        let mut session = Session::start(&program, arguments, Executor::Snapshot);
+        let mut session = Session::start(&program, arguments, ExecutorKind::Snapshot);
         (0..3).for_each(|_| assert_eq!(session.print(""), alone));
     }
 }
@@ -19,7 +19,7 @@ fn a_coroutine_needs_no_room_for_the_executor() {
 fn new_memory_is_the_same_in_every_run() {
     let program = build("unset.c", &["-O1"]);
     let alone = stdout(&succeed(&mut Command::new(&program)));
-    for executor in [Executor::Fork, Executor::Snapshot] {
+    for executor in [ExecutorKind::Fork, ExecutorKind::Snapshot] {
         let mut session = Session::start(&program, &[], executor);
         (0..3).for_each(|_| assert_eq!(session.print(""), alone, "{executor:?}"));
     }

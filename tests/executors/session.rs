@@ -1,7 +1,9 @@
 //! Builds the fixtures, and runs inputs in them.
 
 use crate::support;
-use memrezz_fuzzer::client::{Client, Executor, Outcome, Run, Settings, Shared, Target};
+use memrezz_fuzzer_feedback::Run;
+use memrezz_target::Target;
+use memrezz_target::executor::{ChannelExecutor, Executor, ExecutorKind, Outcome, Request, Shared};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +12,8 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
-pub const EXECUTORS: [Executor; 3] = [Executor::Fork, Executor::Snapshot, Executor::Persistent];
+pub const EXECUTORS: [ExecutorKind; 3] =
+    [ExecutorKind::Fork, ExecutorKind::Snapshot, ExecutorKind::Persistent];
 /// What `states/main.c` exits with when a run found its state clean.
 pub const CLEAN: u8 = 42;
 
@@ -58,32 +61,32 @@ pub fn build(name: &str, flags: &[&str]) -> PathBuf {
 }
 
 pub struct Session {
-    pub client: Client,
+    pub executor: ChannelExecutor,
     /// Of the last run.
     pub run: Run,
     output: NamedTempFile,
 }
 
 impl Session {
-    pub fn start(program: &Path, arguments: &[&str], executor: Executor) -> Self {
+    pub fn start(program: &Path, arguments: &[&str], kind: ExecutorKind) -> Self {
         let words = [&[program.to_str().unwrap()], arguments].concat();
         let output = tempfile::Builder::new().append(true).tempfile().unwrap();
         let file = output.as_file().try_clone().unwrap();
-        let settings = Settings { output: Some(file), ..Settings::new(executor) };
         let target = Target::new(&words).unwrap();
-        let client = Client::start(&target, settings, &Shared::zeroed().unwrap()).unwrap();
-        Self { client, run: Run::default(), output }
+        let executor =
+            ChannelExecutor::start(&target, kind, &Shared::zeroed().unwrap(), Some(file)).unwrap();
+        Self { executor, run: Run::default(), output }
     }
 
     pub fn run(&mut self, input: &str) -> Outcome {
-        self.client.inspect(input.as_bytes(), 0, TIMEOUT, &mut self.run).unwrap()
+        self.executor.inspect(input.as_bytes(), Request::new(0, TIMEOUT), &mut self.run).unwrap()
     }
 
     /// What a run prints. It must not fail.
     #[track_caller]
     pub fn print(&mut self, input: &str) -> String {
         let (failure, output) = (self.run(input).failure, self.take_output());
-        assert_eq!(failure, None, "{input} under {:?}: {output}", self.client.executor());
+        assert_eq!(failure, None, "{input} under {:?}: {output}", self.executor.kind());
         output
     }
 
@@ -91,7 +94,7 @@ impl Session {
     #[track_caller]
     pub fn expect_clean(&mut self, function: &str) -> String {
         let (Outcome { failure, slot }, output) = (self.run(function), self.take_output());
-        let executor = self.client.executor();
+        let executor = self.executor.kind();
         assert_eq!((failure, slot.exit_code), (None, CLEAN), "{function}, {executor:?}: {output}");
         output
     }

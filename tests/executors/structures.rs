@@ -3,8 +3,8 @@
 use crate::session::{EXECUTORS, STATES, Session, TIMEOUT, build, build_states};
 use crate::{afl, errors, isolation, support};
 use memrezz_abi::channel::flags::{LIST_KNOWN, LOG_LOADS, LOG_STORES};
-use memrezz_fuzzer::client::Executor::{Fork, Snapshot};
-use memrezz_fuzzer::client::Failure;
+use memrezz_target::executor::ExecutorKind::{Fork, Snapshot};
+use memrezz_target::executor::{Executor, Failure, Request};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -39,7 +39,7 @@ fn a_harness_runs_under_every_executor() {
             assert!(matches!(session.run("!").failure, Some(Failure::Crash { .. })));
             assert!(session.take_output().contains("heap-buffer-overflow"));
         }
-        assert_eq!(session.client.escapes(), 0);
+        assert_eq!(session.executor.usage().escapes, 0);
     }
 }
 
@@ -54,18 +54,21 @@ fn afl_finds_the_overflow() {
 #[test]
 fn edges_sites_and_features_are_those_of_tokens() {
     let observe = |states: &Path| {
-        let Session { client, run, .. } = &mut Session::start(states, &["@@"], Snapshot);
+        let Session { executor, run, .. } = &mut Session::start(states, &["@@"], Snapshot);
         let runs =
             ["heap_addresses", "deep_stack", "large_bss", "uninitialized_stack"].map(|name| {
                 let flags = LOG_LOADS | LOG_STORES | LIST_KNOWN;
                 assert_eq!(
-                    client.inspect(name.as_bytes(), flags, TIMEOUT, run).unwrap().failure,
+                    executor
+                        .inspect(name.as_bytes(), Request::new(flags, TIMEOUT), run)
+                        .unwrap()
+                        .failure,
                     None
                 );
                 assert!(!run.hits.is_empty() && !run.features.is_empty());
                 (run.hits.clone(), run.features.clone())
             });
-        (client.hello().identity, client.hello().edges, client.hello().sites, runs)
+        (executor.hello().identity, executor.hello().edges, executor.hello().sites, runs)
     };
     let expected = observe(&STATES);
     OTHER_STATES.iter().for_each(|states| assert_eq!(observe(states), expected));
@@ -83,7 +86,7 @@ fn the_identity_follows_the_code_and_not_the_folder() {
         fs::create_dir(&folder).unwrap();
         fs::write(folder.join("main.c"), code).unwrap();
         let program = support::build(&folder, &folder.join("main.c"), &["-O2", flag]);
-        Session::start(&program, &[], Fork).client.hello().identity
+        Session::start(&program, &[], Fork).executor.hello().identity
     };
     let original = identity("one", 16, MIN_SHADOW);
     assert_eq!(identity("a-longer-name", 16, TREE), original);
@@ -118,7 +121,7 @@ fn a_full_heap_grows_under_the_fuzzer_and_else_gives_null() {
         ];
         for (input, given, heap_gib) in steps {
             assert_eq!(session.print(input), format!("{given}\n"), "{input}");
-            assert_eq!(session.client.heap_gib(), Some(heap_gib), "{input}");
+            assert_eq!(session.executor.usage().heap_gib, Some(heap_gib), "{input}");
         }
     }
     for (options, given) in [("", "21\n"), ("heap_size_gb=4", "5\n")] {

@@ -131,7 +131,7 @@ fn only_the_named_address_is_open_and_a_stray_caller_does_no_harm() {
     let call = "exec 3<>/dev/tcp/10.0.1.1/7000; echo 'GET / HTTP/1.0' >&3; head -c 1 <&3";
     succeed(node.host.command("bash").args(["-c", call]));
     let _node = node.start(CONNECT);
-    node.await_note("linked to 10.0.1.1:7000");
+    node.await_note("syncing with 10.0.1.1:7000");
     let ports = open_ports(&hub.host);
     assert!(ports.lines().count() == 1 && ports.contains("10.0.1.1:7000"), "{ports}");
     assert_eq!(open_ports(&node.host), "");

@@ -12,8 +12,8 @@ use support::source;
 const RUNS: u64 = 200_000;
 
 fn fuzz_puzzle(flag: &str, strategy: &str) -> Result<Option<Vec<u8>>, Box<dyn Error>> {
-    let folder = tempfile::tempdir()?;
-    let target = support::build(folder.path(), &source("targets/puzzles/state_table.c"), &[flag]);
+    let folder = support::Workspace::empty();
+    let target = support::build(folder.root(), &source("targets/puzzles/state_table.c"), &[flag]);
     example::fuzz(&target, &fs::read(source("targets/puzzles/default.seed"))?, strategy, RUNS)
 }
 

@@ -2,7 +2,8 @@
 
 use crate::support::{Workspace, build, cc, succeed};
 use crate::{TIMEOUT, fixture, start};
-use memrezz_fuzzer::client::Run;
+use memrezz_fuzzer_feedback::Run;
+use memrezz_target::executor::{Executor, Request};
 use std::collections::HashSet;
 use std::process::Command;
 
@@ -23,9 +24,9 @@ fn modules_built_from_one_file_share_no_counter() {
             .arg("-o")
             .arg(&program),
     );
-    let (mut client, mut run, mut seen) = (start(&program, None), Run::default(), HashSet::new());
+    let (mut executor, mut run, mut seen) = (start(&program, None), Run::default(), HashSet::new());
     for input in (0..MODULES).flat_map(|module| (0..CASES).map(move |case| [module, case])) {
-        let outcome = client.inspect(&input, 0, TIMEOUT, &mut run).unwrap();
+        let outcome = executor.inspect(&input, Request::new(0, TIMEOUT), &mut run).unwrap();
         assert_eq!((outcome.failure, outcome.slot.exit_code), (None, input[1]));
         assert!(run.hits.iter().all(|hit| hit.count == 1), "{input:?}: {:?}", run.hits);
         let before = seen.len();

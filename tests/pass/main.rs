@@ -8,7 +8,8 @@ mod fast_path;
 mod semantics;
 mod statistics;
 
-use memrezz_fuzzer::client::{Client, Executor, Settings, Shared, Target};
+use memrezz_target::Target;
+use memrezz_target::executor::{ChannelExecutor, ExecutorKind, Shared};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,8 +20,7 @@ fn fixture(name: &str) -> PathBuf {
     support::source("tests/pass/fixtures").join(name)
 }
 
-fn start(program: &Path, output: Option<File>) -> Client {
+fn start(program: &Path, output: Option<File>) -> ChannelExecutor {
     let target = Target::new(&[program.to_str().unwrap()]).unwrap();
-    let settings = Settings { output, ..Settings::new(Executor::Fork) };
-    Client::start(&target, settings, &Shared::zeroed().unwrap()).unwrap()
+    ChannelExecutor::start(&target, ExecutorKind::Fork, &Shared::zeroed().unwrap(), output).unwrap()
 }

@@ -3,7 +3,8 @@
 use crate::support::{Workspace, build, cc, cxx, llvm_tool, stdout, succeed};
 use crate::{TIMEOUT, fixture, start};
 use memrezz_abi::channel::flags::{LOG_COMPARISONS, LOG_LOADS, LOG_STORES};
-use memrezz_fuzzer::client::Run;
+use memrezz_fuzzer_feedback::Run;
+use memrezz_target::executor::{Executor, Request};
 use std::fs;
 use std::process::Command;
 
@@ -53,11 +54,12 @@ fn computes_as_clang_does(name: &str, builds: &[&[&str]]) {
         assert_eq!(stdout(&succeed(&mut Command::new(&program))), expected, "{flags:?}");
 
         let output = tempfile::Builder::new().append(true).tempfile().unwrap();
-        let mut client = start(&program, Some(output.as_file().try_clone().unwrap()));
+        let mut executor = start(&program, Some(output.as_file().try_clone().unwrap()));
         let [plain, logging] = [0, LOG_LOADS | LOG_STORES | LOG_COMPARISONS].map(|logs| {
             let mut run = Run::default();
             output.as_file().set_len(0).unwrap();
-            let failure = client.inspect(b"", logs, TIMEOUT, &mut run).unwrap().failure;
+            let failure =
+                executor.inspect(b"", Request::new(logs, TIMEOUT), &mut run).unwrap().failure;
             assert_eq!(fs::read_to_string(&output).unwrap(), expected, "{flags:?}, logs {logs}");
             assert_eq!(failure, None, "{flags:?}, logs {logs}");
             run

@@ -3,7 +3,8 @@
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Strategy as Expression;
 use memrezz_rt_core::options::Options;
-use memrezz_triage::{Report, Signature, printable};
+use memrezz_target::terminal::printable;
+use memrezz_target::verdict::{Report, Signature};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -9,8 +9,6 @@ mod feature_set;
 mod filter;
 #[cfg(feature = "libafl")]
 pub mod libafl;
-#[cfg(feature = "libafl")]
-pub mod libafl_face;
 mod records;
 mod run;
 pub mod scheduler;

@@ -2,9 +2,10 @@
 
 use crate::events::Event;
 use crate::options::Options;
-use crate::stats::Stats;
-use crate::tools::terminal::{announcement, counted};
-use memrezz_triage::{Bug, Bugs, Target, printable};
+use memrezz_output::bugs::Bug;
+use memrezz_output::stats::Stats;
+use memrezz_target::Target;
+use memrezz_target::terminal::{clock, counted, printable};
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ impl<'a> Display<'a> {
             title: target.program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             is_terminal: std::io::stdout().is_terminal() && !is_dumb,
             instances: BTreeMap::new(),
-            bugs: Bugs::within(&options.output).count(),
+            bugs: options.output().bugs().count(),
             has_shown_report: false,
             panel_height: 0,
             shown_at: Instant::now(),
@@ -58,21 +59,21 @@ impl<'a> Display<'a> {
     }
 
     pub fn finish(mut self) {
-        self.bugs = Bugs::within(&self.options.output).count();
+        self.bugs = self.options.output().bugs().count();
         let summary = format!("finished: {}", self.line());
         self.instances.clear();
         self.print(&summary);
     }
 
     fn show_bug(&mut self, bug: &Bug, is_final: bool) {
-        self.bugs = Bugs::within(&self.options.output).count();
+        self.bugs = self.options.output().bugs().count();
         let shows_report = is_final && !self.has_shown_report;
         if shows_report {
             self.has_shown_report = true;
             self.print(&format!("\n{}\n", bug.report.text));
         }
         if bug.is_new || bug.new_caller.is_some() || shows_report {
-            self.print(&(announcement(bug, "") + "\n"));
+            self.print(&(bug.announcement("") + "\n"));
         }
     }
 
@@ -132,10 +133,8 @@ impl<'a> Display<'a> {
                 self.title, first.executor, first.strategy
             ),
             format!(
-                "time      {}:{:02}:{:02}, last find {} s ago",
-                seconds / 3600,
-                seconds / 60 % 60,
-                seconds % 60,
+                "time      {}, last find {} s ago",
+                clock(seconds),
                 first.seconds_without_finds()
             ),
             format!(
@@ -168,7 +167,7 @@ impl<'a> Display<'a> {
                 self.sum(|stats| stats.saved_ooms)
             ),
         ];
-        if !self.options.switching.builds.is_empty() {
+        if !self.options.builds.is_empty() {
             rows.push(format!(
                 "build     {}, after {} switches; sampling takes {:.1}% of the time",
                 first.sanitizer,

@@ -1,7 +1,7 @@
 //! What instances tell the display. They never wait for it.
 
-use crate::stats::Stats;
-use memrezz_triage::Bug;
+use memrezz_output::bugs::Bug;
+use memrezz_output::stats::Stats;
 use std::sync::mpsc::Sender;
 
 pub enum Event {
@@ -14,7 +14,7 @@ pub enum Event {
     },
 }
 
-/// One instance's end of the line.
+/// One instance's sender.
 #[derive(Clone)]
 pub struct Events {
     pub instance: usize,

@@ -1,53 +1,36 @@
-//! Campaigns.
+//! The engine of `memrezz-fuzz`.
 //!
-//! A session runs one campaign for each instance. A campaign takes turns: the schedule picks an
-//! entry, mutants of it are screened in batches through the [`client`], and those with news are
-//! run again, judged by the feedback, and kept. Crashes go to triage on another thread.
+//! A session runs one campaign for each instance. A campaign takes turns: it picks an entry of the
+//! corpus, and hands it to each of its stages. They make inputs, and the evaluator keeps those with
+//! novelty and sends crashes to triage on another thread.
 
-pub mod agreement;
-pub mod approaches;
+mod baselines;
 mod campaign;
-mod checks;
-mod choice;
-pub mod client;
-mod companions;
-mod confirmer;
-pub mod cores;
-mod cost;
+mod clock;
+mod corpus;
 mod display;
+mod evaluator;
 mod events;
-mod executor;
-pub mod history;
-mod inputs;
-mod link;
-pub mod loaded;
-mod logging;
-mod minimizing;
+mod instance;
+mod meter;
 mod mutate;
 mod options;
-mod output;
-mod peers;
 mod programs;
-mod run_options;
-mod saved_state;
-mod schedule;
 mod session;
-mod site_table;
-mod stamps;
-mod stats;
-pub mod stop;
-mod switching;
-pub mod throughput;
-pub mod tools;
-pub mod triaged;
+mod stage;
+mod stages;
+mod start_up;
+mod state;
+#[cfg(test)]
+mod tests;
+mod triage;
 
 use clap::{CommandFactory, Parser};
+use memrezz_target::terminal::printable;
+use memrezz_target::tool::{COULD_NOT_RUN, status};
 use nix::sys::resource::{Resource, getrlimit};
 use std::io::Write;
 use std::process::ExitCode;
-
-const FOUND_BUG: u8 = 1;
-const COULD_NOT_RUN: u8 = 2;
 
 /// The command line of `memrezz-fuzz`, for its man page and its completions.
 pub fn command() -> clap::Command {
@@ -60,12 +43,11 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
         // SAFETY: takes constants. Each thread's own arena would take 64 MiB of the limit.
         unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
     }
-    match session::run(&options::Options::parse(), companion_server) {
-        Ok(0) => ExitCode::SUCCESS,
-        Ok(_failures) => ExitCode::from(FOUND_BUG),
+    match session::run(options::Options::parse(), companion_server) {
+        Ok(failures) => status(failures > 0),
         Err(error) => {
             // The status must hold even if the log is on the disk that has filled up.
-            let text = memrezz_triage::printable(&format!("{error:#}"));
+            let text = printable(&format!("{error:#}"));
             let _ = writeln!(std::io::stderr(), "memrezz-fuzz: {text}");
             ExitCode::from(COULD_NOT_RUN)
         }

@@ -1,21 +1,19 @@
 //! The command line of `memrezz-fuzz`.
 
-use crate::client::{Client, Executor, MAX_INPUT_LEN};
-use crate::companions::CompanionOptions;
-use crate::link::LinkOptions;
-use crate::run_options::RunOptions;
-use crate::switching::SwitchingOptions;
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use memrezz_abi::evidence::kind;
 use memrezz_fuzzer_feedback::Strategy;
-use memrezz_triage::Bugs;
+use memrezz_output::Output;
+use memrezz_output::bugs::Bugs;
+use memrezz_sync::HostOptions;
+use memrezz_target::RunOptions;
+use memrezz_target::emulation::Emulation;
+use memrezz_target::executor::MAX_INPUT_LEN;
+use memrezz_target::executor::selection::Selection;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-/// A run that takes longer than this is a hang, unless `-t` says otherwise.
-pub const HANG_LIMIT: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,7 +41,7 @@ pub struct Options {
 
     /// The output folder
     #[arg(short = 'o', value_name = "OUT")]
-    pub output: PathBuf,
+    output: PathBuf,
 
     /// What counts as new: e (edge), s (store) and l (load), combined with !, & and |; or edge, mem
     /// or hybrid. With -j, repeat it to give the instances different strategies
@@ -52,7 +50,7 @@ pub struct Options {
 
     /// How the target gets a clean process for each run
     #[arg(long, default_value = "auto")]
-    pub executor: ExecutorChoice,
+    pub executor: Selection,
 
     /// Stop at the first bug, and print its report
     #[arg(long)]
@@ -105,17 +103,29 @@ pub struct Options {
     #[arg(short = 'F', value_name = "DIR")]
     pub foreign_folders: Vec<PathBuf>,
 
-    #[command(flatten)]
-    pub companions: CompanionOptions,
+    /// Also run new kinds of input through this build, made by clang with MSan, UBSan or ASan
+    #[arg(short = 'w', value_name = "BINARY")]
+    pub companions: Vec<PathBuf>,
+
+    /// The share of the time that all the builds after -w get together
+    #[arg(long, value_name = "PERCENT", default_value_t = 5, requires = "companions")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=95))]
+    pub companion_share: u8,
+
+    /// Another build of the target, with another MEMREZZ_SANITIZER. The campaign keeps sampling
+    /// its builds, and fuzzes with the best
+    #[arg(long = "build", value_name = "BINARY")]
+    pub builds: Vec<PathBuf>,
+
+    /// What makes a build the best
+    #[arg(long, value_name = "RULE", default_value = "time", requires = "builds")]
+    pub switch_by: SwitchingRule,
 
     #[command(flatten)]
-    pub switching: SwitchingOptions,
+    pub hosts: HostOptions,
 
     #[command(flatten)]
-    pub link: LinkOptions,
-
-    #[command(flatten)]
-    pub emulation: memrezz_emulator::Emulation,
+    pub emulation: Emulation,
 
     /// The target and its arguments, with @@ for the input file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
@@ -143,6 +153,19 @@ impl Options {
             FailOn::Oom => kind::OUT_OF_MEMORY,
         };
         self.fail_on.iter().map(kind).collect()
+    }
+
+    pub fn output(&self) -> Output {
+        Output::new(&self.output)
+    }
+
+    /// How many bugs the output folder holds, with what else `--fail-on` names.
+    pub fn failures(&self) -> usize {
+        self.output().failures(&self.failing_kinds())
+    }
+
+    pub fn strategy(&self, instance: usize) -> &Strategy {
+        &self.strategies[instance % self.strategies.len()]
     }
 
     pub fn resumes(&self) -> bool {
@@ -173,45 +196,20 @@ impl Options {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum SwitchingRule {
+    /// The least time on recent inputs
+    Time,
+    /// FuZZan's rule: the tree below 1,000 accesses to its metadata, else min-shadow
+    Counts,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum FailOn {
     /// A run that passes the time-out
     Hang,
     /// A run that passes the memory limit
     Oom,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum ExecutorChoice {
-    /// The fastest that suits the target
-    Auto,
-    /// A new process for each run
-    Fork,
-    /// One process, restored in place after each run
-    Snapshot,
-    /// One process that loops; for harnesses and __AFL_LOOP
-    Persistent,
-}
-
-impl ExecutorChoice {
-    pub fn fixed(self) -> Option<Executor> {
-        match self {
-            Self::Auto => None,
-            Self::Fork => Some(Executor::Fork),
-            Self::Snapshot => Some(Executor::Snapshot),
-            Self::Persistent => Some(Executor::Persistent),
-        }
-    }
-
-    pub fn check(self, client: &Client) -> Result<()> {
-        ensure!(
-            self != Self::Persistent || client.hello().can_persist != 0,
-            "the target {} has neither LLVMFuzzerTestOneInput nor __AFL_LOOP, so it cannot run \
-             persistently; use --executor snapshot",
-            client.target().program.display()
-        );
-        Ok(())
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -264,7 +262,7 @@ mod tests {
             options.timeout,
             Timeout { limit: Duration::from_millis(50), is_automatic: true }
         );
-        assert_eq!(options.run.memory_limit, Some(memrezz_triage::MemoryLimit(2048)));
+        assert_eq!(options.run.memory_limit, Some(memrezz_target::MemoryLimit(2048)));
         assert_eq!(options.command, ["./target", "-i", "@@"]);
     }
 

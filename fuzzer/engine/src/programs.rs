@@ -1,17 +1,18 @@
 //! The programs of a campaign: the target, its other builds, and its companions.
 
-use crate::checks;
-use crate::client::{Target, hides_input_from_msan, preload, standalone};
 use crate::options::Options;
-use crate::output::{InstanceFolder, field_value};
-use crate::stamps::Stamps;
-use crate::stop;
-use anyhow::{Context, Result, anyhow, ensure};
-use memrezz_triage::{Runner, SharedSigns, Stopped};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use memrezz_output::InstanceWriter;
+use memrezz_output::names::field_value;
+use memrezz_target::foreign::{hides_input_from_msan, preload, standalone};
+use memrezz_target::process::{Runner, SharedSigns};
+use memrezz_target::stop::{self, Stopped};
+use memrezz_target::{Target, checks};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The number of the program that follows `--`.
@@ -19,8 +20,9 @@ pub const TARGET: usize = 0;
 
 const SERVER_FILE: &str = "memrezz-companion-server.so";
 
+type Stamp = Option<(u64, u64, SystemTime)>;
+
 /// A program goes by its number: first the builds, then the companions.
-#[derive(Clone)]
 pub struct Programs {
     all: Vec<Target>,
     /// By number: the command lines that run one input with no fuzzer.
@@ -30,10 +32,10 @@ pub struct Programs {
     /// Where it is saved, if some companion needs it to replay an input.
     saved_server: Option<PathBuf>,
     builds: usize,
-    pub stamps: Stamps,
-    signs: Arc<SharedSigns>,
+    stamps: Vec<Stamp>,
+    signs: SharedSigns,
     /// Why the campaign is refused, once one instance has looked.
-    refusal: Arc<OnceLock<Option<String>>>,
+    refusal: OnceLock<Option<String>>,
 }
 
 impl Programs {
@@ -49,28 +51,20 @@ impl Programs {
             let is_here = path.is_relative() && path.is_file();
             command_line[0] =
                 if is_here { PathBuf::from(".").join(path) } else { path.clone() }.into();
-            let found = Target::new(&command_line).with_context(|| format!("after {option}"))?;
-            let Target { memory_limit, keeps_files, shares_folder, .. } = *target;
-            anyhow::Ok(Target {
-                input_file: target.input_file.clone(),
-                memory_limit,
-                keeps_files,
-                shares_folder,
-                ..found
-            })
+            target.with_program(&command_line).with_context(|| format!("after {option}"))
         };
-        let builds = options.switching.builds.iter().map(|path| like_target("--build", path));
-        let companions = options.companions.paths.iter().map(|path| like_target("-w", path));
+        let builds = options.builds.iter().map(|path| like_target("--build", path));
+        let companions = options.companions.iter().map(|path| like_target("-w", path));
         let mut first = target.clone();
         options.emulation.apply(&mut first)?;
         ensure!(
-            !first.is_emulated() || options.switching.builds.is_empty(),
+            !first.is_emulated() || options.builds.is_empty(),
             "--build names other builds by memrezz-cc, which cannot go with -Q; leave one out"
         );
         let all = [Ok(first)].into_iter().chain(builds).chain(companions);
         let all: Vec<Target> = all.collect::<Result<_>>()?;
         let (builds, output) =
-            (1 + options.switching.builds.len(), std::path::absolute(&options.output)?);
+            (1 + options.builds.len(), std::path::absolute(options.output().path())?);
         let mut saved_server = None;
         let prepare = |(number, target): (usize, &Target)| {
             let program = std::fs::read(&target.program).unwrap_or_default();
@@ -83,13 +77,13 @@ impl Programs {
         };
         Ok(Self {
             standalone: all.iter().enumerate().map(prepare).collect(),
-            stamps: Stamps::of(all.iter().map(|target| &target.program)),
+            stamps: all.iter().map(stamp).collect(),
             all,
             companion_server,
             saved_server,
             builds,
-            signs: Arc::default(),
-            refusal: Arc::default(),
+            signs: SharedSigns::default(),
+            refusal: OnceLock::new(),
         })
     }
 
@@ -117,6 +111,19 @@ impl Programs {
         refusal.clone().map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
     }
 
+    /// What was learnt from a program would mislead once it has been rebuilt, and its crashes would
+    /// not recur.
+    pub fn ensure_unchanged(&self) -> Result<()> {
+        let mut all = self.all.iter().zip(&self.stamps);
+        let Some((changed, _)) = all.find(|(it, earlier)| stamp(it) != **earlier) else {
+            return Ok(());
+        };
+        let path = changed.program.display();
+        bail!(
+            "{path} has changed since the campaign began; resume with `-i -` to fuzz the new build"
+        )
+    }
+
     pub fn builds(&self) -> &[Target] {
         &self.all[..self.builds]
     }
@@ -127,7 +134,7 @@ impl Programs {
     }
 
     /// Leaves in the output folder what [`Self::standalone`] needs there.
-    pub fn save_for_replays(&self, folder: &InstanceFolder) -> Result<()> {
+    pub fn save_for_replays(&self, folder: &InstanceWriter) -> Result<()> {
         self.saved_server.iter().try_for_each(|path| folder.write(path, self.companion_server))
     }
 
@@ -150,4 +157,9 @@ fn preload_server(target: &mut Target, folder: &Path) {
     folders.extend(target.library_path.take().into_iter().flat_map(|rest| [":".into(), rest]));
     target.library_path = Some(folders);
     preload(target, SERVER_FILE.into());
+}
+
+fn stamp(target: &Target) -> Stamp {
+    let file = target.program.metadata().ok()?;
+    Some((file.ino(), file.len(), file.modified().ok()?))
 }

@@ -1,27 +1,31 @@
 //! Runs the instances of a campaign, each on a thread of its own, and shows their progress.
 
-use crate::campaign::{self, Assignment};
 use crate::display::Display;
 use crate::events::{Event, Events};
-use crate::link::Link;
+use crate::instance;
 use crate::mutate::Dictionary;
 use crate::options::Options;
-use crate::output::{self, InstanceFolder};
 use crate::programs::Programs;
-use crate::{inputs, stop};
+use crate::start_up::Assignment;
 use anyhow::{Context, Result, anyhow, ensure};
-use memrezz_triage::{Stopped, Target, Warden};
+use memrezz_output::InstanceWriter;
+use memrezz_sync::HostSync;
+use memrezz_target::cleanup::Cleanup;
+use memrezz_target::stop::{self, Stopped};
+use memrezz_target::{Target, inputs};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// Returns how many bugs the output folder holds at the end, with what else `--fail-on` names.
-pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> {
+pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
+    let options = &Arc::new(options);
     options.check()?;
     let mut target = Target::new(&options.command)?;
     target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
     options.run.apply(&mut target, options.jobs);
     target.shares_folder = options.has_siblings();
-    let programs = Programs::new(&target, options, companion_server)?;
+    let programs = Arc::new(Programs::new(&target, options, companion_server)?);
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
     let seeds = options.seed_folder().map(|folder| {
@@ -36,13 +40,21 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
             format!("cannot read {}; check the folder after -F", folder.display())
         })?;
     }
-    for instance in 0..options.jobs {
-        InstanceFolder::check(options, instance)?;
+    let output = options.output();
+    let folder_of = |instance| output.instance(&options.instance_name(instance));
+    if options.resumes() {
+        // A resume may add instances, which start from what the first one has.
+        ensure!(
+            folder_of(0).path().is_dir(),
+            "{} holds no campaign to resume; check -o, or start one with -i SEEDS",
+            folder_of(0).path().display()
+        );
+    } else {
+        (0..options.jobs).map(folder_of).try_for_each(|it| InstanceWriter::ensure_unused(&it))?;
     }
     inputs::ensure_spared(&target, seeds.files.iter().map(|(_, path)| path))?;
-    let _warden = Warden::start(Some(&options.output), target.input_file.as_deref())?;
-    stop::request_on_signals()?;
-    let link = Link::start(options)?;
+    let _cleanup = Cleanup::start(Some(output.path()), target.input_file.as_deref())?;
+    let hosts = HostSync::start(&options.hosts, output, &options.instance_name(0))?;
 
     let (sender, receiver) = mpsc::channel();
     let mut display = Display::new(options, &target);
@@ -56,12 +68,16 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
                 dictionary: &dictionary,
                 events,
             };
-            scope.spawn(|| campaign::run(assignment).inspect_err(|_| stop::request()))
+            scope.spawn(|| instance::run(assignment).inspect_err(|_| stop::request()))
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
-        let has_begun =
-            watch(&receiver, link.as_ref(), &mut display, options.seconds.map(Duration::from_secs));
+        let has_begun = watch(
+            &receiver,
+            hosts.as_ref(),
+            &mut display,
+            options.seconds.map(Duration::from_secs),
+        );
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
@@ -69,9 +85,12 @@ pub fn run(options: &Options, companion_server: &'static [u8]) -> Result<usize> 
         };
         outcome(instances.into_iter().map(join).collect(), has_begun)
     })?;
-    link.into_iter().flat_map(Link::finish).for_each(|note| display.show(0, Event::Note(note)));
+    hosts
+        .into_iter()
+        .flat_map(HostSync::finish)
+        .for_each(|note| display.show(0, Event::Note(note)));
     display.finish();
-    Ok(output::failures(options))
+    Ok(options.failures())
 }
 
 /// An instance that was stopped while it started a target has not failed: another has met an
@@ -87,13 +106,16 @@ fn outcome(instances: Vec<Result<()>>, has_begun: bool) -> Result<()> {
 /// from the first that does.
 fn watch(
     events: &Receiver<(usize, Event)>,
-    link: Option<&Link>,
+    hosts: Option<&HostSync>,
     display: &mut Display,
     duration: Option<Duration>,
 ) -> bool {
     let mut started: Option<Instant> = None;
     loop {
-        link.into_iter().flat_map(Link::notes).for_each(|note| display.show(0, Event::Note(note)));
+        hosts
+            .into_iter()
+            .flat_map(HostSync::notes)
+            .for_each(|note| display.show(0, Event::Note(note)));
         let left =
             started.zip(duration).map(|(start, duration)| duration.saturating_sub(start.elapsed()));
         if left == Some(Duration::ZERO) {

@@ -1,8 +1,10 @@
 //! Calls `LLVMFuzzerTestOneInput` directly, whichever engine it was linked with.
 
-use crate::{Strings, sys};
-use core::ffi::c_int;
+use crate::sys;
+use core::ffi::{c_char, c_int};
 use memrezz_abi::companion::{INPUT_FD, Plan};
+
+pub type Strings = *mut *mut c_char;
 
 #[derive(Clone, Copy)]
 pub struct Harness {

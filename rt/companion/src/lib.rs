@@ -10,13 +10,12 @@ mod harness;
 mod sys;
 mod syscall;
 
-use core::ffi::{c_char, c_int};
+use core::ffi::c_int;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use harness::Harness;
+use harness::{Harness, Strings};
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
 
-type Strings = *mut *mut c_char;
 type Main = extern "C" fn(c_int, Strings, Strings) -> c_int;
 
 static MAIN: AtomicUsize = AtomicUsize::new(0);

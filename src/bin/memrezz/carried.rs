@@ -10,7 +10,7 @@ macro_rules! carried {
     };
 }
 
-pub static EMULATOR: memrezz_emulator::Files = memrezz_emulator::Files {
+pub static EMULATOR: memrezz_target::emulation::Files = memrezz_target::emulation::Files {
     plugin: carried!("qemu-plugin.so"),
     guests: [
         [carried!("guest-x86_64-plain.so"), carried!("guest-x86_64-checks.so")],

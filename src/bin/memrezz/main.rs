@@ -1,18 +1,21 @@
 //! Everything around a campaign.
 
 mod carried;
+mod doctor;
 mod examples;
 mod setup;
 
 use carried::{Carried, EMULATOR};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use memrezz_corpus::{distill, executor_comparison, throughput};
 use memrezz_experiment::{ExperimentCommand, SubjectCommand};
-use memrezz_fuzzer::{agreement, throughput, tools};
-use memrezz_report::Llvm;
-use memrezz_triage::{printable, say};
+use memrezz_report::{Llvm, coverage, report, status};
+use memrezz_target::emulation;
+use memrezz_target::terminal::{printable, say};
+use memrezz_target::tool::COULD_NOT_RUN;
+use memrezz_triage::{minimize, replay, triage};
 use std::process::ExitCode;
 
-const COULD_NOT_RUN: u8 = 2;
 const LLVM: Llvm =
     Llvm { major: env!("MEMREZZ_LLVM_MAJOR"), programs: env!("MEMREZZ_LLVM_PROGRAMS") };
 
@@ -20,12 +23,24 @@ const LLVM: Llvm =
 #[derive(Parser)]
 #[command(name = "memrezz", version)]
 enum Command {
-    #[command(flatten)]
-    Tool(tools::Command),
-    #[command(flatten)]
-    Insight(memrezz_report::Command),
+    /// Run files or folders of inputs; the status is 1 if any fails
+    Replay(replay::Args),
+    /// Group any fuzzer's crashes into one folder for each bug; the status is 1 if there is any
+    Triage(triage::Args),
+    /// Shrink an input, keeping its bug
+    Minimize(minimize::Args),
+    /// Shrink a corpus, keeping what a strategy sees; the status is 1 if any input fails
+    Distill(distill::Args),
+    /// Show the state of a campaign and of each of its instances
+    Status(status::Args),
+    /// Write a campaign's report as one HTML page, or its bugs as SARIF
+    Report(report::Args),
+    /// Measure the source coverage of a corpus, as lcov and HTML
+    Coverage(coverage::Args),
+    /// Check the toolchain and this machine, and run a self-test
+    Doctor,
     /// Run a program that was not built with memrezz-cc under QEMU, and check its use of the heap
-    Emulate(memrezz_emulator::Args),
+    Emulate(emulation::Args),
     /// Build, test and reproduce the real programs that MemRezz has recipes for
     #[command(subcommand)]
     Subject(SubjectCommand),
@@ -39,7 +54,7 @@ enum Command {
     /// Measure how fast an executor replays a corpus
     Throughput(throughput::Args),
     /// Check that a corpus runs alike under the snapshot and fork executors
-    CompareExecutors(agreement::Args),
+    CompareExecutors(executor_comparison::Args),
 }
 
 fn command() -> clap::Command {
@@ -48,23 +63,27 @@ fn command() -> clap::Command {
 
 fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
-    memrezz_triage::use_llvm(LLVM.programs.as_ref());
+    memrezz_target::verdict::use_llvm(LLVM.programs.as_ref());
     memrezz_driver::second_name::try_beside_this_program();
     let parsed = Command::from_arg_matches(&command().get_matches());
     let result = match parsed.unwrap_or_else(|error| error.exit()) {
-        Command::Tool(command) => command.run(),
-        Command::Insight(command) => command.run(&LLVM),
-        Command::Emulate(arguments) => {
-            memrezz_emulator::run(&arguments, &EMULATOR).map(|never| match never {})
-        }
+        Command::Replay(args) => replay::run(&args),
+        Command::Triage(args) => triage::run(&args),
+        Command::Minimize(args) => minimize::run(&args),
+        Command::Distill(args) => distill::run(&args),
+        Command::Status(args) => status::run(&args).map(succeeded),
+        Command::Report(args) => report::run(&args).map(succeeded),
+        Command::Coverage(args) => coverage::run(&args, &LLVM).map(succeeded),
+        Command::Doctor => doctor::run(&LLVM),
+        Command::Emulate(args) => emulation::run(&args, &EMULATOR).map(|never| match never {}),
         Command::Subject(command) => command.run().map(succeeded),
         Command::Experiment(command) => command.run().map(succeeded),
-        Command::Setup(arguments) => setup::run(&arguments, command()).map(succeeded),
+        Command::Setup(args) => setup::run(&args, command()).map(succeeded),
         Command::Path { file } => {
             file.unpack().map(|path| say(&path.to_string_lossy())).map(succeeded)
         }
-        Command::Throughput(arguments) => throughput::run(arguments).map(succeeded),
-        Command::CompareExecutors(arguments) => agreement::run(arguments),
+        Command::Throughput(args) => throughput::run(&args),
+        Command::CompareExecutors(args) => executor_comparison::run(&args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("memrezz: {}", printable(&format!("{error:#}")));

@@ -5,7 +5,7 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use memrezz_driver::second_name;
-use memrezz_triage::say;
+use memrezz_target::terminal::say;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,7 @@ pub fn run(args: &Args, memrezz: Command) -> Result<()> {
     for name in ["memrezz-cc", "memrezz-c++"] {
         write_man_pages(&memrezz_driver::help::command(name), &manual)?;
     }
-    for command in [memrezz, memrezz_fuzzer::command()] {
+    for command in [memrezz, memrezz_engine::command()] {
         let mut command = command.disable_help_subcommand(true);
         command.build();
         write_man_pages(&command, &manual)?;

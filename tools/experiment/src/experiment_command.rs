@@ -7,7 +7,7 @@ use crate::run::runner::{Runner, Trial};
 use crate::run::slurm::{self, Cluster};
 use crate::run::{cores, pool, progress};
 use crate::store::Store;
-use crate::{machine, names, process, report};
+use crate::{machine, names, report};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use std::num::NonZero;
@@ -126,7 +126,7 @@ impl RunOptions {
         let cluster =
             Cluster { plan, store, sbatch_options: &self.sbatch, most_at_once: self.jobs };
         let jobs = if self.slurm { 1 } else { self.jobs.map_or(1, NonZero::get) };
-        let allowed = process::cores()?;
+        let allowed = memrezz_target::cores::allowed();
         ensure!(
             jobs <= allowed.len(),
             "--jobs can be at most {}, one for each core",
@@ -144,7 +144,7 @@ impl RunOptions {
             let run = |pending: &[Trial]| cluster.run(pending);
             runner.with_pending(store, slurm::PLACE, allowed[0], self.retry_failed, run)?
         } else {
-            let (cores, place) = (cores::claim(jobs)?, machine::describe());
+            let (cores, place) = (cores::claim(jobs), machine::describe());
             runner.with_pending(store, &place, cores.numbers[0], self.retry_failed, |pending| {
                 let progress = Progress::new(pending.len());
                 pool::for_each(pending, &cores.numbers, |trial, core| progress.run(trial, core))?;

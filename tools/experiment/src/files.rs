@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use tempfile::TempDir;
 
 /// For what people write, where a guess at a character could change a setting.
 pub fn read_utf8(path: &Path) -> Result<String> {
@@ -84,11 +83,4 @@ pub fn copy_into(files: &[PathBuf], folder: &Path) -> Result<()> {
             .with_context(|| format!("cannot copy {} to {}", file.display(), folder.display()))?;
     }
     Ok(())
-}
-
-/// A temporary folder, in memory where possible, so that no contestant waits for a disk.
-pub fn scratch() -> Result<TempDir> {
-    TempDir::with_prefix_in("memrezz-trial-", "/dev/shm")
-        .or_else(|_| TempDir::with_prefix("memrezz-trial-"))
-        .context("cannot create a temporary folder; set TMPDIR to one that is writable")
 }

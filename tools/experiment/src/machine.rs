@@ -16,27 +16,3 @@ pub fn describe() -> String {
         std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim(),
     )
 }
-
-/// The value of the first `name : value` line, as in `fuzzer_stats`.
-pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
-    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
-}
-
-/// A field's number, without any unit after it.
-pub fn number(text: &str, name: &str) -> Option<f64> {
-    field(text, name)?.split_whitespace().next()?.parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fields_match_whole_names() {
-        let text = "logged_execs : 5\nexecs : 7\nVmHWM:\t  2048 kB\n";
-        assert_eq!(number(text, "execs"), Some(7.0));
-        assert_eq!(number(text, "VmHWM"), Some(2048.0));
-        assert_eq!(number(text, "absent"), None);
-    }
-}

@@ -1,8 +1,8 @@
 //! Starting other programs: in a known environment, on a chosen core, for a limited time.
 
 use crate::files;
-use anyhow::{Context, Result, bail, ensure};
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use anyhow::{Context, Result, bail};
+use memrezz_target::cores;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::ffi::OsStr;
@@ -13,8 +13,6 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 use wait4::Wait4;
 use which::{which, which_in};
-
-const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// A command that inherits no `CFLAGS`, `ASAN_OPTIONS` or the like, which no cache key would see.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
@@ -56,27 +54,12 @@ pub fn run_logged(command: &mut Command, log: &Path) -> Result<f64> {
     Ok((ended.rusage.utime + ended.rusage.stime).as_secs_f64())
 }
 
-/// What a command that must succeed prints, without the space around it.
-pub fn output_of(command: &mut Command) -> Result<String> {
-    let name = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot start `{name}`"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`{name}` failed: {}", complaint.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-}
-
 /// A shell script that stops at its first failing command.
 pub fn script(text: &str, folder: &Path, jobs: usize) -> Command {
     let mut command = clean_command("sh");
     command.args(["-euxc", text]).current_dir(folder);
     command.env("MAKEFLAGS", format!("-j{jobs}")).env("CTEST_PARALLEL_LEVEL", jobs.to_string());
     command
-}
-
-/// The cores that this process may use.
-pub fn cores() -> Result<Vec<usize>> {
-    let allowed = sched_getaffinity(THIS_THREAD).context("cannot read the CPU affinity")?;
-    Ok((0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect())
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {
@@ -95,12 +78,10 @@ impl Running {
 
     /// Starts `command` so that it and all its children stay on `core`.
     pub fn start_on(core: usize, command: &mut Command) -> Result<Self> {
-        let before = sched_getaffinity(THIS_THREAD)?;
-        let mut only = CpuSet::new();
-        only.set(core)?;
-        sched_setaffinity(THIS_THREAD, &only).with_context(|| format!("cannot use core {core}"))?;
+        let before = cores::allowed();
+        cores::bind_to(&[core]).with_context(|| format!("cannot use core {core}"))?;
         let running = Self::start(command);
-        sched_setaffinity(THIS_THREAD, &before)?;
+        cores::bind_to(&before)?;
         running
     }
 
@@ -147,14 +128,14 @@ mod tests {
 
     #[test]
     fn a_pinned_child_sees_one_core_and_the_parent_keeps_all() {
-        let before = cores().unwrap();
+        let before = cores::allowed();
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = clean_command("nproc");
         log_to(&mut command, log.path()).unwrap();
         let mut running = Running::start_on(before[0], &mut command).unwrap();
         running.wait_for(Duration::from_secs(30)).unwrap();
         assert_eq!(log_tail(log.path()), "1");
-        assert_eq!(cores().unwrap(), before);
+        assert_eq!(cores::allowed(), before);
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! `memrezz subject`: build, test and reproduce one subject with any compiler.
 
 use crate::cache::Cache;
+use crate::files;
 use crate::subject::{Builder, Catalog, Recipe, Toolchain, ToolchainSpec, known_bug};
-use crate::{files, process};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use memrezz_triage::say;
+use memrezz_target::cleanup::private_folder;
+use memrezz_target::terminal::say;
 use std::path::Path;
 
 #[derive(Subcommand)]
@@ -46,7 +47,8 @@ impl SubjectCommand {
         let cache = Cache::locate()?;
         let recipe = Recipe::load(&choice.name, Path::new("."))?;
         let toolchain = choice.toolchain(&cache)?;
-        let builder = Builder::new(&cache, &recipe, &toolchain, process::cores()?.len());
+        let builder =
+            Builder::new(&cache, &recipe, &toolchain, memrezz_target::cores::allowed().len());
         match self {
             Self::Test(_) => {
                 let log = builder.test()?;
@@ -116,7 +118,7 @@ fn build(cache: &Cache, recipe: &Recipe, builder: &Builder) -> Result<()> {
 }
 
 fn reproduce(recipe: &Recipe, builder: &Builder) -> Result<()> {
-    let scratch = files::scratch()?;
+    let scratch = private_folder()?;
     let input = scratch.path().join("input");
     for name in recipe.programs.keys() {
         let (bug, file) = recipe

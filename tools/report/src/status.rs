@@ -1,9 +1,10 @@
 //! `memrezz status`.
 
 use crate::bug::Bug;
-use crate::campaign::{Campaign, Companions, Instance, Switching};
+use crate::campaign::Campaign;
 use crate::text::{clock, counted, grouped, one_line, say};
 use anyhow::Result;
+use memrezz_output::status::{Companions, Status, Switching};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -32,8 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn to_json(campaign: &Campaign) -> String {
     let listed = |bugs: &[Bug]| -> Vec<_> {
-        let entry =
-            |bug: &Bug| json!({"id": bug.id, "summary": bug.summary, "callers": bug.callers});
+        let entry = |bug: &Bug| json!({"id": bug.own.id, "summary": bug.own.summary, "callers": bug.callers});
         bugs.iter().map(entry).collect()
     };
     let status = json!({
@@ -68,9 +68,12 @@ fn to_text(campaign: &Campaign) -> String {
 }
 
 fn bug_lines(bug: &Bug) -> Vec<String> {
-    let report = format!("    {}", bug.folder.join("report.txt").display());
+    let report = format!("    {}", bug.folder.report_path().display());
     let callers = bug.callers.iter().map(|caller| format!("    also through {caller}"));
-    [format!("  {}{}", bug.summary, bug.repetition), report].into_iter().chain(callers).collect()
+    [format!("  {}{}", bug.own.summary, bug.repetition), report]
+        .into_iter()
+        .chain(callers)
+        .collect()
 }
 
 /// The figures of all instances together, each with its label. Builds and companions are the first
@@ -121,7 +124,7 @@ pub fn overview(campaign: &Campaign) -> Vec<(&'static str, String)> {
 }
 
 /// One cell for each of [`INSTANCE_COLUMNS`].
-pub fn instance_row(instance: &Instance) -> [String; 9] {
+pub fn instance_row(instance: &Status) -> [String; 9] {
     let figures = &instance.figures;
     [
         instance.name.clone(),

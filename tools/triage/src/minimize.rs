@@ -1,110 +1,97 @@
-//! Shrinks an input, or a sequence of them, while it shows the same bug.
+//! `memrezz minimize`: a smaller input with the same bug.
 
-use crate::report::Report;
-use crate::runner::{Runner, Stopped};
-use crate::shrink::{shrink, shrink_list};
-use crate::signature::Signature;
-use crate::verdict::Verdict;
-use anyhow::Result;
-use memrezz_abi::evidence::kind;
+use anyhow::{Context, Result, ensure};
+use memrezz_target::inputs;
+use memrezz_target::process::Minimizer;
+use memrezz_target::stop::{self, Stopped};
+use memrezz_target::terminal::{counted, say, shown, spinner, warn};
+use memrezz_target::tool::{Setup, TargetArgs};
+use memrezz_target::verdict::Signature;
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
 
-/// A candidate that takes this many times as long as the input has probably begun to loop.
-const SLOWDOWN: u32 = 10;
-const LEAST_TIMEOUT: Duration = Duration::from_millis(500);
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Minimizer<'a> {
-    pub runner: Runner<'a>,
-    /// How many candidates to run at once.
-    pub jobs: usize,
-    /// The search ends with the best so far once this holds.
-    pub is_out_of_time: &'a (dyn Fn() -> bool + Sync),
-    /// Told the length of each candidate that shows the bug.
-    pub on_progress: &'a (dyn Fn(usize) + Sync),
+#[derive(clap::Args)]
+pub struct Args {
+    /// An input that crashes
+    #[arg(short = 'i', value_name = "INPUT")]
+    input: PathBuf,
+    /// The file to create
+    #[arg(short = 'o', value_name = "FILE")]
+    output: PathBuf,
+    /// Settle for the best input so far after this many seconds
+    #[arg(short = 'V', value_name = "SECONDS", default_value_t = 300)]
+    seconds: u64,
+    #[command(flatten)]
+    target: TargetArgs,
 }
 
-pub struct Minimized {
-    pub inputs: Vec<Vec<u8>>,
-    /// That of the inputs before they were shrunk.
-    pub report: Report,
-    /// False if the search was cut short.
-    pub is_complete: bool,
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let (from, to) = (shown(&args.input), shown(&args.output));
+    ensure!(!args.input.is_dir(), "{from} is a folder; name one input, or use `memrezz triage`");
+    let input = inputs::read_whole(&args.input)?;
+    let folder = args.output.with_file_name(".");
+    let setup =
+        Setup::for_any_build(&args.target, std::slice::from_ref(&args.input), Some(&folder))?;
+    ensure!(
+        args.output.symlink_metadata().is_err() || is_empty_file(&args.output),
+        "{to} exists; remove it, or choose another name with -o"
+    );
+    let cannot_write = || format!("cannot write {to}; choose another place with -o");
+    // Made first, so that the search is not wasted on a place that cannot be written.
+    let mut draft = draft_in(&folder, &args.input).with_context(cannot_write)?;
+
+    let (bar, started) = (spinner(), Instant::now());
+    let show = |len| bar.set_message(format!("minimising: {len} of {} bytes left", input.len()));
+    show(input.len());
+    bar.enable_steady_tick(SPINNER_INTERVAL);
+    let minimizer = Minimizer {
+        runner: setup.runner(),
+        jobs: setup.jobs(),
+        is_out_of_time: &|| started.elapsed().as_secs() >= args.seconds,
+        on_progress: &show,
+    };
+    let minimized = minimizer.minimize(std::slice::from_ref(&input))?;
+    bar.finish_and_clear();
+    let minimized = minimized
+        .with_context(|| format!("{from} does not crash the target; {}", setup.advice()))?;
+
+    let smallest = minimized.inputs.concat();
+    draft
+        .write_all(&smallest)
+        .and_then(|()| draft.as_file().sync_all())
+        .with_context(cannot_write)?;
+    let is_reserved = is_empty_file(&args.output);
+    let saved = if is_reserved {
+        draft.persist(&args.output)
+    } else {
+        draft.persist_noclobber(&args.output)
+    };
+    saved.with_context(cannot_write)?;
+    let (size, before) = (counted(smallest.len(), "byte"), input.len());
+    say(&format!("{to}: {size}, from {before}; {}", Signature::of(&minimized.report)));
+    ensure!(!stop::is_interrupted(), Stopped);
+    if !minimized.is_complete {
+        warn("the time ran out; minimise the result again, or raise -V");
+    } else if smallest.is_empty() {
+        warn("the target crashes even on an empty input; check its arguments");
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-impl Minimizer<'_> {
-    /// `None` if `inputs` pass, or only hang.
-    pub fn minimize(&self, inputs: &[Vec<u8>]) -> Result<Option<Minimized>> {
-        self.search(inputs, true)
-    }
-
-    /// The fewest of `history`, the inputs that one process ran, that make a new one crash.
-    pub fn find_sequence(&self, history: &[Vec<u8>]) -> Result<Option<Minimized>> {
-        // The cause is usually recent, and a short sequence is quick to run.
-        let mut count = 1;
-        while count < history.len() {
-            count = history.len().min(4 * count);
-            let latest = &history[history.len() - count..];
-            if self.runner.run_bare(latest)?.crash().is_some() {
-                return self.search(latest, false);
-            }
-        }
-        Ok(None)
-    }
-
-    fn search(&self, inputs: &[Vec<u8>], shrinks_each: bool) -> Result<Option<Minimized>> {
-        let started = Instant::now();
-        let report = match self.runner.repeat(inputs)? {
-            Verdict::Failed(report) if report.kind != kind::TIMEOUT => report,
-            _ => return Ok(None),
-        };
-        let runner = Runner {
-            timeout: (SLOWDOWN * started.elapsed()).max(LEAST_TIMEOUT).min(self.runner.timeout),
-            must_stop: &|| (self.runner.must_stop)() || (self.is_out_of_time)(),
-            ..self.runner
-        };
-        let bug = Signature::of(&report);
-        let shows_bug = |candidate: &[&[u8]]| match runner.run_bare(candidate)? {
-            Verdict::Failed(bare) if bare.kind == bug.kind() => {
-                Ok(Signature::of(&self.runner.symbolize(&bare)) == bug)
-            }
-            _ => anyhow::Ok(false),
-        };
-        // One run could lead from a crash that is sure to one that depends on the layout of memory.
-        let test = |candidate: &[&[u8]]| {
-            let passes = !candidate.is_empty() && shows_bug(candidate)? && shows_bug(candidate)?;
-            if passes {
-                (self.on_progress)(candidate.iter().map(|input| input.len()).sum());
-            }
-            Ok(passes)
-        };
-        let mut inputs = inputs.to_vec();
-        let jobs = if self.runner.signs.get().shares_files { 1 } else { self.jobs };
-        let is_complete = match shrink_all(&mut inputs, shrinks_each.then_some(jobs), &test) {
-            Err(error) if error.is::<Stopped>() => false,
-            result => result.map(|()| shrinks_each)?,
-        };
-        Ok(Some(Minimized { inputs, report, is_complete }))
-    }
+/// As `mktemp` leaves one. Nothing is lost when it is replaced.
+fn is_empty_file(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
 }
 
-/// Leaves inputs out. With `jobs` it then shrinks each of the rest, the last one first.
-fn shrink_all(
-    inputs: &mut Vec<Vec<u8>>,
-    jobs: Option<usize>,
-    test: &(dyn Fn(&[&[u8]]) -> Result<bool> + Sync),
-) -> Result<()> {
-    let mut kept: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();
-    let result = shrink_list(&mut kept, test);
-    *inputs = kept.into_iter().map(<[u8]>::to_vec).collect();
-    result?;
-    let Some(jobs) = jobs else { return Ok(()) };
-    for index in (0..inputs.len()).rev() {
-        let (before, rest) = inputs.split_at_mut(index);
-        let Some((input, after)) = rest.split_first_mut() else { continue };
-        let [before, after] = [&*before, &*after].map(|part| part.iter().map(Vec::as_slice));
-        shrink(input, jobs, &|candidate| {
-            test(&before.clone().chain([candidate]).chain(after.clone()).collect::<Vec<_>>())
-        })?;
-    }
-    Ok(())
+/// Only those who may read `input` may read what is made of it.
+fn draft_in(folder: &Path, input: &Path) -> std::io::Result<NamedTempFile> {
+    let mode = input.metadata()?.permissions().mode() & 0o066 | 0o600;
+    memrezz_target::cleanup::draft().permissions(Permissions::from_mode(mode)).tempfile_in(folder)
 }

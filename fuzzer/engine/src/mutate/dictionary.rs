@@ -1,10 +1,10 @@
 //! Words to put into inputs: the user's, the compiler's, and those seen in comparisons.
 
-use crate::inputs;
-use crate::tools::terminal::{counted, shown, warn};
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use libafl_bolts::rands::Rand;
+use memrezz_target::inputs;
+use memrezz_target::terminal::{counted, shown, warn};
 use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! The mutations that LibAFL lacks. Its ranges are uniform up to the input's size, which mostly
 //! wrecks a large input; these prefer short ones.
 
-use super::Dictionary;
+use super::dictionary::Dictionary;
 use libafl_bolts::rands::{Rand, StdRand};
 use std::ops::Range;
 

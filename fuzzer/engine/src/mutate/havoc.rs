@@ -2,29 +2,34 @@
 
 use super::edits::{self, Edit, Material};
 use anyhow::Result;
+use libafl::corpus::NopCorpus;
 use libafl::inputs::BytesInput;
 use libafl::mutators::{MutationResult, Mutator, mutations::*};
-use libafl::state::{HasMaxSize, HasRand};
+use libafl::state::{HasMaxSize, HasRand, StdState};
 use libafl_bolts::rands::{Rand, StdRand};
 
 /// A stack gives up after this many mutations that did not apply.
 const MAX_SKIPS: usize = 16;
 
-enum Mutation<S> {
-    Libafl(Box<dyn Mutator<BytesInput, S>>),
+/// LibAFL's mutators take their random numbers and their limit on length from a fuzzer's state.
+type MutatorState = StdState<NopCorpus<BytesInput>, BytesInput, StdRand, NopCorpus<BytesInput>>;
+
+enum Mutation {
+    Libafl(Box<dyn Mutator<BytesInput, MutatorState>>),
     Own(Edit),
 }
 
-pub struct Havoc<S> {
-    mutations: Vec<Mutation<S>>,
+pub struct Havoc {
+    mutations: Vec<Mutation>,
     /// Each mutation's index, as many times as its weight.
     tickets: Vec<u8>,
+    state: MutatorState,
 }
 
-impl<S: HasRand<Rand = StdRand> + HasMaxSize> Havoc<S> {
+impl Havoc {
     pub fn new() -> Self {
         use Mutation::{Libafl, Own};
-        let weighted: [(usize, Mutation<S>); _] = [
+        let weighted: [(usize, Mutation); _] = [
             (8, Libafl(Box::new(BitFlipMutator))),
             (12, Libafl(Box::new(ByteRandMutator))),
             (1, Libafl(Box::new(ByteFlipMutator))),
@@ -62,7 +67,15 @@ impl<S: HasRand<Rand = StdRand> + HasMaxSize> Havoc<S> {
         ];
         let tickets =
             weighted.iter().zip(0..).flat_map(|(&(weight, _), index)| vec![index; weight]);
+        let state = StdState::new(
+            StdRand::with_seed(0),
+            NopCorpus::new(),
+            NopCorpus::new(),
+            &mut (),
+            &mut (),
+        );
         Self {
+            state: state.expect("no feedback can fail to start"),
             tickets: tickets.collect(),
             mutations: weighted.map(|(_, mutation)| mutation).into(),
         }
@@ -70,10 +83,12 @@ impl<S: HasRand<Rand = StdRand> + HasMaxSize> Havoc<S> {
 
     pub fn mutate(
         &mut self,
-        state: &mut S,
+        rand: &mut StdRand,
         input: &mut BytesInput,
         material: &Material,
     ) -> Result<()> {
+        let state = &mut self.state;
+        *state.rand_mut() = *rand;
         state.set_max_size(material.max_len);
         let mut left = stack_height(state.rand_mut(), input.as_ref().len());
         let mut skips = 0;
@@ -88,6 +103,7 @@ impl<S: HasRand<Rand = StdRand> + HasMaxSize> Havoc<S> {
             input.as_mut().truncate(material.max_len);
             if applied { left -= 1 } else { skips += 1 }
         }
+        *rand = *state.rand();
         Ok(())
     }
 }
@@ -131,14 +147,10 @@ impl LengthLimit {
 mod tests {
     use super::*;
     use crate::mutate::Dictionary;
-    use libafl::corpus::InMemoryCorpus;
-    use libafl::state::StdState;
 
     #[test]
     fn mutants_of_any_length_differ_stay_within_the_limit_and_use_the_material() {
-        let corpus = InMemoryCorpus::<BytesInput>::new;
-        let mut state =
-            StdState::new(StdRand::with_seed(1), corpus(), corpus(), &mut (), &mut ()).unwrap();
+        let mut rand = StdRand::with_seed(1);
         let (mut havoc, mut dictionary) = (Havoc::new(), Dictionary::default());
         dictionary.add_observed(b"WORD");
         let mut mutants = Vec::new();
@@ -147,7 +159,7 @@ mod tests {
             let donor = &b"DONOR"[..round % 6];
             let material = Material { donor, dictionary: &dictionary, max_len: 1 + round % 41 };
             let mut input = BytesInput::from(parent);
-            havoc.mutate(&mut state, &mut input, &material).unwrap();
+            havoc.mutate(&mut rand, &mut input, &material).unwrap();
             assert!(input.as_ref().len() <= material.max_len);
             mutants.extend((input.as_ref() != parent).then(|| input.into_inner()));
         }

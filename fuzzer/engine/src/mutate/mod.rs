@@ -3,11 +3,11 @@
 mod dictionary;
 mod edits;
 mod havoc;
-mod patches;
+mod input_to_state;
 mod tried;
 
 pub use dictionary::Dictionary;
 pub use edits::Material;
 pub use havoc::{Havoc, LengthLimit};
-pub use patches::{Patcher, Plan};
+pub use input_to_state::{Plan, Planner};
 pub use tried::TriedInputs;

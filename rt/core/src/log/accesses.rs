@@ -1,6 +1,6 @@
 //! Turns loads and stores into features, and lists those that the campaign lacks.
 
-use super::{Logger, WANTED, wanting};
+use super::logger::{Logger, WANTED, wanting};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::flags;

@@ -1,6 +1,6 @@
 //! Lists the operands of a run's failed comparisons, for input-to-state mutation.
 
-use super::Logger;
+use super::logger::Logger;
 use crate::sys::{self, PAGE, peek};
 use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES};
 use xxhash_rust::xxh3::xxh3_64;

@@ -4,86 +4,8 @@
 
 mod accesses;
 mod comparisons;
+mod logger;
 
 pub use accesses::wanting_access;
 pub use comparisons::prefix_length;
-
-use crate::sync::Setting;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use memrezz_abi::channel::{Channel, flags};
-use memrezz_abi::seen::SeenFeatures;
-use memrezz_abi::signal::Signals;
-
-/// Sends each instrumented function to its logging copy.
-#[unsafe(export_name = "__memrezz_logging")]
-pub static LOGGING: Setting<bool> = Setting::new(false);
-
-/// The `LOG_` flags that still matter in this run.
-static WANTED: AtomicU8 = AtomicU8::new(0);
-static LOGGER: Setting<Option<Logger>> = Setting::new(None);
-
-const ALL_LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARISONS;
-
-#[derive(Clone, Copy)]
-pub struct Logger {
-    pub channel: *mut Channel,
-    pub seen: &'static SeenFeatures,
-    pub scratch: *mut Scratch,
-    pub logs_addresses: bool,
-    pub flags: u32,
-}
-
-/// Lies in memory that a worker shares with the fork server, and that no snapshot restores.
-pub struct Scratch {
-    novelty: AtomicU8,
-    /// For a feature's key, where the list may already hold it. Entries are verified against the
-    /// list, so they are never cleared.
-    listed: [u16; 1 << 16],
-    comparisons_by_site: [u8; 1 << 14],
-    /// Changes with each logging run, which outdates `last_accesses` without clearing it.
-    epoch: u64,
-    /// A digest of each site's last access.
-    last_accesses: [u64; 1 << 11],
-}
-
-impl Logger {
-    pub fn channel(&self) -> &'static mut Channel {
-        // SAFETY: the mapping lasts for ever, and the fuzzer leaves it alone during a run.
-        unsafe { &mut *self.channel }
-    }
-
-    fn scratch(&self) -> &'static mut Scratch {
-        // SAFETY: as for the channel.
-        unsafe { &mut *self.scratch }
-    }
-
-    pub fn begin_run(self) {
-        let wanted = self.flags & ALL_LOGS;
-        self.scratch().novelty.store(0, Relaxed);
-        if self.flags & flags::INSPECT != 0 {
-            self.channel().features.clear();
-        }
-        if wanted & flags::LOG_COMPARISONS != 0 {
-            self.channel().comparisons.clear();
-            self.scratch().comparisons_by_site.fill(0);
-        }
-        // Most runs log nothing, and then write no page of the program's data.
-        if wanted != 0 || *LOGGING {
-            self.scratch().epoch = self.scratch().epoch.wrapping_add(0x9E37_79B9_7F4A_7C15);
-            LOGGER.set(Some(self));
-            LOGGING.set(wanted != 0);
-            WANTED.store(wanted as u8, Relaxed);
-        }
-    }
-
-    /// Which kinds of access were new in the last run.
-    pub fn novelty(&self) -> Signals {
-        Signals::from_bits(self.scratch().novelty.load(Relaxed))
-    }
-}
-
-/// The logger, if this run wants what `flag` stands for.
-#[inline(always)]
-pub fn wanting(flag: u32) -> Option<&'static Logger> {
-    if u32::from(WANTED.load(Relaxed)) & flag == 0 { None } else { LOGGER.as_ref() }
-}
+pub use logger::{LOGGING, Logger, Scratch, wanting};

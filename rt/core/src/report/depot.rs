@@ -1,6 +1,7 @@
 //! The stacks at which objects were allocated and freed. Each distinct one is stored once.
 
-use super::{Process, Trace};
+use super::trace::Trace;
+use super::writer::Process;
 use crate::heap::{pages, space};
 use crate::options::OPTIONS;
 use crate::sync::{Lock, Setting};

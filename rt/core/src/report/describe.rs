@@ -1,6 +1,7 @@
 //! The part of a report that says which of the heap's objects an address belongs to.
 
-use super::{Process, Report, depot};
+use super::depot;
+use super::writer::{Process, Report};
 use crate::heap;
 use crate::heap::slot::{Family, Record, State};
 use crate::output::say;

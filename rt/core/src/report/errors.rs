@@ -1,6 +1,8 @@
 //! How each kind of error is worded.
 
-use super::{Process, Report, Trace, allocator, deallocator};
+use super::describe::{allocator, deallocator};
+use super::trace::Trace;
+use super::writer::{Process, Report};
 use crate::heap::slot::Family;
 use crate::options::OPTIONS;
 use crate::output::{self, say};

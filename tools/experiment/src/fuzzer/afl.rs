@@ -1,10 +1,12 @@
 //! AFL++.
 
+use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Setup};
+use super::replay;
 use super::workspace::Workspace;
-use super::{ASAN_OPTIONS, Fuzzer, Launch, Setup, replay, stats_file};
 use crate::subject::Toolchain;
 use crate::{files, process};
 use anyhow::Result;
+use memrezz_target::tool::output_of;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -17,7 +19,7 @@ const SWITCHES: [&str; 4] =
 /// The plugin of the MemRezz that `toolchain` belongs to.
 pub fn plugin(toolchain: &Toolchain) -> Result<PathBuf> {
     let mut command = process::clean_command(toolchain.sibling("memrezz")?);
-    Ok(process::output_of(command.args(["path", "afl-plugin"]))?.into())
+    Ok(output_of(command.args(["path", "afl-plugin"]))?.into())
 }
 
 impl Fuzzer for Afl {
@@ -37,7 +39,7 @@ impl Fuzzer for Afl {
         command.envs(SWITCHES.map(|name| (name, "1"))).env("AFL_TMPDIR", workspace.root());
         command.envs(setup.plugin.iter().map(|plugin| ("AFL_CUSTOM_MUTATOR_LIBRARY", plugin)));
         command.arg("-i").arg(workspace.seeds());
-        stats_file::add_options(&mut command, workspace, launch);
+        launch.add_options(&mut command, workspace);
         if let Some(cmplog) = &setup.cmplog {
             command.arg("-c").arg(&cmplog.path);
         }

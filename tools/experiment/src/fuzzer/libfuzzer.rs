@@ -1,7 +1,8 @@
 //! libFuzzer, which is linked into the target.
 
+use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup};
+use super::replay;
 use super::workspace::Workspace;
-use super::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup, replay};
 use crate::files;
 use anyhow::Result;
 use std::path::{Path, PathBuf};

@@ -1,9 +1,10 @@
 //! MemRezz.
 
+use super::interface::{Details, Fuzzer, Launch, Setup};
 use super::workspace::Workspace;
-use super::{Details, Fuzzer, Launch, Setup, stats_file};
-use crate::{files, machine};
+use crate::files;
 use anyhow::{Context, Result, ensure};
+use memrezz_output::Subfolder;
 use serde::Deserialize;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -30,7 +31,7 @@ impl Fuzzer for Memrezz {
         if launch.has_seeds {
             command.arg("-i").arg(workspace.seeds());
         }
-        stats_file::add_options(&mut command, workspace, launch);
+        launch.add_options(&mut command, workspace);
         for (option, other) in &setup.others {
             command.arg(option).arg(&other.path);
         }
@@ -44,17 +45,15 @@ impl Fuzzer for Memrezz {
     }
 
     fn details(&self, workspace: &Workspace) -> Details {
-        let stats = files::read_text(&stats_file::path(workspace)).unwrap_or_default();
-        let runs = machine::number(&stats, "execs_done").filter(|&runs| runs > 0.0);
-        let logged = machine::number(&stats, "logged_execs");
-        let did = |count| machine::number(&stats, count).is_some_and(|count| count > 0.0);
-        let percent = |share| machine::field(&stats, share)?.strip_suffix('%')?.parse().ok();
+        let Ok(status) = workspace.instance().status() else { return Details::default() };
+        let percent = |share: &str| share.strip_suffix('%')?.parse().ok();
+        let runs = status.figures.runs as f64;
         Details {
-            sampling_percent: percent("sampling_share").filter(|_| did("samplings")),
-            companion_percent: percent("companion_share").filter(|_| did("companion_execs")),
-            companion_bugs: did("companion_execs").then(|| companion_bugs(workspace) as f64),
-            executor: machine::field(&stats, "executor").map(str::to_owned),
-            logged_percent: logged.zip(runs).map(|(logged, runs)| 100.0 * logged / runs),
+            sampling_percent: status.switching.and_then(|it| percent(&it.sampling_share)),
+            companion_percent: status.companions.as_ref().and_then(|it| percent(&it.share)),
+            companion_bugs: status.companions.map(|_| companion_bugs(workspace) as f64),
+            executor: Some(status.executor),
+            logged_percent: (runs > 0.0).then(|| 100.0 * status.logged_runs as f64 / runs),
         }
     }
 
@@ -77,12 +76,10 @@ impl Fuzzer for Memrezz {
     }
 }
 
-/// A crash's name says if another program than the target found it, and which bug it is.
 fn companion_bugs(workspace: &Workspace) -> usize {
-    let crashes = stats_file::inputs(workspace, "crashes").unwrap_or_default();
-    let names = crashes.iter().filter_map(|path| path.file_name()?.to_str());
-    let bugs = names.filter_map(|name| Some(name.split_once(",by:")?.1.split_once(",bug:")?.1));
-    bugs.collect::<std::collections::HashSet<_>>().len()
+    let crashes = workspace.instance().inputs(Subfolder::Crashes);
+    let by_others = crashes.iter().filter(|crash| crash.crash_tag().found_by.is_some());
+    by_others.filter_map(|crash| crash.bug()).collect::<std::collections::HashSet<_>>().len()
 }
 
 fn chosen_executor(args: &[String]) -> Option<&str> {

@@ -1,9 +1,10 @@
 //! Any other fuzzer, as a command line with placeholders.
 
+use super::interface::{Fuzzer, Launch, Setup};
 use super::workspace::Workspace;
-use super::{Fuzzer, Launch, Setup, stats_file};
 use crate::files;
 use anyhow::Result;
+use memrezz_output::Subfolder::{Crashes, Queue};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
@@ -15,15 +16,14 @@ impl Fuzzer for OwnCommand {
     }
 
     fn command(&self, setup: &Setup, workspace: &Workspace, launch: &Launch) -> Result<Command> {
-        let [corpus, crashes] =
-            ["queue", "crashes"].map(|name| stats_file::folder(workspace, name));
+        let [corpus, crashes] = [Queue, Crashes].map(|it| workspace.instance().subfolder(it));
         files::create_folder(&corpus)?;
         files::create_folder(&crashes)?;
         let values = [
             ("$SEEDS", workspace.seeds().display().to_string()),
             ("$CORPUS", corpus.display().to_string()),
             ("$CRASHES", crashes.display().to_string()),
-            ("$STATS", stats_file::path(workspace).display().to_string()),
+            ("$STATS", workspace.instance().stats_path().display().to_string()),
             ("$SECONDS", launch.seconds.to_string()),
             ("$RUNS", launch.runs.unwrap_or(0).to_string()),
             ("$MAX_INPUT_BYTES", launch.max_input_bytes.to_string()),
@@ -47,6 +47,6 @@ impl Fuzzer for OwnCommand {
     }
 
     fn corpus(&self, workspace: &Workspace) -> Result<Vec<PathBuf>> {
-        Ok([files::list(&workspace.seeds())?, stats_file::inputs(workspace, "queue")?].concat())
+        Ok([files::list(&workspace.seeds())?, workspace.instance().files(Queue)].concat())
     }
 }

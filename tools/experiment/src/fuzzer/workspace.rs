@@ -3,6 +3,8 @@
 use crate::files;
 use crate::process::{self, Running};
 use anyhow::{Result, bail};
+use memrezz_output::{Instance, Output};
+use memrezz_target::cleanup::private_folder;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -17,7 +19,7 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new() -> Result<Self> {
-        let workspace = Self { folder: files::scratch()? };
+        let workspace = Self { folder: private_folder()? };
         for folder in [workspace.seeds(), workspace.output(), workspace.working_folder()] {
             files::create_folder(&folder)?;
         }
@@ -30,6 +32,11 @@ impl Workspace {
 
     pub fn seeds(&self) -> PathBuf {
         self.root().join("seeds")
+    }
+
+    /// Of a fuzzer whose output is laid out as AFL++'s.
+    pub fn instance(&self) -> Instance {
+        Output::new(&self.output()).instance("default")
     }
 
     pub fn output(&self) -> PathBuf {

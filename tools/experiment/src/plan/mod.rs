@@ -1,23 +1,17 @@
 //! An experiment file with its recipes and toolchains, checked in full before anything runs.
 
-mod checks;
+mod entry;
+mod load;
 mod settings;
 
+pub use entry::Entry;
 pub use settings::{Comparison, Contestant, FuzzerKind, Programs, Replay, Settings};
 
-use crate::subject::{Bug, Catalog, Recipe};
-use crate::{files, names};
-use anyhow::{Context, Result};
-use checks::line_of;
+use crate::names;
+use crate::subject::Catalog;
+use anyhow::Result;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-/// One program of one subject.
-pub struct Entry {
-    pub recipe: Arc<Recipe>,
-    pub program: String,
-}
+use std::path::PathBuf;
 
 pub struct Plan {
     pub path: PathBuf,
@@ -26,52 +20,7 @@ pub struct Plan {
     pub catalog: Catalog,
 }
 
-impl Entry {
-    pub fn bug(&self) -> Option<&Bug> {
-        self.recipe.bug_of(&self.program)
-    }
-
-    pub fn name(&self) -> String {
-        format!("{}:{}", self.recipe.name, self.program)
-    }
-
-    fn is_harness(&self) -> bool {
-        self.recipe.programs[&self.program].harness
-    }
-
-    fn load_all(selector: &str, base: &Path) -> Result<Vec<Self>> {
-        let (subject, only) =
-            selector.split_once(':').map_or((selector, None), |(s, p)| (s, Some(p)));
-        let recipe = Arc::new(Recipe::load(subject, base)?);
-        only.map(|name| names::look_up("program", name, &recipe.programs)).transpose()?;
-        let programs = recipe.programs.keys().filter(|name| only.is_none_or(|only| only == *name));
-        Ok(programs.map(|name| Self { recipe: recipe.clone(), program: name.clone() }).collect())
-    }
-}
-
 impl Plan {
-    pub fn load(path: &Path) -> Result<Self> {
-        let text = files::read_utf8(path)?;
-        Self::parse(path, &text).with_context(|| format!("in {}", path.display()))
-    }
-
-    pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let settings: Settings = toml::from_str(text).map_err(names::with_suggestion)?;
-        let mut catalog = Catalog::built_in();
-        catalog.toolchains.extend(settings.toolchains.clone());
-        let mut entries = Vec::new();
-        for selector in &settings.subjects {
-            let base = path.parent().unwrap_or(Path::new("."));
-            entries.extend(
-                Entry::load_all(selector.get_ref(), base)
-                    .with_context(|| line_of(selector, text))?,
-            );
-        }
-        let plan = Self { path: path.to_owned(), settings, entries, catalog };
-        plan.check(text)?;
-        Ok(plan)
-    }
-
     pub fn name(&self) -> String {
         self.path.file_stem().unwrap_or_default().display().to_string()
     }
@@ -101,6 +50,8 @@ impl Plan {
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use crate::files;
+    use std::path::Path;
 
     pub const EXAMPLE: &str = r#"title = "Example"
 subjects = ["zlib", "libxml2"]

@@ -1,6 +1,6 @@
 //! The keys of an experiment file.
 
-use super::Entry;
+use super::entry::Entry;
 use crate::measure::Measure;
 use crate::subject::ToolchainSpec;
 use serde::{Deserialize, Serialize};

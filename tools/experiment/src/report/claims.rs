@@ -1,7 +1,8 @@
 //! One page for several experiments: what each measured, beside what the papers claim.
 
+use super::results::Results;
 use super::text::table;
-use super::{Results, markdown, overview};
+use super::{markdown, overview};
 use crate::files;
 use crate::measure::Measure;
 use crate::plan::{Entry, Plan};

@@ -1,6 +1,6 @@
 //! The ratios that an experiment file asks for.
 
-use super::Results;
+use super::results::Results;
 use super::summary::{Summary, geometric_mean};
 use crate::plan::{Comparison, Entry};
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! How edges grew and bugs fell over the trials' time.
 
-use super::Results;
+use super::results::Results;
 use super::summary::Summary;
 use crate::plan::Entry;
 use crate::store::Record;

@@ -1,6 +1,7 @@
 //! The Markdown page as HTML, with what only pictures show.
 
-use super::{Results, curves, upset};
+use super::results::Results;
+use super::{curves, upset};
 use anyhow::Result;
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser};

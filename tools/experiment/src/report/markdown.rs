@@ -1,8 +1,9 @@
 //! The page: comparisons first, then a table for each measure, then what was measured and where.
 
+use super::results::{Results, Row};
 use super::summary::Summary;
 use super::text::{distinct, section, spread, table, times, titled};
-use super::{Results, Row, overview, significance, statistics};
+use super::{overview, significance, statistics};
 use crate::measure::Measure;
 use crate::plan::{Contestant, Entry};
 use strum::IntoEnumIterator;

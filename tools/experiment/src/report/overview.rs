@@ -1,7 +1,7 @@
 //! What an experiment's own page and the page for several share: budget, tally, ratios and figures.
 
-use super::Results;
 use super::comparison::{self, Ratio};
+use super::results::Results;
 use super::text::{counted, distinct, median, table, times};
 use crate::plan::{Comparison, Plan, Programs};
 use std::collections::BTreeSet;

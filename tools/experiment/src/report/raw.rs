@@ -1,6 +1,6 @@
 //! The CSV: one line for each trial.
 
-use super::{Results, Row};
+use super::results::{Results, Row};
 use crate::measure::Measure;
 use crate::store::Record;
 use anyhow::{Context, Result, bail, ensure};

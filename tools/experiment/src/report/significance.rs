@@ -1,8 +1,9 @@
 //! Whether the differences that an experiment asks about could be chance.
 
+use super::comparison;
 use super::comparison::Ratio;
+use super::results::Results;
 use super::statistics::{self, Difference, SIGNIFICANCE};
-use super::{Results, comparison};
 use crate::measure::Measure;
 use crate::plan::Comparison;
 

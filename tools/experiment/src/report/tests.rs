@@ -1,5 +1,7 @@
 use super::*;
+use crate::measure::Measure;
 use crate::plan::tests::EXAMPLE;
+use crate::store::Record;
 use std::path::Path;
 
 fn plan(text: &str) -> Plan {

@@ -1,6 +1,6 @@
 //! An UpSet plot of the bugs, with a row for each set of finders.
 
-use super::Results;
+use super::results::Results;
 use maud::{Markup, html};
 use std::collections::BTreeMap;
 

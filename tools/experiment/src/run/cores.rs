@@ -1,16 +1,14 @@
 //! The cores that trials run on. Other experiments and campaigns on this machine keep off them.
 
-use crate::process;
-use anyhow::Result;
-use memrezz_fuzzer::cores::{Core, claim_best};
+use memrezz_target::cores::{self, Core, claim_best};
 
 pub struct Cores {
     pub numbers: Vec<usize>,
     _claims: Vec<Core>,
 }
 
-pub fn claim(count: usize) -> Result<Cores> {
-    let mut allowed = process::cores()?;
+pub fn claim(count: usize) -> Cores {
+    let mut allowed = cores::allowed();
     let claims: Vec<Core> = claim_best(allowed.clone()).take(count).collect();
     let mut numbers: Vec<usize> = claims.iter().map(|core| core.number).collect();
     if numbers.len() < count {
@@ -18,5 +16,5 @@ pub fn claim(count: usize) -> Result<Cores> {
         allowed.retain(|number| !numbers.contains(number));
         numbers.extend(allowed.into_iter().rev().take(count - numbers.len()));
     }
-    Ok(Cores { numbers, _claims: claims })
+    Cores { numbers, _claims: claims }
 }

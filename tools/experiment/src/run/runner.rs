@@ -2,7 +2,7 @@
 
 use super::pool;
 use crate::cache::{self, Cache};
-use crate::fuzzer::Setup;
+use crate::fuzzer::{self, Setup};
 use crate::plan::{Contestant, Entry, Plan, Replay};
 use crate::store::{Record, Series, Store};
 use crate::subject::{Builder, Target, Toolchain};
@@ -140,7 +140,7 @@ impl<'a> Runner<'a> {
         contestant: &'c Contestant,
         place: &str,
     ) -> Result<Cell<'c>> {
-        let setup = Setup::build(self.cache, &self.toolchains, arena.entry, contestant)?;
+        let setup = fuzzer::set_up(self.cache, &self.toolchains, arena.entry, contestant)?;
         let fingerprint = arena.fingerprint(&setup, place)?;
         let series = store.series(arena.entry, contestant, &fingerprint);
         Ok(Cell { arena, setup, fingerprint, series })
@@ -188,7 +188,7 @@ impl<'a> Runner<'a> {
         let folder = store.program_folder(arena.entry).join(format!("_corpus-{key}"));
         cache::fill_once(&folder, || {
             eprintln!("growing the fixed corpus of {}", arena.entry.name());
-            let setup = Setup::build(self.cache, &self.toolchains, arena.entry, grower)?;
+            let setup = fuzzer::set_up(self.cache, &self.toolchains, arena.entry, grower)?;
             let campaign = arena.campaign(&setup, FIXED_CORPUS_RANDOM_SEED, core);
             let outcome =
                 Campaign { seconds: replay.corpus_seconds, runs: None, judge: None, ..campaign }

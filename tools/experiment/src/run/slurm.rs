@@ -6,10 +6,10 @@ use super::progress::{self, Progress};
 use super::runner::{Runner, Trial};
 use crate::cache::Cache;
 use crate::plan::Plan;
-use crate::process::output_of;
 use crate::store::Store;
 use crate::{cache, digest, files};
 use anyhow::{Context, Result, ensure};
+use memrezz_target::tool::output_of;
 use serde::{Deserialize, Serialize};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -164,7 +164,7 @@ pub fn run_task(folder: &Path, index: usize) -> Result<()> {
         entry.name() == task.program && contestant.name() == task.contestant
     });
     let runner = Runner::new(&cache, &plan, vec![pair.with_context(changed)?])?;
-    let cores = cores::claim(1)?;
+    let cores = cores::claim(1);
     runner.with_submitted(&store, PLACE, cores.numbers[0], task.trial, |trial| {
         ensure!(trial.fingerprint() == task.fingerprint, changed());
         // Slurm may start a task again.

@@ -5,6 +5,7 @@ use super::target::Target;
 use crate::files;
 use crate::process::{self, Running};
 use anyhow::Result;
+use memrezz_target::cleanup::private_folder;
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ impl Verdict {
 }
 
 pub fn check(target: &Target, input: &Path) -> Result<Verdict> {
-    let scratch = files::scratch()?;
+    let scratch = private_folder()?;
     let log = scratch.path().join("log");
     let mut command = target.command(input)?;
     command

@@ -1,9 +1,10 @@
 //! Source archives: downloaded through the machine's own package clients, checked, and unpacked.
 
 use crate::cache::{self, Cache};
-use crate::process::{self, output_of};
+use crate::process;
 use crate::{digest, files};
 use anyhow::{Context, Result, bail, ensure};
+use memrezz_target::tool::output_of;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Command;

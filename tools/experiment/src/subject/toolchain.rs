@@ -6,6 +6,7 @@ use super::source::Source;
 use crate::cache::{self, Cache};
 use crate::{digest, names, process};
 use anyhow::{Context, Result};
+use memrezz_target::tool::output_of;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -90,7 +91,8 @@ impl Catalog {
             packages::require(&tool.packages)?;
             tool.source.unpack(cache, &folder)?;
             eprintln!("building {name}");
-            let mut command = process::script(&tool.build, &folder, process::cores()?.len());
+            let mut command =
+                process::script(&tool.build, &folder, memrezz_target::cores::allowed().len());
             process::run_logged(&mut command, &folder.join("build.log")).map(drop)
         })
         .with_context(|| format!("cannot build {name}"))?;
@@ -121,7 +123,7 @@ impl Toolchain {
     /// The first line of `cc --version`.
     pub fn version(&self) -> String {
         let mut command = process::clean_command(&self.cc);
-        let text = process::output_of(command.envs(&self.spec.env).arg("--version"));
+        let text = output_of(command.envs(&self.spec.env).arg("--version"));
         text.unwrap_or_default().lines().next().unwrap_or("unknown").to_owned()
     }
 }

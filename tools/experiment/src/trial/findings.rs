@@ -3,7 +3,8 @@
 use crate::files;
 use crate::subject::{Bug, Target, known_bug};
 use anyhow::Result;
-use memrezz_triage::{Report, Signature};
+use memrezz_target::cleanup::private_folder;
+use memrezz_target::verdict::{Report, Signature};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -43,7 +44,7 @@ impl Findings {
         if self.judged.contains(&crash.input) {
             return Ok(());
         }
-        let scratch = files::scratch()?;
+        let scratch = private_folder()?;
         let path = scratch.path().join("input");
         files::write(&path, &crash.input)?;
         self.judged.insert(crash.input);

@@ -4,13 +4,12 @@ mod objects;
 mod profiling;
 mod totals;
 
-use crate::llvm::{Llvm, output_of};
+use crate::llvm::Llvm;
 use crate::text::{counted, say};
 use anyhow::{Context, Result, ensure};
-use memrezz_fuzzer::stop;
-use memrezz_fuzzer::tools::finder::{self, Wanted};
-use memrezz_fuzzer::tools::setup::{Setup, TargetArgs};
-use memrezz_fuzzer::tools::terminal::shown;
+use memrezz_output::finder::{self, Wanted};
+use memrezz_target::terminal::shown;
+use memrezz_target::tool::{Setup, TargetArgs, output_of};
 use profiling::Fault;
 use std::collections::HashSet;
 use std::fs;
@@ -42,7 +41,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, llvm: &Llvm) -> Result<()> {
-    stop::request_on_signals()?;
     let inputs = distinct_inputs(&args.corpora)?;
     let setup = Setup::for_any_build(&args.target, &inputs, None)?;
     let objects = objects::find(&setup.target, &args.objects)?;
@@ -65,14 +63,14 @@ pub fn run(args: &Args, llvm: &Llvm) -> Result<()> {
         command
     };
     let (lcov_file, pages) = (args.output.join("coverage.lcov"), args.output.join("html"));
-    let lcov = output_of(llvm_cov("export").arg("-format=lcov"))?;
-    fs::write(&lcov_file, &lcov).with_context(cannot_write)?;
+    let lcov = fs::File::create(&lcov_file).with_context(cannot_write)?;
+    output_of(llvm_cov("export").arg("-format=lcov").stdout(lcov))?;
     let mut show = llvm_cov("show");
     show.args(["-format=html", "-show-branches=count", "-show-instantiations=false"]);
     output_of(show.arg("-output-dir").arg(&pages))?;
 
     say(&format!("{} of {}", inputs.len() - left_out.len(), counted(inputs.len(), "input")));
-    say(&totals::of(&String::from_utf8_lossy(&lcov)));
+    say(&totals::of(&String::from_utf8_lossy(&fs::read(&lcov_file)?)));
     say(&format!("wrote {} and {}", shown(&lcov_file), shown(&pages.join("index.html"))));
     Ok(())
 }

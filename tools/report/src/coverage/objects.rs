@@ -1,8 +1,8 @@
 //! Which of a target's files were built for coverage.
 
 use anyhow::{Context, Result, ensure};
-use memrezz_fuzzer::loaded::section;
-use memrezz_triage::Target;
+use memrezz_target::Target;
+use memrezz_target::loaded::section;
 use std::path::{Path, PathBuf};
 
 const HOW_TO_BUILD: &str = "build it again with CC='memrezz-cc --memrezz-coverage' and \

@@ -3,10 +3,10 @@
 //! LLVM derives most counts from others, on the assumption that functions return. So the profile of
 //! a run that was cut short would show lines that never ran.
 
-use crate::llvm::output_of;
 use anyhow::{Context, Result};
-use memrezz_fuzzer::tools::{finder, parallel, setup::Setup};
-use memrezz_triage::{Runner, Target, Verdict};
+use memrezz_output::finder;
+use memrezz_target::tool::{Setup, output_of, parallel};
+use memrezz_target::{Target, process::Runner, verdict::Verdict};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

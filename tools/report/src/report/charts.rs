@@ -1,9 +1,9 @@
 //! A campaign's curves.
 
-use crate::campaign::Instance;
 use anyhow::Result;
 use maud::Markup;
-use memrezz_fuzzer::history::{self, Sample};
+use memrezz_output::Instance;
+use memrezz_output::history::Sample;
 use memrezz_page::{Curve, Floor, chart};
 
 const MAX_POINTS: usize = 200;
@@ -13,7 +13,7 @@ type Figure = fn(&Sample) -> u64;
 
 /// There are none until an instance has two samples.
 pub fn draw(instances: &[Instance]) -> Result<Vec<Markup>> {
-    let histories = Histories(instances.iter().map(|i| history::read(&i.folder)).collect());
+    let histories = Histories(instances.iter().map(Instance::history).collect());
     if histories.times().len() < 2 {
         return Ok(Vec::new());
     }

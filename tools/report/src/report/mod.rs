@@ -74,8 +74,9 @@ fn write_whole(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     }
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let permissions = path.metadata().map_or(Permissions::from_mode(mode), |it| it.permissions());
-    let mut draft =
-        memrezz_triage::draft().permissions(permissions).tempfile_in(path.with_file_name("."))?;
+    let mut draft = memrezz_target::cleanup::draft()
+        .permissions(permissions)
+        .tempfile_in(path.with_file_name("."))?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(path).map(drop)?)

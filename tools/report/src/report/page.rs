@@ -7,8 +7,8 @@ use crate::status::{HANGS_HEADING, INSTANCE_COLUMNS, instance_row, overview};
 use crate::text::{counted, grouped};
 use anyhow::Result;
 use maud::{Markup, html};
-use memrezz_fuzzer::approaches::Approach;
-use memrezz_triage::printable;
+use memrezz_output::closest_sites::ClosestSite;
+use memrezz_target::terminal::printable;
 use std::fs::{self, File};
 use std::io::Read;
 
@@ -18,7 +18,7 @@ const SHOWN_INPUT_BYTES: usize = 512;
 pub fn render(campaign: &Campaign) -> Result<String> {
     let target = campaign.instances.first().map(|instance| instance.target.as_str());
     let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
-    let (charts, sites) = (charts::draw(&campaign.instances)?, closest::sites(&campaign.instances));
+    let (charts, sites) = (charts::draw(&campaign.folders)?, closest::sites(&campaign.folders));
     let body = html! {
         h1 { (title) }
         @if let Some(target) = target {
@@ -43,17 +43,17 @@ pub fn render(campaign: &Campaign) -> Result<String> {
 }
 
 fn bug_section(bug: &Bug) -> Markup {
-    let report = fs::read(bug.folder.join("report.txt")).unwrap_or_default();
+    let report = fs::read(bug.folder.report_path()).unwrap_or_default();
     let mut input = Vec::new();
-    let has_input = File::open(bug.folder.join("input"))
+    let has_input = File::open(bug.folder.input_path())
         .and_then(|file| file.take(SHOWN_INPUT_BYTES as u64).read_to_end(&mut input))
         .is_ok();
     html! {
-        article id=(bug.id) {
-            h3 { (bug.summary) (bug.repetition) }
+        article id=(bug.own.id) {
+            h3 { (bug.own.summary) (bug.repetition) }
             p {
-                @if let Some(access) = bug.access { "It is " (in_words(access)) ". " }
-                "To replay it: " code { (bug.folder.join("replay.sh").display()) }
+                @if let Some(access) = bug.own.report.access { "It is " (in_words(access)) ". " }
+                "To replay it: " code { (bug.folder.script_path().display()) }
             }
             @if !bug.callers.is_empty() {
                 p { "It is also reached through " (bug.callers.join(", ")) ". Each has a folder in " code { "callers/" } "." }
@@ -69,15 +69,15 @@ fn bug_section(bug: &Bug) -> Markup {
             details { summary { "Report" } pre { (String::from_utf8_lossy(&report)) } }
             @if has_input {
                 details {
-                    summary { "Input, " (counted(bug.input_bytes, "byte")) }
-                    pre.input { (input.escape_ascii()) @if bug.input_bytes > SHOWN_INPUT_BYTES { "…" } }
+                    summary { "Input, " (counted(bug.own.input_bytes, "byte")) }
+                    pre.input { (input.escape_ascii()) @if bug.own.input_bytes > SHOWN_INPUT_BYTES { "…" } }
                 }
             }
         }
     }
 }
 
-fn closest_section(sites: &[Approach]) -> Markup {
+fn closest_section(sites: &[ClosestSite]) -> Markup {
     html! {
         h2 { "Closest to overflowing" }
         p.faint {

@@ -3,7 +3,7 @@
 use super::positions::{COLUMN_KIND, Lines};
 use crate::bug::{Bug, in_words};
 use crate::campaign::Campaign;
-use memrezz_triage::Frame;
+use memrezz_target::verdict::Frame;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ const ESCAPED_IN_URIS: &AsciiSet =
 /// `root` is canonical.
 pub fn log(campaign: &Campaign, root: &Path) -> Value {
     let untriaged = untriaged_result(campaign, root);
-    let kinds = campaign.bugs.iter().map(|bug| bug.kind.as_str());
+    let kinds = campaign.bugs.iter().map(|bug| bug.own.report.kind.as_str());
     let kinds: BTreeSet<&str> = kinds.chain(untriaged.as_ref().and(Some(UNTRIAGED))).collect();
     let results = campaign.bugs.iter().map(|bug| result(bug, root)).chain(untriaged);
     json!({
@@ -101,23 +101,24 @@ fn untriaged_result(campaign: &Campaign, root: &Path) -> Option<Value> {
 }
 
 fn result(bug: &Bug, root: &Path) -> Value {
-    let access = bug.access.map_or(String::new(), |access| format!(", {}", in_words(access)));
+    let access =
+        bug.own.report.access.map_or(String::new(), |access| format!(", {}", in_words(access)));
     let callers = match &bug.callers[..] {
         [] => String::new(),
         callers => format!(" It is also reached through {}.", callers.join(", ")),
     };
     let (main_location, line_hash) = main_location(bug, root);
     // GitHub tells alerts apart by the line's hash alone, so there is one even without the line.
-    let line_hash = line_hash.unwrap_or_else(|| format!("{}:1", bug.id));
+    let line_hash = line_hash.unwrap_or_else(|| format!("{}:1", bug.own.id));
     let mut result = json!({
-        "ruleId": bug.kind,
+        "ruleId": bug.own.report.kind,
         "level": "error",
-        "message": message(&format!("{}{access}{}.{callers} Its folder is bugs/{}.", bug.summary, bug.repetition, bug.id)),
+        "message": message(&format!("{}{access}{}.{callers} Its folder is bugs/{}.", bug.own.summary, bug.repetition, bug.own.id)),
         "locations": [main_location],
-        "partialFingerprints": {"memrezzBug/v1": bug.id, "primaryLocationLineHash": line_hash},
+        "partialFingerprints": {"memrezzBug/v1": bug.own.id, "primaryLocationLineHash": line_hash},
     });
-    if !bug.frames.is_empty() {
-        let frames = bug.frames.iter().map(|frame| {
+    if !bug.own.report.frames.is_empty() {
+        let frames = bug.own.report.frames.iter().map(|frame| {
             let mut entry = json!({"location": location(frame, root)});
             if let Some(module) = &frame.module {
                 entry["module"] = json!(module);
@@ -127,7 +128,7 @@ fn result(bug: &Bug, root: &Path) -> Value {
         result["stacks"] = json!([{"frames": frames.collect::<Vec<_>>()}]);
     }
     // GitHub shows code flows, from the outermost call inwards, and not stacks.
-    let own = bug.frames.iter().rev().filter(|frame| is_within(frame, root));
+    let own = bug.own.report.frames.iter().rev().filter(|frame| is_within(frame, root));
     let steps: Vec<_> = own.map(|frame| json!({"location": location(frame, root)})).collect();
     if !steps.is_empty() {
         result["codeFlows"] = json!([{"threadFlows": [{"locations": steps}]}]);
@@ -143,14 +144,18 @@ fn main_location(bug: &Bug, root: &Path) -> (Value, Option<String>) {
         let file = Some(resolved(file, root)).filter(|file| file.starts_with(root))?;
         Lines::read(&file)?.fingerprint(line)
     };
-    let within = bug.culprit().into_iter().chain(&bug.frames).find(|frame| is_within(frame, root));
+    let within = bug
+        .culprit()
+        .into_iter()
+        .chain(&bug.own.report.frames)
+        .find(|frame| is_within(frame, root));
     match within.or(bug.culprit()) {
         Some(frame) => (
             location(frame, root),
             frame.place().and_then(|(file, line)| line_hash(Path::new(file), line)),
         ),
         None => {
-            let report = bug.folder.join("report.txt");
+            let report = bug.folder.report_path();
             let place =
                 json!({"artifactLocation": artifact(&report, root), "region": {"startLine": 1}});
             (json!({"physicalLocation": place}), line_hash(&report, 1))

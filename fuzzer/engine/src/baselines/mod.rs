@@ -1,0 +1,3 @@
+//! What the papers do, kept for comparison. A campaign uses it only when asked to.
+
+pub mod switching;

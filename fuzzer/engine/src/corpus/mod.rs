@@ -1,0 +1,131 @@
+//! The inputs that a campaign has kept, and which of them is mutated next. No step looks at the
+//! whole corpus.
+
+mod edge_schedule;
+mod entry;
+mod memory_schedule;
+mod picker;
+
+pub use entry::{Entry, EntryId, Origin, Purpose, Reasons};
+
+use edge_schedule::EdgeSchedule;
+use libafl_bolts::rands::Rand;
+use memory_schedule::MemorySchedule;
+use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
+use memrezz_fuzzer_feedback::{Finds, Hit};
+use memrezz_output::names::SavedInput;
+
+/// Trimming preserves this many of an entry's features, records first.
+const MAX_REMEMBERED_FEATURES: usize = 64;
+/// A turn costs as much as this many runs of a usual entry, so a fast entry gets more runs.
+const USUAL_RUNS: u64 = 128;
+const LEAST_TURN_COST: u64 = 2 * MILLISECOND;
+/// A run is slow when it costs this many usual ones.
+const SLOW_FACTOR: u64 = 4;
+
+/// An input that is to be kept.
+#[derive(Clone, Copy)]
+pub struct Arrival<'a> {
+    pub input: &'a [u8],
+    pub origin: Origin<'a>,
+    pub finds: &'a Finds,
+    pub hits: &'a [Hit],
+    pub cost: u64,
+}
+
+#[derive(Default)]
+pub struct Corpus {
+    /// By id.
+    pub entries: Vec<Entry>,
+    pub edges: EdgeSchedule,
+    memory: MemorySchedule,
+    retired: usize,
+}
+
+impl Corpus {
+    pub fn count(&self) -> usize {
+        self.entries.len() - self.retired
+    }
+
+    /// With `is_one_queue`, an entry is scheduled as for edges whatever it was kept for.
+    pub fn add(&mut self, arrival: &Arrival, file: SavedInput, is_one_queue: bool) -> &Entry {
+        let (Arrival { input, origin, finds, hits, cost }, id) = (*arrival, self.entries.len());
+        let is_member = finds.for_edges
+            || is_one_queue
+            || self.edges.len() == 0
+            || matches!(origin, Origin::Seed { .. } | Origin::Faster { .. });
+        self.memory.add_records(id, &finds.features);
+        if !is_member {
+            self.memory.add_offsets(id, &finds.features);
+        }
+        let mut features = finds.features.clone();
+        features.sort_by_key(|feature| !feature.is_record());
+        features.truncate(MAX_REMEMBERED_FEATURES);
+        features.shrink_to_fit();
+        self.entries.push(Entry {
+            input: input.into(),
+            untrimmed: None,
+            file,
+            is_given: origin.is_given(),
+            is_seed: origin.is_seed(),
+            has_new_edges: finds.for_edges,
+            is_retired: false,
+            depth: 1 + origin.parent().map_or(0, |parent| self.entries[parent].depth),
+            cost,
+            member: is_member.then(|| self.edges.add(id, cost, input.len(), hits)),
+            reasons: Some(Box::new(Reasons { hits: finds.hits.clone(), features })),
+            turns: 0,
+        });
+        &self.entries[id]
+    }
+
+    /// For an entry whose every record has been beaten. Returns whether it could be spared.
+    pub fn retire(&mut self, id: EntryId) -> bool {
+        let entry = &mut self.entries[id];
+        if !entry.is_given && entry.member.is_none() {
+            // A file that the user has already removed is no loss.
+            let _ = std::fs::remove_file(std::mem::take(&mut entry.file.path));
+            (entry.input, entry.reasons, entry.is_retired) = (Box::default(), None, true);
+            self.retired += 1;
+        }
+        entry.is_retired
+    }
+
+    /// `None` if the corpus is empty.
+    pub fn pick(&mut self, rand: &mut impl Rand, memory_share: f64) -> Option<(EntryId, Purpose)> {
+        if rand.coinflip(memory_share)
+            && let Some(id) = self.memory.pick(rand)
+        {
+            return Some((id, Purpose::Memory));
+        }
+        let member = self.edges.pick(rand)?;
+        Some((self.edges.id(member), Purpose::Edges))
+    }
+
+    /// For splicing. Entries kept for memory alone are many and much alike, so they donate only as
+    /// far as the campaign is running on them.
+    pub fn donor(&self, rand: &mut impl Rand, memory_share: f64) -> &[u8] {
+        let any = rand.coinflip(memory_share).then(|| rand.choose(&self.entries)).flatten();
+        let for_edges = || &self.entries[self.edges.id(rand.below_or_zero(self.edges.len()))];
+        &any.filter(|entry| !entry.is_retired).unwrap_or_else(for_edges).input
+    }
+
+    pub fn is_favoured(&self, id: EntryId) -> bool {
+        self.entries[id].member.is_some_and(|member| self.edges.is_favoured(member))
+    }
+
+    pub fn turn_cost(&self) -> u64 {
+        (USUAL_RUNS * self.edges.usual_cost()).max(LEAST_TURN_COST)
+    }
+
+    pub fn is_slow(&self, cost: u64) -> bool {
+        self.affordable_runs(USUAL_RUNS as usize, cost) < USUAL_RUNS as usize
+    }
+
+    /// How many of `runs` to make when each costs `cost`. One slow entry could otherwise use up a
+    /// stage's whole budget.
+    pub fn affordable_runs(&self, runs: usize, cost: u64) -> usize {
+        let slow = SLOW_FACTOR * self.turn_cost() / USUAL_RUNS;
+        (runs as u64 * slow / cost.max(slow)) as usize
+    }
+}

@@ -1,0 +1,194 @@
+//! Makes the campaign's runs, and keeps count of them and of their cost.
+
+use crate::clock::{COUNTED_LOGGING_SLOWDOWN, Clock, counted_cost};
+use crate::options::{Options, Timeout};
+use anyhow::Result;
+use memrezz_abi::channel::flags;
+use memrezz_fuzzer_feedback::Run;
+use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
+use memrezz_target::executor::{Executor, ExecutorKind, Failure, Outcome, Request};
+use memrezz_target::stop;
+use std::ops::Range;
+use std::time::Duration;
+
+/// A persistent worker is replaced after this many runs, before its leaks and state pile up.
+const RUNS_PER_WORKER: u64 = 100_000;
+/// A logged run gets this many times the time-out.
+const LOGGED_PATIENCE: u32 = 4;
+/// For batches in which a run searches for leaks, and what one is charged when cost is counted.
+const LEAK_CHECKS: Terms = Terms::fixed(0.04, 20 * MILLISECOND);
+const COUNTED_LEAK_CHECK: u64 = 2 * MILLISECOND;
+
+/// The automatic time-out is this many times the cost of the entry, or of a usual one.
+const TIMEOUT_FACTOR: u64 = 8;
+const LEAST_TIMEOUT: Duration = Duration::from_millis(20);
+/// A busy machine would often pass this one by chance, so it applies only while turns take
+/// several times their due: then a few slow mutants are using most of the time.
+const LEAST_TIGHT_TIMEOUT: Duration = Duration::from_millis(3);
+/// Replacing an emulated worker costs about this much.
+const LEAST_EMULATED_TIMEOUT: Duration = Duration::from_millis(20);
+const TIGHTENING_OVERRUN: f64 = 2.0;
+const OVERRUN_WEIGHT: f64 = 0.02;
+
+pub const LOG_ACCESSES: u32 = flags::LOG_LOADS | flags::LOG_STORES;
+
+#[derive(Clone, Default)]
+pub struct Inspection {
+    /// Its edges are also those of a run that has since failed in a batch.
+    pub run: Run,
+    pub outcome: Outcome,
+    pub cost: u64,
+}
+
+pub struct Meter {
+    pub executor: Box<dyn Executor>,
+    /// The number of the program that it runs.
+    pub build: usize,
+    pub clock: Clock,
+    pub scheduler: Scheduler,
+    /// For one run without logging.
+    pub timeout: Duration,
+    pub last: Inspection,
+    pub runs: u64,
+    pub logged_runs: u64,
+    most_runs: u64,
+    given_timeout: Timeout,
+    /// How many times their due the last turns took.
+    recent_overrun: f64,
+    worker_started_at_run: u64,
+    leak_checks: Account,
+}
+
+impl Meter {
+    pub fn new(executor: Box<dyn Executor>, mut scheduler: Scheduler, options: &Options) -> Self {
+        Self {
+            executor,
+            build: 0,
+            clock: Clock::new(options.is_repeatable()),
+            leak_checks: scheduler.open(LEAK_CHECKS),
+            scheduler,
+            timeout: options.timeout.limit,
+            last: Inspection::default(),
+            runs: 0,
+            logged_runs: 0,
+            most_runs: options.runs.unwrap_or(u64::MAX),
+            given_timeout: options.timeout,
+            recent_overrun: 1.0,
+            worker_started_at_run: 0,
+        }
+    }
+
+    /// Also brings the scheduler up to date.
+    pub fn now(&mut self) -> u64 {
+        let now = self.clock.now();
+        self.scheduler.advance_to(now);
+        now
+    }
+
+    pub fn charge_since(&mut self, account: Account, started: u64) {
+        let cost = self.now() - started;
+        self.scheduler.charge(account, cost);
+    }
+
+    /// For work that the counted clock does not see.
+    pub fn charge_since_or_count(&mut self, account: Account, started: u64, counted: u64) {
+        let cost = if self.clock.is_counted() { counted } else { self.now() - started };
+        self.scheduler.charge(account, cost);
+    }
+
+    pub fn charge_real_time(&mut self, account: Account, time: Duration) {
+        self.scheduler.charge(account, time.mul_f64(self.clock.rate()).as_nanos() as u64);
+    }
+
+    pub fn runs_left(&self) -> u64 {
+        self.most_runs.saturating_sub(self.runs)
+    }
+
+    pub fn is_over(&self) -> bool {
+        stop::is_requested() || self.runs_left() == 0
+    }
+
+    /// For inputs that are expected to cost `cost`.
+    pub fn timeout_for(&self, cost: u64) -> Duration {
+        let Timeout { limit, is_automatic } = self.given_timeout;
+        if !is_automatic || self.clock.is_counted() {
+            return limit;
+        }
+        let least = if self.executor.target().is_emulated() {
+            LEAST_EMULATED_TIMEOUT
+        } else if self.recent_overrun > TIGHTENING_OVERRUN {
+            LEAST_TIGHT_TIMEOUT
+        } else {
+            LEAST_TIMEOUT
+        };
+        Duration::from_nanos(TIMEOUT_FACTOR * cost).max(least).min(limit)
+    }
+
+    pub fn note_overrun(&mut self, overrun: f64) {
+        self.recent_overrun += OVERRUN_WEIGHT * (overrun - self.recent_overrun);
+    }
+
+    pub fn inspect(&mut self, input: &[u8], flags: u32) -> Result<Option<Failure>> {
+        self.inspect_as(input, request(flags, self.timeout))
+    }
+
+    /// A request that only a hang times out under.
+    pub fn patiently(&self, flags: u32) -> Request {
+        request(flags, self.given_timeout.limit)
+    }
+
+    pub fn inspect_as(&mut self, input: &[u8], request: Request) -> Result<Option<Failure>> {
+        self.last.outcome = self.executor.inspect(input, request, &mut self.last.run)?;
+        let counted = self.count(1, request.flags, counted_cost(input, &self.last.run));
+        let timed = self.last.outcome.slot.nanoseconds.clamp(1, request.timeout.as_nanos() as u64);
+        self.last.cost = if self.clock.is_counted() { counted } else { timed };
+        Ok(self.last.outcome.failure)
+    }
+
+    /// As [`Executor::screen`]. `usual_cost` is what each run is charged when cost is counted.
+    pub fn screen(
+        &mut self,
+        slots: Range<usize>,
+        flags: u32,
+        usual_cost: u64,
+    ) -> Result<Option<(usize, Failure)>> {
+        let (mut request, started) = (request(flags, self.timeout), self.now());
+        let is_worn = self.runs - self.worker_started_at_run >= RUNS_PER_WORKER
+            || self.executor.usage().is_worker_swollen;
+        if is_worn && self.executor.kind() == ExecutorKind::Persistent {
+            request.flags |= flags::NEW_WORKER;
+            self.worker_started_at_run = self.runs;
+        }
+        let may_check = self.executor.hello().checks_leaks != 0;
+        request.leak_checks = (may_check && self.scheduler.allows(self.leak_checks)).into();
+        let failed = self.executor.screen(slots.clone(), request, &mut self.last.run)?;
+        if self.executor.batch().channel.request.leak_checks < request.leak_checks {
+            self.charge_since_or_count(self.leak_checks, started, COUNTED_LEAK_CHECK);
+        }
+        let end = failed.map_or(slots.end, |(slot, _)| slot + 1);
+        self.count((end - slots.start) as u64, flags, usual_cost);
+        Ok(failed)
+    }
+
+    /// After a run outside the campaign. The runtime may assume that only it writes the file.
+    pub fn take_input_file_back(&mut self) -> Result<()> {
+        match self.executor.target().fixed_input_file() {
+            Some(_) => self.executor.restart(self.executor.kind()),
+            None => Ok(()),
+        }
+    }
+
+    fn count(&mut self, runs: u64, flags: u32, unlogged_cost: u64) -> u64 {
+        let is_logged = flags & LOG_ACCESSES != 0;
+        self.runs += runs;
+        self.logged_runs += if is_logged { runs } else { 0 };
+        let cost = runs * unlogged_cost * if is_logged { COUNTED_LOGGING_SLOWDOWN } else { 1 };
+        self.clock.count(cost);
+        cost
+    }
+}
+
+fn request(flags: u32, timeout: Duration) -> Request {
+    let is_logged = flags & (LOG_ACCESSES | flags::LOG_COMPARISONS) != 0;
+    Request::new(flags, timeout * if is_logged { LOGGED_PATIENCE } else { 1 })
+}

@@ -1,0 +1,80 @@
+//! What a stage is.
+
+use crate::corpus::{EntryId, Origin, Purpose};
+use crate::evaluator::{Evaluator, SharedWatcher};
+use anyhow::Result;
+use memrezz_fuzzer_feedback::scheduler::Terms;
+use memrezz_target::executor::Failure;
+use std::time::Duration;
+
+/// After the campaign, a stage may take this share of its time, or the least.
+const FINAL_SHARE: f64 = 0.05;
+const LEAST_FINAL_TIME: Duration = Duration::from_secs(2);
+
+/// One step of a campaign, with its own state.
+pub trait Stage {
+    /// On these the scheduler lets it run, charges it and credits it with its finds. Without them
+    /// it is asked in every turn.
+    fn terms(&self) -> Option<Terms> {
+        None
+    }
+
+    fn watcher(&self) -> Option<SharedWatcher> {
+        None
+    }
+
+    /// Before the first turn.
+    fn start(&mut self, _evaluator: &mut Evaluator) -> Result<()> {
+        Ok(())
+    }
+
+    fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()>;
+
+    /// After the last turn, for checks that still wait.
+    fn finish(&mut self, _evaluator: &mut Evaluator) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One entry's way through the stages.
+pub struct Turn {
+    pub id: EntryId,
+    pub purpose: Purpose,
+    /// The entry's input, and the cost of one run of it.
+    pub parent: Vec<u8>,
+    pub cost: u64,
+    /// The part of the turns that are for memory at present.
+    pub memory_share: f64,
+    /// What the account of the stage that is running holds.
+    pub budget: u64,
+}
+
+impl Turn {
+    pub fn origin(&self, operation: &'static str) -> Origin<'static> {
+        Origin::Mutant { parent: self.id, operation }
+    }
+
+    /// Inspects a variant of the entry, and says whether the run is fit to look at.
+    pub fn probe(
+        &self,
+        input: &[u8],
+        flags: u32,
+        operation: &'static str,
+        evaluator: &mut Evaluator,
+    ) -> Result<bool> {
+        if evaluator.meter.is_over() {
+            return Ok(false);
+        }
+        match evaluator.meter.inspect(input, flags)? {
+            None => Ok(evaluator.meter.last.outcome.slot.rejected == 0),
+            Some(Failure::Lost) => Ok(false),
+            Some(failure) => {
+                evaluator.handle_failure(input, self.origin(operation), failure).and(Ok(false))
+            }
+        }
+    }
+}
+
+pub fn final_time(evaluator: &Evaluator) -> Duration {
+    Duration::from_nanos(evaluator.meter.clock.now()).mul_f64(FINAL_SHARE).max(LEAST_FINAL_TIME)
+}

@@ -1,0 +1,227 @@
+//! The inputs that wait for the companions.
+
+use crate::corpus::{Arrival, EntryId};
+use crate::evaluator::{Screened, Watcher};
+use crate::state::State;
+use memrezz_abi::channel::flags;
+use rustc_hash::FxHashSet;
+use std::collections::{BTreeMap, VecDeque};
+
+/// Few mutants wait, so that they come from what the campaign is working on now.
+const MAX_MUTANTS: usize = 256;
+/// More than this many from one batch would crowd out the mutants of other entries.
+const PATTERNS_PER_BATCH: usize = 8;
+const OTHERS_PER_BATCH: usize = 4;
+const REMEMBERED_PATTERNS: usize = 1 << 18;
+
+pub struct Candidate {
+    pub input: Vec<u8>,
+    /// The entry that it is, or that it is a mutant of.
+    pub source: EntryId,
+    pub operation: &'static str,
+    /// Of its run in the target.
+    pub cost: u64,
+    /// Its number in the queue, unless it is only a mutant.
+    pub number: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+enum Lane {
+    Pioneers,
+    Entries,
+    Patterns,
+    Others,
+}
+
+/// The lanes take turns, so that a flood in one starves no other.
+const SCHEDULE: [Lane; 8] = {
+    use Lane::*;
+    [Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Pioneers, Others]
+};
+
+pub struct Backlog {
+    /// By number: entries that may have an edge which no companion has run, with all their edges.
+    pioneers: BTreeMap<u32, (Candidate, Vec<u32>)>,
+    entries: BTreeMap<u32, Candidate>,
+    /// Mutants with a set of edges that no candidate had before.
+    patterns: VecDeque<Candidate>,
+    /// Any mutants. What data alone decides, such as how much of a buffer is set, shows in no
+    /// pattern.
+    others: VecDeque<Candidate>,
+    turn: usize,
+    taken_edges: FxHashSet<u32>,
+    /// A pattern pushes out the one before it at its place, which may then be checked again.
+    taken_patterns: Box<[u32]>,
+    /// The number that follows those of the entries so far.
+    next_number: u32,
+    /// Changes when a companion is added, removed or rebuilt.
+    pub identity: u64,
+}
+
+impl Backlog {
+    pub fn new(identity: u64) -> Self {
+        Self {
+            pioneers: BTreeMap::new(),
+            entries: BTreeMap::new(),
+            patterns: VecDeque::new(),
+            others: VecDeque::new(),
+            turn: 0,
+            taken_edges: FxHashSet::default(),
+            taken_patterns: vec![0; REMEMBERED_PATTERNS].into(),
+            next_number: 0,
+            identity,
+        }
+    }
+
+    /// `edges` are given if the entry was the first to take one of them. A mutant is dropped.
+    pub fn add_entry(&mut self, entry: Candidate, edges: Option<Vec<u32>>) {
+        let Some(number) = entry.number else { return };
+        self.next_number = self.next_number.max(number + 1);
+        match edges {
+            Some(edges) => _ = self.pioneers.insert(number, (entry, edges)),
+            None => _ = self.entries.insert(number, entry),
+        }
+    }
+
+    /// While this is false, patterns need not even be computed.
+    pub fn wants_patterns(&self) -> bool {
+        self.patterns.len() < MAX_MUTANTS
+    }
+
+    /// Returns whether the pattern was taken. One that finds no room stays new.
+    pub fn add_if_new(&mut self, pattern: u32, mutant: impl FnOnce() -> Candidate) -> bool {
+        let place = pattern as usize % REMEMBERED_PATTERNS;
+        let is_taken = self.taken_patterns[place] != pattern && self.wants_patterns();
+        if is_taken {
+            self.taken_patterns[place] = pattern;
+            self.patterns.push_back(mutant());
+        }
+        is_taken
+    }
+
+    pub fn add_if_room(&mut self, mutant: impl FnOnce() -> Candidate) {
+        if self.others.len() < MAX_MUTANTS {
+            self.others.push_back(mutant());
+        }
+    }
+
+    pub fn drop_mutants(&mut self) {
+        self.patterns.clear();
+        self.others.clear();
+    }
+
+    pub fn take(&mut self) -> Option<Candidate> {
+        // Twice round, because pioneers may join the entries after those have had their turn.
+        (0..2 * SCHEDULE.len()).find_map(|_| {
+            let lane = SCHEDULE[self.turn];
+            self.turn = (self.turn + 1) % SCHEDULE.len();
+            match lane {
+                Lane::Pioneers => self.take_pioneer(),
+                Lane::Entries => self.entries.pop_first().map(|(_, entry)| entry),
+                Lane::Patterns => self.patterns.pop_front(),
+                Lane::Others => self.others.pop_front(),
+            }
+        })
+    }
+
+    /// The newest first. It often takes the edges of its ancestors, which can then wait.
+    fn take_pioneer(&mut self) -> Option<Candidate> {
+        loop {
+            let (number, (entry, edges)) = self.pioneers.pop_last()?;
+            let earlier = self.taken_edges.len();
+            self.taken_edges.extend(edges);
+            if self.taken_edges.len() > earlier {
+                return Some(entry);
+            }
+            self.entries.insert(number, entry);
+        }
+    }
+
+    pub fn waiting_entries(&self) -> usize {
+        self.pioneers.len() + self.entries.len()
+    }
+
+    /// Every entry with a lower number has been taken.
+    pub fn first_waiting_number(&self) -> u32 {
+        let oldest = self.pioneers.keys().take(1).chain(self.entries.keys().take(1));
+        oldest.copied().min().unwrap_or(self.next_number)
+    }
+}
+
+impl Watcher for Backlog {
+    fn batch_flags(&self) -> u32 {
+        if self.wants_patterns() { flags::PATTERN } else { 0 }
+    }
+
+    fn see_mutants(&mut self, mutants: &Screened, state: &mut State) {
+        let Screened { batch, ref slots, flags, parent, operation } = *mutants;
+        let candidate = |slot| {
+            let (input, cost) = (batch.input(slot).to_vec(), batch.slot(slot).nanoseconds);
+            Candidate { input, source: parent, operation, cost, number: None }
+        };
+        if flags & flags::PATTERN != 0 {
+            let is_taken =
+                |&slot: &usize| self.add_if_new(batch.slot(slot).pattern, || candidate(slot));
+            let taken = slots.clone().filter(is_taken).take(PATTERNS_PER_BATCH);
+            state.stats.totals.patterns += taken.count() as u64;
+        }
+        slots.clone().take(OTHERS_PER_BATCH).for_each(|slot| self.add_if_room(|| candidate(slot)));
+    }
+
+    /// A resume leaves out the entries that these companions have had.
+    fn see_entry(&mut self, source: EntryId, arrival: &Arrival, state: &mut State) {
+        let number = state.corpus.entries[source].file.number;
+        if number >= state.stats.totals.checked_entries.below(self.identity) {
+            let (input, cost, number) = (arrival.input.to_vec(), arrival.cost, Some(number));
+            let edges = || arrival.hits.iter().map(|hit| hit.edge).collect();
+            let entry = Candidate { input, source, operation: "none", cost, number };
+            self.add_entry(entry, (arrival.finds.first_edges > 0).then(edges));
+        }
+        state.stats.companion_backlog = Some(self.waiting_entries());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn candidate(operation: &'static str, number: Option<u32>) -> Candidate {
+        Candidate { input: Vec::new(), source: 0, operation, cost: 1, number }
+    }
+
+    #[test]
+    fn a_pattern_is_taken_once_and_stays_new_while_there_is_no_room() {
+        let mut backlog = Backlog::new(0);
+        let mut add = |pattern| backlog.add_if_new(pattern, || candidate("", None));
+        assert!(add(1) && !add(1));
+        assert_eq!((2..1000).filter(|&pattern| add(pattern)).count(), MAX_MUTANTS - 1);
+        backlog.take().unwrap();
+        assert!(backlog.add_if_new(999, || candidate("", None)));
+    }
+
+    #[test]
+    fn a_flood_of_seeds_starves_no_mutant_and_no_entry_is_dropped() {
+        let mut backlog = Backlog::new(0);
+        for number in 0..1000 {
+            backlog.add_entry(candidate("seed", Some(number)), Some(vec![number]));
+        }
+        backlog.add_entry(candidate("entry", Some(1000)), None);
+        backlog.add_if_new(1, || candidate("pattern", None));
+        backlog.add_if_room(|| candidate("other", None));
+        let first: Vec<_> = (0..7).map(|_| backlog.take().unwrap().operation).collect();
+        assert_eq!(first, ["seed", "entry", "seed", "pattern", "seed", "seed", "other"]);
+        assert_eq!((backlog.first_waiting_number(), backlog.waiting_entries()), (0, 996));
+        assert_eq!(std::iter::from_fn(|| backlog.take()).count(), 996);
+        assert_eq!(backlog.first_waiting_number(), 1001);
+    }
+
+    #[test]
+    fn an_entry_whose_edges_have_all_been_run_waits_for_those_that_have_not() {
+        let mut backlog = Backlog::new(0);
+        for (number, edges) in (0..).zip([vec![7], vec![1], vec![1, 2], vec![1, 2, 3]]) {
+            backlog.add_entry(candidate("", Some(number)), Some(edges));
+        }
+        let order: Vec<_> = std::iter::from_fn(|| backlog.take()?.number).collect();
+        assert_eq!(order, [3, 0, 1, 2]);
+    }
+}

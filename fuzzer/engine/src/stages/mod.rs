@@ -1,0 +1,48 @@
+//! The stages of a campaign, one to a file.
+
+pub mod companions;
+pub mod executor_check;
+pub mod havoc;
+pub mod input_to_state;
+pub mod replay;
+mod screen;
+mod seed_replays;
+pub mod seeds;
+pub mod speed_trim;
+pub mod sync;
+pub mod trim;
+
+use crate::baselines::switching::Switching;
+use crate::corpus::Purpose;
+use crate::stage::Stage;
+use crate::start_up::{Assignment, StartedTarget};
+use anyhow::Result;
+use memrezz_fuzzer_feedback::scheduler::Scheduler;
+
+/// In the order in which they start, perform and finish.
+pub fn all<'a>(
+    assignment: &Assignment<'a>,
+    target: &StartedTarget,
+    scheduler: &mut Scheduler,
+) -> Result<Vec<Box<dyn Stage + 'a>>> {
+    let Assignment { options, seeds, events, .. } = assignment;
+    let stages = [
+        stage(trim::Trim(Purpose::Edges)),
+        stage(trim::Trim(Purpose::Memory)),
+        stage(speed_trim::SpeedTrim),
+        stage(input_to_state::InputToState::new()),
+        stage(havoc::HavocStage::new(options.max_len)),
+        // Before the seeds, since entries keep the costs that they are loaded with.
+        Switching::new(assignment, target, scheduler)?.and_then(stage),
+        stage(seeds::Seeds::new(seeds, scheduler)),
+        stage(replay::Replay::new(scheduler)),
+        companions::Companions::new(assignment, &target.executor, scheduler)?.and_then(stage),
+        stage(executor_check::ExecutorCheck::default()),
+        stage(sync::SyncStage::new(options, events.instance)),
+    ];
+    Ok(stages.into_iter().flatten().collect())
+}
+
+fn stage<'a>(stage: impl Stage + 'a) -> Option<Box<dyn Stage + 'a>> {
+    Some(Box::new(stage))
+}

@@ -1,0 +1,81 @@
+//! Runs a batch of mutants, and follows up the few that matter.
+
+use crate::evaluator::{Evaluator, Screened};
+use crate::meter::{LOG_ACCESSES, Meter};
+use crate::stage::Turn;
+use anyhow::Result;
+use memrezz_abi::signal::Signals;
+use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
+use memrezz_target::executor::MAX_BATCH_LEN;
+
+/// Long enough to make the hand-over negligible, and short enough that finds are used soon.
+const BATCH_COST: u64 = 3 * MILLISECOND;
+const MOST_BATCH_COST: u64 = 10 * BATCH_COST;
+const MEASURED_RUNS: usize = 16;
+
+/// How many inputs that each cost `cost` to put in a batch.
+pub fn batch_size(cost: u64, meter: &Meter) -> usize {
+    (BATCH_COST / cost).clamp(1, MAX_BATCH_LEN as u64).min(meter.runs_left()) as usize
+}
+
+/// Returns what the runs cost, without the following up.
+pub fn screen(
+    turn: &Turn,
+    operation: &'static str,
+    mut flags: u32,
+    evaluator: &mut Evaluator,
+) -> Result<u64> {
+    evaluator.watchers.iter().for_each(|watcher| flags |= watcher.borrow().batch_flags());
+    let (end, origin) = (evaluator.meter.executor.batch().slots().end, turn.origin(operation));
+    let (mut first, mut spent, mut is_clean) = (0, 0, true);
+    // Where some mutants hang, more of the same parent are likely to.
+    while first < end && spent <= MOST_BATCH_COST && !evaluator.meter.is_over() {
+        let started = evaluator.meter.now();
+        let failed = evaluator.meter.screen(first..end, flags, turn.cost)?;
+        spent += evaluator.meter.now() - started;
+        if let Some((slot, failure)) = failed {
+            let input = evaluator.meter.executor.batch().input(slot).to_vec();
+            evaluator.handle_failure(&input, origin, failure)?;
+            is_clean = false;
+        }
+        let (slots, batch) =
+            (first..failed.map_or(end, |(slot, _)| slot), evaluator.meter.executor.batch());
+        let mutants = Screened { batch, slots: slots.clone(), flags, parent: turn.id, operation };
+        for watcher in &evaluator.watchers {
+            watcher.borrow_mut().see_mutants(&mutants, &mut evaluator.state);
+        }
+        first = slots.end + 1;
+        for index in slots {
+            let (batch, strategy) =
+                (evaluator.meter.executor.batch(), evaluator.state.features.strategy());
+            let (slot, is_over) = (batch.slot(index), || evaluator.meter.is_over());
+            let novelty = Signals::from_bits(slot.novelty);
+            if strategy.accepts(novelty) && slot.rejected == 0 && !is_over() {
+                let input = batch.input(index).to_vec();
+                evaluator.consider(&input, origin, novelty)?;
+            }
+        }
+    }
+    let Evaluator { logging, meter, .. } = evaluator;
+    if flags & LOG_ACCESSES != 0 && logging.has_budget() {
+        logging.charge_batch(spent, &mut meter.scheduler);
+        if is_clean && logging.wants_measurement() && !meter.clock.is_counted() {
+            measure_logging(end.min(MEASURED_RUNS), turn.cost, evaluator)?;
+        }
+    }
+    evaluator.report_if_due().and(Ok(spent))
+}
+
+/// Runs the start of a logged batch again, without logging.
+fn measure_logging(runs: usize, cost: u64, evaluator: &mut Evaluator) -> Result<()> {
+    let meter = &mut evaluator.meter;
+    let slots = 0..runs.min(meter.runs_left().try_into().unwrap_or(runs));
+    let time = |meter: &Meter, slot| meter.executor.batch().slot(slot).nanoseconds;
+    let logged: Vec<u64> = slots.clone().map(|slot| time(meter, slot)).collect();
+    let started = meter.now();
+    if meter.screen(slots.clone(), 0, cost)?.is_none() {
+        evaluator.logging.measure(slots.map(|slot| (logged[slot], time(meter, slot))));
+    }
+    evaluator.charge_logging_since(started);
+    Ok(())
+}

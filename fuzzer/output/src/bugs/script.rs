@@ -1,0 +1,97 @@
+//! Writes the shell script that replays a bug.
+
+use memrezz_abi::evidence::{EARLIER_VARIABLE, INPUT_VARIABLE, STDIN_VARIABLE};
+use memrezz_target::process::environment::Variable;
+use memrezz_target::{Target, around_placeholders, os_name};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+const INPUT: &[u8] = b"\"$input\"";
+const PROLOGUE: &str = r#"#!/bin/sh
+# Runs the target on a copy of the input beside this script.
+# Arguments go before the target's command line, as in: replay.sh gdb --args
+set -e
+here=$(dirname -- "$(realpath -- "$0")")
+scratch=$(mktemp -d)
+trap 'rm -rf -- "$scratch"' EXIT
+trap 'exit 130' HUP INT TERM
+# A debugger stops at an abort. Otherwise reports go by way of files, which the target cannot close.
+if [ $# -gt 0 ]; then ending=abort_on_error=1; else ending="log_path='$scratch/.report'"; fi"#;
+const BORROW_INPUT_FILE: &str = r#"saved="$input.memrezz-saved.$$"
+if [ -f "$input" ]; then
+    mv -- "$input" "$saved"
+    trap 'mv -f -- "$saved" "$input"; rm -rf -- "$scratch"' EXIT
+elif [ ! -e "$input" ]; then
+    trap 'rm -rf -- "$input" "$scratch"' EXIT
+fi"#;
+const EPILOGUE: &str = r#"fi
+for report in "$scratch"/.report.*; do
+    [ -f "$report" ] || continue
+    cat -- "$report" >&2
+    if [ $status -eq 0 ] && grep -q -e 'ERROR: ' -e '^SUMMARY: ' -- "$report"; then status=1; fi
+done
+exit $status"#;
+
+/// A script that runs the target, in `directory`, on the inputs beside the script.
+pub(crate) fn replay_script(target: &Target, directory: &Path, variables: &[Variable]) -> Vec<u8> {
+    let mut script = Vec::new();
+    let mut line = |parts: &[&[u8]]| script.extend(parts.concat().into_iter().chain(*b"\n"));
+    line(&[PROLOGUE.as_bytes()]);
+    for Variable { name, value } in variables {
+        let demand = || {
+            format!("\"${{{name}:?the bug needs it; it may be a secret, so it was not stored}}\"")
+        };
+        let value = value.as_ref().map_or_else(|| demand().into_bytes(), quote);
+        line(&[b"export ", name.as_bytes(), b"=", &value]);
+    }
+    match target.fixed_input_file() {
+        Some(file) => line(&[b"input=", &quote(file), b"\n", BORROW_INPUT_FILE.as_bytes()]),
+        None => line(&[b"input=\"$scratch\"/", &quote(target.input_name())]),
+    }
+    line(&[b"cat -- \"$here/input\" >", INPUT]);
+    line(&[b"cd ", &quote(directory), b" 2>/dev/null || true"]);
+    for (name, options) in target.script_variables() {
+        let rest = format!("\":$ending${{{name}:+:${name}}}\"");
+        line(&[b"export ", name.as_bytes(), b"=", &quote(options), rest.as_bytes()]);
+    }
+    let [input, earlier, stdin] = [INPUT_VARIABLE, EARLIER_VARIABLE, STDIN_VARIABLE].map(os_name);
+    line(&[b"export ", input.as_bytes(), b"=", INPUT]);
+    line(&[b"[ ! -d \"$here/earlier\" ] || export ", earlier.as_bytes(), b"=\"$here/earlier\""]);
+
+    // Only for the target, because `rm` could not use an instrumented library.
+    let libraries = target.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path));
+    let variables = libraries.chain(target.variables.iter().map(|(name, value)| (*name, value)));
+    let settings: Vec<u8> = variables
+        .flat_map(|(name, value)| [name.as_bytes(), b"=", &quote(value), b" "].concat())
+        .collect();
+    // A debugger needs the terminal, and must never take the input for its commands.
+    let (named_stdin, redirection): (&[u8], &[u8]) = match target.reads_stdin() {
+        true if target.has_runtime => (&[stdin.as_bytes(), b"=", INPUT, b" "].concat(), b""),
+        true => (b"", br#"/bin/sh -c 'exec "$@" <"$0"' "$input" "#),
+        false => (b"", b""),
+    };
+    let (words, source) = (words(target), if target.reads_stdin() { INPUT } else { b"/dev/null" });
+    line(&[b"status=0\nif [ $# -gt 0 ]; then"]);
+    line(&[b"    ", named_stdin, &settings, b"\"$@\" ", redirection, &words, b" || status=$?"]);
+    line(&[b"else\n    ", &settings, &words, b" <", source, b" || status=$?"]);
+    line(&[EPILOGUE.as_bytes()]);
+    script
+}
+
+fn words(target: &Target) -> Vec<u8> {
+    let mut words = Vec::from_iter(target.launch_words().into_iter().map(quote));
+    for arg in &target.args {
+        let parts = around_placeholders(arg).into_iter().map(|part| match part {
+            [] if !arg.is_empty() => Vec::new(),
+            part => quote(OsStr::from_bytes(part)),
+        });
+        words.push(parts.collect::<Vec<_>>().join(INPUT));
+    }
+    words.join(&b' ')
+}
+
+fn quote(text: impl AsRef<OsStr>) -> Vec<u8> {
+    let pieces: Vec<&[u8]> = text.as_ref().as_bytes().split(|&byte| byte == b'\'').collect();
+    [b"'", &pieces.join(&b"'\\''"[..])[..], b"'"].concat()
+}

@@ -1,0 +1,128 @@
+//! One instance's folder, in AFL++'s layout. It may be in use.
+
+use crate::closest_sites::{self, ClosestSite};
+use crate::files;
+use crate::history::{self, Sample};
+use crate::names::{GAP, SavedInput, field};
+use crate::status::Status;
+use anyhow::{Context, Result};
+use memrezz_target::inputs;
+use std::fs::{self, File, TryLockError};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub(crate) const PLOT_FILE: &str = "plot_data";
+pub(crate) const AFL_NOTE: &str = "README.txt";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subfolder {
+    Queue,
+    Crashes,
+    Hangs,
+}
+
+impl Subfolder {
+    pub(crate) const ALL: [Self; 3] = [Self::Queue, Self::Crashes, Self::Hangs];
+
+    pub fn name(self) -> &'static str {
+        ["queue", "crashes", "hangs"][self as usize]
+    }
+
+    /// AFL++ renames `crashes` to `crashes.DATE` when it resumes.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|own| name.split('.').next() == Some(own.name()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Instance(pub(crate) PathBuf);
+
+impl Instance {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn name(&self) -> String {
+        self.0.file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub fn subfolder(&self, subfolder: Subfolder) -> PathBuf {
+        self.0.join(subfolder.name())
+    }
+
+    pub fn stats_path(&self) -> PathBuf {
+        self.0.join("fuzzer_stats")
+    }
+
+    /// Whether MemRezz or AFL++ has begun a campaign here.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.subfolder(Subfolder::Queue).is_dir()
+            && (self.stats_path().is_file() || self.0.join(PLOT_FILE).is_file())
+    }
+
+    /// Whether it is one of AFL++ that reads the others' queues. It keeps its cursors there.
+    pub fn is_syncing_afl(&self) -> bool {
+        self.0.join(".synced").is_dir()
+    }
+
+    /// The numbered ones, in order.
+    pub fn inputs(&self, subfolder: Subfolder) -> Vec<SavedInput> {
+        let mut inputs = self.inputs_and_gaps(subfolder);
+        inputs.retain(|input| !input.has(GAP));
+        inputs
+    }
+
+    pub(crate) fn inputs_and_gaps(&self, subfolder: Subfolder) -> Vec<SavedInput> {
+        let mut inputs: Vec<_> =
+            files::entries(&self.subfolder(subfolder)).filter_map(SavedInput::at).collect();
+        inputs.sort_unstable();
+        inputs
+    }
+
+    pub(crate) fn next_number(&self, subfolder: Subfolder) -> u32 {
+        self.inputs(subfolder).last().map_or(0, |input| input.number + 1)
+    }
+
+    /// With their sizes, smallest first. `AFL_SHA1_FILENAMES` makes such a queue.
+    pub fn unnumbered_entries(&self) -> Vec<(u64, PathBuf)> {
+        let is_unnumbered =
+            |path: &PathBuf| !files::name(path).starts_with('.') && field(path, "id").is_none();
+        let with_size =
+            |path: PathBuf| Some((path.metadata().ok().filter(|it| it.is_file())?.len(), path));
+        let paths = files::entries(&self.subfolder(Subfolder::Queue)).filter(is_unnumbered);
+        let mut entries: Vec<_> = paths.filter_map(with_size).collect();
+        entries.sort();
+        entries
+    }
+
+    /// Whatever their names, and also those from before AFL++ resumed.
+    pub fn files(&self, subfolder: Subfolder) -> Vec<PathBuf> {
+        let is_wanted = |folder: &PathBuf| Subfolder::named(files::name(folder)) == Some(subfolder);
+        let folders = files::entries(&self.0).filter(is_wanted);
+        let all = folders.flat_map(|folder| inputs::list(&folder).unwrap_or_default().files);
+        all.map(|(_, file)| file).filter(|file| files::name(file) != AFL_NOTE).collect()
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        // Unlike a process id, the lock that an instance holds on its folder ends with it.
+        let is_running = File::open(&self.0)
+            .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let read = || {
+            let (mut file, mut bytes) = (File::open(self.stats_path())?, Vec::new());
+            file.read_to_end(&mut bytes)?;
+            let (text, written) = (String::from_utf8_lossy(&bytes), file.metadata()?.modified()?);
+            anyhow::Ok(Status::parse(&text, self.name(), is_running, written))
+        };
+        read().with_context(|| format!("cannot read {}", self.stats_path().display()))
+    }
+
+    /// In order of time.
+    pub fn history(&self) -> Vec<Sample> {
+        history::parse(&fs::read(self.0.join(history::FILE_NAME)).unwrap_or_default())
+    }
+
+    /// Best first.
+    pub fn closest_sites(&self) -> Vec<ClosestSite> {
+        closest_sites::parse(&fs::read(self.0.join(closest_sites::FILE_NAME)).unwrap_or_default())
+    }
+}

@@ -1,0 +1,209 @@
+//! Executor selection: takes the kind that was asked for, or tries snapshots against forking.
+
+use super::interface::{Executor, ExecutorKind, Failure, Request};
+use anyhow::{Result, ensure};
+use memrezz_abi::channel::NO_SNAPSHOTS;
+use memrezz_fuzzer_feedback::Run;
+use std::mem::discriminant;
+use std::time::{Duration, Instant};
+
+/// Each input is run this often, to tell what varies by chance from what depends on the executor.
+const PASSES: usize = 3;
+/// Snapshots are given up for speed only if they are clearly slower.
+const SLOWER: f64 = 1.25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Selection {
+    /// The fastest that suits the target
+    Auto,
+    /// A new process for each run
+    Fork,
+    /// One process, restored in place after each run
+    Snapshot,
+    /// One process that loops; for harnesses and __AFL_LOOP
+    Persistent,
+}
+
+impl Selection {
+    pub fn fixed(self) -> Option<ExecutorKind> {
+        match self {
+            Self::Auto => None,
+            Self::Fork => Some(ExecutorKind::Fork),
+            Self::Snapshot => Some(ExecutorKind::Snapshot),
+            Self::Persistent => Some(ExecutorKind::Persistent),
+        }
+    }
+
+    pub fn check(self, executor: &dyn Executor) -> Result<()> {
+        ensure!(
+            self != Self::Persistent || executor.hello().can_persist != 0,
+            "the target {} has neither LLVMFuzzerTestOneInput nor __AFL_LOOP, so it cannot run \
+             persistently; use --executor snapshot",
+            executor.target().program.display()
+        );
+        Ok(())
+    }
+}
+
+/// How a run ended, and by which edges.
+pub struct Behaviour {
+    pub run: Run,
+    pub failure: Option<Failure>,
+    pub exit_code: u8,
+    took: Duration,
+}
+
+impl Behaviour {
+    pub fn observe(executor: &mut dyn Executor, input: &[u8], timeout: Duration) -> Result<Self> {
+        let (mut run, started) = (Run::default(), Instant::now());
+        let outcome = executor.inspect(input, Request::new(0, timeout), &mut run)?;
+        let (failure, exit_code) = (outcome.failure, outcome.slot.exit_code);
+        Ok(Self { run, failure, exit_code, took: started.elapsed() })
+    }
+
+    /// A run that was cut short from outside shows nothing about its executor.
+    pub fn is_complete(&self) -> bool {
+        !matches!(self.failure, Some(Failure::Timeout | Failure::Lost))
+    }
+
+    pub fn ends_like(&self, other: &Self) -> bool {
+        let ending = |of: &Self| (of.failure.as_ref().map(discriminant), of.exit_code);
+        ending(self) == ending(other)
+    }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.ends_like(other) && self.run.differing_edges(&other.run).is_empty()
+    }
+}
+
+/// For each input, its behaviour in each pass.
+struct Trial(Vec<Vec<Behaviour>>);
+
+impl Trial {
+    fn run(executor: &mut dyn Executor, inputs: &[Vec<u8>], timeout: Duration) -> Result<Self> {
+        let mut trial: Vec<Vec<Behaviour>> = inputs.iter().map(|_| Vec::new()).collect();
+        for _ in 0..PASSES {
+            for (passes, input) in trial.iter_mut().zip(inputs) {
+                passes.push(Behaviour::observe(executor, input, timeout)?);
+            }
+        }
+        Ok(Self(trial))
+    }
+
+    /// For each input: whether it is steady under `forked`, and departs from that here.
+    fn departures(&self, forked: &Self) -> Vec<bool> {
+        let departs = |(own, forked): (&Vec<Behaviour>, &Vec<Behaviour>)| {
+            own.iter().chain(forked).all(Behaviour::is_complete)
+                && forked.iter().all(|pass| pass.matches(&forked[0]))
+                && own.iter().filter(|pass| !pass.matches(&forked[0])).count() > PASSES / 2
+        };
+        self.0.iter().zip(&forked.0).map(departs).collect()
+    }
+
+    fn best_time(&self) -> Duration {
+        self.0.iter().filter_map(|passes| passes.iter().map(|pass| pass.took).min()).sum()
+    }
+}
+
+pub struct Comparison {
+    /// Snapshot runs departed from forked ones, also in a newly started target.
+    pub disagrees: bool,
+    /// They departed only in the process that had been running.
+    pub had_drifted: bool,
+    /// How many times as fast as forking snapshots were.
+    speedup: f64,
+    mostly_escapes: bool,
+}
+
+/// Runs `inputs` under both kinds. The executor must be taking snapshots, and is left so.
+pub fn compare(
+    executor: &mut dyn Executor,
+    inputs: &[Vec<u8>],
+    timeout: Duration,
+) -> Result<Comparison> {
+    let earlier_escapes = executor.usage().escapes;
+    let before = Trial::run(executor, inputs, timeout)?;
+    let escapes = executor.usage().escapes.saturating_sub(earlier_escapes);
+    executor.restart(ExecutorKind::Fork)?;
+    let forked = Trial::run(executor, inputs, timeout)?;
+    executor.restart(ExecutorKind::Snapshot)?;
+
+    let departed = before.departures(&forked);
+    let had_drifted = departed.contains(&true);
+    // A target that reads the time of day can change between two trials, but hardly twice.
+    let disagrees = had_drifted && {
+        let again = Trial::run(executor, inputs, timeout)?.departures(&forked);
+        departed.iter().zip(again).any(|(&first, second)| first && second)
+    };
+    Ok(Comparison {
+        disagrees,
+        had_drifted,
+        speedup: forked.best_time().div_duration_f64(before.best_time()),
+        mostly_escapes: mostly_escape(escapes, (PASSES * inputs.len()) as u64),
+    })
+}
+
+pub fn mostly_escape(escapes: u64, runs: u64) -> bool {
+    2 * escapes > runs
+}
+
+pub fn why_runs_escape(executor: &dyn Executor) -> String {
+    match executor.usage().escape_reason {
+        NO_SNAPSHOTS if executor.target().is_emulated() => {
+            "an emulated program can be restored only if it is suspended at main".to_owned()
+        }
+        NO_SNAPSHOTS => "this system allows no snapshots, which need seccomp and /proc".to_owned(),
+        call => format!("most runs make system call {call}, which a snapshot cannot undo"),
+    }
+}
+
+pub const DISAGREEMENT: &str = "snapshot runs do not behave as forked runs do";
+
+/// Restarts the executor as the best kind for a target that survives `inputs`, and says why.
+/// Without `may_time`, the result is the same on every machine.
+pub fn select(
+    executor: &mut dyn Executor,
+    inputs: &[Vec<u8>],
+    timeout: Duration,
+    may_time: bool,
+) -> Result<String> {
+    if executor.hello().can_persist != 0 {
+        executor.restart(ExecutorKind::Persistent)?;
+        return Ok("the target is a harness, or loops by itself".to_owned());
+    }
+    if executor.is_afl_build() {
+        executor.restart(ExecutorKind::Fork)?;
+        return Ok("snapshots need a target built by memrezz-cc".to_owned());
+    }
+    executor.restart(ExecutorKind::Snapshot)?;
+    let Comparison { disagrees, speedup, mostly_escapes, .. } = compare(executor, inputs, timeout)?;
+    let objection = if disagrees {
+        DISAGREEMENT.to_owned()
+    } else if mostly_escapes {
+        why_runs_escape(executor)
+    } else if may_time && speedup * SLOWER < 1.0 {
+        format!("it is {:.1} times as fast as snapshots on this target", speedup.recip())
+    } else {
+        return Ok(format!("it agrees with fork on the seeds, and is {speedup:.1} times as fast"));
+    };
+    executor.restart(ExecutorKind::Fork)?;
+    Ok(objection)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trial(exit_codes: [u8; PASSES]) -> Trial {
+        let took = Duration::ZERO;
+        let pass = |exit_code| Behaviour { run: Run::default(), failure: None, exit_code, took };
+        Trial(vec![exit_codes.map(pass).into()])
+    }
+
+    #[test]
+    fn state_that_leaks_between_runs_is_a_departure_but_chance_is_not() {
+        assert_eq!(trial([0, 1, 1]).departures(&trial([0, 0, 0])), [true]);
+        assert_eq!(trial([0, 1, 0]).departures(&trial([0, 0, 0])), [false]);
+        assert_eq!(trial([1, 1, 1]).departures(&trial([0, 2, 0])), [false]);
+    }
+}

@@ -1,0 +1,158 @@
+//! The options that every tool has, and the target that they describe.
+
+use super::parallel;
+use crate::cleanup::Cleanup;
+use crate::emulation::Emulation;
+use crate::foreign::{hides_input_from_msan, is_foreign, standalone};
+use crate::process::{REPLAY_TIMEOUT, Runner, SharedSigns};
+use crate::run_options::RunOptions;
+use crate::sanitizers::Sanitizer;
+use crate::target::Target;
+use crate::terminal::{shown, warn};
+use crate::verdict::Verdict;
+use crate::{checks, inputs, stop};
+use anyhow::Result;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct TargetArgs {
+    /// How many runs to make at once [default: one for each core]
+    #[arg(short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+    /// The time-out for a run
+    #[arg(short = 't', value_name = "MS", default_value_t = REPLAY_TIMEOUT.as_millis() as u32, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// The file that the target reads its input from
+    #[arg(short = 'f', value_name = "FILE")]
+    input_file: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunOptions,
+    #[command(flatten)]
+    emulation: Emulation,
+    /// The target and its arguments, with @@ for the input file
+    #[arg(last = true, required = true, value_name = "TARGET")]
+    command: Vec<OsString>,
+}
+
+pub struct Setup {
+    pub target: Target,
+    jobs: usize,
+    pub timeout: Duration,
+    allows_untested: bool,
+    lacks_sanitizer: bool,
+    signs: SharedSigns,
+    _cleanup: Cleanup,
+}
+
+impl Setup {
+    /// No thread may have been started. `output` is where the tool may leave a draft.
+    pub fn new(args: &TargetArgs, inputs: &[PathBuf], output: Option<&Path>) -> Result<Self> {
+        let mut target = Target::new(&args.command)?;
+        target.input_file = args.input_file.as_deref().map(std::path::absolute).transpose()?;
+        args.emulation.apply(&mut target)?;
+        inputs::ensure_spared(&target, inputs.iter())?;
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = args.jobs.map_or_else(cores, usize::from);
+        // Runs cannot share the one file.
+        let jobs = if target.input_file.is_some() { 1 } else { jobs };
+        // A limit that fell with the number of cores would fail inputs that a campaign has passed.
+        args.run.apply(&mut target, 1);
+        Ok(Self {
+            _cleanup: Cleanup::start(output, target.input_file.as_deref())?,
+            target,
+            jobs,
+            timeout: Duration::from_millis(args.timeout.into()),
+            allows_untested: args.run.allow_untested,
+            lacks_sanitizer: false,
+            signs: SharedSigns::default(),
+        })
+    }
+
+    /// For the tools that also take targets which MemRezz did not build.
+    pub fn for_any_build(
+        args: &TargetArgs,
+        inputs: &[PathBuf],
+        output: Option<&Path>,
+    ) -> Result<Self> {
+        let mut setup = Self::new(args, inputs, output)?;
+        let target = &mut setup.target;
+        let binary = std::fs::read(&target.program).unwrap_or_default();
+        *target = standalone(target, &binary);
+        if !is_foreign(target, &binary) {
+            return Ok(setup);
+        }
+        if hides_input_from_msan(&binary) {
+            warn(
+                "AFL++'s driver makes MSan take the input itself for uninitialised; link the harness with clang's -fsanitize=memory,fuzzer",
+            );
+        }
+        setup.lacks_sanitizer = Sanitizer::of(&binary).is_none();
+        Ok(setup)
+    }
+
+    pub fn runner(&self) -> Runner<'_> {
+        let Self { target, timeout, signs, .. } = self;
+        Runner { target, timeout: *timeout, must_stop: &stop::is_requested, signs }
+    }
+
+    /// For before a tool says that all is well. `samples` are run if no run has read its input yet.
+    pub fn ensure_tested(&self, samples: &[Vec<u8>]) -> Result<()> {
+        if self.allows_untested {
+            return Ok(());
+        }
+        if self.lacks_sanitizer {
+            return Err(checks::refusal(&format!(
+                "{} has no sanitizer, so only fatal signals show; build it with memrezz-cc, or add -Q",
+                shown(&self.target.program)
+            )));
+        }
+        checks::ensure_tested(&self.runner(), samples)
+    }
+
+    /// How many runs to make at once. Those that create the same files must take turns.
+    pub fn jobs(&self) -> usize {
+        if self.signs.get().shares_files { 1 } else { self.jobs }
+    }
+
+    /// As [`parallel::map`]. If runs turn out to share files, it begins again with one at a time.
+    pub fn map<T: Sync, R: Send>(
+        &self,
+        job: &'static str,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        loop {
+            let jobs = self.jobs();
+            let guarded = |item: &T| (self.jobs() == jobs).then(|| work(item)).transpose();
+            let results = parallel::map(job, items, jobs, || Ok(guarded))?;
+            if self.jobs() == jobs {
+                return Ok(results.into_iter().flatten().collect());
+            }
+        }
+    }
+
+    /// The verdict on each input. If all pass, the target must have been tested.
+    pub fn judge_all(
+        &self,
+        job: &'static str,
+        inputs: &[PathBuf],
+        judge: impl Fn(Runner, &Path) -> Result<Verdict> + Sync,
+    ) -> Result<Vec<Verdict>> {
+        let verdicts = self.map(job, inputs, |path| judge(self.runner(), path))?;
+        if verdicts.iter().all(|verdict| *verdict == Verdict::Passed) {
+            self.ensure_tested(&[])?;
+        }
+        Ok(verdicts)
+    }
+
+    /// What to try when inputs that should crash do not.
+    pub fn advice(&self) -> &'static str {
+        if self.target.reads_stdin() {
+            "if the target reads a file, put @@ among its arguments"
+        } else {
+            "check that this is the build and the command line that crashed"
+        }
+    }
+}
