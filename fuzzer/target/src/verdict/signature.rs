@@ -92,10 +92,11 @@ impl Caller {
         callers.find(|(depth, caller)| !is_known(*depth, caller)).map(|(_, caller)| caller)
     }
 
-    /// A recursion has no callers worth telling apart.
+    /// A recursion has no callers worth telling apart. Nor is `_start` one, and it moves in each build.
     fn all(report: &Report) -> Vec<Self> {
         let depth = if report.kind == STACK_OVERFLOW { 0 } else { CALLERS_BY_NAME };
         let frames = report.frames.iter().filter(own_frames(report)).skip(1).take(depth);
+        let frames = frames.filter(|frame| frame.function.as_deref() != Some("_start"));
         frames.map(|frame| Self { function: frame.function.clone(), place: place(frame) }).collect()
     }
 
@@ -211,9 +212,13 @@ fn file_name_part(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn signature(kind: &str, frames: &[&str]) -> Signature {
+    fn report(kind: &str, frames: &[&str]) -> Report {
         let stack: String = frames.iter().map(|frame| format!("    #0 0x1 in {frame}\n")).collect();
-        Signature::of(&Report::parse(&format!("==1==ERROR: MemRezz: {kind} on\n{stack}")).unwrap())
+        Report::parse(&format!("==1==ERROR: MemRezz: {kind} on\n{stack}")).unwrap()
+    }
+
+    fn signature(kind: &str, frames: &[&str]) -> Signature {
+        Signature::of(&report(kind, frames))
     }
 
     #[test]
@@ -222,6 +227,20 @@ mod tests {
         assert_eq!(bug, signature("SEGV", &["f /b/x.c:1:2", "h /b/x.c:9:1"]));
         assert_ne!(bug.id(), signature("SEGV", &["f /a/x.c:2:2", "g /a/x.c:8:1"]).id());
         assert_ne!(bug.id(), signature("FPE", &["f /a/x.c:1:2", "g /a/x.c:8:1"]).id());
+    }
+
+    #[test]
+    fn a_rebuild_that_moves_the_entry_point_shows_no_new_caller() {
+        let built = |line, start| {
+            report(
+                "SEGV",
+                &["f /x.c:1:2", &format!("main /x.c:{line}:1"), &format!("_start (/app+{start})")],
+            )
+        };
+        let new = |line| {
+            Caller::first_new(&built(line, "0x20"), &[built(8, "0x10")]).map(|it| it.to_string())
+        };
+        assert_eq!([8, 9].map(new), [None, Some("main at x.c:9".into())]);
     }
 
     #[test]
