@@ -53,7 +53,7 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
     programs.save_for_replays(&folder)?;
     options.seed_folder().into_iter().try_for_each(|seeds| folder.note_unfinished_seeds(seeds))?;
     let saved = if options.resumes() { folder.load_state()? } else { Some(SavedState::default()) };
-    let SavedState { totals, peers, .. } = saved.unwrap_or_else(|| {
+    let SavedState { totals, peers: sync_cursors, .. } = saved.unwrap_or_else(|| {
         events.note("the saved state is missing or damaged, so the counters start from zero");
         SavedState::default()
     });
@@ -68,6 +68,12 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
         features: FeatureSet::new(seen, options.strategy(events.instance).clone()),
         dictionary: (*dictionary).clone(),
         rand: seed.map_or_else(StdRand::new, StdRand::with_seed),
-        stats: Stats { totals, peers, start_time: time_of_day(), target, ..Stats::default() },
+        stats: Stats {
+            totals,
+            sync_cursors,
+            start_time: time_of_day(),
+            target,
+            ..Stats::default()
+        },
     })
 }

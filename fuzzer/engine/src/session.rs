@@ -72,12 +72,8 @@ pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
-        let has_begun = watch(
-            &receiver,
-            hosts.as_ref(),
-            &mut display,
-            options.seconds.map(Duration::from_secs),
-        );
+        let duration = options.seconds.map(Duration::from_secs);
+        let has_begun = watch(&receiver, hosts.as_ref(), &mut display, duration);
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
@@ -85,10 +81,9 @@ pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
         };
         outcome(instances.into_iter().map(join).collect(), has_begun)
     })?;
-    hosts
-        .into_iter()
-        .flat_map(HostSync::finish)
-        .for_each(|note| display.show(0, Event::Note(note)));
+    for note in hosts.into_iter().flat_map(HostSync::finish) {
+        display.show(0, Event::Note(note));
+    }
     display.finish();
     Ok(options.failures())
 }

@@ -33,7 +33,7 @@ impl Output {
         Instance(self.0.join(name))
     }
 
-    /// Whatever may have inputs to share, in order of name.
+    /// Whatever may have inputs to share, with `worker2` before `worker10`.
     pub fn members(&self) -> Vec<Instance> {
         let mut folders: Vec<_> = files::entries(&self.0).collect();
         folders.sort_by_key(|folder| (folder.as_os_str().len(), folder.clone()));

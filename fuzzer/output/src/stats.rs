@@ -70,7 +70,7 @@ impl CheckedEntries {
 pub struct Stats {
     pub totals: Totals,
     /// See [`crate::SavedState::peers`].
-    pub peers: BTreeMap<String, u32>,
+    pub sync_cursors: BTreeMap<String, u32>,
     pub start_time: u64,
     pub target: String,
     /// The build in use.

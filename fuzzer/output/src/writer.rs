@@ -156,7 +156,7 @@ impl InstanceWriter {
     }
 
     pub fn save(&self, stats: &Stats) -> Result<()> {
-        let state = SavedState::new(stats.totals.clone(), stats.peers.clone());
+        let state = SavedState::new(stats.totals.clone(), stats.sync_cursors.clone());
         self.write(&self.file(STATE_FILE), &serde_json::to_vec_pretty(&state)?)?;
         // A recent `afl-whatsup` finds instances by this file.
         let setup = self.file("fuzzer_setup");

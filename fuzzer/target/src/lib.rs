@@ -15,7 +15,6 @@ mod libtool;
 pub mod loaded;
 mod memory;
 pub mod process;
-mod run_options;
 mod sanitizers;
 pub mod site_table;
 pub mod stop;
@@ -25,6 +24,5 @@ pub mod tool;
 pub mod verdict;
 
 pub use memory::MemoryLimit;
-pub use run_options::RunOptions;
 pub use sanitizers::Sanitizer;
 pub use target::{Target, around_placeholders, os_name};

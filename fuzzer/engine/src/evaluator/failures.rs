@@ -180,6 +180,9 @@ impl<'a> Failures<'a> {
 
     /// Takes up the saved failures of an earlier campaign, and confirms those that it did not.
     pub fn resume(&mut self, state: &mut State, meter: &mut Meter) -> Result<()> {
+        if state.options.resumes() && state.events.instance == 0 {
+            self.submit(Job::ResumeMinimizing);
+        }
         for hang in state.folder.instance.inputs(Subfolder::Hangs) {
             state.stats.saved_ooms += u64::from(hang.is_out_of_memory());
             state.stats.saved_hangs += u64::from(!hang.is_out_of_memory());

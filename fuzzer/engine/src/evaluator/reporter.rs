@@ -8,7 +8,7 @@ use memrezz_output::closest_sites::Tracker;
 use memrezz_output::history;
 use memrezz_output::stats::Stats;
 use memrezz_target::site_table::SiteTable;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 const DISPLAY_INTERVAL: Duration = Duration::from_millis(250);
@@ -18,14 +18,16 @@ const DISPLAYS_PER_PLOT: u64 = 20;
 const SPEED_WINDOW: Duration = Duration::from_secs(60);
 /// After this many runs with nothing new, the target probably never sees its input.
 const SUSPICIOUS_RUNS: u64 = 100_000;
+const DEAF: &str = "no input has changed anything yet; check that the target reads @@ or stdin";
+const SCRIBBLED: &str =
+    "warning: a run wrote over the memory that it shares with the fuzzer; such runs are left out";
 
 pub struct Reporter {
     next: Instant,
     count: u64,
     next_sample: Instant,
     recent_runs: VecDeque<(Instant, u64)>,
-    has_warned: bool,
-    has_told_of_scribbling: bool,
+    given_notes: HashSet<&'static str>,
     pub has_taken_turn: bool,
     pub closest_sites: Tracker,
 }
@@ -37,8 +39,7 @@ impl Reporter {
             count: 0,
             next_sample: Instant::now(),
             recent_runs: VecDeque::new(),
-            has_warned: false,
-            has_told_of_scribbling: false,
+            given_notes: HashSet::new(),
             has_taken_turn: false,
             closest_sites: Tracker::new(sites),
         }
@@ -51,18 +52,14 @@ impl Reporter {
         }
         (self.next, self.count) = (now + DISPLAY_INTERVAL, count + 1);
         state.programs.ensure_unchanged()?;
-        let is_scribbled = meter.executor.usage().was_scribbled_on;
-        if is_scribbled && !std::mem::replace(&mut self.has_told_of_scribbling, true) {
-            state.events.note(
-                "warning: a run wrote over the memory that it shares with the fuzzer; such runs are \
-                 left out",
-            );
-        }
         let seems_deaf = meter.runs > SUSPICIOUS_RUNS && totals.found + totals.crashes == 0;
-        if seems_deaf && !std::mem::replace(&mut self.has_warned, true) {
-            state.events.note_once(
-                "no input has changed anything yet; check that the target reads @@ or stdin",
-            );
+        let is_scribbled = meter.executor.usage().was_scribbled_on;
+        for (holds, note) in
+            [(is_scribbled, SCRIBBLED), (seems_deaf && state.events.instance == 0, DEAF)]
+        {
+            if holds && self.given_notes.insert(note) {
+                state.events.note(note);
+            }
         }
         let [saves, plots] =
             [DISPLAYS_PER_SAVE, DISPLAYS_PER_PLOT].map(|it| count.is_multiple_of(it));

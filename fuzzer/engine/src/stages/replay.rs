@@ -21,7 +21,7 @@ pub const TERMS: Terms = Terms::fixed(0.01, 20 * MILLISECOND);
 const LEAST_BURST: u64 = 10 * MILLISECOND;
 /// What a replay is charged when cost is counted. The clock stands still meanwhile, so that the
 /// campaign is the same under every executor.
-const COUNTED_COST: u64 = MILLISECOND / 2;
+pub const COUNTED_COST: u64 = MILLISECOND / 2;
 
 pub struct Replay {
     replayer: Replayer,
@@ -51,7 +51,7 @@ impl Stage for Replay {
 
 impl Replay {
     pub fn new(scheduler: &mut Scheduler) -> Self {
-        Self { replayer: Replayer::new(TERMS, scheduler), next: 0 }
+        Self { replayer: Replayer::new(TERMS, COUNTED_COST, scheduler), next: 0 }
     }
 
     /// Seeds are replayed from their own files.
@@ -87,11 +87,12 @@ pub struct Replayer {
     pub account: Account,
     /// After the campaign, only an interruption stops a replay.
     pub must_stop: fn() -> bool,
+    counted_cost: u64,
 }
 
 impl Replayer {
-    pub fn new(terms: Terms, scheduler: &mut Scheduler) -> Self {
-        Self { account: scheduler.open(terms), must_stop: stop::is_requested }
+    pub fn new(terms: Terms, counted_cost: u64, scheduler: &mut Scheduler) -> Self {
+        Self { account: scheduler.open(terms), must_stop: stop::is_requested, counted_cost }
     }
 
     pub fn is_due(&self, evaluator: &Evaluator) -> bool {
@@ -124,7 +125,7 @@ impl Replayer {
                 _ => None,
             }
         };
-        meter.charge_since_or_count(self.account, started, COUNTED_COST);
+        meter.charge_since_or_count(self.account, started, self.counted_cost);
         Ok(failed)
     }
 }

@@ -1,6 +1,6 @@
 //! Runs each seed once, whole, as `memrezz replay` would.
 
-use super::replay::{self, Replayer, note_unreplayed};
+use super::replay::{COUNTED_COST, Replayer, TERMS, note_unreplayed};
 use crate::corpus::Origin;
 use crate::evaluator::Evaluator;
 use anyhow::Result;
@@ -30,9 +30,12 @@ pub struct SeedReplays {
 
 impl SeedReplays {
     pub fn new(scheduler: &mut Scheduler) -> Self {
-        let queue =
-            |terms| Queue { seeds: VecDeque::new(), replayer: Replayer::new(terms, scheduler) };
-        let [quick, slow] = [replay::TERMS, SLOW_TERMS].map(queue);
+        let queue = |(terms, cost)| Queue {
+            seeds: VecDeque::new(),
+            replayer: Replayer::new(terms, cost, scheduler),
+        };
+        let slow = (SLOW_TERMS, REPLAY_TIMEOUT.as_nanos() as u64);
+        let [quick, slow] = [(TERMS, COUNTED_COST), slow].map(queue);
         Self { quick, slow, has_unloaded_seeds: false }
     }
 

@@ -12,7 +12,7 @@ use memrezz_target::{inputs, stop};
 use std::time::Instant;
 
 pub struct SyncStage {
-    peers: LocalSync,
+    sync: LocalSync,
     next: Instant,
 }
 
@@ -29,12 +29,12 @@ impl Stage for SyncStage {
 impl SyncStage {
     pub fn new(options: &Options, instance: usize) -> Self {
         let (name, folders) = (options.instance_name(instance), options.foreign_folders.clone());
-        Self { peers: LocalSync::new(options.output(), name, folders), next: Instant::now() }
+        Self { sync: LocalSync::new(options.output(), name, folders), next: Instant::now() }
     }
 
     fn import(&mut self, evaluator: &mut Evaluator) -> Result<()> {
         let (started, state) = (Instant::now(), &evaluator.state);
-        let offers = self.peers.offers(&state.stats.peers);
+        let offers = self.sync.offers(&state.stats.sync_cursors);
         if state.options.output().members().iter().any(Instance::is_syncing_afl) {
             state.folder.fill_gaps_in_queue()?;
         }
@@ -55,7 +55,11 @@ impl SyncStage {
             if stop::is_requested() {
                 break;
             }
-            evaluator.state.stats.peers.extend(offer.number.map(|number| (offer.peer, number + 1)));
+            evaluator
+                .state
+                .stats
+                .sync_cursors
+                .extend(offer.number.map(|number| (offer.peer, number + 1)));
             evaluator.report_if_due()?;
         }
         self.next = Instant::now() + interval;

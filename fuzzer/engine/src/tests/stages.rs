@@ -14,10 +14,12 @@ use crate::stages::speed_trim::SpeedTrim;
 use crate::stages::sync::SyncStage;
 use crate::stages::trim::Trim;
 use memrezz_abi::channel::flags;
-use memrezz_output::Subfolder::{Crashes, Queue};
+use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
+use memrezz_output::Subfolder::{Crashes, Hangs, Queue};
 use memrezz_target::executor::ExecutorKind;
 use memrezz_target::inputs;
 use std::fs;
+use std::time::Duration;
 
 fn needle(input: &[u8], trace: &mut Trace) {
     trace.branch(1, input.contains(&b'!'));
@@ -142,7 +144,10 @@ fn sync_takes_only_what_is_new_from_a_peer() {
     SyncStage::new(&evaluator.state.options.clone(), 0).start(evaluator).unwrap();
     let [_, (name, input)] = &rig.saved(Queue)[..] else { panic!() };
     assert!(name.contains(",sync:peer,src:000007,") && input == b"new!", "{name}");
-    assert_eq!((evaluator.state.stats.peers["peer"], evaluator.meter.scheduler.finds()), (8, 0));
+    assert_eq!(
+        (evaluator.state.stats.sync_cursors["peer"], evaluator.meter.scheduler.finds()),
+        (8, 0)
+    );
 }
 
 #[test]
@@ -161,4 +166,23 @@ fn snapshots_are_given_up_only_if_they_differ_from_forking() {
         kind_after_check(|_, trace| _ = trace.branch(1, trace.is_snapshot)),
         ExecutorKind::Fork
     );
+}
+
+#[test]
+fn slow_seeds_keep_to_their_share_when_cost_is_counted() {
+    let rig = Rig::new(&[]);
+    for name in ["a", "b", "c"] {
+        fs::write(rig.folder.path().join(name), format!("hang {name}")).unwrap();
+    }
+    let listing = inputs::list(rig.folder.path()).unwrap();
+    let evaluator = &mut rig.evaluator(|input, trace| {
+        trace.took = Duration::from_secs(if input.starts_with(b"hang") { 99 } else { 0 });
+    });
+    let mut stage = Seeds::new(&listing, &mut evaluator.meter.scheduler);
+    stage.start(evaluator).unwrap();
+    evaluator.meter.clock.count(41_000 * MILLISECOND);
+    evaluator.meter.now();
+    let hangs = rig.inputs(Hangs).len();
+    (0..3).for_each(|_| perform(&mut stage, 0, Edges, evaluator));
+    assert_eq!((hangs, rig.inputs(Hangs).len()), (1, 2));
 }

@@ -42,6 +42,8 @@ pub enum Job {
     Crash(Crash),
     /// Or a run over the memory limit, with the number of its program.
     Hang(FailedRun, usize),
+    /// For the bugs that an earlier campaign had no time for.
+    ResumeMinimizing,
 }
 
 /// For a crash, its key and its label.
@@ -60,11 +62,6 @@ impl Confirmer {
         let (options, programs, events) = (options.clone(), programs.clone(), events.clone());
         let ((jobs, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
         let (to_minimize, ids) = mpsc::channel();
-        if options.resumes() && events.instance == 0 {
-            // An earlier campaign had no time for these.
-            let unminimized = options.output().bugs().unminimized();
-            unminimized.into_iter().for_each(|id| _ = to_minimize.send(id));
-        }
         let context = Arc::new(Context { options, programs, events, end: OnceLock::new() });
         let worker = Worker { context: context.clone(), to_minimize, interrupted: OnceLock::new() };
         let for_minimizer = context.clone();
@@ -107,6 +104,11 @@ impl Worker {
         for job in inbox {
             let answer = match job {
                 Job::Hang(run, program) => self.group(run, program).map(|()| None),
+                Job::ResumeMinimizing => {
+                    let ids = self.context.options.output().bugs().unminimized();
+                    ids.into_iter().for_each(|id| _ = self.to_minimize.send(id));
+                    Ok(None)
+                }
                 Job::Crash(mut crash) => self.judge(&mut crash).map(|label| {
                     untried += usize::from(label.is_none());
                     label.map(|label| (crash.key, label))

@@ -1,4 +1,4 @@
-//! Messages over LibAFL's broker-to-broker link.
+//! Messages over LibAFL's broker-to-broker protocol.
 //!
 //! A broker tells each new connection all that it has ever sent, so a host that comes late or comes
 //! back misses nothing. It waits without limit and never says that a connection has broken, so it

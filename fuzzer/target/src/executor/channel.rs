@@ -81,11 +81,11 @@ impl ChannelExecutor {
     }
 
     /// For a target that has scribbled before, so that one run does not take its batch along.
-    fn run_singly(&mut self, slots: Range<usize>, request: Request) -> Result<Failed> {
+    fn run_singly(&mut self, slots: Range<usize>, request: &mut Request) -> Result<Failed> {
         let inputs = self.batch.channel.inputs[..self.batch.size()].to_vec();
         for slot in slots {
             let earlier = self.batch.channel.slots;
-            let Some((_, failure)) = self.run(slot..slot + 1, request)? else { continue };
+            let Some((_, failure)) = self.run_growing(slot..slot + 1, request)? else { continue };
             if failure == Failure::Lost {
                 self.batch.channel.inputs[..inputs.len()].copy_from_slice(&inputs);
                 self.batch.channel.slots = earlier;
@@ -95,15 +95,39 @@ impl ChannelExecutor {
         Ok(None)
     }
 
-    fn hand_over(&mut self, slots: Range<usize>, request: Request) -> Result<Failed> {
-        self.write_request(&slots, request);
+    /// A run that exhausts the heap's size has not failed: it begins again with the next size.
+    fn run_growing(&mut self, slots: Range<usize>, request: &mut Request) -> Result<Failed> {
+        if slots.is_empty() {
+            return Ok(None);
+        }
+        self.failed_runs.keep_if_unclaimed();
+        if self.launcher.heap.shrink_if_due(slots.len()) {
+            self.restart(self.kind())?;
+        }
+        let failed = self.hand_over(slots.clone(), request)?;
+        let Some((slot, _)) = failed.filter(|_| self.launcher.grows_heap(&self.batch.channel))
+        else {
+            return Ok(failed);
+        };
+        self.restart(self.kind())?;
+        // A custom mutator has already changed that input in place.
+        let flags = request.flags & !(flags::MUTATE | flags::CROSS_OVER);
+        match self.run_growing(slot..slot + 1, &mut Request { flags, ..*request })? {
+            None => self.run_growing(slot + 1..slots.end, request),
+            failed => Ok(failed),
+        }
+    }
+
+    /// Counts the request's searches for leaks down.
+    fn hand_over(&mut self, slots: Range<usize>, request: &mut Request) -> Result<Failed> {
+        self.write_request(&slots, *request);
         let is_persistent = self.kind() == ExecutorKind::Persistent;
         let left_by_runs = if is_persistent { self.worker_bytes() } else { 0 };
         let Launcher { target, evidence, afl_build, input_file, .. } = &mut self.launcher;
         let mut watchdog = Watchdog {
             server: &mut self.server,
             evidence,
-            request,
+            request: *request,
             memory_limit: target.memory_limit,
             resident_before: left_by_runs.max(self.server_bytes),
         };
@@ -117,6 +141,7 @@ impl ChannelExecutor {
             }
             watchdog.finish(reply, cut_short, &channel.progress)
         };
+        request.leak_checks = request.leak_checks.min(self.batch.channel.request.leak_checks);
         // The target says which, so it is only believed within `slots`.
         let current = self.batch.channel.progress.current.load(Relaxed) as usize;
         let current = current.clamp(slots.start, slots.end - 1);
@@ -248,29 +273,10 @@ impl Executor for ChannelExecutor {
         Ok(())
     }
 
-    /// A run that exhausts the heap's size has not failed: it begins again with the next size.
-    fn run(&mut self, slots: Range<usize>, request: Request) -> Result<Failed> {
-        if slots.is_empty() {
-            return Ok(None);
-        }
-        if self.was_scribbled_on && slots.len() > 1 {
-            return self.run_singly(slots, request);
-        }
-        self.failed_runs.keep_if_unclaimed();
-        if self.launcher.heap.shrink_if_due(slots.len()) {
-            self.restart(self.kind())?;
-        }
-        let failed = self.hand_over(slots.clone(), request)?;
-        let Some((slot, _)) = failed.filter(|_| self.launcher.grows_heap(&self.batch.channel))
-        else {
-            return Ok(failed);
-        };
-        self.restart(self.kind())?;
-        // A custom mutator has already changed that input in place.
-        let flags = request.flags & !(flags::MUTATE | flags::CROSS_OVER);
-        match self.run(slot..slot + 1, Request { flags, ..request })? {
-            None => self.run(slot + 1..slots.end, request),
-            failed => Ok(failed),
+    fn run(&mut self, slots: Range<usize>, mut request: Request) -> Result<Failed> {
+        match self.was_scribbled_on && slots.len() > 1 {
+            true => self.run_singly(slots, &mut request),
+            false => self.run_growing(slots, &mut request),
         }
     }
 }

@@ -3,7 +3,7 @@
 pub mod parallel;
 mod setup;
 
-pub use setup::{Setup, TargetArgs};
+pub use setup::{RunOptions, Setup, TargetArgs};
 
 use anyhow::{Context, Result, ensure};
 use std::process::{Command, ExitCode};

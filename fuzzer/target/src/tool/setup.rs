@@ -4,8 +4,8 @@ use super::parallel;
 use crate::cleanup::Cleanup;
 use crate::emulation::Emulation;
 use crate::foreign::{hides_input_from_msan, is_foreign, standalone};
+use crate::memory::MemoryLimit;
 use crate::process::{REPLAY_TIMEOUT, Runner, SharedSigns};
-use crate::run_options::RunOptions;
 use crate::sanitizers::Sanitizer;
 use crate::target::Target;
 use crate::terminal::{shown, warn};
@@ -15,6 +15,31 @@ use anyhow::Result;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+// Campaigns share these.
+#[derive(clap::Args)]
+pub struct RunOptions {
+    /// Limit the memory that a run holds allocated, or none [default: 2048, or less on a small
+    /// machine]
+    #[arg(short = 'm', value_name = "MB")]
+    pub memory_limit: Option<MemoryLimit>,
+
+    /// Leave the files that runs create, even where they affect later runs
+    #[arg(long)]
+    keep_files: bool,
+
+    /// Go on even if the target never reads its input, or its code has no checks
+    #[arg(long)]
+    pub allow_untested: bool,
+}
+
+impl RunOptions {
+    /// For so many runs at once.
+    pub fn apply(&self, target: &mut Target, jobs: usize) {
+        target.memory_limit = self.memory_limit.unwrap_or_else(|| MemoryLimit::protective(jobs));
+        target.keeps_files = self.keep_files;
+    }
+}
 
 #[derive(clap::Args)]
 pub struct TargetArgs {

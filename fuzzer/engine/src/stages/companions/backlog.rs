@@ -39,6 +39,7 @@ const SCHEDULE: [Lane; 8] = {
     [Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Pioneers, Others]
 };
 
+#[derive(Default)]
 pub struct Backlog {
     /// By number: entries that may have an edge which no companion has run, with all their edges.
     pioneers: BTreeMap<u32, (Candidate, Vec<u32>)>,
@@ -60,17 +61,7 @@ pub struct Backlog {
 
 impl Backlog {
     pub fn new(identity: u64) -> Self {
-        Self {
-            pioneers: BTreeMap::new(),
-            entries: BTreeMap::new(),
-            patterns: VecDeque::new(),
-            others: VecDeque::new(),
-            turn: 0,
-            taken_edges: FxHashSet::default(),
-            taken_patterns: vec![0; REMEMBERED_PATTERNS].into(),
-            next_number: 0,
-            identity,
-        }
+        Self { taken_patterns: vec![0; REMEMBERED_PATTERNS].into(), identity, ..Self::default() }
     }
 
     /// `edges` are given if the entry was the first to take one of them. A mutant is dropped.
