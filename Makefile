@@ -7,7 +7,7 @@ TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autocon
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
-BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils
+BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils jq
 SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release

@@ -9,7 +9,7 @@ pub const CAMPAIGN: &str = "
     memrezz-fuzz -i seeds -o out -j 2 -s 1 -E 3000 -- ./target @@";
 
 pub fn project() -> Workspace {
-    Workspace::copy_of("tests/insight/fixtures")
+    Workspace::copy_of("tests/report/fixtures")
 }
 
 impl Workspace {
