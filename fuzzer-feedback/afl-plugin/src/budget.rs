@@ -47,8 +47,7 @@ impl Budget {
         if !finds.hits.is_empty() {
             self.scheduler.note_find();
             self.scheduler.credit(self.account, has_memory_parent.into());
-        }
-        if finds.first_edges > 0 {
+            // AFL++ makes far fewer runs, so first edges alone would seem to stall too soon.
             self.scheduler.note_new_edge();
         }
     }
@@ -70,6 +69,7 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use memrezz_fuzzer_feedback::Hit;
 
     /// The share of the time that logged runs take, when each costs ten plain ones.
     fn logged_share(runs_between_edges: u32) -> f64 {
@@ -80,7 +80,8 @@ mod tests {
             budget.note_run(budget.now + took, is_logged, false);
             logged += if is_logged { took } else { 0 };
             if run % runs_between_edges == 0 {
-                budget.note_finds(&Finds { first_edges: 1, ..Finds::default() }, false);
+                let hits = vec![Hit { edge: 1, count: 2 }];
+                budget.note_finds(&Finds { hits, ..Finds::default() }, false);
             }
         }
         logged as f64 / budget.now as f64

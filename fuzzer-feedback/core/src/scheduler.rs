@@ -112,7 +112,7 @@ impl Scheduler {
         self.finds
     }
 
-    /// For an edge that had never been taken.
+    /// Ends a stall.
     pub fn note_new_edge(&mut self) {
         self.last_edge = self.now;
     }
