@@ -67,9 +67,9 @@ fn a_resume_confirms_again_a_bug_whose_folder_is_gone() {
 fn instances_run_their_own_strategies_and_take_each_others_finds() {
     let work = Workspace::with("parser", "");
     let campaign = work.start("-o out -j 2 --strategy e --strategy s -- ./target");
-    wait_until(|| {
-        ["out/default", "out/worker1"].iter().all(|it| work.has_passed(it, "corpus_found", 0))
-    });
+    // Either may take all there is to find from the other.
+    let has_grown = |it| ["corpus_found", "corpus_imported"].map(|key| work.has_passed(it, key, 0));
+    wait_until(|| ["out/default", "out/worker1"].iter().all(|it| has_grown(it).contains(&true)));
     campaign.signal("TERM").expect(0, "finished");
     assert_eq!(
         [work.stat("out/default", "strategy"), work.stat("out/worker1", "strategy")],
@@ -77,7 +77,7 @@ fn instances_run_their_own_strategies_and_take_each_others_finds() {
     );
 
     work.fuzz("-o out -S late -s 1 -E 2000 -- ./target").expect(0, "finished");
-    assert!(work.names("out/late/queue").iter().any(|name| name.contains("sync:default")));
+    assert!(work.names("out/late/queue").iter().any(|name| name.contains("sync:")));
 }
 
 #[test]

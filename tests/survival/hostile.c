@@ -89,6 +89,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   mischief = getenv("MISCHIEF");
   if (size < 4)
     return 0;
+  if (is("kill-server-often") && (data[0] ^ data[1] ^ data[2] ^ data[3] ^ size) % 2 == 0) {
+    kill_server();
+    stall();
+  }
   if (data[3] % 8 == 1)
     misbehave(data[0] + 256 * data[3]);
   else if (spells_bug(data))

@@ -67,6 +67,14 @@ fn killing_the_fork_server() {
 }
 
 #[test]
+fn killing_the_fork_server_all_through_a_batch() {
+    let work = hostile(EXECUTORS[2].1);
+    let mut fuzzer = work.fuzzer(&arguments("persistent", "-s 1 -E 1500"));
+    let ending = finish(fuzzer.env("MISCHIEF", "kill-server-often"));
+    assert!(work.has_passed("out/default", "execs_done", 1499), "{}", ending.text);
+}
+
+#[test]
 fn closing_every_descriptor() {
     survives("close", |_, _| ());
 }

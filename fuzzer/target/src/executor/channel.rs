@@ -23,6 +23,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// With no run that finishes between them.
 const MAX_LOSSES_IN_A_ROW: u32 = 100;
 const LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARISONS;
 
@@ -156,9 +157,12 @@ impl ChannelExecutor {
                 Some(self.judge(end, current, request.flags)?)
             }
         };
-        match served {
-            Served::ServerGone(_) => self.replace_server()?,
-            _ => self.losses_in_a_row = 0,
+        let is_gone = matches!(served, Served::ServerGone(_));
+        if !is_gone || current > slots.start {
+            self.losses_in_a_row = 0;
+        }
+        if is_gone {
+            self.replace_server()?;
         }
         Ok(failure.map(|failure| (current, failure)))
     }
