@@ -111,6 +111,8 @@ pub struct Hello {
     pub can_cross_over: u32,
     /// Non-zero if the target looks for leaks.
     pub checks_leaks: u32,
+    /// Non-zero if it can make deep checks.
+    pub checks_deeply: u32,
     /// Counters in use. It grows when a run loads an instrumented library.
     pub edges: u32,
     pub sites: u32,
@@ -125,6 +127,8 @@ pub struct Hello {
 
 /// Bits of [`Request::flags`].
 pub mod flags {
+    use crate::deep::{Checks, Role};
+
     pub const LOG_LOADS: u32 = 1 << 0;
     pub const LOG_STORES: u32 = 1 << 1;
     pub const LOG_COMPARISONS: u32 = 1 << 2;
@@ -145,6 +149,26 @@ pub mod flags {
     pub const LONG_QUARANTINE: u32 = 1 << 9;
     /// Give each run a process of its own, which ends through `exit`, whatever the executor.
     pub const OWN_PROCESS: u32 = 1 << 10;
+
+    pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
+    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS;
+
+    /// The bits from here on ask for deep checks. A worker serves only one such setting.
+    const DEEP_SHIFT: u32 = 16;
+    const ROLE_SHIFT: u32 = 24;
+    pub const DEEP: u32 = u32::MAX << DEEP_SHIFT;
+
+    pub const fn deep(checks: Checks, role: Role) -> u32 {
+        checks.bits() << DEEP_SHIFT | (role as u32) << ROLE_SHIFT
+    }
+
+    pub const fn checks(flags: u32) -> Checks {
+        Checks::from_bits(flags >> DEEP_SHIFT)
+    }
+
+    pub fn role(flags: u32) -> Role {
+        Role::from_number(flags >> ROLE_SHIFT).unwrap_or_default()
+    }
 
     /// The `LOG_` flag that a run needs to show `signal`. Edges need none.
     #[inline(always)]

@@ -19,8 +19,9 @@ pub const EARLIER_VARIABLE: &CStr = c"__MEMREZZ_EARLIER";
 /// What the program is to have as its standard input, while a debugger keeps the terminal.
 pub const STDIN_VARIABLE: &CStr = c"__MEMREZZ_STDIN";
 
-/// The kinds of report that are no memory errors. They are libFuzzer's words.
+/// The kinds of report that the fuzzer tells from the others. They are libFuzzer's and MSan's words.
 pub mod kind {
+    pub const UNINITIALIZED: &str = "use-of-uninitialized-value";
     pub const TIMEOUT: &str = "timeout";
     pub const OUT_OF_MEMORY: &str = "out-of-memory";
     pub const EXIT: &str = "fuzz-target-exited";

@@ -4,6 +4,7 @@
 //! - Runtime and fuzzer: [`channel`], [`edges`], [`domain`], [`feature`], [`signal`], [`seen`],
 //!   [`bloom`].
 //! - Runtime and whoever judges a run: [`evidence`].
+//! - All three: [`deep`].
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
 //! - The parts of the emulator: [`emulation`].
@@ -19,6 +20,7 @@ pub mod bloom;
 pub mod channel;
 pub mod companion;
 pub mod cpu;
+pub mod deep;
 pub mod domain;
 pub mod edges;
 pub mod emulation;
@@ -35,6 +37,6 @@ pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 0;
+const REVISION: u32 = 1;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

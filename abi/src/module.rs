@@ -96,6 +96,14 @@ pub struct Global {
     pub address: usize,
     pub size: usize,
     pub name: *const c_char,
-    /// Non-zero if the runtime must write the redzone, because the file holds no bytes for it.
-    pub needs_tokens: usize,
+    pub flags: usize,
+}
+
+impl Global {
+    /// The runtime must write the redzone, because the file holds no bytes for it.
+    pub const NEEDS_TOKENS: usize = 1;
+    /// `address` is that of a function, which returns where the calling thread has the variable.
+    pub const IS_THREAD_LOCAL: usize = 2;
+    /// It is no object. `address` is a constant that lies before one, and so is no base for `bounds`.
+    pub const IS_STRAY: usize = 4;
 }

@@ -16,7 +16,7 @@ pub const EDGE_SINK: &str = "__memrezz_edge_sink";
 pub const TOKEN: &str = "__memrezz_token";
 /// A [`crate::shadow::Shadow`].
 pub const SHADOW: &str = "__memrezz_shadow";
-/// `uint8_t`: non-zero while a run logs accesses or comparisons.
+/// `uint8_t`: non-zero while a run logs, or makes deep checks. Functions then go on in their copies.
 pub const LOGGING: &str = "__memrezz_logging";
 /// After the name of the copy of a function that logs.
 pub const LOGGING_COPY_SUFFIX: &str = ".memrezz.logging";
@@ -40,10 +40,29 @@ pub const CHECKS_LEAKS: &str = "__memrezz_checks_leaks";
 pub const SEARCH: &str = "__memrezz_search";
 /// `void (void *address, uint32_t shape)`, preserving all registers: the inline check's slow path.
 pub const SUSPECT: &str = "__memrezz_suspect";
-/// `void (void *address, uint32_t shape)`: a whole check, out of line.
+/// The same function, for calls in C's convention. Unoptimised code has no registers to spare, and
+/// the back end's quick path takes only these.
+pub const SUSPECT_IN_C: &str = "__memrezz_suspect_in_c";
+/// `void (void *address, uint32_t shape, void *base)`: a whole check, out of line, deep ones
+/// included. `base` is the pointer that the access starts from, or null if that does not matter.
 pub const CHECK: &str = "__memrezz_check";
 /// `void (void *address, size_t size, uint32_t is_store)`
 pub const CHECK_RANGE: &str = "__memrezz_check_range";
+/// As [`CHECK_RANGE`], then `Global *, char *source`: reports an access that has left this global.
+pub const LEFT_GLOBAL: &str = "__memrezz_left_global";
+
+/// As [`CHECK_RANGE`], then `void *base`: only the deep checks.
+pub const CHECK_DEEPLY: &str = "__memrezz_check_deeply";
+/// As [`CHECK_RANGE`], then `void *end, Field *`: for an index into an array in a structure.
+pub const CHECK_FIELD: &str = "__memrezz_check_field";
+/// `void (void *pointer, void *base)`: `pointer` may lie before its object, and is no base then.
+pub const MOVED_BACK: &str = "__memrezz_moved_back";
+/// `void (uint64_t value, uint32_t decision)`, with a [`crate::deep::Decision`].
+pub const DECIDE: &str = "__memrezz_decide";
+/// `void (void *variable, size_t size, char *name)`: its life begins, and nothing has set it.
+pub const FRESH: &str = "__memrezz_fresh";
+/// `uint64_t (char *name)`: the same for a variable in a register. Returns its value.
+pub const FRESH_WORD: &str = "__memrezz_fresh_word";
 
 /// `uint8_t`: non-zero once the program has poisoned memory by itself.
 pub const POISONING: &str = "__memrezz_poisoning";
@@ -67,18 +86,24 @@ pub const GUARD_ALLOCA: &str = "__memrezz_guard_alloca";
 pub const RELEASE_STACK: &str = "__memrezz_release_stack";
 /// `void (void)`: follows a `catch`, or a `setjmp` that has returned again.
 pub const LANDED: &str = "__memrezz_landed";
+/// `Header *(void *stack, Layout *, void *return_address, uint32_t may_move)`: sets up the frame of
+/// a function's copy, in the room at `stack` or where it will outlive the call.
+pub const OPEN_FRAME: &str = "__memrezz_open_frame";
+/// `void (Header *)`: takes it down.
+pub const CLOSE_FRAME: &str = "__memrezz_close_frame";
 /// `void (Header *)`: tells a logging run where stack objects are.
 pub const ENTER_FRAME: &str = "__memrezz_enter_frame";
 
-/// `void (void *address, uint32_t shape, uint32_t site)`
+/// As [`CHECK`], with a [`sited`] shape.
 pub const CHECK_AND_LOG: &str = "__memrezz_check_and_log";
-/// `void (void *address, size_t size, uint32_t site, uint32_t is_store)`
+/// `void (void *address, uint64_t sited_shape, size_t size)`: the shape gives only the direction.
 pub const LOG: &str = "__memrezz_log";
 /// As [`LOG`], then `void *object, size_t object_size`, for an object that the compiler knows.
 pub const LOG_WITHIN: &str = "__memrezz_log_within";
-/// `void (uint64_t left, uint64_t right, uint32_t bytes)`
+/// `void (uint64_t left, uint64_t right, uint32_t shape)`; see [`crate::deep::comparison`].
+/// The operands' bits beyond their width may hold anything.
 pub const LOG_COMPARISON: &str = "__memrezz_log_comparison";
-/// `void (uint64_t value, const uint64_t *count_then_cases, uint32_t bytes)`
+/// `void (uint64_t value, const uint64_t *count_then_cases, uint32_t shape)`
 pub const LOG_SWITCH: &str = "__memrezz_log_switch";
 
 /// `int (unsigned runs)`: `__AFL_LOOP`
@@ -99,7 +124,23 @@ pub const fn shape(size: u32, is_store: bool) -> u32 {
     size << 1 | is_store as u32
 }
 
+/// A shape and a site in one operand. Each argument makes the copies take longer to compile.
+pub const fn sited(shape: u32, site: u32) -> u64 {
+    (shape as u64) << 32 | site as u64
+}
+
+/// The shape and the site in a [`sited`] shape.
+pub const fn unpack_sited(sited: u64) -> (u32, u32) {
+    ((sited >> 32) as u32, sited as u32)
+}
+
 /// The size and direction in a [`shape`].
 pub const fn unpack_shape(shape: u32) -> (usize, bool) {
     ((shape >> 1) as usize, shape & 1 != 0)
+}
+
+/// A symbolizer's name for a function, without what a copy or thin LTO has added to it.
+pub fn source_name(name: &str) -> &str {
+    let end = [".llvm.", LOGGING_COPY_SUFFIX].iter().filter_map(|suffix| name.find(suffix)).min();
+    name[..end.unwrap_or(name.len())].trim_end_matches(" (").trim()
 }

@@ -1,6 +1,7 @@
 // The plugin's entry point, and the few operations that LLVM's C API lacks.
 
 #include "llvm/Demangle/Demangle.h"
+#include "llvm/IR/DIBuilder.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Module.h"
@@ -47,6 +48,57 @@ bool isInSystemHeader(const DILocation *location) {
   return file.starts_with("/usr/include/") || file.contains("/include/c++/");
 }
 
+// Moves source locations from a function into its copy, without their lexical blocks.
+class LineMap {
+public:
+  explicit LineMap(DISubprogram *copy) : copy(copy) {}
+
+  DILocation *operator()(const DILocation *location) {
+    SmallVector<const DILocation *> unknown;
+    DILocation *outer = nullptr;
+    for (; location != nullptr && outer == nullptr; location = location->getInlinedAt()) {
+      outer = known.lookup(location);
+      if (outer == nullptr)
+        unknown.push_back(location);
+    }
+    LLVMContext &context = copy->getContext();
+    for (const DILocation *old : reverse(unknown)) {
+      DILocalScope *scope = outer != nullptr ? old->getScope()->getSubprogram() : copy;
+      if (scope->getFile() != old->getFile())
+        scope = DILexicalBlockFile::get(context, scope, old->getFile(), 0);
+      outer = known[old] = DILocation::get(context, old->getLine(), old->getColumn(), scope, outer);
+    }
+    return outer;
+  }
+
+private:
+  DISubprogram *copy;
+  DenseMap<const DILocation *, DILocation *> known;
+};
+
+// CloneFunction would copy the variables and types too, and take several times as long.
+void copyLines(Function &original, Function &clone) {
+  const DISubprogram *old = original.getSubprogram();
+  SmallVector<std::pair<Instruction *, const DILocation *>> lines;
+  for (BasicBlock &block : clone)
+    for (Instruction &instruction : block)
+      if (instruction.getDebugLoc() && !instruction.isDebugOrPseudoInst())
+        lines.emplace_back(&instruction, instruction.getDebugLoc().get());
+  stripDebugInfo(clone);
+  if (old == nullptr)
+    return;
+  DIBuilder builder(*original.getParent(), false, old->getUnit());
+  DISubprogram *fresh = builder.createFunction(
+      old->getFile(), old->getName(), "", old->getFile(), old->getLine(),
+      builder.createSubroutineType(builder.getOrCreateTypeArray({})), old->getScopeLine(),
+      DINode::FlagArtificial, DISubprogram::SPFlagDefinition | DISubprogram::SPFlagLocalToUnit);
+  builder.finalizeSubprogram(fresh);
+  clone.setSubprogram(fresh);
+  LineMap moved(fresh);
+  for (auto [instruction, location] : lines)
+    instruction->setDebugLoc(moved(location));
+}
+
 } // namespace
 
 extern "C" {
@@ -80,9 +132,8 @@ bool memrezz_has_block_addresses(LLVMValueRef function) {
                 [](const BasicBlock &block) { return block.hasAddressTaken(); });
 }
 
-LLVMValueRef memrezz_clone_without_debug_info(LLVMValueRef function) {
+LLVMValueRef memrezz_clone_with_lines(LLVMValueRef function) {
   auto *original = unwrap<Function>(function);
-  // CloneFunction would copy all the debug information first.
   Function *clone = Function::Create(original->getFunctionType(), GlobalValue::InternalLinkage,
                                      original->getAddressSpace(), "", original->getParent());
   ValueToValueMapTy values;
@@ -93,8 +144,11 @@ LLVMValueRef memrezz_clone_without_debug_info(LLVMValueRef function) {
     blocks.push_back(CloneBasicBlock(&block, values, "", clone));
     values[&block] = blocks.back();
   }
-  stripDebugInfo(*clone);
+  for (BasicBlock *block : blocks)
+    for (Instruction &instruction : *block)
+      instruction.dropDbgRecords();
   remapInstructionsInBlocks(blocks, values);
+  copyLines(*original, *clone);
   clone->setAttributes(original->getAttributes());
   clone->setCallingConv(original->getCallingConv());
   clone->setComdat(original->getComdat());
@@ -110,6 +164,16 @@ void memrezz_call_like(LLVMValueRef call, LLVMValueRef function) {
   auto *callee = unwrap<Function>(function);
   instruction->setAttributes(callee->getAttributes().removeFnAttributes(callee->getContext()));
   instruction->setCallingConv(callee->getCallingConv());
+  // A call between functions that have lines must have one.
+  if (DISubprogram *caller = instruction->getFunction()->getSubprogram())
+    instruction->setDebugLoc(DILocation::get(caller->getContext(), caller->getLine(), 0, caller));
+}
+
+LLVMValueRef memrezz_zero_offset(LLVMValueRef pointer, LLVMValueRef before) {
+  auto *place = unwrap<Instruction>(before);
+  Type *byte = Type::getInt8Ty(place->getContext());
+  Value *zero = ConstantInt::get(Type::getInt64Ty(place->getContext()), 0);
+  return wrap(GetElementPtrInst::Create(byte, unwrap(pointer), zero, "", place->getIterator()));
 }
 
 bool memrezz_is_exempt_global(LLVMValueRef global) {

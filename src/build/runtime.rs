@@ -24,7 +24,7 @@ const UNCHECKED: [&str; 6] = ["memcpy", "memmove", "memset", "memcmp", "bcmp", "
 const SCRIPT: &str = "SECTIONS {
     memrezz_text 0 : {
         *(.text.*6report* .text.*6output* .text.*6unwind* .text.*6loader* .text.*5leaks*)
-        *(.text.*3log* .text.*8snapshot* .text.*7startup10initialize*)
+        *(.text.*3log* .text.*4deep* .text.*8snapshot* .text.*7startup10initialize*)
         *(.text.*4core* .text.*5alloc* .text.unlikely.*)
         *(.text .text.*)
     }

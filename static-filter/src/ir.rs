@@ -13,7 +13,7 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::prelude::{LLVMAttributeRef, LLVMTypeRef, LLVMUseRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement, LLVMStoreSizeOfType};
-use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex};
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMLinkage};
 pub use inkwell::llvm_sys::{LLVMOpcode as Opcode, LLVMTypeKind as TypeKind};
 use inkwell::module::Linkage;
 use inkwell::targets::TargetData;
@@ -27,7 +27,7 @@ use std::iter::successors;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value<'ctx>(LLVMValueRef, PhantomData<&'ctx ()>);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Type<'ctx>(LLVMTypeRef, PhantomData<&'ctx ()>);
 
 pub fn instructions<'ctx>(function: FunctionValue<'ctx>) -> impl Iterator<Item = Value<'ctx>> {
@@ -113,6 +113,25 @@ impl<'ctx> Value<'ctx> {
         self.text(LLVMGetValueName2)
     }
 
+    /// Inlining, promotion to registers and by-value arguments add suffixes to the source's name.
+    pub fn variable_name(self) -> &'ctx [u8] {
+        self.name().split(|&byte| byte == b'.').next().unwrap_or_default()
+    }
+
+    /// What a variable holds before it is set.
+    pub fn is_undefined(self) -> bool {
+        self.is(LLVMIsAUndefValue) && !self.is(LLVMIsAPoisonValue)
+    }
+
+    /// Whether this is a function whose code another module supplies.
+    pub fn is_foreign(self) -> bool {
+        self.is(LLVMIsAFunction)
+            && unsafe {
+                LLVMIsDeclaration(self.0) != 0
+                    || LLVMGetLinkage(self.0) == LLVMLinkage::LLVMAvailableExternallyLinkage
+            }
+    }
+
     /// For a value of the kind that `get` takes.
     fn text(
         self,
@@ -196,6 +215,13 @@ impl<'ctx> Value<'ctx> {
         self.instruction().and_then(|_| Self::new(unsafe { LLVMGetMetadata(self.0, kind) }))
     }
 
+    /// For metadata that is one string.
+    pub fn metadata_text(self, kind: &str) -> Option<&'ctx [u8]> {
+        let (node, mut length) = (self.metadata(kind)?, 0);
+        let text = unsafe { LLVMGetMDString(LLVMGetOperand(node.0, 0), &mut length) };
+        Some(unsafe { std::slice::from_raw_parts(text.cast(), length as usize) })
+    }
+
     /// Whether the type-based alias information calls this access a field of a structure.
     pub fn is_field_access(self) -> bool {
         self.metadata("tbaa").is_some_and(|tag| unsafe {
@@ -248,12 +274,16 @@ impl<'ctx> Value<'ctx> {
     pub fn object_size(self, layout: &TargetData) -> Option<u64> {
         if self.is_static_slot() {
             self.allocated_type()?.size(layout).checked_mul(self.operand(0).unsigned()?)
-        } else if self.is(LLVMIsAGlobalVariable) {
-            let ty = Type(unsafe { LLVMGlobalGetValueType(self.0) }, PhantomData);
-            (unsafe { LLVMTypeIsSized(ty.0) } != 0).then(|| ty.size(layout))
         } else {
-            self.by_value_type().map(|ty| ty.size(layout))
+            self.value_type().or_else(|| self.by_value_type()).map(|ty| ty.size(layout))
         }
+    }
+
+    /// That of a global variable, if it has a size.
+    pub fn value_type(self) -> Option<Type<'ctx>> {
+        let ty =
+            self.is(LLVMIsAGlobalVariable).then(|| unsafe { LLVMGlobalGetValueType(self.0) })?;
+        (unsafe { LLVMTypeIsSized(ty) } != 0).then_some(Type(ty, PhantomData))
     }
 
     fn parameter_attribute(self, name: &str) -> Option<Attribute> {
@@ -272,6 +302,24 @@ impl<'ctx> Value<'ctx> {
 
     pub fn parameter_alignment(self) -> Option<u64> {
         self.parameter_attribute("align").map(|attribute| attribute.get_enum_value())
+    }
+
+    /// For a load from a local variable that is set once, earlier in the same block: the value.
+    pub fn just_stored(self) -> Option<Self> {
+        const MOST_USES: usize = 32;
+        let slot = (self.opcode() == Some(Opcode::LLVMLoad)).then(|| self.operand(0))?;
+        let is_plain = slot.is_static_slot() && slot.users().nth(MOST_USES).is_none();
+        let mut others = is_plain.then(|| slot.users())?.filter(|user| {
+            user.opcode() != Some(Opcode::LLVMLoad) && !user.calls("llvm.lifetime.")
+        });
+        let store = others.next().filter(|it| it.opcode() == Some(Opcode::LLVMStore))?;
+        let follows =
+            || successors(Some(store), |each| each.next()).take(200).any(|each| each == self);
+        (others.next().is_none()
+            && store.operand(0).ty() == self.ty()
+            && store.operand(1) == slot
+            && follows())
+        .then(|| store.operand(0))
     }
 
     pub fn is_call(self) -> bool {
@@ -299,10 +347,21 @@ impl<'ctx> Value<'ctx> {
 
     /// For a call: the type of an argument that it copies.
     pub fn by_value_argument_type(self, index: usize) -> Option<Type<'ctx>> {
-        let kind = Attribute::get_named_enum_kind_id("byval");
-        let attribute = unsafe { LLVMGetCallSiteEnumAttribute(self.0, index as u32 + 1, kind) };
-        (!attribute.is_null())
-            .then(|| Type(unsafe { LLVMGetTypeAttributeValue(attribute) }, PhantomData))
+        let attribute = self.argument_attribute(index, "byval")?;
+        Some(Type(unsafe { LLVMGetTypeAttributeValue(attribute) }, PhantomData))
+    }
+
+    /// For a call: the size of what an argument refers to, if it is `this` or a reference.
+    pub fn dereferenceable_bytes(self, index: usize) -> Option<u64> {
+        Some(unsafe {
+            LLVMGetEnumAttributeValue(self.argument_attribute(index, "dereferenceable")?)
+        })
+    }
+
+    fn argument_attribute(self, index: usize, name: &str) -> Option<LLVMAttributeRef> {
+        let kind = Attribute::get_named_enum_kind_id(name);
+        Some(unsafe { LLVMGetCallSiteEnumAttribute(self.0, index as u32 + 1, kind) })
+            .filter(|attribute| !attribute.is_null())
     }
 
     /// A function attribute of this function, or of this call or its callee.
@@ -387,6 +446,14 @@ impl<'ctx> Type<'ctx> {
     /// For an array or a vector.
     pub fn element(self) -> Self {
         Self(unsafe { LLVMGetElementType(self.0) }, PhantomData)
+    }
+
+    /// For a structure or an array: how many fields or elements it has, as far as 32 bits go.
+    pub fn count(self) -> u32 {
+        match self.kind() {
+            TypeKind::LLVMStructTypeKind => unsafe { LLVMCountStructElementTypes(self.0) },
+            _ => unsafe { LLVMGetArrayLength2(self.0) }.try_into().unwrap_or(u32::MAX),
+        }
     }
 
     /// For a vector.

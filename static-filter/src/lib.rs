@@ -20,6 +20,7 @@ mod vectors;
 mod verdict;
 
 pub use access::{Access, Transfer};
+pub use address::{Address, Base};
 pub use exposure::SafeUses;
 pub use groups::{Group, Member};
 pub use lifetimes::Marker;

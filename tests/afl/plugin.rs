@@ -122,3 +122,17 @@ fn another_mutator_is_told_what_was_new_whichever_comes_first() {
         );
     }
 }
+
+#[test]
+fn an_entry_gets_the_deep_checks_and_stays_in_the_queue() {
+    for (flags, file) in [(HARNESS, ""), ("", "@@")] {
+        let work = Workspace::with("deep", flags);
+        work.write("in/seed", "U.");
+        let line = format!("-i in -E 100000 -- ./target {file}");
+        finish(work.with_plugin("e", &line).env("ONLY", "U")).expect(0, "");
+        assert_eq!(work.stat("out/default", "saved_crashes"), "1");
+        assert_eq!(work.queue("out/default")[0].1, b"U.");
+        work.memrezz(&format!("replay out/default/crashes -- ./target {file}"))
+            .expect(1, "use-of-uninitialized-value in use_unset");
+    }
+}

@@ -106,7 +106,7 @@ fn harnesses_in_c_and_cxx_run_persistently_and_stop_a_campaign_at_their_bug() {
     let file = "tests/campaign/fixtures/strings.cpp";
     work.build(file, "--driver-mode=g++ -fsanitize=fuzzer");
     work.clang("msan", file, "--driver-mode=g++ -fsanitize=memory,fuzzer");
-    work.fuzz(&format!("-o cxx {UNTIL_BUG} -w msan -- ./target"))
+    work.fuzz(&format!("-o cxx {UNTIL_BUG} --deep-checks none -w msan -- ./target"))
         .expect(1, "WARNING: MemorySanitizer: use-of-uninitialized-value")
         .and("(MSan, persistent)")
         .and("libstdc++.so");
@@ -120,7 +120,7 @@ fn what_the_target_finds_too_is_one_bug_and_is_the_targets() {
     work.clang("ubsan", SOURCE, "-fsanitize=undefined");
     work.clang("asan", SOURCE, "-fsanitize=address");
     work.write("inside", b"stored\x050");
-    work.fuzz("-i inside -o out -s 1 -E 1 -w ubsan -w asan -- ./target").expect(1, "1 bug\n");
+    work.fuzz("-i inside -o out -s 1 -E 1 -w ubsan -w asan -- ./target").expect(1, " 1 bug\n");
     assert_eq!(work.bugs("out"), ["out-of-bounds-index-store"]);
 
     work.fuzz_for(&["heap-buffer-overflow-store"], "out", "-i - -w ubsan -w asan -- ./target");
@@ -135,14 +135,15 @@ fn a_resume_confirms_what_a_companion_found_and_repeats_no_check() {
     let work = Workspace::with("subtle", "");
     work.clang("msan", SOURCE, "-fsanitize=memory");
     work.write("seed", LOOK_UP_BUG);
-    work.fuzz("-i seed -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bug\n");
+    let fuzz = |line| work.fuzz(&format!("-o out -s 1 -E 1 --deep-checks none {line} -- ./target"));
+    fuzz("-i seed -w msan").expect(1, "1 bug\n");
     // As if the campaign had been killed before its verdict.
     let crash = format!("out/default/crashes/{}", work.names("out/default/crashes")[0]);
     std::fs::rename(work.path(&crash), work.path(crash.split(",bug:").next().unwrap())).unwrap();
     std::fs::remove_dir_all(work.path("out/bugs")).unwrap();
 
-    work.fuzz("-i - -o out -s 1 -E 1 -- ./target").expect(0, "resume with the -w");
-    work.fuzz("-i - -o out -s 1 -E 1 -w msan -- ./target").expect(1, "1 bug\n");
+    fuzz("-i -").expect(0, "resume with the -w");
+    fuzz("-i - -w msan").expect(1, "1 bug\n");
     assert_eq!(work.count("out/default", "companion_execs"), 1);
     assert!(work.replay("out", UNINITIALISED).contains("MemorySanitizer"));
 }

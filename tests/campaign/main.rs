@@ -5,6 +5,7 @@ mod bugs;
 mod checks;
 mod companions;
 mod containers;
+mod deep_checks;
 mod engine;
 mod executors;
 mod feedback;

@@ -158,3 +158,19 @@ fn a_harness_may_close_the_pipes_to_the_fuzzer() {
         }
     }
 }
+
+#[test]
+fn afl_buffer_ends_with_its_input_unless_the_program_appends_to_it() {
+    let work = Workspace::with_source("tests/executors/fixtures/afl_buffer.c", "");
+    for (input, status, phrase) in [
+        ("+1234", 0, "+1234!"),
+        ("+1234567", 0, "+1234567!"),
+        ("?1234", 1, "0 bytes after 5-byte input"),
+        ("?1234567", 1, "0 bytes after 8-byte input"),
+    ] {
+        work.shell(&format!("printf '{input}' | ./target")).expect(status, phrase);
+    }
+    work.write("in/long", "+ longer than the next");
+    work.write("in/short", "+");
+    work.fuzz("-i in -o out -s 1 -E 5000 -- ./target").expect(1, " 1 bug\n").and("afl_buffer.c:16");
+}

@@ -44,7 +44,15 @@ cases! {
     manual_poisoning: build("poison.cpp", "-O1");
     manual_poisoning_o0: build("poison.cpp", "-O0");
     manual_poisoning_lto: build("poison.cpp", "-O2", "-flto");
-    documented_limits: build("limits.cpp", "-O1");
+    special_objects_o0: build("special_objects.cpp", "-O0");
+    special_objects_o2: build("special_objects.cpp", "-O2", "-fPIC");
+    special_objects_libcxx: build("special_objects.cpp", "-O1", "-stdlib=libc++");
+    common_errors_deep: build("errors.cpp", "-O1") with "deep_checks=all";
+    correct_programs_deep: build("correct.cpp", "-O2") with "deep_checks=bounds+return";
+    objects_deep: build("objects.cpp", "-O2") with "deep_checks=bounds+return";
+    control_flow_deep: build_with_unchecked_library("control_flow.cpp", "-O2") with "deep_checks=bounds+return";
+    coroutines_deep: build("coroutines.cpp", "-O2") with "deep_checks=all";
+    documented_limits: build("limits.cpp", "-O1") with "deep_checks=all";
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod support;
 
 mod bounds;
 mod cases;
+mod deep;
 mod heap;
 mod libc;
 mod model;

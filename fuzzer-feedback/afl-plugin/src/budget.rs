@@ -32,6 +32,11 @@ impl Budget {
         self.scheduler.allows(self.account)
     }
 
+    /// For a run whose time says nothing of logging.
+    pub fn skip_to(&mut self, ended: u64) {
+        self.now = ended.saturating_sub(self.usual_run);
+    }
+
     /// Logging is not charged in a turn that will be charged as a whole.
     pub fn note_run(&mut self, ended: u64, was_logged: bool, is_in_charged_turn: bool) {
         let took = ended - std::mem::replace(&mut self.now, ended);

@@ -8,6 +8,7 @@
 mod budget;
 mod candidate;
 mod corpus;
+mod deep;
 mod hooks;
 mod marks;
 mod novelty;

@@ -2,6 +2,7 @@
 
 use crate::candidate::{Candidate, Purpose};
 use crate::corpus::Corpus;
+use crate::deep::{self, DeepRuns};
 use crate::marks::Marks;
 use crate::novelty::Novelty;
 use crate::say;
@@ -37,6 +38,7 @@ pub struct Plugin {
     /// For other mutators: a first run's new signals, whether it was logged, and its new features.
     last_run: (Signals, bool, Vec<Feature>),
     state: Option<StateFile>,
+    deep: DeepRuns,
 }
 
 impl Plugin {
@@ -57,6 +59,7 @@ impl Plugin {
         say(format_args!("strategy {strategy}, with {slots} slots of the map"));
 
         let mut corpus = Corpus::new(seen, strategy);
+        let deep = DeepRuns::new(folder.as_ref().map(|folder| folder.join("queue")));
         let state = folder.map(|folder| StateFile::new(&folder, identity));
         let used = state.as_ref().filter(|_| resumes).map_or(0, |state| state.resume(&mut corpus));
         let mut plugin = Self {
@@ -70,6 +73,7 @@ impl Plugin {
             candidate: None,
             last_run: Default::default(),
             state,
+            deep,
         };
         plugin.fall_back_if_out_of_marks();
         plugin.save();
@@ -78,9 +82,15 @@ impl Plugin {
 
     pub fn before_run(&mut self, input: &[u8]) {
         self.collect();
-        let now = self.started.elapsed().as_nanos() as u64;
-        self.schedule.note_run(now, self.target.order.flags != 0);
-        let input_hash = xxh3_64(input);
+        let (now, input_hash) = (self.now(), xxh3_64(input));
+        if self.deep.end_run(now) {
+            self.schedule.skip_to(now);
+        }
+        self.schedule.note_run(now, self.target.order.flags & flags::LOGS != 0);
+        if self.deep.begins_entry(now) {
+            self.end_candidate();
+            return self.give_order(deep::FLAGS, Condition::NEVER, None);
+        }
         if self.candidate.as_ref().is_some_and(|last| last.input_hash == input_hash) {
             return self.order_repeat();
         }
@@ -94,9 +104,24 @@ impl Plugin {
             Purpose::Trimming
         } else {
             self.give_order(self.affordable_log_flags(), self.needs_mark, Some(self.marks.used));
+            if !self.schedule.is_seeding() && self.deep.begins_sample(now) {
+                self.target.order.flags |= deep::FLAGS;
+            }
             Purpose::Mutant
         };
         self.candidate = Some(Candidate { input_hash, purpose, ..Candidate::default() });
+    }
+
+    fn now(&self) -> u64 {
+        self.started.elapsed().as_nanos() as u64
+    }
+
+    pub fn entries_for_deep_checks(&mut self) -> u32 {
+        self.deep.entries_due(self.now())
+    }
+
+    pub fn next_for_deep_checks(&mut self) -> &mut [u8] {
+        self.deep.next_entry()
     }
 
     /// AFL++ 4.04c does not say so of an input from a peer; its calibration tells.
@@ -120,6 +145,11 @@ impl Plugin {
         self.save();
         let for_memory = self.corpus.entries.iter().filter(|entry| entry.is_for_memory());
         say(format_args!("{} inputs were kept for loads and stores alone", for_memory.count()));
+        if let waiting @ 1.. = self.deep.count_waiting() {
+            say(format_args!(
+                "{waiting} inputs have had no deep checks; give the queue to `memrezz replay`"
+            ));
+        }
     }
 
     pub fn novelty(&mut self) -> Novelty {
@@ -187,7 +217,7 @@ impl Plugin {
             return;
         };
         let is_mutant = candidate.purpose == Purpose::Mutant;
-        let is_logged = self.target.order.flags != 0 && is_mutant;
+        let is_logged = self.target.order.flags & flags::LOGS != 0 && is_mutant;
         let features = if is_logged { self.target.channel.features.as_slice() } else { &[] };
         // Calibration would hide from other mutators what the input was kept for.
         if candidate.repeats == 0 {

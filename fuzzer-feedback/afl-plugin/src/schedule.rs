@@ -83,6 +83,10 @@ impl Schedule {
         !self.obeys_budget || self.is_seeding() || self.budget.allows()
     }
 
+    pub fn skip_to(&mut self, now: u64) {
+        self.budget.skip_to(now);
+    }
+
     pub fn note_run(&mut self, ended: u64, was_logged: bool) {
         self.budget.note_run(ended, was_logged, self.turn.as_ref().is_some_and(Turn::is_charged));
     }

@@ -30,8 +30,6 @@ const LEAST_EMULATED_TIMEOUT: Duration = Duration::from_millis(20);
 const TIGHTENING_OVERRUN: f64 = 2.0;
 const OVERRUN_WEIGHT: f64 = 0.02;
 
-pub const LOG_ACCESSES: u32 = flags::LOG_LOADS | flags::LOG_STORES;
-
 #[derive(Clone, Default)]
 pub struct Inspection {
     /// Its edges are also those of a run that has since failed in a batch.
@@ -179,7 +177,7 @@ impl Meter {
     }
 
     fn count(&mut self, runs: u64, flags: u32, unlogged_cost: u64) -> u64 {
-        let is_logged = flags & LOG_ACCESSES != 0;
+        let is_logged = flags & flags::LOG_ACCESSES != 0;
         self.runs += runs;
         self.logged_runs += if is_logged { runs } else { 0 };
         let cost = runs * unlogged_cost * if is_logged { COUNTED_LOGGING_SLOWDOWN } else { 1 };
@@ -189,6 +187,6 @@ impl Meter {
 }
 
 fn request(flags: u32, timeout: Duration) -> Request {
-    let is_logged = flags & (LOG_ACCESSES | flags::LOG_COMPARISONS) != 0;
+    let is_logged = flags & flags::LOGS != 0;
     Request::new(flags, timeout * if is_logged { LOGGED_PATIENCE } else { 1 })
 }

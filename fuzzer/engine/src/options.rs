@@ -10,7 +10,7 @@ use memrezz_sync::HostOptions;
 use memrezz_target::emulation::Emulation;
 use memrezz_target::executor::MAX_INPUT_LEN;
 use memrezz_target::executor::selection::Selection;
-use memrezz_target::tool::RunOptions;
+use memrezz_target::tool::{DeepOptions, RunOptions};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -66,6 +66,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub run: RunOptions,
+
+    #[command(flatten)]
+    pub deep: DeepOptions,
 
     /// Stop after this many seconds
     #[arg(short = 'V', value_name = "SECONDS")]

@@ -2,18 +2,20 @@
 
 use crate::options::Options;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use memrezz_abi::deep::Checks;
 use memrezz_output::InstanceWriter;
 use memrezz_output::names::field_value;
 use memrezz_target::foreign::{hides_input_from_msan, preload, standalone};
 use memrezz_target::process::{Runner, SharedSigns};
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::{Target, checks};
+use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// The number of the program that follows `--`.
 pub const TARGET: usize = 0;
@@ -93,7 +95,20 @@ impl Programs {
         timeout: Duration,
         must_stop: &'a (dyn Fn() -> bool + Sync),
     ) -> Runner<'a> {
-        Runner { target: &self.standalone[number], timeout, must_stop, signs: &self.signs }
+        let (target, signs) = (&self.standalone[number], &self.signs);
+        Runner { target, timeout, must_stop, signs, deep_checks: Checks::NONE }
+    }
+
+    /// Changes when one of these programs is rebuilt or replaced.
+    pub fn identity(&self, numbers: impl Iterator<Item = usize>) -> u64 {
+        let mut identity = Xxh3::new();
+        for number in numbers {
+            let file = self.stamps[number].map(|(_, len, modified)| (len, modified));
+            file.inspect(|(len, modified)| {
+                (&self.all[number].program, len, modified).hash(&mut identity)
+            });
+        }
+        identity.finish()
     }
 
     /// Whether a run outside the campaign would get in the way of the campaign's own.

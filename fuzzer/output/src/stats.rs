@@ -45,24 +45,29 @@ pub struct Totals {
     pub patterns: u64,
     pub companion_nanoseconds: u64,
     pub checked_entries: CheckedEntries,
+    /// Inputs that have had the deep checks.
+    pub deep_runs: u64,
+    pub deep_nanoseconds: u64,
+    pub deep_entries: CheckedEntries,
 }
 
-/// How far along the queue the companions have come, for a resume.
+/// How far along the queue the companions or the deep checks have come, for a resume.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckedEntries {
-    /// Changes when a companion is added, removed or rebuilt.
-    companions: u64,
+    /// Changes when a program or a check is added, removed or rebuilt.
+    #[serde(rename = "companions")]
+    identity: u64,
     below: u32,
 }
 
 impl CheckedEntries {
-    /// Every entry with a lower number has been through these companions.
-    pub fn below(&self, companions: u64) -> u32 {
-        if companions == self.companions { self.below } else { 0 }
+    /// Every entry with a lower number has been through the checks with this `identity`.
+    pub fn below(&self, identity: u64) -> u32 {
+        if identity == self.identity { self.below } else { 0 }
     }
 
-    pub fn advance(&mut self, companions: u64, below: u32) {
-        *self = Self { companions, below: below.max(self.below(companions)) };
+    pub fn advance(&mut self, identity: u64, below: u32) {
+        *self = Self { identity, below: below.max(self.below(identity)) };
     }
 }
 
@@ -79,6 +84,7 @@ pub struct Stats {
     pub heap_gib: Option<u32>,
     /// The entries that wait for the companions, if there are any companions.
     pub companion_backlog: Option<usize>,
+    pub deep_backlog: usize,
     pub executor: &'static str,
     pub strategy: String,
     pub core: Option<usize>,
@@ -209,6 +215,9 @@ impl Stats {
             ("companion_patterns", &totals.patterns),
             ("companion_backlog", &self.companion_backlog.unwrap_or(0)),
             ("companion_share", &format!("{:.2}%", self.share(totals.companion_nanoseconds))),
+            ("deep_execs", &totals.deep_runs),
+            ("deep_backlog", &self.deep_backlog),
+            ("deep_share", &format!("{:.2}%", self.share(totals.deep_nanoseconds))),
             ("command_line", &command_line.join(" ")),
         ];
         rows.iter()

@@ -6,6 +6,7 @@ use crate::memory::MemoryLimit;
 use crate::sanitizers::{join, needs_own_symbolizer, sanitizer_variables};
 use crate::verdict::EvidenceFile;
 use anyhow::{Context, Result, bail, ensure};
+use memrezz_abi::deep::Checks;
 use memrezz_abi::evidence::EVIDENCE_VARIABLE;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::{prctl, signal::Signal};
@@ -153,31 +154,35 @@ impl Target {
     }
 
     /// The variables under which every error, whatever the sanitizer, goes to `evidence`.
-    pub fn report_variables(&self, evidence: &EvidenceFile) -> Vec<(&'static OsStr, OsString)> {
+    pub fn report_variables(
+        &self,
+        evidence: &EvidenceFile,
+        deep: Checks,
+    ) -> Vec<(&'static OsStr, OsString)> {
         let (symbolize, log) = (u8::from(needs_own_symbolizer()), evidence.log_path());
         let last = format!("symbolize={symbolize}:log_path='{}'", log.display());
-        let own = (OPTIONS_VARIABLE, self.runtime_options("log_path=stderr"));
+        let own = (OPTIONS_VARIABLE, self.runtime_options("log_path=stderr", deep));
         let options = sanitizer_variables(&last).into_iter().chain([own]);
         let options = options.map(|(name, options)| (name.as_ref(), options.into()));
         options.chain([(os_name(EVIDENCE_VARIABLE), evidence.path().into())]).collect()
     }
 
     /// The same for a run that nothing judges, and that symbolizes its own report.
-    pub fn script_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn script_variables(&self, deep: Checks) -> impl Iterator<Item = (&'static str, String)> {
         let last = "symbolize=1:log_path=stderr";
-        [(OPTIONS_VARIABLE, self.runtime_options(last))]
+        [(OPTIONS_VARIABLE, self.runtime_options(last, deep))]
             .into_iter()
             .chain(sanitizer_variables(last))
     }
 
     /// The user's options, between defaults and what is needed: an abort is a crash like any other.
-    fn runtime_options(&self, last: &str) -> String {
+    fn runtime_options(&self, last: &str, deep: Checks) -> String {
         let (keeps_files, limit) = (u8::from(self.keeps_files), self.memory_limit.0);
         let own =
             format!("handle_caught_signals=1:keep_files={keeps_files}:malloc_limit_mb={limit}");
         let users = std::env::var(OPTIONS_VARIABLE).unwrap_or_default();
         let sharing = if self.shares_folder { "shares_folder=1" } else { "" };
-        join(&[&own, sharing, &users, "handle_abort=1", last])
+        join(&[&own, sharing, &users, &format!("handle_abort=1:deep_checks={deep}"), last])
     }
 }
 

@@ -1,6 +1,6 @@
 //! The checks before accesses.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::{Built, Emitter, is_unoptimised};
 use crate::library_calls::library_function;
 use crate::metadata::Metadata;
 use inkwell::IntPredicate;
@@ -31,6 +31,7 @@ fn add_group<'ctx>(
     group: &Group<'ctx>,
 ) {
     let test = |index: usize| (metadata.test)(emitter, group, index);
+    let name = if is_unoptimised(group.place) { symbols::SUSPECT_IN_C } else { symbols::SUSPECT };
     emitter.rarely(group.place, (metadata.tests)(group), test, || {
         for member in &group.members {
             let access = &plan.verdicts[member.verdict].access;
@@ -40,7 +41,7 @@ fn add_group<'ctx>(
                 emitter.builder.set_current_debug_location(location);
             }
             let pointer = emitter.offset(group.anchor.pointer(), member.offset);
-            emitter.call(symbols::SUSPECT, &[pointer.into(), shape(emitter, access).into()]);
+            emitter.call(name, &[pointer.into(), shape(emitter, access).into()]);
         }
     });
 }

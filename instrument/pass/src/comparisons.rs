@@ -2,8 +2,9 @@
 
 use crate::emit::Emitter;
 use inkwell::IntPredicate::{EQ, NE};
-use inkwell::values::FunctionValue;
+use inkwell::values::{BasicValueEnum, FunctionValue};
 use memrezz_abi::channel::MAX_OPERAND_BYTES;
+use memrezz_abi::deep::comparison::IS_LOGGED;
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use std::collections::BTreeSet;
@@ -32,7 +33,7 @@ fn is_worth_logging(instruction: Value) -> bool {
     }
 }
 
-fn is_counter(value: Value) -> bool {
+pub fn is_counter(value: Value) -> bool {
     let is_step = |step: Value, phi: Value| {
         step.opcode() == Some(Opcode::LLVMAdd)
             && step.operand(0) == phi
@@ -50,19 +51,32 @@ fn is_counter(value: Value) -> bool {
     }
 }
 
-pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>) {
-    let operand = |index| emitter.widen(comparison.operand(index).integer()).into();
-    let bytes = emitter
-        .int32(comparison.operand(0).ty().bits().unwrap_or(64).div_ceil(8).next_power_of_two())
-        .into();
+/// For a comparison or a `switch`. `flags` are those of its shape.
+pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
     if comparison.opcode() == Some(Opcode::LLVMICmp) {
-        emitter.call(symbols::LOG_COMPARISON, &[operand(0), operand(1), bytes]);
-    } else {
-        let cases: Vec<_> = comparison.cases().filter_map(Value::unsigned).collect();
-        let table: Vec<_> =
-            [cases.len() as u64].into_iter().chain(cases).flat_map(u64::to_le_bytes).collect();
-        emitter.call(symbols::LOG_SWITCH, &[operand(0), emitter.constant(&table, 8).into(), bytes]);
+        return pass_operands(emitter, comparison, flags | IS_LOGGED);
     }
+    let cases: Vec<_> = comparison.cases().filter_map(Value::unsigned).collect();
+    let table: Vec<_> =
+        [cases.len() as u64].into_iter().chain(cases).flat_map(u64::to_le_bytes).collect();
+    let (value, table) = (emitter.as_word(comparison.operand(0)), emitter.constant(&table, 8));
+    emitter.call(
+        symbols::LOG_SWITCH,
+        &[value.into(), table.into(), shape(emitter, comparison, flags)],
+    );
+}
+
+pub fn pass_operands<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
+    let as_it_is = |operand: Value<'ctx>| match operand.ty().bits() {
+        None | Some(8 | 16 | 32) => operand.basic(),
+        _ => emitter.as_word(operand).into(),
+    };
+    let [left, right] = [0, 1].map(|index| as_it_is(comparison.operand(index)));
+    emitter.call(symbols::LOG_COMPARISON, &[left, right, shape(emitter, comparison, flags)]);
+}
+
+fn shape<'ctx>(emitter: &Emitter<'ctx>, comparison: Value, flags: u32) -> BasicValueEnum<'ctx> {
+    emitter.int32(comparison.operand(0).ty().bits().unwrap_or(64) | flags).into()
 }
 
 /// Each word as its length and its bytes.

@@ -37,6 +37,12 @@ pub fn erase(instruction: Value) {
     instruction.instruction().expect("an instruction").erase_from_basic_block();
 }
 
+/// Whether the function of `instruction` is compiled as at `-O0`.
+pub fn is_unoptimised(instruction: Value) -> bool {
+    let function = instruction.block().and_then(|block| block.get_parent());
+    function.is_some_and(|function| Value::of(function).has_attribute("optnone"))
+}
+
 pub fn remove_attributes(function: FunctionValue, names: &[&str]) {
     for name in names {
         function
@@ -60,6 +66,7 @@ pub struct Emitter<'ctx> {
     pub i64: IntType<'ctx>,
     pub pointer: PointerType<'ctx>,
     constants: RefCell<FxHashMap<Vec<u8>, PointerValue<'ctx>>>,
+    no_merge: Attribute,
 }
 
 impl<'ctx> Emitter<'ctx> {
@@ -82,6 +89,8 @@ impl<'ctx> Emitter<'ctx> {
             i32: context.i32_type(),
             i64: context.i64_type(),
             pointer: context.ptr_type(AddressSpace::default()),
+            no_merge: context
+                .create_enum_attribute(Attribute::get_named_enum_kind_id("nomerge"), 0),
             context,
             constants: RefCell::default(),
         }
@@ -136,6 +145,14 @@ impl<'ctx> Emitter<'ctx> {
 
     pub fn address(&self, pointer: PointerValue<'ctx>) -> IntValue<'ctx> {
         self.builder.build_ptr_to_int(pointer, self.i64, "").built()
+    }
+
+    /// For a pointer, or an integer of up to 64 bits.
+    pub fn as_word(&self, value: Value<'ctx>) -> IntValue<'ctx> {
+        match value.ty().bits() {
+            Some(_) => self.widen(value.integer()),
+            None => self.address(value.pointer()),
+        }
     }
 
     pub fn at(&self, address: IntValue<'ctx>) -> PointerValue<'ctx> {
@@ -285,7 +302,7 @@ impl<'ctx> Emitter<'ctx> {
         let call = self.builder.build_indirect_call(ty, callee, &arguments, "").built();
         call.set_call_convention(function.get_call_conventions());
         // Merged calls would lose their lines.
-        call.add_attribute(AttributeLoc::Function, self.attribute("nomerge"));
+        call.add_attribute(AttributeLoc::Function, self.no_merge);
         call
     }
 
@@ -295,10 +312,48 @@ impl<'ctx> Emitter<'ctx> {
         self.build_call(self.runtime_function(name, ty), ty, arguments)
     }
 
-    /// Calls a function of the runtime that returns a `uint32_t`.
-    pub fn ask(&self, name: &str, arguments: &[BasicValueEnum<'ctx>]) -> IntValue<'ctx> {
-        let ty = self.i32.fn_type(&Self::parameters(arguments), false);
-        Value::of(self.build_call(self.runtime_function(name, ty), ty, arguments)).integer()
+    /// Calls a function that [`Self::define_aside`] has made.
+    pub fn call_own(&self, function: FunctionValue<'ctx>, arguments: &[BasicValueEnum<'ctx>]) {
+        self.build_call(function, function.get_type(), arguments);
+    }
+
+    /// Adds a function that takes such `arguments`, and leaves the builder where it was.
+    pub fn define_aside(
+        &self,
+        name: &str,
+        arguments: &[BasicValueEnum<'ctx>],
+        body: impl FnOnce(FunctionValue<'ctx>),
+    ) -> FunctionValue<'ctx> {
+        let ty = self.context.void_type().fn_type(&Self::parameters(arguments), false);
+        let function = self.module.add_function(name, ty, Some(Linkage::Internal));
+        for attribute in ["nounwind", "noinline"] {
+            function.add_attribute(AttributeLoc::Function, self.attribute(attribute));
+        }
+        // A builder cannot tell where it stands, so an instruction keeps the place.
+        let place = self.builder.build_unreachable().built();
+        self.builder.position_at_end(self.context.append_basic_block(function, ""));
+        self.builder.unset_current_debug_location();
+        body(function);
+        self.builder.build_return(None).built();
+        let location = place.get_debug_location();
+        match place.get_next_instruction() {
+            Some(next) => self.builder.position_before(&next),
+            None => self.builder.position_at_end(place.get_parent().expect("a block")),
+        }
+        location.into_iter().for_each(|location| self.builder.set_current_debug_location(location));
+        place.erase_from_basic_block();
+        function
+    }
+
+    /// As [`Self::call`], for one that returns a `result`.
+    pub fn call_for(
+        &self,
+        result: impl BasicType<'ctx>,
+        name: &str,
+        arguments: &[BasicValueEnum<'ctx>],
+    ) -> Value<'ctx> {
+        let ty = result.fn_type(&Self::parameters(arguments), false);
+        Value::of(self.build_call(self.runtime_function(name, ty), ty, arguments))
     }
 
     fn call_for_pointer(

@@ -1,5 +1,6 @@
 //! The frame that holds a function's fixed stack objects, in the layout of `memrezz_abi::frame`.
 
+use crate::copies::original_name;
 use crate::emit::{Built, Emitter, erase};
 use crate::shim;
 use inkwell::values::{BasicValue, FunctionValue, PointerValue};
@@ -11,6 +12,7 @@ use memrezz_static_filter::ir::Value;
 use std::ops::Range;
 
 pub const WORD: u64 = token::WORD as u64;
+pub const PAGE: u64 = 4096;
 /// The unit of token stores.
 pub const VECTOR: u64 = 16;
 /// Every call writes and clears the redzones, so they grow less than the heap's.
@@ -115,6 +117,16 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
         self.store(WORD, self.start.basic());
     }
 
+    /// In place of [`Self::write_header`]: the runtime sets the frame up, and says where it lies.
+    pub fn open_by_call(&mut self, function: FunctionValue<'ctx>) {
+        let emitter = self.emitter;
+        emitter.before(self.end);
+        let layout = emitter.constant(&self.describe(function), WORD as u32);
+        let may_move = emitter.int32((Value::of(self.memory).alignment() <= PAGE).into());
+        let arguments = [self.memory.into(), layout.into(), self.start.basic(), may_move.into()];
+        self.memory = emitter.call_for(emitter.pointer, symbols::OPEN_FRAME, &arguments).pointer();
+    }
+
     pub fn change_scope_by_call(&self, object: &Object, is_end: bool) {
         let name = if is_end { symbols::END_SCOPE } else { symbols::BEGIN_SCOPE };
         let (start, size) = (self.at(object.bytes.start), self.emitter.int(object.size()));
@@ -132,10 +144,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
 
     /// The bytes of a `Layout`, its `Object`s and its strings.
     fn describe(&self, function: FunctionValue) -> Vec<u8> {
-        let name = function.get_name().to_bytes();
-        let mut strings = shim::demangle(
-            name.strip_suffix(symbols::LOGGING_COPY_SUFFIX.as_bytes()).unwrap_or(name),
-        );
+        let mut strings = shim::demangle(original_name(function.get_name().to_bytes()));
         let mut words = vec![LAYOUT_MAGIC, self.size(), self.objects.len() as u64];
         for object in &self.objects {
             strings.push(0);
@@ -144,9 +153,7 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
                 object.size(),
                 strings.len() as u64 | u64::from(object.line) << 32,
             ]);
-            // Inlining and by-value arguments add suffixes to the variable's own name.
-            strings
-                .extend(object.slot.name().split(|&byte| byte == b'.').next().unwrap_or_default());
+            strings.extend(object.slot.variable_name());
         }
         words.into_iter().flat_map(u64::to_le_bytes).chain(strings).chain([0]).collect()
     }
@@ -154,13 +161,12 @@ impl<'a, 'ctx> Frame<'a, 'ctx> {
     pub fn move_objects_in(self) {
         let emitter = self.emitter;
         for object in &self.objects {
-            emitter.before(self.start);
+            emitter.before(self.end);
             let place = self.at(object.bytes.start);
             shim::replace_uses(object.slot, Value::of(place));
             if object.slot.is_static_slot() {
                 erase(object.slot);
             } else {
-                emitter.before(self.end);
                 let (argument, size) = (object.slot.pointer(), emitter.int(object.size()));
                 emitter.builder.build_memcpy(place, 1, argument, 1, size).built();
             }

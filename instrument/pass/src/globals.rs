@@ -4,12 +4,12 @@
 //! start-up touches nothing. The runtime writes the redzone of one that is all zero, which stays
 //! in `.bss`. For a shadow or a tree, those tokens show the runtime that the redzone is there.
 
-use crate::emit::Emitter;
+use crate::emit::{Built, Emitter};
 use crate::metadata::Metadata;
 use crate::shim;
 use inkwell::module::Linkage;
-use inkwell::values::{BasicValueEnum, GlobalValue, StructValue};
-use memrezz_abi::module::Sanitizer;
+use inkwell::values::{GlobalValue, PointerValue, StructValue};
+use memrezz_abi::module::{Global, Sanitizer};
 use memrezz_abi::token::{self, STATIC_TOKEN, TAG, WORD};
 use memrezz_static_filter::SafeUses;
 use memrezz_static_filter::ir::{Value, is_local};
@@ -26,14 +26,31 @@ pub fn guard<'ctx>(
 ) -> Vec<StructValue<'ctx>> {
     let is_wanted = |&&global: &&GlobalValue<'ctx>| {
         let may_be_missed = || !is_local(global) || uses.is_exposed(Value::of(global));
-        emitter.sanitizer != Sanitizer::None && can_grow(global) && may_be_missed()
+        emitter.sanitizer != Sanitizer::None
+            && can_grow(global, emitter, metadata)
+            && may_be_missed()
     };
     let wanted: Vec<_> = variables.iter().filter(is_wanted).collect();
     wanted.into_iter().filter_map(|&global| add_redzone(emitter, metadata, global)).collect()
 }
 
-/// Programs walk named sections as arrays. The compiler's own tables are not the program's objects.
-fn can_grow(global: GlobalValue) -> bool {
+/// Programs walk named sections as arrays. Each thread's copy of a variable is made from the file,
+/// so only the file's tokens can guard it.
+fn can_grow(global: GlobalValue, emitter: &Emitter, metadata: &Metadata) -> bool {
+    let has_tokens_in_file = emitter.sanitizer.has_tokens() && metadata.knows_static_tokens;
+    let ty = global.get_value_type();
+    let is_aggregate = ty.is_array_type() || ty.is_struct_type();
+    is_programs(global)
+        && !has_section(global)
+        && (!global.is_thread_local() || has_tokens_in_file && is_aggregate)
+}
+
+pub fn has_section(global: GlobalValue) -> bool {
+    global.get_section().is_some_and(|section| !section.is_empty())
+}
+
+/// Whether it is an object of the program that this module defines, and not a compiler's table.
+pub fn is_programs(global: GlobalValue) -> bool {
     let name = global.get_name().to_bytes();
     let is_compilers = ["llvm.", "__llvm", "__prof", "__cov", "__sancov", "_ZT", "_ZGV"]
         .iter()
@@ -43,13 +60,42 @@ fn can_grow(global: GlobalValue) -> bool {
         // The table of globals must not refer to a local that the linker may discard.
         _ => is_local(global) && global.get_comdat().is_none(),
     };
-    let has_section = global.get_section().is_some_and(|section| !section.is_empty());
     has_fixed_definition
         && !is_compilers
-        && !has_section
-        && !global.is_thread_local()
         && !global.is_externally_initialized()
         && !shim::is_exempt(global)
+}
+
+pub fn name_of(global: GlobalValue) -> Vec<u8> {
+    match global.get_name().to_bytes() {
+        name if name.starts_with(b".str") => b"<string literal>".to_vec(),
+        name => shim::demangle(name),
+    }
+}
+
+/// A [`Global`].
+pub fn describe<'ctx>(
+    emitter: &Emitter<'ctx>,
+    address: PointerValue<'ctx>,
+    size: u64,
+    name: &[u8],
+    flags: usize,
+) -> StructValue<'ctx> {
+    let (size, name, flags) =
+        (emitter.int(size), emitter.c_string(name), emitter.int(flags as u64));
+    emitter.context.const_struct(&[address.into(), size.into(), name.into(), flags.into()], false)
+}
+
+/// A function that returns where the calling thread has `variable`.
+fn locator<'ctx>(emitter: &Emitter<'ctx>, variable: GlobalValue<'ctx>) -> PointerValue<'ctx> {
+    let ty = emitter.pointer.fn_type(&[], false);
+    let function = emitter.module.add_function("memrezz.locate", ty, Some(Linkage::Internal));
+    emitter.builder.position_at_end(emitter.context.append_basic_block(function, ""));
+    emitter.builder.unset_current_debug_location();
+    let own =
+        emitter.intrinsic("llvm.threadlocal.address.p0", &[variable.as_pointer_value().into()]);
+    emitter.builder.build_return(Some(&own)).built();
+    function.as_global_value().as_pointer_value()
 }
 
 fn add_redzone<'ctx>(
@@ -64,7 +110,8 @@ fn add_redzone<'ctx>(
     let is_own = is_local(global) || global.get_linkage() == Linkage::External;
     let is_zero = Value::of(value).is_zero() && !global.is_constant();
     // For a check that knows only this run's token, constants must become writable.
-    let needs_tokens = is_own && (is_zero || !metadata.knows_static_tokens);
+    let needs_tokens =
+        is_own && !global.is_thread_local() && (is_zero || !metadata.knows_static_tokens);
     if is_zero && !needs_tokens && size > LONGEST_ZEROES_IN_FILE {
         return None;
     }
@@ -78,25 +125,21 @@ fn add_redzone<'ctx>(
     );
     let tail = emitter.context.const_string(&tail, false);
     let tail = if needs_tokens { tail.get_type().const_zero() } else { tail };
-    let name = match global.get_name().to_bytes() {
-        name if name.starts_with(b".str") => b"<string literal>".to_vec(),
-        name => shim::demangle(name),
-    };
+    let name = name_of(global);
     let global =
         shim::replace_global(global, emitter.context.const_struct(&[value, tail.into()], true));
     global.set_alignment(global.get_alignment().max(WORD as u32));
     global.set_constant(global.is_constant() && !needs_tokens);
     global.set_unnamed_addr(false);
+    if global.is_thread_local() {
+        let locator = locator(emitter, global);
+        return Some(describe(emitter, locator, size as u64, &name, Global::IS_THREAD_LOCAL));
+    }
     let address = if is_own && !is_local(global) && emitter.may_become_library && needs_tokens {
         shim::private_alias(emitter.module, global)
     } else {
         global.as_pointer_value()
     };
-    let fields: [BasicValueEnum; 4] = [
-        address.into(),
-        emitter.int(size as u64).into(),
-        emitter.c_string(&name).into(),
-        emitter.int(needs_tokens.into()).into(),
-    ];
-    Some(emitter.context.const_struct(&fields, false))
+    let flags = if needs_tokens { Global::NEEDS_TOKENS } else { 0 };
+    Some(describe(emitter, address, size as u64, &name, flags))
 }

@@ -1,15 +1,18 @@
 //! The LLVM pass. It runs once, after optimisation, and adds edge counters, checks, redzones,
 //! and the logging of accesses and comparisons.
 //!
-//! Logging goes into a second copy of each function. So a run that logs nothing, as most do, pays
-//! one test for each call.
+//! Logging and the deep checks go into a second copy of each function. So a run that wants neither,
+//! as most do, pays one test for each call.
 
 mod baselines;
+mod bases;
 mod checks;
 mod comparisons;
 mod copies;
+mod decisions;
 mod edges;
 mod emit;
+mod fields;
 mod fingerprint;
 mod foreign;
 mod frame;
@@ -26,6 +29,7 @@ mod stack;
 mod statistics;
 mod tokens;
 mod unchecked;
+mod unguarded;
 
 use emit::{Emitter, remove_attributes};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
@@ -34,9 +38,11 @@ use inkwell::values::FunctionValue;
 use logging::Logger;
 use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_static_filter::ir::Value;
-use memrezz_static_filter::{Log, Options, Plan, SafeUses, plan};
+use memrezz_static_filter::{Options, Plan, SafeUses, plan};
 use metadata::Metadata;
+use rustc_hash::FxHashSet;
 use settings::Settings;
+use stack::Serves;
 use statistics::Statistics;
 use std::mem::ManuallyDrop;
 
@@ -49,6 +55,7 @@ pub unsafe extern "C" fn memrezz_prepare(module: LLVMModuleRef) {
     // SAFETY: the caller's promise. The module is only borrowed, so it is never dropped.
     let module = ManuallyDrop::new(unsafe { Module::new(module) });
     foreign::adopt(&module, Settings::from_environment());
+    fields::mark(&module);
 }
 
 /// # Safety
@@ -73,10 +80,11 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         .filter(|&function| has_own_code(function) && !resolvers.contains(&Value::of(function)))
         .collect();
     let variables: Vec<_> = module.get_globals().collect();
-    let dictionary = comparisons::dictionary(&functions);
-    let fingerprint = fingerprint::of(&functions, &dictionary);
     let emitter =
         Emitter::new(module, settings.sanitizer, registration::declare_descriptor(module));
+    fields::settle(&emitter);
+    let dictionary = comparisons::dictionary(&functions);
+    let fingerprint = fingerprint::of(&functions, &dictionary);
     let metadata = baselines::metadata_of(settings.sanitizer).unwrap_or(&tokens::TOKENS);
     let poisons = module.get_function("__asan_poison_memory_region").is_some();
     let mut pass = Pass {
@@ -89,13 +97,16 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
             meets_poison: poisons,
         },
         logger: Logger::new(&emitter, settings.feedback),
+        without_copies: copies::too_dear(&functions),
+        has_arrays_in_sections: variables.iter().any(|&it| unguarded::is_array_in_section(it)),
         edges: 0,
         statistics: Statistics::default(),
         safe_uses: SafeUses::default(),
     };
     functions.iter().for_each(|&function| pass.instrument(function));
-    let guarded = globals::guard(&emitter, metadata, &variables, &pass.safe_uses);
+    let mut guarded = globals::guard(&emitter, metadata, &variables, &pass.safe_uses);
     pass.statistics.guarded_globals = guarded.len();
+    guarded.extend(bases::before_globals(&emitter, &module.get_globals().collect::<Vec<_>>()));
     let summary = registration::Summary {
         edges: pass.edges,
         sites: pass.logger.sites,
@@ -126,6 +137,8 @@ struct Pass<'a, 'ctx> {
     metadata: &'static Metadata,
     options: Options,
     logger: Logger<'a, 'ctx>,
+    without_copies: FxHashSet<Value<'ctx>>,
+    has_arrays_in_sections: bool,
     edges: u32,
     statistics: Statistics,
     /// For telling which globals need no redzone.
@@ -149,32 +162,41 @@ impl<'ctx> Pass<'_, 'ctx> {
         let own_plan = plan(function, &emitter.layout, options);
         self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
         self.note_safe_uses(&own_plan);
-        let has_logs = self.has_logs(function, &own_plan, is_checked);
+        let has_logs = self.logger.has_work(function, &own_plan, is_checked);
+        if has_logs && self.without_copies.contains(&Value::of(function)) {
+            self.instrument_by_calls(function, &own_plan, is_checked);
+            return copies::shorten_blocks(emitter, function);
+        }
         let copy =
             (has_logs && copies::is_possible(function)).then(|| copies::make(emitter, function));
         let logs_in_place = has_logs && copy.is_none();
         if let Some(copy) = copy {
             let plan = plan(copy, &emitter.layout, options);
             self.note_safe_uses(&plan);
-            self.logger.instrument_copy(copy, &plan, &own_plan, is_checked);
-            if sees_through_poison {
-                unchecked::see_through_poison(emitter, &plan);
-            }
-            library_calls::keep(emitter, copy, &plan, is_checked, true);
-            self.guard_stack(copy, &plan, is_checked, true);
+            self.instrument_by_calls(copy, &plan, is_checked);
         } else if logs_in_place {
-            self.logger.instrument_in_place(function, &own_plan);
+            // Computed `goto` is the mark of an interpreter's loop.
+            let is_hot = shim::has_block_addresses(function);
+            self.logger.instrument_in_place(function, &own_plan, is_checked, is_hot);
         }
         if is_checked {
             checks::add(emitter, self.metadata, &own_plan);
-        } else if sees_through_poison {
-            unchecked::see_through_poison(emitter, &own_plan);
         }
-        library_calls::keep(emitter, function, &own_plan, is_checked, logs_in_place);
-        self.guard_stack(function, &own_plan, is_checked, logs_in_place);
+        let serves = if logs_in_place { Serves::Both } else { Serves::Plain };
+        self.finish(function, &own_plan, is_checked, serves);
         if let Some(copy) = copy {
             copies::divert(emitter, function, copy);
         }
+    }
+
+    fn instrument_by_calls(
+        &mut self,
+        function: FunctionValue<'ctx>,
+        plan: &Plan<'ctx>,
+        is_checked: bool,
+    ) {
+        self.logger.instrument_copy(function, plan, is_checked);
+        self.finish(function, plan, is_checked, Serves::Logging);
     }
 
     /// Memory intrinsics may be replaced later; plain loads and stores stay.
@@ -182,24 +204,27 @@ impl<'ctx> Pass<'_, 'ctx> {
         self.safe_uses.add(plan.verdicts.iter().filter(|verdict| verdict.access.ty().is_some()));
     }
 
-    fn has_logs(&self, function: FunctionValue<'ctx>, plan: &Plan<'ctx>, is_checked: bool) -> bool {
-        let has_sites = plan.verdicts.iter().any(|verdict| matches!(verdict.log, Log::Needed(_)));
-        let has_frame = is_checked && !plan.exposed.is_empty();
-        self.logger.logs_accesses() && (has_sites || has_frame) || comparisons::has_any(function)
-    }
-
-    /// Comes last, because it replaces stack slots that the plan refers to.
-    fn guard_stack(
+    fn finish(
         &self,
         function: FunctionValue<'ctx>,
         plan: &Plan<'ctx>,
         is_checked: bool,
-        may_log: bool,
+        serves: Serves,
     ) {
+        let emitter = self.emitter;
+        if is_checked {
+            unguarded::check_strings(emitter, function);
+            if self.has_arrays_in_sections {
+                unguarded::check_sections(emitter, plan);
+            }
+        } else if emitter.sanitizer.has_tokens() {
+            unchecked::see_through_poison(emitter, plan);
+        }
+        library_calls::keep(emitter, function, plan, is_checked, serves != Serves::Plain);
+        // This comes last, because it replaces stack slots that the plan refers to.
         if is_checked && !copies::is_unsplit_coroutine(function) {
-            let logs = may_log && self.logger.logs_accesses();
-            stack::guard(self.emitter, self.metadata, function, plan, logs);
-            stack::clean_up_after_landings(self.emitter, function);
+            stack::guard(emitter, self.metadata, function, plan, serves);
+            stack::clean_up_after_landings(emitter, function);
         }
     }
 }

@@ -19,7 +19,8 @@ unsafe extern "C" {
     fn memrezz_split_block(before: LLVMValueRef) -> LLVMBasicBlockRef;
     fn memrezz_split_critical_edges(function: LLVMValueRef);
     fn memrezz_has_block_addresses(function: LLVMValueRef) -> bool;
-    fn memrezz_clone_without_debug_info(function: LLVMValueRef) -> LLVMValueRef;
+    fn memrezz_zero_offset(pointer: LLVMValueRef, before: LLVMValueRef) -> LLVMValueRef;
+    fn memrezz_clone_with_lines(function: LLVMValueRef) -> LLVMValueRef;
     fn memrezz_call_like(call: LLVMValueRef, function: LLVMValueRef);
     fn memrezz_is_exempt_global(global: LLVMValueRef) -> bool;
     fn memrezz_replace_global(global: LLVMValueRef, initializer: LLVMValueRef) -> LLVMValueRef;
@@ -91,10 +92,19 @@ pub fn has_block_addresses(function: FunctionValue) -> bool {
     unsafe { memrezz_has_block_addresses(function.as_value_ref()) }
 }
 
-/// An internal, unnamed copy that the linker keeps or drops with the original.
-pub fn clone_without_debug_info(function: FunctionValue) -> FunctionValue {
-    unsafe { FunctionValue::new(memrezz_clone_without_debug_info(function.as_value_ref())) }
+/// An internal, unnamed copy that the linker keeps or drops with the original. Of the debugging
+/// information it has only the lines.
+pub fn clone_with_lines(function: FunctionValue) -> FunctionValue {
+    unsafe { FunctionValue::new(memrezz_clone_with_lines(function.as_value_ref())) }
         .expect("a function")
+}
+
+/// An instruction whose value is `pointer`. A builder would fold it if that is a constant.
+pub fn zero_offset<'ctx>(pointer: Value<'ctx>, before: Value<'ctx>) -> Value<'ctx> {
+    assert!(pointer.ty().is_plain_pointer() && before.instruction().is_some());
+    Value::of(unsafe {
+        PointerValue::new(memrezz_zero_offset(pointer.as_value_ref(), before.as_value_ref()))
+    })
 }
 
 /// Gives a call the convention and the parameter attributes of `function`.

@@ -1,5 +1,6 @@
 //! The table from a module's sites to their source, in the format of [`memrezz_abi::sites`].
 
+use crate::copies::original_name;
 use crate::shim::{self, SourceLocation};
 use inkwell::module::Module;
 use memrezz_abi::sites::{FILE, FUNCTION, MODULE, SECTION, SITE};
@@ -14,14 +15,15 @@ pub struct SiteTable {
 }
 
 impl SiteTable {
-    /// Returns the site's number. `access` is in the original function, since copies have no lines.
+    /// Returns the site's number.
     pub fn add(&mut self, access: Value) -> u32 {
         let location = shim::source_location(access);
         if location.file != self.last.file {
             self.entries.extend(entry(FILE, &location.file));
         }
         if location.function != self.last.function {
-            self.entries.extend(entry(FUNCTION, &shim::demangle(&location.function)));
+            self.entries
+                .extend(entry(FUNCTION, &shim::demangle(original_name(&location.function))));
         }
         self.entries.extend(entry(SITE, location.line.to_string().as_bytes()));
         self.last = location;

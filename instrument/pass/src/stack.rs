@@ -13,12 +13,21 @@ use memrezz_abi::token::MIN_REDZONE;
 use memrezz_static_filter::ir::{self, Value};
 use memrezz_static_filter::{Marker, Plan};
 
+/// Which runs a function's code serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Serves {
+    Plain,
+    /// Those that log, or make deep checks. Calls set up its frame, which keeps the copy short.
+    Logging,
+    Both,
+}
+
 pub fn guard<'ctx>(
     emitter: &Emitter<'ctx>,
     metadata: &Metadata,
     function: FunctionValue<'ctx>,
     plan: &Plan<'ctx>,
-    logs: bool,
+    serves: Serves,
 ) {
     if plan.exposed.is_empty() {
         return;
@@ -26,11 +35,21 @@ pub fn guard<'ctx>(
     let (fixed, dynamic): (Vec<_>, Vec<_>) =
         plan.exposed.iter().partition(|slot| slot.object_size(&emitter.layout).is_some());
     let exits = exits(function);
-    let frame = (!fixed.is_empty()).then(|| Frame::lay_out(emitter, function, plan, &fixed));
-    if let Some(frame) = &frame {
-        frame.write_header(function);
-        (metadata.enter)(frame);
-        if logs {
+    let mut frame = (!fixed.is_empty()).then(|| Frame::lay_out(emitter, function, plan, &fixed));
+    if let Some(frame) = &mut frame {
+        let metadata = if serves == Serves::Logging {
+            frame.open_by_call(function);
+            &Metadata {
+                change_scope: |frame, object, is_end| frame.change_scope_by_call(object, is_end),
+                leave: |frame| _ = frame.emitter.call(symbols::CLOSE_FRAME, &[frame.memory.into()]),
+                ..*metadata
+            }
+        } else {
+            frame.write_header(function);
+            (metadata.enter)(frame);
+            metadata
+        };
+        if serves == Serves::Both {
             emitter.call(symbols::ENTER_FRAME, &[frame.memory.into()]);
         }
         for marker in plan.markers.iter().filter(|marker| !marker.is_final) {

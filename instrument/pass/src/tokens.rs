@@ -1,6 +1,6 @@
 //! Tokens: checks read the word that is accessed, and frames fill their own redzones.
 
-use crate::emit::{Built, Emitter};
+use crate::emit::{Built, Emitter, is_unoptimised};
 use crate::frame::{Frame, Object, VECTOR, WORD};
 use crate::metadata::Metadata;
 use inkwell::IntPredicate::EQ;
@@ -11,6 +11,7 @@ use memrezz_abi::module::Sanitizer;
 use memrezz_abi::symbols;
 use memrezz_abi::token::{self, TAG};
 use memrezz_static_filter::Group;
+use memrezz_static_filter::ir::Value;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -127,10 +128,13 @@ fn write<'ctx>(frame: &Frame<'_, 'ctx>, words: &Words) {
             builder.build_insert_element(pair, word, emitter.int32(lane), "").built()
         })
     };
+    // They would take the back end off its quick path.
+    let has_vectors = !is_unoptimised(Value::of(frame.memory));
     let (mut tokens, mut rest) = (None, words.iter().peekable());
     while let Some((&offset, &word)) = rest.next() {
-        let can_pair =
-            offset.is_multiple_of(VECTOR) && matches!(word, Word::Token(0) | Word::Plain(0));
+        let can_pair = has_vectors
+            && offset.is_multiple_of(VECTOR)
+            && matches!(word, Word::Token(0) | Word::Plain(0));
         match (rest.next_if(|&next| can_pair && next == (&(offset + WORD), &word)), word) {
             (Some(_), Word::Token(_)) => {
                 frame.store(offset, *tokens.get_or_insert_with(|| pair(value(word))))

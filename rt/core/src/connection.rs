@@ -189,6 +189,15 @@ impl Connection {
         shared.phase = Phase::Running;
     }
 
+    /// For when another process has made the current run already.
+    pub fn deliver_again(&self) {
+        if let Some(file) = &self.file {
+            file.reopen();
+            file.deliver(self.input().unwrap_or_default());
+        }
+        self.offsets.rewind();
+    }
+
     #[inline]
     pub fn restart_logging(&self, flags: u32) {
         if let Some(logger) = self.logger {
@@ -251,7 +260,7 @@ impl Connection {
 }
 
 /// Sends stdout and stderr nowhere.
-fn silence_program() {
+pub fn silence_program() {
     if let Some(nowhere) = sys::open(c"/dev/null", libc::O_WRONLY) {
         call!(SYS_dup2, nowhere, libc::STDOUT_FILENO);
         call!(SYS_dup2, nowhere, libc::STDERR_FILENO);

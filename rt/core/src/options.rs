@@ -4,6 +4,7 @@ use crate::environment::variable;
 use crate::output::{fatal, warn};
 use crate::sync::Setting;
 use memrezz_abi::channel::HEAP_SIZES_GIB;
+use memrezz_abi::deep::Checks;
 
 const QUARANTINE_MEGABYTES: u32 = 128;
 /// A campaign's quarantine need span only one run, and a smaller one stays in the cache.
@@ -15,6 +16,8 @@ pub static OPTIONS: Setting<Options> = Setting::new(Options::DEFAULT);
 pub struct Options<'a> {
     pub abort_on_error: bool,
     pub alloc_dealloc_mismatch: bool,
+    /// The default depends on whether a fuzzer runs the program.
+    pub deep_checks: Option<Checks>,
     /// The default depends on how the program was linked.
     pub detect_leaks: Option<bool>,
     pub exitcode: u8,
@@ -38,6 +41,7 @@ pub struct Options<'a> {
     pub report_name: &'a str,
     /// Whether other instances run the program in the same working folder.
     pub shares_folder: bool,
+    pub suppressions: &'a str,
     pub symbolize: bool,
 }
 
@@ -51,6 +55,7 @@ impl<'a> Options<'a> {
     pub const DEFAULT: Self = Self {
         abort_on_error: false,
         alloc_dealloc_mismatch: true,
+        deep_checks: None,
         detect_leaks: None,
         exitcode: 1,
         external_symbolizer_path: "",
@@ -67,6 +72,7 @@ impl<'a> Options<'a> {
         quarantine_size_mb: None,
         report_name: "MemRezz",
         shares_folder: false,
+        suppressions: "",
         symbolize: true,
     };
 
@@ -111,6 +117,7 @@ impl<'a> Options<'a> {
         match name {
             "abort_on_error" => self.abort_on_error = flag()?,
             "alloc_dealloc_mismatch" => self.alloc_dealloc_mismatch = flag()?,
+            "deep_checks" => self.deep_checks = Some(Checks::parse(value).map_err(|_| bad())?),
             "detect_leaks" => self.detect_leaks = Some(flag()?),
             "exitcode" => self.exitcode = value.parse().map_err(|_| bad())?,
             "external_symbolizer_path" => self.external_symbolizer_path = text()?,
@@ -132,6 +139,7 @@ impl<'a> Options<'a> {
             }
             "report_name" => self.report_name = text()?,
             "shares_folder" => self.shares_folder = flag()?,
+            "suppressions" => self.suppressions = text()?,
             "symbolize" => self.symbolize = flag()?,
             // Always so; accepted because it stands in most ASan set-ups.
             "allocator_may_return_null" if flag()? => {}

@@ -3,6 +3,7 @@
 //! The runtime's calls leave `errno` alone, and all come from one instruction, which the snapshot
 //! executor's filter lets through.
 
+use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
@@ -103,6 +104,22 @@ pub fn close(descriptor: c_int) {
 /// Returns 0 at the end of the file, and on an error.
 pub fn read(descriptor: c_int, buffer: &mut [u8]) -> usize {
     retry(|| call!(SYS_read, descriptor, buffer.as_mut_ptr(), buffer.len())).max(0) as usize
+}
+
+pub fn read_to_end(descriptor: c_int) -> Vec<u8> {
+    let (mut bytes, mut chunk) = (Vec::new(), [0; 4096]);
+    while let count @ 1.. = read(descriptor, &mut chunk) {
+        bytes.extend_from_slice(&chunk[..count]);
+    }
+    bytes
+}
+
+/// `None` for a folder too.
+pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
+    let descriptor = open(path, libc::O_RDONLY)?;
+    let bytes = (call!(SYS_read, descriptor, 0, 0) == 0).then(|| read_to_end(descriptor));
+    close(descriptor);
+    bytes
 }
 
 pub fn write_all(descriptor: c_int, mut bytes: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! The functions of `<sanitizer/asan_interface.h>` and its kin that programs call when they see
 //! that they are built with a sanitizer.
 
+use crate::frames::fake_stack;
 use crate::heap::POOL;
 use crate::options::{OPTIONS, Options};
 use crate::report::Access;
@@ -15,14 +16,14 @@ fn first_forbidden(address: usize, size: usize) -> Option<usize> {
         return Some(address);
     }
     // That search ends at memory that cannot be read, which may be poisoned all the same.
-    let poisoned = || poison::first_poisoned(&(address..address.saturating_add(size)));
+    let poisoned = || Some(poison::first_poisoned(&(address..address.saturating_add(size)))?.0);
     let fault = check::find_fault_in_buffer(address, size);
     fault.map(|fault| fault.address).or_else(|| poison::is_in_use().then(poisoned)?)
 }
 
 export! {
     fn __asan_poison_memory_region(address: usize, size: usize) {
-        poison::poison(address..address.saturating_add(size));
+        poison::poison(address..address.saturating_add(size), poison::Reason::Manual);
     }
 
     fn __asan_unpoison_memory_region(address: usize, size: usize) {
@@ -35,6 +36,19 @@ export! {
 
     fn __asan_address_is_poisoned(address: usize) -> c_int {
         first_forbidden(address, 1).is_some().into()
+    }
+
+    /// With the next function, lets a collector that scans the stack find the frames that have moved.
+    fn __asan_get_current_fake_stack() -> usize {
+        fake_stack::bytes().start
+    }
+
+    fn __asan_addr_is_in_fake_stack(_stack: usize, address: usize, start: usize, end: usize) -> usize {
+        let Some(slot) = fake_stack::Slot::at(address) else { return 0 };
+        let Some(frame) = slot.open_frame() else { return 0 };
+        let results = [(start, frame.start), (end, frame.end())];
+        results.into_iter().filter(|it| it.0 != 0).for_each(|(place, value)| poke(place, value));
+        slot.room()
     }
 
     fn __asan_load_cxx_array_cookie(cookie: usize) -> usize {
@@ -117,19 +131,12 @@ macro_rules! needless {
 }
 
 needless! {
-    __asan_addr_is_in_fake_stack = 0,
-    __asan_get_current_fake_stack = 0,
     __asan_handle_no_return = 0,
     __asan_poison_cxx_array_cookie = 0,
     __lsan_register_root_region = 0,
     __lsan_unregister_root_region = 0,
-    __sanitizer_annotate_contiguous_container = 0,
-    __sanitizer_annotate_double_ended_contiguous_container = 0,
-    __sanitizer_contiguous_container_find_bad_address = 0,
     __sanitizer_copy_contiguous_container_annotations = 0,
     __sanitizer_finish_switch_fiber = 0,
     __sanitizer_purge_allocator = 0,
     __sanitizer_start_switch_fiber = 0,
-    __sanitizer_verify_contiguous_container = 1,
-    __sanitizer_verify_double_ended_contiguous_container = 1,
 }

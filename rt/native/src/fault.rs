@@ -2,7 +2,10 @@
 
 use crate::frames::StackObject;
 use crate::metadata::GlobalObject;
+use crate::poison::Reason;
+use core::ffi::CStr;
 use core::ops::Range;
+use memrezz_abi::deep::Check;
 use memrezz_rt_core::heap::{self, slot::Record, slot::State};
 
 /// The first byte that an access may not touch, and the object that explains why.
@@ -17,7 +20,15 @@ pub enum Place {
     Heap(Option<(Range<usize>, Record)>),
     Stack(StackObject),
     Global(GlobalObject),
-    Poisoned,
+    Poisoned(Reason),
+    /// An array at `offset` of a structure.
+    Field {
+        array: Range<usize>,
+        offset: usize,
+        structure: &'static CStr,
+    },
+    /// The input in AFL++'s buffer.
+    TestCase(Range<usize>),
 }
 
 impl Place {
@@ -35,10 +46,22 @@ impl Fault {
             {
                 "heap-use-after-free"
             }
-            Place::Heap(_) => "heap-buffer-overflow",
+            Place::Heap(_) | Place::TestCase(_) => "heap-buffer-overflow",
             Place::Stack(object) => object.error_kind(self.address),
             Place::Global(_) => "global-buffer-overflow",
-            Place::Poisoned => "use-after-poison",
+            Place::Poisoned(Reason::Manual) => "use-after-poison",
+            Place::Poisoned(Reason::Container) => "container-overflow",
+            Place::Field { .. } => "intra-object-overflow",
+        }
+    }
+
+    /// The deep check that alone can find such a fault.
+    pub fn check(&self) -> Option<Check> {
+        match &self.place {
+            Place::Stack(object) if object.has_returned() => Some(Check::Return),
+            Place::Poisoned(Reason::Container) => Some(Check::Containers),
+            Place::Field { .. } => Some(Check::Bounds),
+            _ => None,
         }
     }
 }

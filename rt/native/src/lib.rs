@@ -4,9 +4,9 @@
 //! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
 //! happens to equal a token is ever reported.
 //!
-//! Each module uses only those before it: `linkage`, `loader` and `program`; `metadata`; `threads`,
-//! `unwind` and `frames`; `poison`, `edge_map` and `modules`; `fault` and `report`; `check`; `heap`
-//! and `log`; `libc_checks` and `leaks`; `server`; `harness`; `startup`.
+//! Each module uses only those before it: `linkage`, `loader`, `program` and `seccomp`; `metadata`;
+//! `threads`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and `objects`;
+//! `fault` and `report`; `check`; `deep`; `heap` and `log`; `libc_checks` and `leaks`; `server`; `harness`; `startup`.
 //!
 //! A function that stands in for one of the C or C++ library's is exported with a prefix, which the
 //! build removes. So the runtime's own calls never reach its checked copies.
@@ -22,6 +22,7 @@ mod linkage;
 
 mod asan_interface;
 mod check;
+mod deep;
 mod edge_map;
 mod fault;
 mod frames;
@@ -33,13 +34,16 @@ mod loader;
 mod log;
 mod metadata;
 mod modules;
+mod objects;
 mod plugins;
 mod poison;
 mod program;
 mod report;
+mod seccomp;
 mod server;
 mod stack_objects;
 mod startup;
+mod test_case;
 mod threads;
 mod unwind;
 

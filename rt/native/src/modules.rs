@@ -3,12 +3,12 @@
 use crate::metadata::{self, GlobalObject, SANITIZER};
 use crate::sync::{Lock, Setting};
 use crate::sys::{c_string, view};
-use crate::{edge_map, output, poison, program};
+use crate::{edge_map, loader, output, poison, program};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::ptr::null_mut;
 use memrezz_abi::channel::MAX_DICTIONARY_BYTES;
-use memrezz_abi::module::{Feedback, MAX_MODULE_EDGES, Module, Sanitizer};
+use memrezz_abi::module::{Feedback, Global, MAX_MODULE_EDGES, Module, Sanitizer};
 use memrezz_rt_core::evidence;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -33,11 +33,23 @@ pub fn for_each(mut visit: impl FnMut(&mut Module)) {
     }
 }
 
-fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
+/// `kind` is [`Global::IS_THREAD_LOCAL`], [`Global::IS_STRAY`], or 0 for ordinary globals.
+fn variables_of(module: &Module, kind: usize) -> impl Iterator<Item = GlobalObject> + use<> {
     let source = c_string(module.source);
-    view(module.globals as usize, module.global_count)
+    view::<Global>(module.globals as usize, module.global_count)
         .iter()
-        .map(move |global| GlobalObject { global, source })
+        .filter(move |global| global.flags & !Global::NEEDS_TOKENS == kind)
+        .map(move |global| GlobalObject { start: global.address, global, source })
+}
+
+fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
+    variables_of(module, 0)
+}
+
+pub fn has_stray_constant(pointer: usize) -> bool {
+    let mut has = false;
+    for_each(|module| has |= variables_of(module, Global::IS_STRAY).any(|it| it.start == pointer));
+    has
 }
 
 #[unsafe(no_mangle)]
@@ -139,6 +151,27 @@ pub fn global_near(address: usize) -> Option<GlobalObject> {
     });
     let past_end = address.saturating_sub(owner?.bytes().end);
     next.filter(|next| next.bytes().start - address < past_end).or(owner)
+}
+
+/// This thread's variable whose padding or redzone holds `address`.
+pub fn thread_local_before(address: usize) -> Option<GlobalObject> {
+    let mut all = Vec::new();
+    for_each(|module| all.extend(variables_of(module, Global::IS_THREAD_LOCAL)));
+    // The loader may allocate, so the list is not locked by now.
+    let mut located = all.into_iter().map(|object| {
+        // SAFETY: the pass has put this function's address there.
+        let locate =
+            unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(object.start) };
+        GlobalObject { start: locate(), ..object }
+    });
+    located.find(|object| (object.bytes().end..object.redzone().end).contains(&address))
+}
+
+/// Whether any instrumented code lies in the same file as `address`.
+pub fn is_in_instrumented_file(address: usize) -> bool {
+    let (base, mut descriptors) = (|address| loader::locate(address).map(|it| it.base), Vec::new());
+    for_each(|module| descriptors.push(core::ptr::from_mut(module) as usize));
+    descriptors.into_iter().any(|descriptor| base(descriptor) == base(address))
 }
 
 /// Makes [`indexed_global_at`] work, and [`global_at`] quick.

@@ -1,10 +1,41 @@
 //! The work on stack objects that is too long, or too variable, to emit inline.
 
+use crate::frames::{entered, fake_stack};
 use crate::metadata::{self, Frame, TOKEN};
-use crate::sys::{peek, poke, round_up};
+use crate::sys::{self, peek, poke, round_up, view};
 use crate::threads;
-use memrezz_abi::frame::{FIRST_OBJECT, Header, MARK_OFFSET, MARK_OUT_OF_SCOPE, alloca_layout};
+use memrezz_abi::frame::{
+    FIRST_OBJECT, Header, Layout, MARK_OFFSET, MARK_OUT_OF_SCOPE, alloca_layout,
+};
 use memrezz_abi::token::WORD;
+use memrezz_rt_core::heap::fresh::PATTERN;
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_open_frame(
+    room: usize,
+    layout: usize,
+    return_address: usize,
+    may_move: u32,
+) -> usize {
+    let size = view::<Layout>(layout, 1)[0].size as usize;
+    let slot = (may_move != 0).then(|| fake_stack::Slot::take(size, room)).flatten();
+    let start = slot.map_or(room, fake_stack::Slot::start);
+    if slot.is_some() {
+        sys::fill(start..start + size, PATTERN);
+    }
+    poke(start, Header { layout: layout ^ start, return_address });
+    metadata::guard_frame(Frame::new(start));
+    entered::enter(start);
+    start
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_close_frame(start: usize) {
+    match fake_stack::Slot::at(start) {
+        Some(slot) => slot.close(),
+        None => metadata::unguard_frame(Frame::new(start)),
+    }
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_end_scope(object: usize, size: usize) {
@@ -28,7 +59,7 @@ extern "C" fn __memrezz_guard_alloca(object: usize, size: usize, return_address:
     let header = object - FIRST_OBJECT;
     poke(header, Header { layout: alloca_layout(size, header) ^ header, return_address });
     metadata::guard_alloca(Frame::new(header), object, size);
-    crate::log::enter_frame(header);
+    entered::enter(header);
 }
 
 #[unsafe(no_mangle)]

@@ -5,7 +5,8 @@ use crate::heap::{self, POOL};
 use crate::options::OPTIONS;
 use crate::program::{self, MAIN, Main};
 use crate::{
-    check, fuzzer, harness, leaks, linkage, metadata, modules, poison, report, server, threads,
+    check, deep, fuzzer, harness, leaks, linkage, metadata, modules, poison, report, server,
+    threads,
 };
 use core::ffi::c_int;
 use memrezz_rt_core::heap::space;
@@ -22,12 +23,13 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     linkage::find_originals();
     heap::new::notice_replacements();
     report::signals::install();
-    __register_atfork(before_fork, after_fork, after_fork, 0);
+    __register_atfork(before_fork, after_fork, in_child, 0);
     if is_fuzzed {
         server::end_snapshot_runs_at_exit();
     } else {
         space::dump_used();
     }
+    deep::initialize();
     leaks::initialize();
     // A campaign gets the stacks of allocations by replaying the input.
     if !is_fuzzed || leaks::is_wanted() {
@@ -57,6 +59,11 @@ extern "C" fn before_fork() {
     report::depot::DEPOT.acquire();
     POOL.acquire();
     heap::recycled::make_private();
+}
+
+extern "C" fn in_child() {
+    deep::uninit::trace::stop();
+    after_fork();
 }
 
 extern "C" fn after_fork() {

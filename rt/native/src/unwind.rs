@@ -57,6 +57,14 @@ pub fn frame_pointer() -> usize {
     address
 }
 
+/// Visits the frames that [`here`] would have.
+pub fn walk_program(mut visit: impl FnMut(usize) -> ControlFlow<()>) {
+    walk(|call| match call.address - usize::from(!call.is_interrupted) {
+        address if is_runtime_code(address) => ControlFlow::Continue(()),
+        address => visit(address),
+    });
+}
+
 pub fn here() -> Trace {
     let mut trace = Trace::default();
     walk(|call| add(&mut trace, call));

@@ -5,7 +5,7 @@ use memrezz_target::inputs;
 use memrezz_target::process::Minimizer;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::{counted, say, shown, spinner, warn};
-use memrezz_target::tool::{Setup, TargetArgs};
+use memrezz_target::tool::{DeepOptions, Setup, TargetArgs};
 use memrezz_target::verdict::Signature;
 use std::fs::{self, Permissions};
 use std::io::Write;
@@ -29,6 +29,8 @@ pub struct Args {
     #[arg(short = 'V', value_name = "SECONDS", default_value_t = 300)]
     seconds: u64,
     #[command(flatten)]
+    deep: DeepOptions,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
@@ -38,7 +40,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let input = inputs::read_whole(&args.input)?;
     let folder = args.output.with_file_name(".");
     let setup =
-        Setup::for_any_build(&args.target, std::slice::from_ref(&args.input), Some(&folder))?;
+        Setup::for_any_build(&args.target, std::slice::from_ref(&args.input), Some(&folder))?
+            .with_deep_checks(&args.deep);
     ensure!(
         args.output.symlink_metadata().is_err() || is_empty_file(&args.output),
         "{to} exists; remove it, or choose another name with -o"

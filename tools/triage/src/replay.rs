@@ -4,7 +4,7 @@ use anyhow::Result;
 use memrezz_abi::evidence::kind;
 use memrezz_output::finder::{self, Wanted};
 use memrezz_target::terminal::{counted, say, shown};
-use memrezz_target::tool::{Setup, TargetArgs, status};
+use memrezz_target::tool::{DeepOptions, Setup, TargetArgs, status};
 use memrezz_target::verdict::{Signature, Verdict};
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,12 +16,14 @@ pub struct Args {
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
+    deep: DeepOptions,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let inputs = finder::find(&args.inputs, Wanted::Everything)?;
-    let setup = Setup::for_any_build(&args.target, &inputs, None)?;
+    let setup = Setup::for_any_build(&args.target, &inputs, None)?.with_deep_checks(&args.deep);
     let verdicts = setup.judge_all("replaying", &inputs, |runner, path| {
         runner.run(&finder::read_sequence(path)?)
     })?;

@@ -7,7 +7,7 @@ use memrezz_output::finder::{self, Wanted};
 use memrezz_output::{Output, create_folder};
 use memrezz_target::process::Minimizer;
 use memrezz_target::terminal::{counted, say, shown, warn};
-use memrezz_target::tool::{Setup, TargetArgs, parallel, status};
+use memrezz_target::tool::{DeepOptions, Setup, TargetArgs, parallel, status};
 use memrezz_target::verdict::{Caller, Report, Signature, Verdict};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     minimize_for: u64,
     #[command(flatten)]
+    deep: DeepOptions,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
@@ -39,8 +41,10 @@ struct Group {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (crashes, folder) = (finder::find(&args.crashes, Wanted::Crashes)?, &args.output);
-    let (setup, output) =
-        (Setup::for_any_build(&args.target, &crashes, Some(folder))?, &Output::new(folder));
+    let (setup, output) = (
+        Setup::for_any_build(&args.target, &crashes, Some(folder))?.with_deep_checks(&args.deep),
+        &Output::new(folder),
+    );
     create_folder(folder).with_context(|| {
         format!("cannot write to {}; choose another folder with -o", shown(folder))
     })?;

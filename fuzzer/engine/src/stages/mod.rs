@@ -1,6 +1,8 @@
 //! The stages of a campaign, one to a file.
 
+mod backlog;
 pub mod companions;
+pub mod deep_checks;
 pub mod executor_check;
 pub mod havoc;
 pub mod input_to_state;
@@ -36,6 +38,8 @@ pub fn all<'a>(
         Switching::new(assignment, target, scheduler)?.and_then(stage),
         stage(seeds::Seeds::new(seeds, scheduler)),
         stage(replay::Replay::new(scheduler)),
+        deep_checks::DeepChecks::for_target(assignment, &target.executor, scheduler)
+            .and_then(stage),
         companions::Companions::new(assignment, &target.executor, scheduler)?.and_then(stage),
         stage(executor_check::ExecutorCheck::default()),
         stage(sync::SyncStage::new(options, events.instance)),

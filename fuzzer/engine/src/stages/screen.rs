@@ -1,9 +1,10 @@
 //! Runs a batch of mutants, and follows up the few that matter.
 
 use crate::evaluator::{Evaluator, Screened};
-use crate::meter::{LOG_ACCESSES, Meter};
+use crate::meter::Meter;
 use crate::stage::Turn;
 use anyhow::Result;
+use memrezz_abi::channel::flags::LOG_ACCESSES;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_target::executor::MAX_BATCH_LEN;

@@ -186,11 +186,15 @@ impl Worker {
 
     /// The target comes first, so that a bug which it has too is reported as its own.
     fn repeat(&self, crash: &Crash, input: &[u8]) -> Result<Option<(usize, Finding)>> {
+        // A deep check's finding must not take the place of a crash that fails to recur.
+        let wanted = self.context.options.deep.checks();
+        let deep_checks = crash.evidence.as_ref().map_or(wanted, |run| run.report.deep_checks());
         for program in
             [TARGET].into_iter().chain((crash.program != TARGET).then_some(crash.program))
         {
-            if let Some(report) =
-                self.with_runner(program, |runner| runner.repeat(&[input]))?.crash()
+            if let Some(report) = self
+                .with_runner(program, |runner| Runner { deep_checks, ..runner }.repeat(&[input]))?
+                .crash()
             {
                 return Ok(Some((program, Finding::repeated(vec![input.to_vec()], report))));
             }
@@ -204,6 +208,7 @@ impl Worker {
         let (history, started) = ([&run.earlier[..], &[input.to_vec()]].concat(), Instant::now());
         let is_out_of_time = &|| started.elapsed() > SEQUENCE_TIME;
         let sequence = self.with_runner(crash.program, |runner| {
+            let runner = Runner { deep_checks, ..runner };
             Minimizer { runner, jobs: 1, is_out_of_time, on_progress: &|_| {} }
                 .find_sequence(&history)
         })?;

@@ -222,7 +222,12 @@ impl Draft {
         variables: &[Variable],
     ) -> Result<Self> {
         self.write(ORIGINAL, finding.input())?;
-        let script = replay_script(target, &std::env::current_dir()?, variables);
+        let script = replay_script(
+            target,
+            finding.report.deep_checks(),
+            &std::env::current_dir()?,
+            variables,
+        );
         files::write(&self.0.path().join(SCRIPT), &script, 0o700)?.sync_all()?;
         Ok(self)
     }

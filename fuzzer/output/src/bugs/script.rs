@@ -1,5 +1,6 @@
 //! Writes the shell script that replays a bug.
 
+use memrezz_abi::deep::Checks;
 use memrezz_abi::evidence::{EARLIER_VARIABLE, INPUT_VARIABLE, STDIN_VARIABLE};
 use memrezz_target::process::environment::Variable;
 use memrezz_target::{Target, around_placeholders, os_name};
@@ -34,7 +35,12 @@ done
 exit $status"#;
 
 /// A script that runs the target, in `directory`, on the inputs beside the script.
-pub(crate) fn replay_script(target: &Target, directory: &Path, variables: &[Variable]) -> Vec<u8> {
+pub(crate) fn replay_script(
+    target: &Target,
+    deep: Checks,
+    directory: &Path,
+    variables: &[Variable],
+) -> Vec<u8> {
     let mut script = Vec::new();
     let mut line = |parts: &[&[u8]]| script.extend(parts.concat().into_iter().chain(*b"\n"));
     line(&[PROLOGUE.as_bytes()]);
@@ -51,7 +57,7 @@ pub(crate) fn replay_script(target: &Target, directory: &Path, variables: &[Vari
     }
     line(&[b"cat -- \"$here/input\" >", INPUT]);
     line(&[b"cd ", &quote(directory), b" 2>/dev/null || true"]);
-    for (name, options) in target.script_variables() {
+    for (name, options) in target.script_variables(deep) {
         let rest = format!("\":$ending${{{name}:+:${name}}}\"");
         line(&[b"export ", name.as_bytes(), b"=", &quote(options), rest.as_bytes()]);
     }

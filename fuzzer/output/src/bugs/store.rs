@@ -152,7 +152,7 @@ impl Bugs {
         let variables = match repeats {
             _ if report.kind == kind::TIMEOUT => Vec::new(),
             Some(false) => Vec::new(),
-            _ => environment::needed(runner, inputs, &Signature::of(report))?,
+            _ => environment::needed(&runner.for_report(report), inputs, &Signature::of(report))?,
         };
         files::create_folder(&self.output)?;
         let draft = Draft::new(&self.output, finding, &Description::of(finding, runner.target))?;
@@ -203,10 +203,13 @@ impl Bugs {
     /// Replaces a bug's inputs with smaller ones, and its reports with theirs. A bug that is gone,
     /// or that the target no longer has, is left alone.
     pub fn minimize(&self, id: &str, minimizer: &Minimizer) -> Result<()> {
-        let (folder, runner) = (self.get(id), &minimizer.runner);
+        let folder = self.get(id);
         let (Ok(inputs), Some(old)) = (folder.inputs(), folder.description()) else {
             return Ok(());
         };
+        let minimizer =
+            Minimizer { runner: minimizer.runner.for_report(&old.report), ..*minimizer };
+        let runner = &minimizer.runner;
         let is_this_bug = |report: &Report| Signature::of(report).id() == id;
         let minimized = minimizer.minimize(&inputs)?.filter(|found| is_this_bug(&found.report));
         let Some(minimized) = minimized else { return Ok(()) };
@@ -240,7 +243,13 @@ mod tests {
 
     fn record(bugs: &Bugs, words: &[&str], input: &str, report: Report, repeats: bool) -> Bug {
         let (target, signs) = (&Target::new(words).unwrap(), &Default::default());
-        let runner = Runner { target, timeout: Duration::ZERO, must_stop: &|| true, signs };
+        let runner = Runner {
+            target,
+            timeout: Duration::ZERO,
+            must_stop: &|| true,
+            signs,
+            deep_checks: Default::default(),
+        };
         let finding = Finding::repeated(vec![input.into()], report);
         bugs.record(&runner, &Finding { repeats: Some(repeats), ..finding }).unwrap()
     }

@@ -25,7 +25,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// With no run that finishes between them.
 const MAX_LOSSES_IN_A_ROW: u32 = 100;
-const LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARISONS;
 
 /// The slot that did not finish, if any.
 type Failed = Option<(usize, Failure)>;
@@ -198,7 +197,8 @@ impl ChannelExecutor {
             _ => Signal::SIGABRT as i32,
         };
         let mut run = FailedRun::new(self.batch.input(slot), report, signal);
-        (run.key, run.was_logged) = (if key == 0 { run.key } else { key }, flags & LOGS != 0);
+        (run.key, run.was_logged) =
+            (if key == 0 { run.key } else { key }, flags & flags::LOGS != 0);
         let failure = match run.report.kind.as_str() {
             kind::TIMEOUT => Failure::Timeout,
             kind::OUT_OF_MEMORY => Failure::OutOfMemory,

@@ -12,6 +12,7 @@ use crate::target::Target;
 use crate::verdict::{End, EvidenceFile, Facts, judge};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::companion::{CONTROL_FD, INPUT_FD, LIBRARY_FD, LIBRARY_PATH, Plan, STATUS_FD};
+use memrezz_abi::deep::Checks;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
@@ -141,7 +142,7 @@ impl Setup {
     fn launch(&mut self) -> Result<Server> {
         self.deliver(&[]).context("cannot write a companion's input")?;
         let mut command = self.target.command(self.input_file.path());
-        let variables = self.target.report_variables(&self.evidence);
+        let variables = self.target.report_variables(&self.evidence, Checks::NONE);
         let variables = with_defaults(variables, &["ASAN_OPTIONS"], ASAN_OPTIONS);
         command.envs(with_defaults(
             variables,

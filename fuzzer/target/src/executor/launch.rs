@@ -14,6 +14,7 @@ use crate::terminal::printable;
 use crate::verdict::{EvidenceFile, Report, symbolize};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
+use memrezz_abi::deep::Checks;
 use memrezz_abi::seen::SeenFeatures;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;
@@ -145,7 +146,7 @@ impl Launcher {
 
     fn command(&self, stdin: &File, stderr: &File) -> Result<Command> {
         let mut command = self.target.command(self.input_file.path());
-        let mut variables = self.target.report_variables(&self.evidence);
+        let mut variables = self.target.report_variables(&self.evidence, Checks::NONE);
         let sanitizers = ["ASAN_OPTIONS", "MSAN_OPTIONS", "UBSAN_OPTIONS"];
         if self.afl_build.is_some() {
             variables = with_defaults(variables, &sanitizers, SANITIZER_OPTIONS);

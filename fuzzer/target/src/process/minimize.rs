@@ -59,7 +59,7 @@ impl Minimizer<'_> {
         let runner = Runner {
             timeout: (SLOWDOWN * started.elapsed()).max(LEAST_TIMEOUT).min(self.runner.timeout),
             must_stop: &|| (self.runner.must_stop)() || (self.is_out_of_time)(),
-            ..self.runner
+            ..self.runner.for_report(&report)
         };
         let bug = Signature::of(&report);
         let shows_bug = |candidate: &[&[u8]]| match runner.run_bare(candidate)? {

@@ -6,6 +6,7 @@ use crate::stop::Stopped;
 use crate::target::{Target, os_name};
 use crate::verdict::{EvidenceFile, Facts, Report, Verdict, judge, symbolize};
 use anyhow::{Context, Result, bail};
+use memrezz_abi::deep::Checks;
 use memrezz_abi::evidence::{EARLIER_VARIABLE, INPUT_VARIABLE};
 use std::fs::{self, File, FileTimes};
 use std::io::{self, Read};
@@ -13,12 +14,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A crash that depends on chance gets this many runs to show itself.
 pub const ATTEMPTS: usize = 3;
 /// The time-out of `memrezz replay` and its kin.
 pub const REPLAY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The search for an uninitialised value makes some 30 runs, each ten times as slow as a plain one.
+const DEEP_SLOWDOWN: u32 = 500;
 const LAST_WORDS_BYTES: usize = 600;
 
 #[derive(Clone, Copy)]
@@ -28,6 +31,8 @@ pub struct Runner<'a> {
     /// Once it holds, runs are ended and fail with [`Stopped`].
     pub must_stop: &'a (dyn Fn() -> bool + Sync),
     pub signs: &'a SharedSigns,
+    /// For inputs that pass a plain run.
+    pub deep_checks: Checks,
 }
 
 /// What the runs so far have shown of the target, apart from their verdicts.
@@ -39,6 +44,7 @@ pub struct Signs {
     pub has_checks: bool,
     /// Runs create files where other runs could meet them, and so must not overlap.
     pub shares_files: bool,
+    pub unfinished_deep_runs: usize,
     pub libraries: Vec<PathBuf>,
     /// The end of the last run's stderr.
     pub last_words: String,
@@ -80,6 +86,33 @@ impl Runner<'_> {
 
     /// The same, but frames stay bare addresses.
     pub fn run_bare(&self, inputs: &[impl AsRef<[u8]>]) -> Result<Verdict> {
+        let started = Instant::now();
+        let (plain, can_check_deeply) = self.run_with(Checks::NONE, inputs)?;
+        if !can_check_deeply || plain != Verdict::Passed {
+            return Ok(plain);
+        }
+        let patient =
+            Self { timeout: self.timeout.max(DEEP_SLOWDOWN * started.elapsed()), ..*self };
+        for checks in self.deep_checks.in_turn() {
+            match patient.run_with(checks, inputs)?.0 {
+                Verdict::Passed => {}
+                Verdict::Failed(report) if report.deep_check().is_some() => {
+                    return Ok(Verdict::Failed(report));
+                }
+                // The checks themselves take time and stack, and move frames.
+                _ => self.signs.get().unfinished_deep_runs += 1,
+            }
+        }
+        Ok(plain)
+    }
+
+    /// With only the deep check, if any, that it takes to get `report` again.
+    pub fn for_report(self, report: &Report) -> Self {
+        Self { deep_checks: report.deep_checks(), ..self }
+    }
+
+    /// Also returns whether the target can make deep checks.
+    fn run_with(&self, checks: Checks, inputs: &[impl AsRef<[u8]>]) -> Result<(Verdict, bool)> {
         if (self.must_stop)() {
             bail!(Stopped);
         }
@@ -93,7 +126,9 @@ impl Runner<'_> {
             .with_context(|| format!("cannot write {}", path.display()))?;
 
         let mut command = target.command(&path);
-        command.envs(target.report_variables(&evidence)).env(os_name(INPUT_VARIABLE), &path);
+        command
+            .envs(target.report_variables(&evidence, checks))
+            .env(os_name(INPUT_VARIABLE), &path);
         let earlier_folder = (!earlier.is_empty()).then(private_folder).transpose()?;
         if let Some(folder) = &earlier_folder {
             write_sequence(folder.path(), earlier).context("cannot write the earlier inputs")?;
@@ -111,9 +146,11 @@ impl Runner<'_> {
         let recorded = evidence.take();
 
         let mut signs = self.signs.get();
-        signs.may_read_input |= may_have_been_read(file);
+        // A deep run reads its input to put it back.
+        signs.may_read_input |= checks == Checks::NONE && may_have_been_read(file);
         signs.has_runtime |= recorded.has_runtime;
-        signs.has_checks |= evidence.get().has_checks.load(Relaxed) != 0;
+        let has_checks = evidence.get().has_checks.load(Relaxed) != 0;
+        signs.has_checks |= has_checks;
         signs.shares_files |= evidence.has_shared_files(folder.path());
         if signs.libraries.is_empty() {
             signs.libraries = evidence.libraries();
@@ -124,8 +161,9 @@ impl Runner<'_> {
             .to_owned();
         drop(signs);
         let error_statuses = target.error_statuses;
-        judge(&Facts { end, recorded: &recorded, stderr: &stderr, error_statuses })
-            .with_context(|| format!("cannot run {program}"))
+        let verdict = judge(&Facts { end, recorded: &recorded, stderr: &stderr, error_statuses })
+            .with_context(|| format!("cannot run {program}"))?;
+        Ok((verdict, has_checks && !target.is_emulated()))
     }
 }
 
@@ -161,7 +199,14 @@ mod tests {
     fn run_script(script: &str, seconds: u64) -> (String, bool) {
         let (target, signs) = (&Target::new(&["sh", "-c", script]).unwrap(), &Default::default());
         let timeout = Duration::from_secs(seconds);
-        let verdict = match (Runner { target, timeout, must_stop: &|| false, signs }).run(&[REPORT])
+        let verdict = match (Runner {
+            target,
+            timeout,
+            must_stop: &|| false,
+            signs,
+            deep_checks: Checks::ALL,
+        })
+        .run(&[REPORT])
         {
             Ok(Verdict::Failed(report)) => report.kind,
             verdict => format!("{:?}", verdict.unwrap()),

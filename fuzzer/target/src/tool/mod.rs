@@ -1,8 +1,10 @@
 //! What the commands that run a target on stored inputs have in common.
 
+mod deep;
 pub mod parallel;
 mod setup;
 
+pub use deep::DeepOptions;
 pub use setup::{RunOptions, Setup, TargetArgs};
 
 use anyhow::{Context, Result, ensure};

@@ -1,5 +1,6 @@
 //! The options that every tool has, and the target that they describe.
 
+use super::deep::DeepOptions;
 use super::parallel;
 use crate::cleanup::Cleanup;
 use crate::emulation::Emulation;
@@ -8,10 +9,11 @@ use crate::memory::MemoryLimit;
 use crate::process::{REPLAY_TIMEOUT, Runner, SharedSigns};
 use crate::sanitizers::Sanitizer;
 use crate::target::Target;
-use crate::terminal::{shown, warn};
+use crate::terminal::{counted, shown, warn};
 use crate::verdict::Verdict;
 use crate::{checks, inputs, stop};
 use anyhow::Result;
+use memrezz_abi::deep::Checks;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -67,6 +69,7 @@ pub struct Setup {
     pub timeout: Duration,
     allows_untested: bool,
     lacks_sanitizer: bool,
+    deep_checks: Checks,
     signs: SharedSigns,
     _cleanup: Cleanup,
 }
@@ -91,6 +94,7 @@ impl Setup {
             timeout: Duration::from_millis(args.timeout.into()),
             allows_untested: args.run.allow_untested,
             lacks_sanitizer: false,
+            deep_checks: Checks::NONE,
             signs: SharedSigns::default(),
         })
     }
@@ -117,9 +121,17 @@ impl Setup {
         Ok(setup)
     }
 
+    /// For the tools that judge inputs.
+    pub fn with_deep_checks(self, deep: &DeepOptions) -> Self {
+        if self.target.is_emulated() || !self.target.has_runtime {
+            deep.warning_if_lacking().into_iter().for_each(warn);
+        }
+        Self { deep_checks: deep.checks(), ..self }
+    }
+
     pub fn runner(&self) -> Runner<'_> {
-        let Self { target, timeout, signs, .. } = self;
-        Runner { target, timeout: *timeout, must_stop: &stop::is_requested, signs }
+        let Self { ref target, timeout, ref signs, deep_checks, .. } = *self;
+        Runner { target, timeout, must_stop: &stop::is_requested, signs, deep_checks }
     }
 
     /// For before a tool says that all is well. `samples` are run if no run has read its input yet.
@@ -133,7 +145,7 @@ impl Setup {
                 shown(&self.target.program)
             )));
         }
-        checks::ensure_tested(&self.runner(), samples)
+        checks::ensure_tested(&Runner { deep_checks: Checks::NONE, ..self.runner() }, samples)
     }
 
     /// How many runs to make at once. Those that create the same files must take turns.
@@ -166,6 +178,12 @@ impl Setup {
         judge: impl Fn(Runner, &Path) -> Result<Verdict> + Sync,
     ) -> Result<Vec<Verdict>> {
         let verdicts = self.map(job, inputs, |path| judge(self.runner(), path))?;
+        if let count @ 1.. = self.signs.get().unfinished_deep_runs {
+            warn(&format!(
+                "{} ended early, for time or stack or because frames were moved; to see why, run the target with MEMREZZ_OPTIONS=deep_checks=all",
+                counted(count, "deep run")
+            ));
+        }
         if verdicts.iter().all(|verdict| *verdict == Verdict::Passed) {
             self.ensure_tested(&[])?;
         }

@@ -1,6 +1,7 @@
 //! Parses the reports of MemRezz and ASan, which have one layout, and those of MSan, UBSan and
 //! libFuzzer.
 
+use memrezz_abi::deep::{Check, Checks, SILENCING_HINT};
 use memrezz_abi::evidence::kind;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
@@ -95,6 +96,22 @@ impl Report {
     pub fn of_kind(kind: &str, sentence: &str) -> Self {
         let text = format!("==0==ERROR: MemRezz: {kind}: {sentence}\n");
         Self { kind: kind.to_owned(), access: None, frames: Vec::new(), text }
+    }
+
+    /// The one that has found it, if a plain run cannot.
+    pub fn deep_check(&self) -> Option<Check> {
+        let line = self.text.lines().skip_while(|&line| line != SILENCING_HINT).nth(1)?;
+        Check::from_name(line.split_once(':')?.0.trim())
+    }
+
+    /// What a run needs to repeat it.
+    pub fn deep_checks(&self) -> Checks {
+        self.deep_check().map_or(Checks::NONE, Checks::only)
+    }
+
+    /// For a report whose frames are bare: whether the first is a stand-in for a library function.
+    pub fn is_in_library_call(&self) -> bool {
+        self.frames.first().is_some_and(|frame| frame.function.is_some())
     }
 
     /// As opposed to a hang, or a run over the memory limit.

@@ -2,13 +2,14 @@
 
 use super::report::{Frame, Report};
 use memrezz_abi::emulation::{GUEST_NAME, REPORT_NOTE, is_toolchain_library};
-use memrezz_abi::evidence::kind::TIMEOUT;
+use memrezz_abi::evidence::kind::{TIMEOUT, UNINITIALIZED};
 use nix::libc;
 use std::ffi::CString;
 use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64;
 
 const STACK_OVERFLOW: &str = "stack-overflow";
+const INTRA_OBJECT: &str = "intra-object-overflow";
 const MAX_NAME_CHARS: usize = 40;
 /// The nearest callers of a bug's function differ by their lines, and those up to here by name.
 const CALLERS_BY_LINE: usize = 2;
@@ -47,16 +48,18 @@ impl Signature {
         &self.kind
     }
 
-    /// Whether this is how MSan or UBSan sees the error `cause`. To MSan, the bytes beyond an
+    /// Whether this is how MSan, UBSan or a deep check sees the error `cause`. To MSan, the bytes beyond an
     /// object are merely uninitialised.
     pub fn is_symptom_of(&self, cause: &Self) -> bool {
         let is_bad_access = ["buffer-", "use-after-"].iter().any(|part| cause.kind.contains(part))
             || ["SEGV", "BUS"].contains(&cause.kind());
         let fits = match self.kind() {
-            "use-of-uninitialized-value"
+            "out-of-bounds-index" if cause.kind == INTRA_OBJECT => true,
+            UNINITIALIZED
             | "out-of-bounds-index"
             | "insufficient-object-size"
             | "pointer-overflow" => is_bad_access,
+            INTRA_OBJECT => is_bad_access,
             "null-pointer-use" | "nullptr-with-nonzero-offset" | "invalid-null-argument" => {
                 cause.kind == "SEGV"
             }

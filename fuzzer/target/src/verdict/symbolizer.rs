@@ -6,8 +6,9 @@
 use super::report::{Frame, Report};
 use super::signature::culprit;
 use crate::cleanup::{MARK, MARK_VARIABLE};
+use memrezz_abi::deep::{UNNAMED, is_system_header};
 use memrezz_abi::emulation::{REPORT_NOTE, is_toolchain_library};
-use memrezz_abi::symbols::LOGGING_COPY_SUFFIX;
+use memrezz_abi::symbols::source_name;
 use serde::Deserialize;
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -64,7 +65,23 @@ fn rewrite(bare: &Report, frames_at: &mut dyn FnMut(&str, u64) -> Vec<Symbol>) -
             number += 1;
         }
     }
-    bare.with_text(text).map_or_else(|| bare.clone(), summarize)
+    bare.with_text(text)
+        .map_or_else(|| bare.clone(), |report| summarize(name_suppression(report, bare)))
+}
+
+/// Completes the line that would silence a deep check's finding.
+fn name_suppression(mut report: Report, bare: &Report) -> Report {
+    let is_own = |frame: &&Frame| {
+        !frame.is_in_c_library() && !frame.file.as_deref().is_some_and(is_system_header)
+    };
+    let own = report.frames.iter().skip(bare.is_in_library_call().into()).find(is_own);
+    if let (Some(check), Some(function)) =
+        (report.deep_check(), own.and_then(|it| it.function.as_ref()))
+    {
+        let [blank, named] = [UNNAMED, function].map(|name| format!("{}:{name}\n", check.name()));
+        report.text = report.text.replacen(&blank, &named, 1);
+    }
+    report
 }
 
 /// Puts the culprit in the summary, in place of an address.
@@ -107,9 +124,7 @@ struct Symbol {
 impl Symbol {
     /// What follows the address in a frame's line.
     fn describe(&self, module: &str, offset: u64, shows_source: bool) -> Option<String> {
-        // Thin LTO adds a suffix that differs from build to build.
-        let name = self.function_name.split(".llvm.").next()?.split(LOGGING_COPY_SUFFIX).next()?;
-        let function = name.trim_end_matches(" (").trim();
+        let function = source_name(&self.function_name);
         // With no debug information, the symbol table may still give a file's bare name.
         let has_source = self.line != 0 || self.file_name.contains('/');
         let source = match self {

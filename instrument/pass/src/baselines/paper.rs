@@ -1,15 +1,13 @@
 //! ReZZan's check as published. It knows only this run's token, and checks every access.
 
 use crate::emit::{Built, Emitter};
-use crate::frame::WORD;
+use crate::frame::{PAGE, WORD};
 use crate::metadata::Metadata;
 use crate::tokens::{TOKENS, token};
 use inkwell::IntPredicate::{EQ, NE, UGE, ULE};
 use inkwell::values::IntValue;
 use memrezz_abi::token::BOUNDARY_MASK;
 use memrezz_static_filter::Group;
-
-const PAGE: u64 = 4096;
 
 pub const PAPER: Metadata =
     Metadata { test, merges_checks: false, knows_static_tokens: false, ..TOKENS };

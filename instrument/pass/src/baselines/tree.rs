@@ -22,7 +22,8 @@ pub const TREE: Metadata = Metadata {
 fn test<'ctx>(emitter: &Emitter<'ctx>, group: &Group<'ctx>, _: usize) -> IntValue<'ctx> {
     let address = emitter.offset(group.anchor.pointer(), group.bytes.start);
     let size = emitter.int(group.bytes.end.abs_diff(group.bytes.start));
-    emitter.compare(NE, emitter.ask(symbols::SEARCH, &[address.into(), size.into()]), 0)
+    let found = emitter.call_for(emitter.i32, symbols::SEARCH, &[address.into(), size.into()]);
+    emitter.compare(NE, found.integer(), 0)
 }
 
 fn enter(frame: &Frame) {

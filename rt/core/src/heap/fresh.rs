@@ -5,7 +5,7 @@ use crate::sys::{self, PAGE};
 use core::ops::Range;
 
 /// As in ASan. Eight of them are no valid address, and as a number they are vast or negative.
-const PATTERN: u8 = 0xBE;
+pub const PATTERN: u8 = 0xBE;
 /// A longer object gets pages straight from the kernel, and filling them all would cost every run
 /// a fault for each.
 const LONGEST_FILLED: usize = 768 << 10;

@@ -56,6 +56,12 @@ impl Record {
         }
     }
 
+    /// 1 for a `new` that names none.
+    #[inline(always)]
+    pub fn alignment(&self) -> usize {
+        1 << self.alignment_log2
+    }
+
     #[inline(always)]
     pub fn size(&self) -> usize {
         self.size_low as usize | usize::from(self.size_high) << 32
@@ -94,7 +100,7 @@ impl Slot {
     #[inline(always)]
     pub fn object(&self) -> Range<usize> {
         let record = self.record();
-        let start = round_up(self.start, 1 << record.alignment_log2);
+        let start = round_up(self.start, record.alignment());
         start..start + record.size()
     }
 

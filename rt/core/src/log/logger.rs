@@ -14,8 +14,6 @@ pub static LOGGING: Setting<bool> = Setting::new(false);
 pub(super) static WANTED: AtomicU8 = AtomicU8::new(0);
 static LOGGER: Setting<Option<Logger>> = Setting::new(None);
 
-const ALL_LOGS: u32 = flags::LOG_LOADS | flags::LOG_STORES | flags::LOG_COMPARISONS;
-
 #[derive(Clone, Copy)]
 pub struct Logger {
     pub channel: *mut Channel,
@@ -50,7 +48,7 @@ impl Logger {
     }
 
     pub fn begin_run(self) {
-        let wanted = self.flags & ALL_LOGS;
+        let wanted = self.flags & flags::LOGS;
         self.scratch().novelty.store(0, Relaxed);
         if self.flags & flags::INSPECT != 0 {
             self.channel().features.clear();

@@ -30,6 +30,11 @@ pub enum FreeError {
         allocated: usize,
         deallocated: usize,
     },
+    /// 1 stands for none.
+    WrongAlignment {
+        allocated: usize,
+        deallocated: usize,
+    },
     /// Unchecked code has overwritten this byte of a redzone.
     Damaged(usize),
 }
@@ -135,7 +140,9 @@ impl<P: Process> Report<P> {
             FreeError::NotAllocated => "bad-free",
             FreeError::AlreadyFreed => "double-free",
             FreeError::WrongFamily(_) => "alloc-dealloc-mismatch",
-            FreeError::WrongSize { .. } => "new-delete-type-mismatch",
+            FreeError::WrongSize { .. } | FreeError::WrongAlignment { .. } => {
+                "new-delete-type-mismatch"
+            }
             FreeError::Damaged(_) => "heap-buffer-overflow",
         };
         let trace = || P::call_trace().within(deallocator(family));
@@ -157,6 +164,16 @@ impl<P: Process> Report<P> {
                 say!(report.out, "  object passed to delete has wrong type:");
                 say!(report.out, "  size of the allocated type:   {allocated} bytes;");
                 say!(report.out, "  size of the deallocated type: {deallocated} bytes.");
+            }
+            FreeError::WrongAlignment { allocated, deallocated } => {
+                report.headline(format_args!("{kind} on {at} in thread T{thread}:"));
+                say!(report.out, "  object passed to delete has wrong type:");
+                for (side, alignment) in [("allocated", allocated), ("deallocated", deallocated)] {
+                    match alignment {
+                        1 => say!(report.out, "  alignment of the {side} type: default-aligned."),
+                        _ => say!(report.out, "  alignment of the {side} type: {alignment} bytes."),
+                    }
+                }
             }
             FreeError::Damaged(byte) => {
                 report.headline(format_args!(

@@ -14,4 +14,4 @@ pub use describe::{allocator, deallocator, located};
 pub use errors::{Access, FreeError, Registers, Signal};
 pub use symbolizer::Symbolizer;
 pub use trace::{Location, MAX_FRAMES, Modules, Trace};
-pub use writer::{Process, Report, deadly_signals, die_if_failed, end};
+pub use writer::{DIVERSION, Process, Report, deadly_signals, die_if_failed, end};

@@ -9,6 +9,8 @@ use core::cell::Cell;
 use core::ffi::c_int;
 use core::fmt::{self, Display};
 use core::marker::PhantomData;
+use memrezz_abi::deep::is_system_header;
+use memrezz_abi::symbols::source_name;
 
 /// The one that came with the LLVM that MemRezz was built for, then any on the path.
 const PROGRAMS: [&str; 2] = [
@@ -148,6 +150,11 @@ impl<M: Modules> Symbolizer<M> {
         Self(OPTIONS.symbolize.then(Helper::start).flatten(), PhantomData)
     }
 
+    /// For names that a verdict depends on.
+    pub fn insist() -> Self {
+        Self(Helper::start(), PhantomData)
+    }
+
     /// Leaves frames as a module and an offset.
     pub fn none() -> Self {
         Self(None, PhantomData)
@@ -155,7 +162,11 @@ impl<M: Modules> Symbolizer<M> {
 
     /// Visits the function and source of each frame at `address`, inlined ones first. Visits at
     /// least once, with what is known.
-    fn for_each_frame(&self, address: usize, mut visit: impl FnMut(Option<&str>, Option<&str>)) {
+    pub fn for_each_frame(
+        &self,
+        address: usize,
+        mut visit: impl FnMut(Option<&str>, Option<&str>),
+    ) {
         let mut has_visited = false;
         if let (Some(process), Some(location)) = (&self.0, M::locate(address))
             && process.ask(&location)
@@ -167,10 +178,10 @@ impl<M: Modules> Symbolizer<M> {
                     !answer.is_empty() && !answer.starts_with("??") && !answer.starts_with(':')
                 };
                 let source = source.trim_end_matches(":0");
-                // Thin LTO adds a suffix that differs from build to build.
-                let function =
-                    function.split(".llvm.").next().map(|name| name.trim_end_matches(" ("));
-                visit(function.filter(known), shows_source.then_some(source).filter(known));
+                visit(
+                    Some(source_name(&function)).filter(known),
+                    shows_source.then_some(source).filter(known),
+                );
                 has_visited = true;
             }
         }
@@ -199,6 +210,21 @@ impl<M: Modules> Symbolizer<M> {
             });
         }
         say!(out, "");
+    }
+
+    /// The innermost function outside the C library and the system's headers.
+    pub fn own_function(&self, trace: &Trace) -> Option<Text> {
+        trace.frames.iter().filter(|&&it| M::locate_outside_c_library(it).is_some()).find_map(
+            |&address| {
+                let mut own = None;
+                self.for_each_frame(address, |function, source| {
+                    if !source.is_some_and(is_system_header) {
+                        own.get_or_insert(function.map(|name| text(format_args!("{name}"))));
+                    }
+                });
+                own
+            },
+        )?
     }
 
     /// The innermost frame that has a source line, or else the innermost.

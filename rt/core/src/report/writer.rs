@@ -4,16 +4,21 @@ use super::symbolizer::Symbolizer;
 use super::trace::{Modules, Trace};
 use crate::options::OPTIONS;
 use crate::output::{self, Output, Text, say, warn};
+use crate::sync::Setting;
 use crate::sys::{self, MASK_BYTES, call};
 use crate::{created_files, evidence, fuzzer};
 use core::ffi::c_int;
 use core::fmt::Arguments;
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+use memrezz_abi::deep::{Check, SILENCING_HINT, UNNAMED};
 use memrezz_abi::evidence::{finding, kind};
 
 /// The thread that is writing the process's last report.
 static REPORTER: AtomicIsize = AtomicIsize::new(0);
+
+/// Takes the place of every report, in a process whose errors are not yet the program's.
+pub static DIVERSION: Setting<Option<fn(Trace) -> !>> = Setting::new(None);
 
 /// What a report needs to know about the process that it describes.
 pub trait Process: Modules + Sized {
@@ -70,6 +75,9 @@ impl<P: Process> Report<P> {
 
     /// Begins a report that the process may outlive. The run has failed all the same.
     pub fn open(kind: Text, trace: impl FnOnce() -> Trace, signal: c_int) -> Self {
+        if let Some(divert) = *DIVERSION {
+            divert(trace());
+        }
         let mut evidence = evidence::claim(finding::ERROR);
         if let Some(evidence) = &mut evidence {
             evidence.kind.extend(kind.as_bytes());
@@ -115,6 +123,12 @@ impl<P: Process> Report<P> {
 
     pub fn other_stack(&mut self, trace: &Trace) {
         self.symbolizer.print(&mut self.out, trace);
+    }
+
+    pub fn say_how_to_silence(&mut self, check: Check) {
+        let function = self.symbolizer.own_function(&self.trace);
+        let function = function.as_deref().unwrap_or(UNNAMED);
+        say!(self.out, "{SILENCING_HINT}\n    {}:{function}\n", check.name());
     }
 
     /// Ends a report whose headline is about `address`.

@@ -24,6 +24,8 @@ core::arch::global_asm!(
     ".pushsection .text.memrezz_suspect, \"ax\"",
     ".globl __memrezz_suspect",
     ".type __memrezz_suspect, @function",
+    ".globl __memrezz_suspect_in_c",
+    ".type __memrezz_suspect_in_c, @function",
     ".macro if_token_at address, target",
     "    mov r11, [\\address]",
     "    xor r11, [rip + {token}]",
@@ -41,6 +43,7 @@ core::arch::global_asm!(
     "    test \\number, \\number",
     ".endm",
     "__memrezz_suspect:",
+    "__memrezz_suspect_in_c:",
     ".cfi_startproc",
     "    push rbp",
     "    .cfi_def_cfa_offset 16",
@@ -168,11 +171,6 @@ pub fn check_access(address: usize, shape: u32) {
     {
         examine(address, shape);
     }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __memrezz_check(address: usize, shape: u32) {
-    check_access(address, shape);
 }
 
 #[unsafe(no_mangle)]

@@ -3,12 +3,14 @@
 pub mod entry;
 
 use crate::fault::{Fault, Place};
+use crate::frames::{self, fake_stack};
 use crate::metadata::{self, is_sanitized, tokens};
-use crate::report::{self, Access};
+use crate::report::{self, Access, suppressions};
 use crate::sys::{self, PAGE, peek, round_down};
-use crate::{frames, modules, poison, threads};
+use crate::{modules, poison, test_case, threads, unwind};
 use core::ffi::CStr;
 use core::ops::Range;
+use memrezz_abi::deep::Check;
 use memrezz_abi::token::{MIN_REDZONE, TAG, WORD};
 use memrezz_rt_core::heap::{self, space};
 
@@ -19,16 +21,18 @@ const LONG_RANGE: usize = 2048;
 
 /// The verdict on a byte that the metadata suspects.
 fn judge(address: usize) -> Option<Place> {
-    if poison::is_poisoned(address) {
-        Some(Place::Poisoned)
+    if let Some(reason) = poison::reason_at(address) {
+        Some(Place::Poisoned(reason))
     } else if let Some(object) = heap::object_at(address) {
-        // Coroutines and signal handlers keep their stacks on the heap.
-        frames::judge(address, object.start).map(Place::Stack)
+        // Coroutines and signal handlers keep their stacks on the heap, and plugins their threads' data.
+        frames::judge(address, object.start).map(Place::Stack).or_else(|| thread_local(address))
     } else if space::contains(address) {
         Some(Place::on_heap(address))
-    } else if !threads::is_main_stack(address)
-        && let Some(global) = modules::global_near(address).filter(metadata::has_redzone)
-    {
+    } else if threads::is_main_stack(address) || fake_stack::contains(address) {
+        frames::judge(address, 0).map(Place::Stack)
+    } else if let Some(input) = test_case::overflowed_at(address) {
+        Some(Place::TestCase(input))
+    } else if let Some(global) = modules::global_near(address).filter(metadata::has_redzone) {
         match global.bytes() {
             object if object.contains(&address) => {
                 frames::judge(address, object.start).map(Place::Stack)
@@ -36,8 +40,14 @@ fn judge(address: usize) -> Option<Place> {
             _ => Some(Place::Global(global)),
         }
     } else {
-        frames::judge(address, 0).map(Place::Stack)
+        thread_local(address).or_else(|| frames::judge(address, 0).map(Place::Stack))
     }
+}
+
+/// Only the compiler's tokens follow one, and no frame has those.
+fn thread_local(address: usize) -> Option<Place> {
+    let may_be = metadata::has_tokens() && tokens::is_near_static_token(address);
+    may_be.then(|| modules::thread_local_before(address))?.map(Place::Global)
 }
 
 /// The first fault among `size` bytes at `start`.
@@ -72,12 +82,26 @@ pub fn examine(start: usize, size: usize) -> Option<Fault> {
         return None;
     }
     let bytes = start..start.saturating_add(size);
-    if poison::is_in_use() {
-        let poisoned = poison::first_poisoned(&bytes);
-        let before = find_redzone_fault(start..poisoned.unwrap_or(bytes.end));
-        return before.or(poisoned.map(|address| Fault { address, place: Place::Poisoned }));
+    let poisoned = poison::is_in_use().then(|| poison::first_poisoned(&bytes)).flatten();
+    let before = find_redzone_fault(start..poisoned.map_or(bytes.end, |(address, _)| address));
+    let poisoned =
+        poisoned.map(|(address, reason)| Fault { address, place: Place::Poisoned(reason) });
+    let fault = before.or(poisoned)?;
+    match fault.check() {
+        Some(Check::Containers) if is_container_excused() => {
+            poison::unpoison(bytes.clone());
+            find_redzone_fault(bytes)
+        }
+        Some(check) if suppressions::silence_here(check) => None,
+        _ => Some(fault),
     }
-    find_redzone_fault(bytes)
+}
+
+/// A library that was built without annotations grows a container unannounced.
+#[cold]
+fn is_container_excused() -> bool {
+    !modules::is_in_instrumented_file(unwind::here().top())
+        || suppressions::silence_here(Check::Containers)
 }
 
 fn find_redzone_fault(bytes: Range<usize>) -> Option<Fault> {
@@ -125,6 +149,7 @@ pub fn find_fault_in_buffer(start: usize, size: usize) -> Option<Fault> {
         return find_fault(start, size);
     }
     let end = start.saturating_add(size);
+    test_case::make_room(start..end);
     if size >= LONG_RANGE
         && let Some(object) = known_object(start)
     {
@@ -168,8 +193,11 @@ fn examine_and_report(
     if size > isize::MAX as usize && is_sanitized() {
         report::negative_size(access);
     }
-    if let Some(fault) = examine(address, size) {
-        report::bad_access(access, fault);
+    match examine(address, size) {
+        Some(Fault { place: Place::TestCase(_), .. })
+            if is_store && test_case::extend_to(address.saturating_add(size)) => {}
+        Some(fault) => report::bad_access(access, fault),
+        None => {}
     }
 }
 

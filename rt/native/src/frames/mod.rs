@@ -3,6 +3,8 @@
 //! Redzones outlive their frames after `longjmp`, `throw` and thread exit, and a token gets copied
 //! when a register is spilled. So a redzone counts only in a frame whose call is still in progress.
 
+pub mod entered;
+pub mod fake_stack;
 pub mod jumps;
 
 use crate::metadata::{self, Frame, TOKEN};
@@ -24,8 +26,14 @@ pub struct StackObject {
 }
 
 impl StackObject {
+    pub fn has_returned(&self) -> bool {
+        fake_stack::Slot::at(self.frame.start).is_some_and(|slot| slot.open_frame().is_none())
+    }
+
     pub fn error_kind(&self, address: usize) -> &'static str {
-        if self.frame.layout().is_none() {
+        if self.has_returned() {
+            "stack-use-after-return"
+        } else if self.frame.layout().is_none() {
             "dynamic-stack-buffer-overflow"
         } else if self.bytes.contains(&address) {
             "stack-use-after-scope"
@@ -71,7 +79,7 @@ impl Frame {
         let (index, bytes) =
             self.objects().enumerate().min_by_key(|(_, object)| distance(object))?;
         Some(StackObject { bytes, frame: *self, index })
-            .filter(|object| !object.bytes.contains(&address) || object.is_out_of_scope())
+            .filter(|it| !it.bytes.contains(&address) || it.is_out_of_scope() || it.has_returned())
     }
 
     /// Whether this thread's calls show that the frame has been left. They say nothing about the
@@ -134,12 +142,17 @@ fn frames_over(address: usize, floor: usize) -> impl Iterator<Item = Frame> {
 
 /// Live frames never overlap: one inside another's object is what an earlier call left.
 pub fn live_frame_over(address: usize, floor: usize) -> Option<Frame> {
-    frames_over(address, floor).filter(|frame| !frame.is_stale()).last()
+    match fake_stack::Slot::at(address) {
+        Some(slot) => slot.open_frame(),
+        None => frames_over(address, floor).filter(|frame| !frame.is_stale()).last(),
+    }
 }
 
 /// Much quicker than finding the live frame, and wrong only about one that was abandoned unseen.
 pub fn has_poisoned_frame_over(address: usize) -> bool {
-    frames_over(address, 0).next().is_some_and(|frame| frame.has_poison())
+    let slot = fake_stack::Slot::at(address);
+    let frame = slot.map_or_else(|| frames_over(address, 0).next(), fake_stack::Slot::open_frame);
+    frame.is_some_and(|frame| frame.has_poison())
 }
 
 /// Unmarks the frames that a jump to `stack_pointer` is about to leave, if it stays on this stack.
@@ -162,6 +175,9 @@ pub fn abandon_below(stack_pointer: usize) {
 
 /// The stack object that an access at `address` violates.
 pub fn judge(address: usize, floor: usize) -> Option<StackObject> {
+    if let Some(slot) = fake_stack::Slot::at(address) {
+        return slot.frame().filter(|frame| address < frame.end())?.fault_at(address);
+    }
     // Unwinding is slow, so first see whether any frame objects at all.
     let fault = frames_over(address, floor)
         .find_map(|frame| frame.fault_at(address))

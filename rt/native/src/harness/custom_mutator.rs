@@ -2,7 +2,7 @@
 
 use crate::program::{cross_over, mutator};
 use crate::sync::Setting;
-use crate::{edge_map, log, server};
+use crate::{edge_map, server};
 use memrezz_abi::channel::flags;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -45,7 +45,7 @@ pub fn apply() {
     // What the mutator executed is no part of the run.
     edge_map::counters().fill(0);
     runs.connection.restart_logging(wanted);
-    log::begin_run();
+    crate::frames::entered::begin_run();
 }
 
 fn random_below(bound: usize) -> usize {

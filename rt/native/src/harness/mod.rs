@@ -10,16 +10,13 @@ use crate::options::OPTIONS;
 use crate::report::{self, caught_signals};
 use crate::sync::Setting;
 use crate::sys::{self, call, view};
-use crate::{edge_map, fuzzer, leaks, output, program, server};
+use crate::{edge_map, fuzzer, leaks, output, program, server, test_case};
 use core::ffi::{c_int, c_uint};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{executor, flags};
 use memrezz_rt_core::heap::slot::Family;
 use memrezz_rt_core::report::die_if_failed;
 use memrezz_rt_core::{created_files, evidence};
-
-/// The size that AFL++ promises for `__AFL_FUZZ_TESTCASE_BUF`.
-const AFL_BUFFER_BYTES: usize = 1 << 20;
 
 /// Freed memory that waits on from one run to the next, for a stale pointer that outlives its run.
 /// More would not stay in the cache. Even this costs the fastest harnesses 4%, so it is only for
@@ -33,13 +30,10 @@ static IS_TESTING: Setting<bool> = Setting::new(false);
 /// How often `__AFL_LOOP` has returned true in this process.
 static LOOPS: Setting<c_uint> = Setting::new(0);
 
-#[unsafe(export_name = "__memrezz_afl_buffer")]
-static AFL_BUFFER: Setting<usize> = Setting::new(0);
-
 /// Call before `main`.
 pub fn starts_server_itself() -> bool {
     if program::uses_afl_buffer() {
-        AFL_BUFFER.set(sys::reserve(AFL_BUFFER_BYTES).unwrap_or(0));
+        test_case::reserve();
     }
     program::is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
 }
@@ -117,11 +111,7 @@ extern "C" fn __memrezz_afl_length() -> c_uint {
         return length as c_uint;
     }
     server::start();
-    let length = with_input(|input| {
-        let length = input.len().min(AFL_BUFFER_BYTES);
-        sys::copy(*AFL_BUFFER, input.as_ptr() as usize, length);
-        length
-    });
+    let length = with_input(test_case::fill);
     FILLED.set(Some((*LOOPS, length)));
     length as c_uint
 }

@@ -3,7 +3,7 @@
 use crate::environment::{Strings, path_in, strings};
 use crate::output;
 use crate::sync::Setting;
-use crate::sys::{self, call};
+use crate::sys::{self, call, read_to_end};
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
@@ -99,12 +99,4 @@ fn for_each_input(path: &CStr, run: &mut dyn FnMut(&[u8])) {
     unsafe { libc::closedir(folder) };
     children.sort_unstable();
     children.iter().for_each(|child| for_each_input(child, run));
-}
-
-fn read_to_end(descriptor: c_int) -> Vec<u8> {
-    let (mut bytes, mut chunk) = (Vec::new(), [0; 4096]);
-    while let count @ 1.. = sys::read(descriptor, &mut chunk) {
-        bytes.extend_from_slice(&chunk[..count]);
-    }
-    bytes
 }

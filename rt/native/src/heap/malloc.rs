@@ -42,7 +42,7 @@ export! {
     }
 
     fn free(address: usize) {
-        super::free(address, Family::Malloc, None);
+        super::free(address, Family::Malloc, super::Type::default());
     }
 
     fn memalign(alignment: usize, size: usize) -> usize {

@@ -13,6 +13,7 @@ pub mod recycled;
 
 pub use pool::POOL;
 
+use crate::deep::uninit;
 use crate::metadata::{self, is_sanitized};
 use crate::options::OPTIONS;
 use crate::poison;
@@ -30,7 +31,7 @@ pub const MIN_ALIGNMENT: usize = 16;
 /// More than any class holds, and little enough that sums cannot overflow.
 const MAX_REQUEST: usize = 1 << 40;
 
-/// `alignment` is a power of two, at least [`MIN_ALIGNMENT`].
+/// `alignment` is a power of two. The record keeps it as it was asked for.
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> {
     allocate_with(size, alignment, family, Contents::Unset)
@@ -43,6 +44,7 @@ fn allocate_with(
     family: Family,
     contents: Contents,
 ) -> Option<usize> {
+    let (asked, alignment) = (alignment, alignment.max(MIN_ALIGNMENT));
     if size | alignment >= MAX_REQUEST {
         return None;
     }
@@ -53,7 +55,7 @@ fn allocate_with(
     let mut pool = POOL.lock();
     let (slot, dirty_end) = pool.take(class, size)?;
     let (live, object) =
-        (Record::live(size, alignment, family, history), round_up(slot.start, alignment));
+        (Record::live(size, asked, family, history), round_up(slot.start, alignment));
     if slot.class().is_small() {
         slot.update(|record| *record = live);
         metadata::hand_out(object, size, contents.byte());
@@ -61,6 +63,10 @@ fn allocate_with(
         return None;
     } else {
         lay_out_large(slot, live, object..object + size, contents, dirty_end);
+    }
+    if uninit::fresh::is_active() && contents == Contents::Unset && family != Family::Internal {
+        drop(pool);
+        uninit::fresh::fill(object..object + size, core::ptr::null());
     }
     Some(object)
 }
@@ -80,9 +86,15 @@ fn lay_out_large(
     metadata::surround(object.clone(), with_redzones(slot, &object), used, contents.byte());
 }
 
-/// Frees the object at `address`. `size` is what a sized `delete` believes it to be.
+/// What a `delete` believes its object to be.
+#[derive(Clone, Copy, Default)]
+pub struct Type {
+    pub size: Option<usize>,
+    pub alignment: Option<usize>,
+}
+
 #[inline(always)]
-pub fn free(address: usize, family: Family, size: Option<usize>) {
+pub fn free(address: usize, family: Family, ty: Type) {
     if address == 0 {
         return;
     }
@@ -93,7 +105,7 @@ pub fn free(address: usize, family: Family, size: Option<usize>) {
     let history =
         if family == Family::Internal { 0 } else { report::remember_caller(slot.record().history) };
     let mut pool = POOL.lock();
-    if let Err(error) = vet(slot, address, family, size) {
+    if let Err(error) = vet(slot, address, family, ty) {
         drop(pool);
         report::bad_free(address, family, error);
     }
@@ -107,18 +119,20 @@ pub fn reallocate(address: usize, size: usize) -> Option<usize> {
     let vetted = slot.ok_or(FreeError::NotAllocated).and_then(|slot| {
         // Allocating the slot before this one disturbs the redzone between them for a moment.
         let _pool = POOL.lock();
-        vet(slot, address, Family::Malloc, None).map(|()| slot.object())
+        vet(slot, address, Family::Malloc, Type::default()).map(|()| slot.object())
     });
     let old = vetted.unwrap_or_else(|error| report::bad_free(address, Family::Malloc, error));
     let new = allocate(size, MIN_ALIGNMENT, Family::Malloc)?;
     sys::copy(new, address, old.len().min(size));
-    fresh::fill_growth(new..new + size, old.len().min(size));
-    free(address, Family::Malloc, None);
+    if !uninit::fresh::is_active() {
+        fresh::fill_growth(new..new + size, old.len().min(size));
+    }
+    free(address, Family::Malloc, Type::default());
     Some(new)
 }
 
 #[inline(always)]
-fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Result<(), FreeError> {
+fn vet(slot: Slot, address: usize, family: Family, ty: Type) -> Result<(), FreeError> {
     let (record, object) = (slot.record(), slot.object());
     if object.start != address || record.state == State::Unused {
         Err(FreeError::NotAllocated)
@@ -126,12 +140,19 @@ fn vet(slot: Slot, address: usize, family: Family, size: Option<usize>) -> Resul
         Err(FreeError::AlreadyFreed)
     } else if record.family != family && is_sanitized() && OPTIONS.alloc_dealloc_mismatch {
         Err(FreeError::WrongFamily(record.family))
-    } else if let Some(size) = size
+    } else if let Some(size) = ty.size
         && size != object.len()
         && is_sanitized()
         && OPTIONS.new_delete_type_mismatch
     {
         Err(FreeError::WrongSize { allocated: object.len(), deallocated: size })
+    } else if let Some(alignment) = ty.alignment
+        && alignment != record.alignment()
+        && record.family == family
+        && is_sanitized()
+        && OPTIONS.new_delete_type_mismatch
+    {
+        Err(FreeError::WrongAlignment { allocated: record.alignment(), deallocated: alignment })
     } else if let Some(byte) = metadata::damage_around(&object)
         && is_sanitized()
     {

@@ -4,7 +4,7 @@
 //! does what the standard's default does, and all objects count as `malloc`'s.
 
 use super::exceptions::or_null;
-use super::{Family, MIN_ALIGNMENT};
+use super::{Family, Type};
 use crate::sync::Setting;
 
 static IS_REPLACED: Setting<bool> = Setting::new(false);
@@ -48,7 +48,7 @@ fn family(own: Family) -> Family {
 
 #[inline(never)]
 fn try_new(size: usize, alignment: usize, own: Family) -> usize {
-    super::allocate(size, alignment.max(MIN_ALIGNMENT), family(own)).unwrap_or(0)
+    super::allocate(size, alignment.max(1), family(own)).unwrap_or(0)
 }
 
 /// No frame of the runtime has anything to drop, so an exception can pass through them.
@@ -87,9 +87,11 @@ fn new_handler() -> Handler {
     weak_function!("_ZSt15get_new_handlerv" as fn() -> Handler).and_then(|get| get())
 }
 
+/// `alignment` is 0 for a form that takes none.
 #[inline(never)]
-fn delete(address: usize, own: Family, size: Option<usize>) {
-    super::free(address, family(own), size);
+fn delete(address: usize, own: Family, size: Option<usize>, alignment: usize) {
+    let alignment = (!*IS_REPLACED).then_some(alignment.max(1));
+    super::free(address, family(own), Type { size, alignment });
 }
 
 /// Each form with its own work, and with its default for when the program replaces some.
@@ -111,8 +113,8 @@ use Family::{New, NewArray};
 export! {
     fn _Znwm(size: usize) -> usize { new(size, 0, New) }
     fn _ZnwmSt11align_val_t(size: usize, alignment: usize) -> usize { new(size, alignment, New) }
-    fn _ZdlPv(address: usize) { delete(address, New, None) }
-    fn _ZdlPvSt11align_val_t(address: usize, _alignment: usize) { delete(address, New, None) }
+    fn _ZdlPv(address: usize) { delete(address, New, None, 0) }
+    fn _ZdlPvSt11align_val_t(address: usize, alignment: usize) { delete(address, New, None, alignment) }
 }
 
 derived_forms! {
@@ -125,16 +127,16 @@ derived_forms! {
     _ZnamSt11align_val_tRKSt9nothrow_t(size, align) -> usize =
         new_or_null(size, align, NewArray), or caught!(_ZnamSt11align_val_t, size, align);
 
-    _ZdaPv(at) = delete(at, NewArray, None), or chosen::delete(at);
-    _ZdlPvm(at, size) = delete(at, New, Some(size)), or chosen::delete(at);
-    _ZdaPvm(at, size) = delete(at, NewArray, Some(size)), or chosen::delete_array(at);
-    _ZdlPvRKSt9nothrow_t(at) = delete(at, New, None), or chosen::delete(at);
-    _ZdaPvRKSt9nothrow_t(at) = delete(at, NewArray, None), or chosen::delete_array(at);
-    _ZdaPvSt11align_val_t(at, align) = delete(at, NewArray, None), or chosen::delete_aligned(at, align);
-    _ZdlPvmSt11align_val_t(at, size, align) = delete(at, New, Some(size)), or chosen::delete_aligned(at, align);
+    _ZdaPv(at) = delete(at, NewArray, None, 0), or chosen::delete(at);
+    _ZdlPvm(at, size) = delete(at, New, Some(size), 0), or chosen::delete(at);
+    _ZdaPvm(at, size) = delete(at, NewArray, Some(size), 0), or chosen::delete_array(at);
+    _ZdlPvRKSt9nothrow_t(at) = delete(at, New, None, 0), or chosen::delete(at);
+    _ZdaPvRKSt9nothrow_t(at) = delete(at, NewArray, None, 0), or chosen::delete_array(at);
+    _ZdaPvSt11align_val_t(at, align) = delete(at, NewArray, None, align), or chosen::delete_aligned(at, align);
+    _ZdlPvmSt11align_val_t(at, size, align) = delete(at, New, Some(size), align), or chosen::delete_aligned(at, align);
     _ZdaPvmSt11align_val_t(at, size, align) =
-        delete(at, NewArray, Some(size)), or chosen::delete_array_aligned(at, align);
-    _ZdlPvSt11align_val_tRKSt9nothrow_t(at, align) = delete(at, New, None), or chosen::delete_aligned(at, align);
+        delete(at, NewArray, Some(size), align), or chosen::delete_array_aligned(at, align);
+    _ZdlPvSt11align_val_tRKSt9nothrow_t(at, align) = delete(at, New, None, align), or chosen::delete_aligned(at, align);
     _ZdaPvSt11align_val_tRKSt9nothrow_t(at, align) =
-        delete(at, NewArray, None), or chosen::delete_array_aligned(at, align);
+        delete(at, NewArray, None, align), or chosen::delete_array_aligned(at, align);
 }

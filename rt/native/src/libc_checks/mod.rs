@@ -13,6 +13,7 @@ mod table;
 mod variadic;
 
 use crate::check;
+use crate::deep::uninit::trace;
 use crate::linkage::Original;
 use crate::metadata::is_sanitized;
 use crate::report::{self, Access};
@@ -188,7 +189,14 @@ impl Call {
     /// For a function that returns how many bytes it took.
     #[inline(always)]
     fn sends(self, buffer: usize) -> usize {
-        self.then(|result| self.check_refusal(result, buffer, false).reads(buffer, bytes(result)))
+        self.then(|result| self.check_refusal(result, buffer, false).outputs(buffer, bytes(result)))
+    }
+
+    #[inline(always)]
+    fn outputs(self, address: usize, size: usize) -> Self {
+        self.reads(address, size);
+        trace::output(address, size);
+        self
     }
 
     /// A large freed object has no marks: its pages fault, which a system call turns into `EFAULT`.
@@ -217,7 +225,7 @@ impl Call {
         let vectors = self.vectors(list, length);
         self.then(|result| {
             vectors.iter().fold(bytes(result), |left, vector| {
-                self.reads(vector.iov_base as usize, vector.iov_len.min(left));
+                self.outputs(vector.iov_base as usize, vector.iov_len.min(left));
                 left.saturating_sub(vector.iov_len)
             });
             self

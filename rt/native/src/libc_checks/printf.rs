@@ -4,8 +4,10 @@ use super::Call;
 use super::format::{Argument, Cursor, Length, is_float};
 use super::strings::{Char, UNLIMITED, Wide};
 use super::variadic::VaList;
+use crate::deep::uninit::trace;
 use crate::sys::{self, peek};
 use core::mem::MaybeUninit;
+use memrezz_abi::deep::Decision;
 
 /// The most bytes that encode one character, in any locale.
 const LONGEST_CHARACTER: usize = 6;
@@ -25,14 +27,13 @@ enum Class {
 }
 
 impl Class {
-    /// Moves past the argument. Only an integer's value matters, so the others give 0.
+    /// Moves past the argument, and returns its bits. Of a `long double` they are the mantissa's.
     fn take(self, list: &mut VaList) -> usize {
         match self {
-            Self::Integer => return list.integer(),
-            Self::Double => list.skip_double(),
-            Self::LongDouble => list.skip_long_double(),
+            Self::Integer => list.integer(),
+            Self::Double => list.double(),
+            Self::LongDouble => list.long_double(),
         }
-        0
     }
 }
 
@@ -46,6 +47,19 @@ struct Conversion {
     precision: Precision,
     length: Length,
     letter: u8,
+}
+
+impl Conversion {
+    /// The rest of the value's register may hold anything.
+    fn significant_bits(&self) -> usize {
+        let bytes = match self.letter {
+            b'c' if self.length == Length::Int => 1,
+            b'c' | b'C' => Wide::SIZE,
+            letter if b"diouxXbB".contains(&letter) => self.length.of_integer(),
+            _ => size_of::<usize>(),
+        };
+        usize::MAX >> (usize::BITS as usize - 8 * bytes)
+    }
 }
 
 impl<C: Char> Cursor<C> {
@@ -94,9 +108,21 @@ fn numbered<C: Char>(format: usize, mut list: VaList, number: usize) -> Option<u
 }
 
 impl Call {
+    /// For a function that formats into memory.
+    pub(super) fn formats<C: Char>(self, format: usize, list: usize) -> Self {
+        self.converts::<C>(format, list, false)
+    }
+
+    pub(super) fn prints<C: Char>(self, format: usize, list: usize) -> Self {
+        self.converts::<C>(format, list, true)
+    }
+
     /// Checks a `printf` format and the strings that it prints. It gives up at the first thing that
     /// it does not know, such as a conversion that the program registered.
-    pub(super) fn formats<C: Char>(self, format: usize, list: usize) -> Self {
+    fn converts<C: Char>(self, format: usize, list: usize, is_output: bool) -> Self {
+        let takes = |address, size| {
+            if is_output { self.outputs(address, size) } else { self.reads(address, size) }
+        };
         if format == 0 {
             return self;
         }
@@ -114,6 +140,9 @@ impl Call {
                     .map(|limit| usize::try_from(limit as i32).unwrap_or(UNLIMITED)),
             };
             let value = conversion.class.and_then(|class| take(conversion.value, class));
+            if let Some(value) = value.filter(|_| is_output) {
+                trace::decide(Decision::Output, (value & conversion.significant_bits()) as u64);
+            }
             let (Some(limit), Some(address @ 1..)) = (limit, value) else { continue };
             _ = match (conversion.length, conversion.letter) {
                 (length, b'n') => self.writes(address, length.of_integer()),
@@ -121,9 +150,9 @@ impl Call {
                     // A narrow format's precision counts bytes, and a character may make several.
                     let is_in_bytes = C::SIZE == 1 && limit != UNLIMITED;
                     let limit = if is_in_bytes { limit.div_ceil(LONGEST_CHARACTER) } else { limit };
-                    self.reads(address, Wide::extent(address, limit))
+                    takes(address, Wide::extent(address, limit))
                 }
-                (_, b's') => self.reads(address, u8::extent(address, limit)),
+                (_, b's') => takes(address, u8::extent(address, limit)),
                 _ => self,
             };
         }

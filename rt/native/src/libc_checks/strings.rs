@@ -1,8 +1,9 @@
 //! What string functions touch, for narrow and for wide characters.
 
 use super::Call;
+use crate::deep::uninit::trace;
 use crate::log;
-use crate::sys::{self, peek, poke};
+use crate::sys::{self, peek, poke, view};
 
 pub const UNLIMITED: usize = usize::MAX;
 
@@ -121,6 +122,7 @@ impl Call {
             }
         }
         self.reads(left, C::bytes(size)).reads(right, C::bytes(size));
+        trace::compare(last_left.into(), last_right.into(), u32::BITS);
         if C::SIZE > 1 {
             return (last_left as i32).cmp(&(last_right as i32)) as isize as usize;
         }
@@ -133,6 +135,11 @@ impl Call {
     #[inline(always)]
     pub(super) fn compares_bytes(self, left: usize, right: usize, size: usize) -> usize {
         let result = self.reads(left, size).reads(right, size).run();
+        if trace::is_on() {
+            let mut pairs = view::<u8>(left, size).iter().zip(view::<u8>(right, size));
+            let (&left, &right) = pairs.find(|(left, right)| left != right).unwrap_or((&0, &0));
+            trace::compare(left.into(), right.into(), u8::BITS);
+        }
         if result as i32 != 0 {
             log::bytes((left, size), (right, size));
         }

@@ -26,16 +26,19 @@ impl VaList {
         }
     }
 
-    pub fn skip_double(&mut self) {
+    pub fn double(&mut self) -> usize {
         if self.vector_offset < VECTOR_REGISTERS_END {
             self.vector_offset += 16;
+            peek(self.registers + self.vector_offset as usize - 16)
         } else {
             self.stack += 8;
+            peek(self.stack - 8)
         }
     }
 
-    pub fn skip_long_double(&mut self) {
+    pub fn long_double(&mut self) -> usize {
         self.stack = round_up(self.stack, 16) + 16;
+        peek(self.stack - 16)
     }
 }
 

@@ -1,45 +1,57 @@
-//! Finds the object of each logged access.
+//! The calls that stand before the accesses of a function's copy.
 
-use super::frames;
-use crate::{check, modules, threads};
+use crate::deep::{self, bounds, uninit::trace};
+use crate::report::Access;
+use crate::{check, objects};
 use core::ops::Range;
-use memrezz_abi::symbols::unpack_shape;
-use memrezz_rt_core::heap::{self, space};
+use memrezz_abi::deep::Decision;
+use memrezz_abi::symbols::{unpack_shape, unpack_sited};
 use memrezz_rt_core::log::{Logger, wanting_access};
 
 #[unsafe(no_mangle)]
-extern "C" fn __memrezz_check_and_log(address: usize, shape: u32, site: u32) {
+extern "C" fn __memrezz_check(address: usize, shape: u32, base: usize) {
     let (size, is_store) = unpack_shape(shape);
+    __memrezz_check_deeply(address, size, is_store.into(), base);
+    check::entry::check_access(address, shape);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_check_and_log(address: usize, sited: u64, base: usize) {
+    let (shape, site) = unpack_sited(sited);
+    let (size, is_store) = unpack_shape(shape);
+    if deep::is_any_on() {
+        return __memrezz_check(address, shape, base);
+    }
     check::entry::check_access(address, shape);
     log(address, size, site, is_store, None);
 }
 
+/// It comes before the other checks, so that an unset pointer is named as one.
 #[unsafe(no_mangle)]
-extern "C" fn __memrezz_log(address: usize, size: usize, site: u32, is_store: u32) {
-    log(address, size, site, is_store != 0, None);
+extern "C" fn __memrezz_check_deeply(address: usize, size: usize, is_store: u32, base: usize) {
+    trace::decide(
+        Decision::Address,
+        if size == 0 { 0 } else { address ^ size.rotate_right(20) } as u64,
+    );
+    bounds::check(Access { function: None, address, size, is_store: is_store != 0 }, base);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_log(address: usize, sited: u64, size: usize) {
+    let (shape, site) = unpack_sited(sited);
+    log(address, size, site, unpack_shape(shape).1, None);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_log_within(
     address: usize,
+    sited: u64,
     size: usize,
-    site: u32,
-    is_store: u32,
     object: usize,
-    object_size: usize,
+    room: usize,
 ) {
-    log(address, size, site, is_store != 0, Some(object..object + object_size));
-}
-
-#[inline(always)]
-fn object_at(address: usize) -> Option<Range<usize>> {
-    if space::contains(address) {
-        heap::object_at(address)
-    } else if threads::is_main_stack(address) {
-        frames::object_at(address)
-    } else {
-        modules::indexed_global_at(address)
-    }
+    let (shape, site) = unpack_sited(sited);
+    log(address, size, site, unpack_shape(shape).1, Some(object..object + room));
 }
 
 #[inline(always)]
@@ -59,6 +71,6 @@ fn log_new(
     is_store: bool,
     object: Range<usize>,
 ) {
-    let object = || if object.is_empty() { object_at(address) } else { Some(object) };
+    let object = || if object.is_empty() { objects::at(address) } else { Some(object) };
     logger.log(address, size, site, is_store, object);
 }

@@ -1,8 +1,11 @@
 //! Finds the operands of the comparisons that instrumented code and the C library make.
 
+use crate::deep::uninit::trace;
 use crate::sys::{peek, view};
 use crate::{metadata, threads};
 use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_abi::deep::Decision;
+use memrezz_abi::deep::comparison::{DECIDES, IS_LOGGED, bits};
 use memrezz_rt_core::heap::space;
 use memrezz_rt_core::log::{Logger, prefix_length, wanting};
 
@@ -20,18 +23,30 @@ macro_rules! with_site {
 with_site!(__memrezz_log_comparison => integers);
 with_site!(__memrezz_log_switch => switch);
 
-extern "C" fn integers(left: u64, right: u64, bytes: u32, site: usize) {
+extern "C" fn integers(left: u64, right: u64, shape: u32, site: usize) {
+    let [left, right] = [left, right].map(|it| it & u64::MAX >> (bits(shape).wrapping_neg() % 64));
+    if shape & DECIDES != 0 {
+        trace::compare(left, right, shape);
+    }
     if let Some(logger) = wanting(LOG_COMPARISONS)
+        && shape & IS_LOGGED != 0
         && left != right
         && logger.admits(site)
     {
-        logger.list_integers(site, left, right, bytes);
+        logger.list_integers(site, left, right, bytes_of(shape));
     }
 }
 
+fn bytes_of(shape: u32) -> u32 {
+    bits(shape).div_ceil(8).next_power_of_two()
+}
+
 /// A switch lists a few of its cases each time, starting from a place that its value picks.
-extern "C" fn switch(value: u64, table: usize, bytes: u32, site: usize) {
+extern "C" fn switch(value: u64, table: usize, shape: u32, site: usize) {
     const MOST_CASES: usize = 16;
+    if shape & DECIDES != 0 {
+        trace::decide(Decision::Branch, value);
+    }
     if let Some(logger) = wanting(LOG_COMPARISONS)
         && logger.admits(site)
     {
@@ -43,7 +58,7 @@ extern "C" fn switch(value: u64, table: usize, bytes: u32, site: usize) {
             .take(cases.len().min(MOST_CASES));
         rotated
             .filter(|&&case| case != value)
-            .for_each(|&case| logger.list_integers(site, value, case, bytes));
+            .for_each(|&case| logger.list_integers(site, value, case, bytes_of(shape)));
     }
 }
 

@@ -1,8 +1,7 @@
-//! The calls through which instrumented code logs its loads, stores and comparisons.
+//! The calls through which instrumented code logs its loads, stores and comparisons. The same
+//! calls make the deep checks.
 
 mod accesses;
 mod comparisons;
-mod frames;
 
 pub use comparisons::{bytes, strings};
-pub use frames::{begin_run, enter_frame};

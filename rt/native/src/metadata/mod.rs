@@ -10,7 +10,7 @@ mod state;
 pub mod tokens;
 
 pub use objects::{Frame, GlobalObject};
-pub use state::{SANITIZER, STRUCTURE, Structure, TOKEN, has_tags, is_sanitized};
+pub use state::{SANITIZER, STRUCTURE, Structure, TOKEN, has_tags, has_tokens, is_sanitized};
 
 use crate::output::fatal;
 use crate::sync::Setting;
@@ -19,7 +19,6 @@ use baselines::{marks, shadow};
 use core::ops::Range;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::token::{self, WORD};
-use state::has_tokens;
 
 static IS_INITIALIZED: Setting<bool> = Setting::new(false);
 
@@ -168,6 +167,21 @@ pub fn has_redzone(global: &GlobalObject) -> bool {
 }
 
 /// For a frame whose header has been written.
+#[inline(always)]
+pub fn guard_frame(frame: Frame) {
+    if has_tokens() { tokens::guard_frame(frame) } else { marks::guard_frame(frame) }
+}
+
+#[inline(always)]
+pub fn unguard_frame(frame: Frame) {
+    if has_tokens() {
+        tokens::unguard_frame(frame)
+    } else {
+        marks::unguard_frame(frame.start, frame.end() - frame.start)
+    }
+}
+
+/// The same as [`guard_frame`], for a frame of one object.
 #[inline(always)]
 pub fn guard_alloca(frame: Frame, object: usize, size: usize) {
     if has_tokens() { tokens::guard_alloca(object, size) } else { marks::guard_frame(frame) }

@@ -75,13 +75,15 @@ impl Frame {
 
 #[derive(Clone, Copy)]
 pub struct GlobalObject {
+    /// For a thread-local variable, in one thread.
+    pub start: usize,
     pub global: &'static Global,
     pub source: &'static CStr,
 }
 
 impl GlobalObject {
     pub fn bytes(&self) -> Range<usize> {
-        self.global.address..self.global.address + self.global.size
+        self.start..self.start + self.global.size
     }
 
     pub fn name(&self) -> &'static CStr {
@@ -89,7 +91,7 @@ impl GlobalObject {
     }
 
     pub fn needs_tokens(&self) -> bool {
-        self.global.needs_tokens != 0
+        self.global.flags & Global::NEEDS_TOKENS != 0
     }
 
     pub fn redzone(&self) -> Range<usize> {

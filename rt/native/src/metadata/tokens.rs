@@ -6,7 +6,7 @@ use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, is_readable, peek, poke, round_down, round_up};
 use core::arch::x86_64::{__m256i, _mm256_set1_epi64x};
 use core::ops::Range;
-use memrezz_abi::frame::{FIRST_OBJECT, MARK_FRAME_START, MARK_OFFSET};
+use memrezz_abi::frame::*;
 use memrezz_abi::token::{self, MIN_REDZONE, STATIC_TOKEN, TAG, WORD};
 use memrezz_rt_core::heap::space;
 
@@ -56,6 +56,12 @@ fn may_be_padding(address: usize) -> bool {
         && (!next.is_multiple_of(PAGE) || is_readable(next))
         && is_token(peek(next))
         && token::is_padding(address, peek(next))
+}
+
+/// For a suspect byte, which is in a token or in the word before one.
+pub fn is_near_static_token(address: usize) -> bool {
+    let word = round_down(address, WORD) + if is_token_at(address) { 0 } else { WORD };
+    token::matches(peek(word), STATIC_TOKEN)
 }
 
 pub fn is_suspect(address: usize) -> bool {
@@ -221,6 +227,30 @@ pub fn guard_alloca(object: usize, size: usize) {
     poke(object - MIN_REDZONE + MARK_OFFSET, *TOKEN | MARK_FRAME_START);
     fill(end..end + MIN_REDZONE);
     mark_end(object, size);
+}
+
+pub fn guard_frame(frame: Frame) {
+    let mut gap = frame.start + size_of::<Header>();
+    for object in frame.objects() {
+        fill(gap..object.start);
+        gap = round_up(object.end, WORD);
+    }
+    fill(gap..frame.end());
+    frame.objects().for_each(|object| mark_end(object.start, object.len()));
+    poke(frame.start + START_MARK_OFFSET, *TOKEN | MARK_FRAME_START);
+}
+
+/// An object that is in scope holds no tokens, and may be long.
+pub fn unguard_frame(frame: Frame) {
+    let (mut gap, end) = (frame.start + size_of::<Header>(), frame.end());
+    for object in frame.objects() {
+        let mark = peek::<u64>(round_up(object.end, WORD) + MARK_OFFSET);
+        if mark != *TOKEN | MARK_OUT_OF_SCOPE {
+            sys::zero(gap..object.start);
+            gap = round_down(object.end, WORD);
+        }
+    }
+    sys::zero(gap..end);
 }
 
 pub fn enclose(frame: &Frame) -> bool {

@@ -42,7 +42,7 @@ fn keep(start: usize, size: usize, loses_tokens: bool, call: impl FnOnce() -> c_
     while let Some(bytes) = records.unmarked.first(&pages) {
         pages.start = bytes.end;
         records.unmarked.remove(bytes.clone());
-        records.poison(bytes, Home::Elsewhere);
+        records.poison(bytes, Home::Elsewhere, super::Reason::Manual);
     }
     sys::set_errno(error);
     result

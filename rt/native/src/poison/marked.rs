@@ -2,6 +2,7 @@
 
 use super::stack::Home;
 use crate::metadata::{self, tokens};
+use crate::sync::Setting;
 use crate::sys::{PAGE, round_down};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -10,6 +11,17 @@ use memrezz_abi::token::WORD;
 
 const WORDS: usize = PAGE / WORD;
 
+/// For runs whose heaps must be laid out alike, whatever their memory holds.
+pub static SAVES_ZEROES: Setting<bool> = Setting::new(false);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Reason {
+    #[default]
+    Manual,
+    /// A container's spare capacity.
+    Container,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Record {
     /// How many bytes at the end of the word are poisoned.
@@ -17,6 +29,7 @@ struct Record {
     /// How many lie past the end of its object.
     padding: u8,
     home: Home,
+    reason: Reason,
 }
 
 struct Page {
@@ -47,7 +60,7 @@ impl Page {
         let mut saved = self.saved.as_ref().map_or(0, |saved| saved[index(word)]);
         self.records[index(word)].poisoned = (WORD - usable) as u8;
         metadata::move_poison(word, before, usable, &mut saved);
-        if saved != 0 || self.saved.is_some() {
+        if saved != 0 || self.saved.is_some() || *SAVES_ZEROES {
             self.saved.get_or_insert_with(|| Box::new([0; _]))[index(word)] = saved;
         }
     }
@@ -67,7 +80,7 @@ impl Marked {
     }
 
     /// For bytes of one page.
-    pub fn poison(&mut self, bytes: Range<usize>, home: Home) {
+    pub fn poison(&mut self, bytes: Range<usize>, home: Home, reason: Reason) {
         let page = self.0.entry(bytes.start / PAGE).or_insert_with(Page::new);
         for word in words_of(&bytes) {
             let (usable, kept) = (page.usable(word), bytes.start.saturating_sub(word));
@@ -77,7 +90,7 @@ impl Marked {
             }
             // A word's own padding is as good as poisoned.
             if kept < usable && word + usable.min(WORD - usize::from(record.padding)) <= bytes.end {
-                record.home = home;
+                (record.home, record.reason) = (home, reason);
                 page.set_usable(word, kept);
             }
         }
@@ -115,12 +128,12 @@ impl Marked {
         }
     }
 
-    pub fn first(&self, bytes: &Range<usize>) -> Option<(usize, Home)> {
+    pub fn first(&self, bytes: &Range<usize>) -> Option<(usize, Home, Reason)> {
         self.0.range(pages_of(bytes)).find_map(|(number, page)| {
             words_of(&within_page(bytes, *number)).find_map(|word| {
                 let first = bytes.start.max(word + page.usable(word));
-                (first < bytes.end.min(word + WORD))
-                    .then(|| (first, page.records[index(word)].home))
+                let Record { home, reason, .. } = page.records[index(word)];
+                (first < bytes.end.min(word + WORD)).then_some((first, home, reason))
             })
         })
     }

@@ -1,5 +1,6 @@
 //! Whether memory can take poison's tokens. A program may poison any address at all.
 
+use crate::frames::fake_stack;
 use crate::maps::{self, Mapping};
 use crate::sys::{self, PAGE, call, round_down, round_up};
 use crate::{metadata, threads};
@@ -103,6 +104,7 @@ impl Memory {
     fn look_up(&mut self, address: usize) -> (usize, Access) {
         let page_end = round_down(address, PAGE).saturating_add(PAGE);
         let is_on_stack = threads::is_main_stack(address) && address >= sys::stack_pointer();
+        let is_on_stack = is_on_stack || fake_stack::contains(address);
         if (space::contains(address) || is_on_stack) && !HAS_PROTECTED_OWN_MEMORY.load(Relaxed) {
             return (page_end, Access::Direct);
         }

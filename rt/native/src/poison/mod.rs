@@ -1,4 +1,4 @@
-//! Manual poisoning, for programs with their own pools.
+//! Poison, for programs with their own pools and for containers.
 //!
 //! The records here give the verdict on a poisoned byte. As with ASan, only the end of a word can be
 //! poisoned without its start.
@@ -9,6 +9,8 @@ mod memory;
 mod ranges;
 mod stack;
 mod unchecked;
+
+pub use marked::{Reason, SAVES_ZEROES};
 
 use crate::sync::{Lock, Setting};
 use crate::sys::{round_down, round_up};
@@ -36,7 +38,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    fn poison(&mut self, mut bytes: Range<usize>, home: Home) {
+    fn poison(&mut self, mut bytes: Range<usize>, home: Home, reason: Reason) {
         while !bytes.is_empty() {
             let (part, access) = self.memory.first_part(&bytes);
             bytes.start = part.end;
@@ -46,7 +48,7 @@ impl Pages {
                     part.start..if joins_more { part.end } else { round_down(part.end, WORD) },
                 );
             } else {
-                access.open(part.start, || self.marked.poison(part, home));
+                access.open(part.start, || self.marked.poison(part, home, reason));
             }
         }
     }
@@ -75,7 +77,7 @@ pub fn is_in_use() -> bool {
     *IN_USE
 }
 
-pub fn poison(bytes: Range<usize>) {
+pub fn poison(bytes: Range<usize>, reason: Reason) {
     if bytes.is_empty() || !metadata::is_sanitized() {
         return;
     }
@@ -83,7 +85,7 @@ pub fn poison(bytes: Range<usize>) {
     let (home, new_frame) = stack::claim(bytes.start);
     let mut pages = PAGES.lock();
     new_frame.into_iter().for_each(|frame| pages.marked.discard_on_stack(frame));
-    pages.poison(bytes, home);
+    pages.poison(bytes, home, reason);
 }
 
 pub fn unpoison(bytes: Range<usize>) {
@@ -101,8 +103,8 @@ pub fn forget(object: impl FnOnce() -> Range<usize>) {
     }
 }
 
-pub fn is_poisoned(address: usize) -> bool {
-    is_in_use() && first_poisoned(&(address..address + 1)).is_some()
+pub fn reason_at(address: usize) -> Option<Reason> {
+    Some(is_in_use().then(|| first_poisoned(&(address..address + 1)))??.1)
 }
 
 /// A long copy in such an access calls `memcpy`, which asks about poison.
@@ -111,21 +113,22 @@ fn is_in_unchecked_access() -> bool {
     thread != 0 && thread == threads::descriptor()
 }
 
-pub fn first_poisoned(bytes: &Range<usize>) -> Option<usize> {
+pub fn first_poisoned(bytes: &Range<usize>) -> Option<(usize, Reason)> {
     if is_in_unchecked_access() {
         return None;
     }
     let unmarked = PAGES.lock().unmarked.first(bytes).map(|found| found.start);
-    first_marked(&(bytes.start..unmarked.unwrap_or(bytes.end))).or(unmarked)
+    first_marked(&(bytes.start..unmarked.unwrap_or(bytes.end)))
+        .or(unmarked.map(|it| (it, Reason::Manual)))
 }
 
 /// Drops what ended frames have left on the way.
-fn first_marked(bytes: &Range<usize>) -> Option<usize> {
+fn first_marked(bytes: &Range<usize>) -> Option<(usize, Reason)> {
     loop {
         // The lock is not held for the verdict: the unwinder calls functions that are checked.
-        let (address, home) = PAGES.lock().marked.first(bytes)?;
+        let (address, home, reason) = PAGES.lock().marked.first(bytes)?;
         if home.lasts(address) {
-            return Some(address);
+            return Some((address, reason));
         }
         PAGES.lock().marked.discard_run(address);
     }

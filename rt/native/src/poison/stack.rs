@@ -29,7 +29,7 @@ fn is_on_coroutine_stack(address: usize) -> bool {
 /// Finds the home of poison at `address`. If that is a frame's first, also returns the frame.
 pub fn claim(address: usize) -> (Home, Option<Range<usize>>) {
     let is_on_stack = threads::is_main_stack(address) || frames::is_in_use_here(address);
-    if !is_on_stack && !is_on_coroutine_stack(address) {
+    if !is_on_stack && !frames::fake_stack::contains(address) && !is_on_coroutine_stack(address) {
         return (Home::Elsewhere, None);
     } else if frames::has_poisoned_frame_over(address) {
         return (Home::Frame, None);

@@ -42,7 +42,7 @@ extern "C" fn __memrezz_reveal(first: usize, first_size: usize, second: usize, s
     let ranges = [(first, first_size), (second, second_size)].map(|(address, size)| {
         let bytes = address..address.saturating_add(size);
         let start = if is_plainly_clear(address, size) { None } else { first_marked(&bytes) };
-        start.unwrap_or(bytes.end)..bytes.end
+        start.map_or(bytes.end, |(address, _)| address)..bytes.end
     });
     if ranges.iter().all(|bytes| bytes.is_empty()) {
         return;

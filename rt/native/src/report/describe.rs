@@ -3,6 +3,7 @@
 use crate::fault::Place;
 use crate::frames::StackObject;
 use crate::output::{lossy, say};
+use crate::poison::Reason;
 use crate::{modules, threads};
 use core::fmt;
 use memrezz_rt_core::heap::space;
@@ -32,7 +33,24 @@ pub fn place(report: &mut Report<impl Process>, address: usize, place: &Place) {
                 "{place} global variable '{name}' defined in '{source}' ({start:#014x}) of size {size}\n"
             );
         }
-        Place::Poisoned => {
+        Place::Field { array, offset, structure } => {
+            let structure = lossy(if structure.is_empty() { c"struct" } else { structure });
+            let (place, size) = (located(address, array), array.len());
+            say!(report.out, "{place} {size}-byte array at offset {offset} of '{structure}'");
+            self::address(report, address);
+        }
+        Place::TestCase(input) => {
+            let (place, size) = (located(address, input), input.len());
+            say!(report.out, "{place} {size}-byte input in __AFL_FUZZ_TESTCASE_BUF\n");
+        }
+        Place::Poisoned(Reason::Container) => {
+            say!(
+                report.out,
+                "{address:#014x} is within a container's capacity, but is no element."
+            );
+            self::address(report, address);
+        }
+        Place::Poisoned(Reason::Manual) => {
             say!(
                 report.out,
                 "The program poisoned {address:#014x} with __asan_poison_memory_region."

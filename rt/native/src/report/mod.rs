@@ -4,17 +4,19 @@ pub mod caught_signals;
 mod describe;
 mod own_stack;
 pub mod signals;
+pub mod suppressions;
 
 pub use memrezz_rt_core::report::{Access, FreeError, depot};
 
 use crate::fault::Fault;
 use crate::options::OPTIONS;
-use crate::output::{Output, say, text};
+use crate::output::{Output, lossy, say, text};
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use crate::{fuzzer, loader, threads, unwind};
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
+use memrezz_abi::deep::{Check, Decision};
 use memrezz_abi::evidence::kind;
 use memrezz_rt_core::heap::slot::Family;
 use memrezz_rt_core::report::{self, Location, Modules, Process, Registers, Trace, allocator};
@@ -30,6 +32,22 @@ pub struct Leak {
     pub family: Family,
     pub bytes: usize,
     pub objects: usize,
+}
+
+/// Of an uninitialised value.
+#[derive(Clone)]
+pub struct Use {
+    /// `None` if it has led to an error.
+    pub decision: Option<Decision>,
+    pub trace: Trace,
+}
+
+/// Where that value's life began.
+pub struct Origin {
+    /// `None` on the heap.
+    pub variable: Option<&'static CStr>,
+    pub size: usize,
+    pub trace: Trace,
 }
 
 /// A process that the runtime is linked into.
@@ -87,16 +105,57 @@ pub fn remember_caller(earlier: u32) -> u32 {
 #[cold]
 #[inline(never)]
 pub fn bad_access(access: Access, fault: Fault) -> ! {
-    let trace = || Trace { function: access.function, ..unwind::here() };
-    own_stack::finish(|| access_report(access, fault, trace))
+    let check = fault.check();
+    deep_access(access, fault, check)
 }
 
-fn access_report(access: Access, fault: Fault, trace: impl FnOnce() -> Trace) -> ! {
+/// `check` is the one that has found it, if no plain run would have.
+#[cold]
+#[inline(never)]
+pub fn deep_access(access: Access, fault: Fault, check: Option<Check>) -> ! {
+    let trace = || Trace { function: access.function, ..unwind::here() };
+    own_stack::finish(|| access_report(access, fault, check, trace))
+}
+
+fn access_report(
+    access: Access,
+    fault: Fault,
+    check: Option<Check>,
+    trace: impl FnOnce() -> Trace,
+) -> ! {
     let mut report = Report::begin(format_args!("{}", fault.kind()), trace, libc::SIGABRT);
     let (pc, bp, sp) = (report.trace.top(), unwind::frame_pointer(), sys::stack_pointer());
     report.access(access, fault.address, Registers { pc, bp, sp });
     describe::place(&mut report, fault.address, &fault.place);
+    check.inspect(|&check| report.say_how_to_silence(check));
     report.finish()
+}
+
+/// In MSan's layout.
+#[cold]
+pub fn uninitialized(Use { decision, trace }: Use, origin: Option<Origin>) -> ! {
+    own_stack::finish(|| {
+        let kind = kind::UNINITIALIZED;
+        let mut report = Report::begin(format_args!("{kind}"), || trace, libc::SIGABRT);
+        let effect = match decision {
+            Some(Decision::Address) => "an address",
+            Some(Decision::Output) => "the output",
+            Some(_) => "a branch",
+            None => "whether the program fails",
+        };
+        report.headline(format_args!("{kind}: it decides {effect}"));
+        report.stack();
+        if let Some(Origin { variable, size, trace }) = origin {
+            let start = "  Uninitialized value was created by";
+            match variable.map(lossy) {
+                Some(name) => say!(report.out, "{start} the variable '{name}' in the stack frame"),
+                None => say!(report.out, "{start} a heap allocation of {size} bytes"),
+            }
+            report.other_stack(&trace);
+        }
+        report.say_how_to_silence(Check::Uninit);
+        report.finish()
+    })
 }
 
 #[cold]

@@ -73,7 +73,7 @@ extern "C" fn on_signal(number: c_int, info: &libc::siginfo_t, context: &mut lib
     own_stack::finish(|| match fault {
         Some(fault) => {
             let access = Access { function: None, address, size: 1, is_store };
-            super::access_report(access, fault, unwind::interrupted)
+            super::access_report(access, fault, None, unwind::interrupted)
         }
         None => Report::signal(&signal, unwind::interrupted),
     })

@@ -17,7 +17,7 @@ use crate::heap::{POOL, recycled};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, MASK_BYTES, call};
-use crate::{edge_map, fuzzer, loader, modules, output, program, report};
+use crate::{deep, edge_map, fuzzer, loader, modules, output, program, report};
 use afl::Verdict;
 use core::ffi::c_int;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor, flags};
@@ -88,6 +88,7 @@ pub fn before_libraries(arguments: Strings, environment: Strings) {
 }
 
 pub extern "C" fn before_constructors() {
+    deep::index_globals();
     if early::is_wanted_before_program() {
         suspend();
     }
@@ -111,6 +112,7 @@ pub fn start() {
         loader::for_each(|file| evidence.libraries.extend(file.path.to_bytes_with_nul()));
         evidence::note_ready();
     }
+    deep::start_alone();
     suspend();
 }
 
@@ -121,6 +123,7 @@ fn suspend() {
     early::restart_if_threaded();
     let Some(runs) = Runs::greet() else { return };
     modules::index_globals();
+    deep::prepare_for_runs();
     POOL.lock().end_start_up();
     let Some(stack) = sys::reserve(STACK_BYTES + size_of::<Server>()) else {
         output::fatal(format_args!("the fork server is out of memory"));
@@ -141,6 +144,8 @@ fn suspend() {
         address.write(server);
         context::suspend(&raw mut (*address).program, address as usize, serve);
     }
+    // Probes go on into the program, so this is done on its stack.
+    self::runs().into_iter().for_each(Runs::begin_deep_checks);
 }
 
 extern "C" fn serve(_: usize) -> ! {
@@ -158,6 +163,9 @@ extern "C" fn serve(_: usize) -> ! {
         server.runs.await_request();
         if let Some(afl) = server.runs.afl() {
             afl.prepare_for_worker();
+        }
+        if server.runs.afl().is_some() && server.fails_deep_checks() {
+            continue;
         }
         let worker = server.choose_worker();
         if worker == executor::FORK {
@@ -196,12 +204,32 @@ impl Server {
 
     /// Returns the worker's wait status.
     fn run_worker(&mut self, worker: u32) -> c_int {
+        let id = self.start_worker(worker);
+        self.runs.await_worker(id, worker == executor::FORK)
+    }
+
+    fn start_worker(&mut self, worker: u32) -> c_int {
         // `_Fork` runs no `atfork` handlers: to the program, a worker is still the first process.
         match real!(_Fork as fn() -> c_int)() {
             0 => self.become_worker(worker),
             ..0 => output::fatal(format_args!("the fork server cannot fork")),
-            id => self.runs.await_worker(id, worker == executor::FORK),
+            id => id,
         }
+    }
+
+    /// Under AFL++, deep checks are made before it hears that the run has begun, so that they do
+    /// not count as a hang. Unless they fail, an ordinary run follows.
+    fn fails_deep_checks(&mut self) -> bool {
+        if self.runs.flags() & flags::DEEP == 0 {
+            return false;
+        }
+        self.runs.begin();
+        let id = self.start_worker(executor::FORK);
+        let has_failed = afl::deep::fails(id);
+        created_files::remove_all();
+        recycled::stop_if_taken();
+        self.runs.after_deep_checks(id, has_failed);
+        has_failed
     }
 
     fn become_worker(&mut self, worker: u32) -> ! {

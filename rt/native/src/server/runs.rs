@@ -2,13 +2,14 @@
 
 use super::afl::Afl;
 use super::orphans::Orphans;
+use crate::frames::entered;
 use crate::fuzzer::channel;
 use crate::heap::POOL;
-use crate::metadata::{SANITIZER, baselines::marks};
+use crate::metadata::{self, SANITIZER, baselines::marks};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, call};
-use crate::{edge_map, leaks, log, modules, program, report};
+use crate::{deep, edge_map, leaks, modules, program, report};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
@@ -26,6 +27,8 @@ pub struct Runs {
     /// Null under `memrezz-fuzz`.
     afl: *mut Afl,
     pipes: [(u64, u64); 2],
+    /// Whether this worker has made deep checks.
+    is_deep: bool,
 }
 
 /// Fills in the greeting, from the modules that have been loaded.
@@ -34,6 +37,7 @@ pub fn describe(hello: &mut Hello) {
     hello.edges = edge_map::counters().len() as u32;
     hello.identity = modules::identity();
     hello.checks_leaks = leaks::is_wanted().into();
+    hello.checks_deeply = metadata::is_sanitized().into();
     hello.can_persist = program::can_persist().into();
     hello.can_mutate = (program::is_harness() && program::mutator().is_some()).into();
     hello.can_cross_over = (program::is_harness() && program::cross_over().is_some()).into();
@@ -44,7 +48,12 @@ impl Runs {
     /// `None` if nobody listens, as under an AFL++ tool that only wants the edges of one run.
     pub fn greet() -> Option<Self> {
         if channel().is_none() {
-            return Afl::greet().map(|(afl, connection)| Self { connection, afl, pipes: pipes() });
+            return Afl::greet().map(|(afl, connection)| Self {
+                connection,
+                afl,
+                pipes: pipes(),
+                is_deep: false,
+            });
         }
         let connection = Connection::greet(!program::takes_input_from_memory(), |channel| {
             if program::FIRST_START.is_none() {
@@ -52,7 +61,7 @@ impl Runs {
             }
         });
         marks::count_accesses_at(&connection.shared().metadata_accesses);
-        Some(Self { connection, afl: core::ptr::null_mut(), pipes: pipes() })
+        Some(Self { connection, afl: core::ptr::null_mut(), pipes: pipes(), is_deep: false })
     }
 
     pub fn afl(&self) -> Option<&'static mut Afl> {
@@ -111,12 +120,53 @@ impl Runs {
     pub fn begin_next_in_worker(&mut self) {
         self.connection.runs_of_worker += 1;
         let is_count_due = self.connection.runs_of_worker.is_multiple_of(RUNS_BETWEEN_COUNTS);
-        if self.await_request() && self.flags() & (flags::NEW_WORKER | flags::OWN_PROCESS) != 0
+        if self.await_request() && self.needs_new_worker()
             || is_count_due && self.persists() && Orphans::are_many()
         {
             sys::exit(0);
         }
         self.begin_in_worker();
+        if self.connection.executor == executor::PERSISTENT {
+            self.begin_deep_checks();
+        }
+    }
+
+    /// Deep checks leave their traces in a process, and compared runs must start from one state.
+    fn needs_new_worker(&self) -> bool {
+        self.flags() & (flags::NEW_WORKER | flags::OWN_PROCESS | flags::DEEP) != 0 || self.is_deep
+    }
+
+    /// In a worker, on the program's stack.
+    #[inline]
+    pub fn begin_deep_checks(&mut self) {
+        let flags = self.flags();
+        if flags & flags::DEEP != 0 {
+            self.is_deep = true;
+            let nth = channel()
+                .map_or(0, |it| it.progress.current.load(Relaxed).wrapping_sub(it.request.first));
+            deep::begin_run(flags::checks(flags), flags::role(flags), nth as usize, &|| {
+                self.deliver_again()
+            });
+        }
+    }
+
+    fn deliver_again(&self) {
+        self.connection.deliver_again();
+        if self.afl().is_some() {
+            call!(SYS_lseek, libc::STDIN_FILENO, 0, libc::SEEK_SET);
+        }
+    }
+
+    /// Under AFL++, in the server. `worker` has ended.
+    pub fn after_deep_checks(&mut self, worker: c_int, has_failed: bool) {
+        let Some(afl) = self.afl() else { return };
+        afl.is_checked_deeply = true;
+        if has_failed {
+            afl.announce(|| worker);
+            return self.answer_with_failure(0);
+        }
+        evidence::get().into_iter().for_each(|evidence| evidence.clear_finding());
+        self.retry(0);
     }
 
     /// Those of the request at hand.
@@ -134,7 +184,7 @@ impl Runs {
 
     pub fn begin(&mut self) {
         self.connection.begin_run(self.flags());
-        log::begin_run();
+        entered::begin_run();
     }
 
     pub fn finish(&mut self, exit_code: u8) {

@@ -1,24 +1,22 @@
 //! Companions: builds with another sanitizer, which see what the target's cannot. They are far
 //! slower than the target, so they get a share of the time, and the inputs most likely to repay it.
 
-mod backlog;
 mod warnings;
 
-use crate::corpus::Origin;
-use crate::evaluator::{Evaluator, SharedWatcher};
+use super::backlog::{Backlog, Candidate, Lanes};
+use crate::corpus::{Arrival, EntryId, Origin};
+use crate::evaluator::{Evaluator, Screened, SharedWatcher, Watcher};
 use crate::stage::{Stage, Turn, final_time};
 use crate::start_up::Assignment;
+use crate::state::State;
 use anyhow::Result;
-use backlog::{Backlog, Candidate};
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
 use memrezz_target::executor::{ChannelExecutor, Companion, ExecutorKind};
 use memrezz_target::stop;
 use std::cell::RefCell;
-use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use xxhash_rust::xxh3::Xxh3;
 
 /// Enough for the seeds of a short campaign.
 const ADVANCE: u64 = 30 * MILLISECOND;
@@ -34,6 +32,26 @@ pub struct Companions {
     backlog: Rc<RefCell<Backlog>>,
     /// Charged in real time, since their runs cannot be counted.
     account: Account,
+}
+
+impl Watcher for Backlog {
+    fn batch_flags(&self) -> u32 {
+        self.wanted_flags()
+    }
+
+    fn see_mutants(&mut self, mutants: &Screened, state: &mut State) {
+        state.stats.totals.patterns += self.add_mutants(mutants) as u64;
+    }
+
+    fn see_entry(&mut self, id: EntryId, arrival: &Arrival, state: &mut State) {
+        self.add_arrival(
+            id,
+            arrival,
+            state,
+            state.stats.totals.checked_entries.below(self.identity),
+        );
+        state.stats.companion_backlog = Some(self.waiting_entries());
+    }
 }
 
 impl Stage for Companions {
@@ -72,7 +90,8 @@ impl Companions {
     ) -> Result<Option<Self>> {
         let Assignment { options, programs, events, .. } = assignment;
         let may_persist = options.executor.fixed().is_none_or(|it| it == ExecutorKind::Persistent);
-        let (mut all, mut identity) = (Vec::new(), Xxh3::new());
+        let (mut all, identity) =
+            (Vec::new(), programs.identity(programs.companions().map(|it| it.0)));
         for (number, build) in programs.companions() {
             let companion = Companion::start(build, programs.companion_server, may_persist)?;
             let sanitizer = companion.sanitizer.map_or("no sanitizer", |own| own.name());
@@ -82,14 +101,12 @@ impl Companions {
             for warning in warnings::check(&companion, target) {
                 events.note_once(format!("warning: {warning}"));
             }
-            let file = build.program.metadata()?;
-            (&build.program, file.len(), file.modified()?).hash(&mut identity);
             all.push((number, companion));
         }
         let share = f64::from(options.companion_share) / 100.0;
         Ok((!all.is_empty()).then(|| Self {
             all,
-            backlog: Rc::new(RefCell::new(Backlog::new(identity.finish()))),
+            backlog: Rc::new(RefCell::new(Backlog::new(identity))),
             account: scheduler.open(Terms::fixed(share, ADVANCE)),
         }))
     }
@@ -114,7 +131,7 @@ impl Companions {
         evaluator: &mut Evaluator,
     ) -> Result<()> {
         let (started, file) = (Instant::now(), chosen_file(evaluator));
-        let take = || self.backlog.borrow_mut().take();
+        let take = || self.backlog.borrow_mut().take(Lanes::All);
         while started.elapsed() < time
             && !must_stop(evaluator)
             && let Some(candidate) = take()

@@ -183,8 +183,8 @@ extern "C" fn __memrezz_guard_frame(header: usize) {
     guard_frame(Frame::new(header));
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn __memrezz_unguard_frame(header: usize, size: usize) {
+#[unsafe(export_name = "__memrezz_unguard_frame")]
+pub extern "C" fn unguard_frame(header: usize, size: usize) {
     poke(header + START_MARK_OFFSET, 0u64);
     allow(header..header + size);
 }

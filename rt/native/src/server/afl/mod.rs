@@ -2,6 +2,7 @@
 
 mod audit;
 mod comparisons;
+pub mod deep;
 mod handshake;
 mod plugin;
 mod proxy;
@@ -35,6 +36,8 @@ pub struct Afl {
     follows_timeout: bool,
     /// The harness has returned -1.
     pub is_rejected: bool,
+    /// The request has had its deep checks.
+    pub is_checked_deeply: bool,
 }
 
 impl Afl {
@@ -60,6 +63,7 @@ impl Afl {
                 is_announced: false,
                 follows_timeout: false,
                 is_rejected: false,
+                is_checked_deeply: false,
             });
         }
         Some((afl, Connection::new(executor, log, None)))
@@ -71,13 +75,20 @@ impl Afl {
 
     pub fn take_request(&mut self, request: u32) {
         (self.is_announced, self.follows_timeout) = (false, request != 0);
-        self.is_rejected = false;
+        (self.is_rejected, self.is_checked_deeply) = (false, false);
         self.audit.abandon();
     }
 
     pub fn flags(&self) -> u32 {
-        let logs = match (&self.plugin, &self.comparisons) {
-            (Some(plugin), _) => plugin.flags(),
+        let order = self.plugin.as_ref().map(Plugin::flags);
+        if !self.is_checked_deeply
+            && self.comparisons.is_none()
+            && let deep @ 1.. = deep::flags_for(order)
+        {
+            return deep;
+        }
+        let logs = match (order, &self.comparisons) {
+            (Some(order), _) => order & !flags::DEEP,
             (None, Some(_)) => flags::LOG_COMPARISONS,
             (None, None) => 0,
         };

@@ -1,7 +1,6 @@
 //! The seccomp filter that shows the snapshot executor a run's system calls.
 
-use crate::sys::{self, call};
-use arrayvec::ArrayVec;
+use crate::seccomp::{self, ALLOW, FIRST_ARGUMENT, Handler, jump, load};
 use core::ffi::c_int;
 use core::ops::Range;
 use libc::*;
@@ -29,87 +28,15 @@ const HARMLESS: &[c_long] = &[
     SYS_kill, SYS_tgkill, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_restart_syscall, SYS_wait4,
 ];
 
-const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
-// Offsets in `struct seccomp_data`.
-const NUMBER: u32 = 0;
-const ARCHITECTURE: u32 = 4;
-const SITE: u32 = 8;
-const FIRST_ARGUMENT: u32 = 16;
-
-pub type Handler = extern "C" fn(c_int, &siginfo_t, &mut ucontext_t);
-type Program = ArrayVec<sock_filter, 160>;
-
-fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
-}
-
-/// Skips `if_true` or `if_false` instructions.
-fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filter {
-    sock_filter {
-        code: (BPF_JMP | test | BPF_K) as u16,
-        jt: if_true as u8,
-        jf: if_false as u8,
-        k: value,
-    }
-}
-
-fn answer(action: u32) -> sock_filter {
-    sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
-}
-
-/// The harmless calls come first: the kernel skips the filter for those that need only a number.
-fn program(new_descriptors: Range<c_int>) -> Program {
-    let (allow, trap, site) =
-        (answer(SECCOMP_RET_ALLOW), answer(SECCOMP_RET_TRAP), sys::syscall_site());
-    let mut program = Program::new();
-    program.extend([
-        load(ARCHITECTURE),
-        jump(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0),
-        trap,
-        load(NUMBER),
-    ]);
-    program.extend(
-        HARMLESS
-            .iter()
-            .enumerate()
-            .map(|(index, &number)| jump(BPF_JEQ, number as u32, HARMLESS.len() - index, 0)),
-    );
-    program.extend([jump(BPF_JGE, 0, 1, 1), allow]);
+pub fn install(new_descriptors: Range<c_int>, on_trap: Handler) -> bool {
     // `close` and `fcntl` are harmless on a descriptor that the run itself opened.
-    program.extend([
+    let rules = [
         jump(BPF_JEQ, SYS_close as u32, 1, 0),
         jump(BPF_JEQ, SYS_fcntl as u32, 0, 4),
         load(FIRST_ARGUMENT),
         jump(BPF_JGE, new_descriptors.start as u32, 0, 2),
         jump(BPF_JGE, new_descriptors.end as u32, 1, 0),
-        allow,
-    ]);
-    program.extend([
-        load(SITE),
-        jump(BPF_JEQ, site as u32, 0, 3),
-        load(SITE + 4),
-        jump(BPF_JEQ, (site >> 32) as u32, 0, 1),
-        allow,
-        trap,
-    ]);
-    program
-}
-
-pub fn install(new_descriptors: Range<c_int>, on_trap: Handler) -> bool {
-    let mut action: sigaction = sys::zeroed();
-    // The program's stack may be a coroutine's, with no room for a signal's frame.
-    action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
-    action.sa_sigaction = on_trap as usize;
-    // A handler that switched coroutines would leave this one's frame for the next trap to overwrite.
-    let unblocked = [SIGSYS, SIGSEGV, SIGBUS].iter().fold(0, |all, signal| all | 1 << (signal - 1));
-    sys::poke::<u64>(&raw mut action.sa_mask as usize, !unblocked);
-    let mut program = program(new_descriptors);
-    let header = sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
-    // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.
-    let has_handler = unsafe { sigaction(SIGSYS, &action, core::ptr::null_mut()) } == 0;
-    // The filter is no sandbox, so it needs none of the mitigations that slow one down.
-    let flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    has_handler
-        && call!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-        && call!(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const header) == 0
+        ALLOW,
+    ];
+    seccomp::install(HARMLESS, &rules, on_trap)
 }

@@ -34,7 +34,7 @@ impl Snapshot {
 
     /// In a new worker. Returns false if this system cannot restore it.
     #[inline(never)]
-    pub fn arm(&mut self, on_trap: filter::Handler) -> bool {
+    pub fn arm(&mut self, on_trap: crate::seccomp::Handler) -> bool {
         let Some(page_map) = image::watch(&mut self.image) else { return false };
         self.process.arm(page_map).is_some_and(|descriptors| filter::install(descriptors, on_trap))
     }

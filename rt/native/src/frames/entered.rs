@@ -1,4 +1,4 @@
-//! The main thread's guarded frames during a logging run, so that a pointer into one can be traced
+//! The main thread's guarded frames in a run that uses the copies, so that a pointer into one can be traced
 //! to its object. A frame is not removed on return: the next one at its depth displaces it.
 
 use crate::metadata::Frame;
@@ -25,7 +25,7 @@ fn known() -> impl DoubleEndedIterator<Item = Frame> {
 }
 
 #[unsafe(export_name = "__memrezz_enter_frame")]
-pub extern "C" fn enter_frame(header: usize) {
+pub extern "C" fn enter(header: usize) {
     if !*LOGGING || !threads::is_main_stack(header) {
         return;
     }

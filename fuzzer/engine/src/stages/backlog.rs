@@ -1,7 +1,7 @@
-//! The inputs that wait for the companions.
+//! The inputs that wait for a check that is too slow for every run.
 
 use crate::corpus::{Arrival, EntryId};
-use crate::evaluator::{Screened, Watcher};
+use crate::evaluator::Screened;
 use crate::state::State;
 use memrezz_abi::channel::flags;
 use rustc_hash::FxHashSet;
@@ -33,17 +33,33 @@ enum Lane {
     Others,
 }
 
-/// The lanes take turns, so that a flood in one starves no other.
-const SCHEDULE: [Lane; 8] = {
-    use Lane::*;
-    [Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Pioneers, Others]
-};
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lanes {
+    All,
+    Entries,
+    Mutants,
+}
+
+impl Lanes {
+    /// The lanes take turns, so that a flood in one starves no other.
+    fn schedule(self) -> &'static [Lane] {
+        use Lane::*;
+        match self {
+            Self::All => {
+                &[Pioneers, Entries, Pioneers, Patterns, Pioneers, Entries, Pioneers, Others]
+            }
+            Self::Entries => &[Pioneers, Pioneers, Entries],
+            Self::Mutants => &[Patterns, Patterns, Patterns, Others],
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Backlog {
-    /// By number: entries that may have an edge which no companion has run, with all their edges.
+    /// By number: entries that may have an edge which no check has run, with all their edges.
     pioneers: BTreeMap<u32, (Candidate, Vec<u32>)>,
-    entries: BTreeMap<u32, Candidate>,
+    /// By cost and number, so that a few slow ones do not hold up all the others.
+    entries: BTreeMap<(u64, u32), Candidate>,
     /// Mutants with a set of edges that no candidate had before.
     patterns: VecDeque<Candidate>,
     /// Any mutants. What data alone decides, such as how much of a buffer is set, shows in no
@@ -55,7 +71,7 @@ pub struct Backlog {
     taken_patterns: Box<[u32]>,
     /// The number that follows those of the entries so far.
     next_number: u32,
-    /// Changes when a companion is added, removed or rebuilt.
+    /// See [`memrezz_output::stats::CheckedEntries`].
     pub identity: u64,
 }
 
@@ -70,7 +86,7 @@ impl Backlog {
         self.next_number = self.next_number.max(number + 1);
         match edges {
             Some(edges) => _ = self.pioneers.insert(number, (entry, edges)),
-            None => _ = self.entries.insert(number, entry),
+            None => _ = self.entries.insert((entry.cost, number), entry),
         }
     }
 
@@ -101,11 +117,12 @@ impl Backlog {
         self.others.clear();
     }
 
-    pub fn take(&mut self) -> Option<Candidate> {
+    pub fn take(&mut self, lanes: Lanes) -> Option<Candidate> {
         // Twice round, because pioneers may join the entries after those have had their turn.
-        (0..2 * SCHEDULE.len()).find_map(|_| {
-            let lane = SCHEDULE[self.turn];
-            self.turn = (self.turn + 1) % SCHEDULE.len();
+        let schedule = lanes.schedule();
+        (0..2 * schedule.len()).find_map(|_| {
+            let lane = schedule[self.turn % schedule.len()];
+            self.turn += 1;
             match lane {
                 Lane::Pioneers => self.take_pioneer(),
                 Lane::Entries => self.entries.pop_first().map(|(_, entry)| entry),
@@ -124,8 +141,12 @@ impl Backlog {
             if self.taken_edges.len() > earlier {
                 return Some(entry);
             }
-            self.entries.insert(number, entry);
+            self.entries.insert((entry.cost, number), entry);
         }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Candidate> {
+        self.pioneers.values().map(|(entry, _)| entry).chain(self.entries.values())
     }
 
     pub fn waiting_entries(&self) -> usize {
@@ -134,41 +155,42 @@ impl Backlog {
 
     /// Every entry with a lower number has been taken.
     pub fn first_waiting_number(&self) -> u32 {
-        let oldest = self.pioneers.keys().take(1).chain(self.entries.keys().take(1));
-        oldest.copied().min().unwrap_or(self.next_number)
+        self.entries().filter_map(|entry| entry.number).min().unwrap_or(self.next_number)
     }
-}
 
-impl Watcher for Backlog {
-    fn batch_flags(&self) -> u32 {
+    pub fn wanted_flags(&self) -> u32 {
         if self.wants_patterns() { flags::PATTERN } else { 0 }
     }
 
-    fn see_mutants(&mut self, mutants: &Screened, state: &mut State) {
+    /// Returns how many were taken for their patterns.
+    pub fn add_mutants(&mut self, mutants: &Screened) -> usize {
         let Screened { batch, ref slots, flags, parent, operation } = *mutants;
         let candidate = |slot| {
             let (input, cost) = (batch.input(slot).to_vec(), batch.slot(slot).nanoseconds);
             Candidate { input, source: parent, operation, cost, number: None }
         };
-        if flags & flags::PATTERN != 0 {
-            let is_taken =
-                |&slot: &usize| self.add_if_new(batch.slot(slot).pattern, || candidate(slot));
-            let taken = slots.clone().filter(is_taken).take(PATTERNS_PER_BATCH);
-            state.stats.totals.patterns += taken.count() as u64;
-        }
         slots.clone().take(OTHERS_PER_BATCH).for_each(|slot| self.add_if_room(|| candidate(slot)));
+        let with_patterns = if flags & flags::PATTERN == 0 { 0..0 } else { slots.clone() };
+        let is_taken =
+            |&slot: &usize| self.add_if_new(batch.slot(slot).pattern, || candidate(slot));
+        with_patterns.filter(is_taken).take(PATTERNS_PER_BATCH).count()
     }
 
-    /// A resume leaves out the entries that these companions have had.
-    fn see_entry(&mut self, source: EntryId, arrival: &Arrival, state: &mut State) {
+    /// A resume leaves out the entries whose numbers are below `first_unchecked`.
+    pub fn add_arrival(
+        &mut self,
+        source: EntryId,
+        arrival: &Arrival,
+        state: &State,
+        first_unchecked: u32,
+    ) {
         let number = state.corpus.entries[source].file.number;
-        if number >= state.stats.totals.checked_entries.below(self.identity) {
+        if number >= first_unchecked {
             let (input, cost, number) = (arrival.input.to_vec(), arrival.cost, Some(number));
             let edges = || arrival.hits.iter().map(|hit| hit.edge).collect();
             let entry = Candidate { input, source, operation: "none", cost, number };
             self.add_entry(entry, (arrival.finds.first_edges > 0).then(edges));
         }
-        state.stats.companion_backlog = Some(self.waiting_entries());
     }
 }
 
@@ -186,7 +208,7 @@ mod tests {
         let mut add = |pattern| backlog.add_if_new(pattern, || candidate("", None));
         assert!(add(1) && !add(1));
         assert_eq!((2..1000).filter(|&pattern| add(pattern)).count(), MAX_MUTANTS - 1);
-        backlog.take().unwrap();
+        backlog.take(Lanes::All).unwrap();
         assert!(backlog.add_if_new(999, || candidate("", None)));
     }
 
@@ -199,10 +221,10 @@ mod tests {
         backlog.add_entry(candidate("entry", Some(1000)), None);
         backlog.add_if_new(1, || candidate("pattern", None));
         backlog.add_if_room(|| candidate("other", None));
-        let first: Vec<_> = (0..7).map(|_| backlog.take().unwrap().operation).collect();
+        let first: Vec<_> = (0..7).map(|_| backlog.take(Lanes::All).unwrap().operation).collect();
         assert_eq!(first, ["seed", "entry", "seed", "pattern", "seed", "seed", "other"]);
         assert_eq!((backlog.first_waiting_number(), backlog.waiting_entries()), (0, 996));
-        assert_eq!(std::iter::from_fn(|| backlog.take()).count(), 996);
+        assert_eq!(std::iter::from_fn(|| backlog.take(Lanes::All)).count(), 996);
         assert_eq!(backlog.first_waiting_number(), 1001);
     }
 
@@ -212,7 +234,7 @@ mod tests {
         for (number, edges) in (0..).zip([vec![7], vec![1], vec![1, 2], vec![1, 2, 3]]) {
             backlog.add_entry(candidate("", Some(number)), Some(edges));
         }
-        let order: Vec<_> = std::iter::from_fn(|| backlog.take()?.number).collect();
+        let order: Vec<_> = std::iter::from_fn(|| backlog.take(Lanes::All)?.number).collect();
         assert_eq!(order, [3, 0, 1, 2]);
     }
 }
