@@ -2,12 +2,15 @@
 BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutils
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
-	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev
+	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev libbz2-dev libexpat1-dev \
+	libfreetype-dev libjq-dev libmruby-dev libpcap-dev zlib1g-dev
 TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
 BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config zlib1g-dev bzip2 xz-utils jq
+# Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
+BENCH_PACKAGES += $(if $(shell command -v npm),,npm)
 SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
 
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release

@@ -18,6 +18,7 @@
 //!
 //! Every field is valid with any bits, because a faulty target can write anything here.
 
+use crate::distance::{Distances, MAX_DISTANCES};
 use crate::feature::Feature;
 use crate::signal::Signals;
 use crate::sites::SiteRange;
@@ -35,6 +36,7 @@ pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"__MEMREZZ_CHANNEL";
 pub const FAILED: i32 = 1 << 16;
 
 pub const MAX_EDGES: usize = 1 << 23;
+pub const MAX_ELEMENTS: usize = 1 << 20;
 pub const MAX_BATCH: usize = 256;
 /// How many frames outside the C library a crash's key covers.
 pub const KEY_FRAMES: usize = 3;
@@ -53,6 +55,8 @@ pub const HEAP_SIZES_GIB: [u32; 4] = [1, 4, 8, 16];
 #[repr(C, align(4096))]
 pub struct Channel {
     pub counters: [u8; MAX_EDGES],
+    /// Runs set the byte of each element that they load from an automaton's tables.
+    pub elements: [u8; MAX_ELEMENTS],
     pub progress: Progress,
     pub request: Request,
     pub slots: [Slot; MAX_BATCH],
@@ -63,6 +67,8 @@ pub struct Channel {
     pub features: List<Feature, MAX_FEATURES>,
     /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`].
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
+    /// Filled by a run with [`flags::LOG_DISTANCES`].
+    pub distances: List<Distances, MAX_DISTANCES>,
     pub inputs: [u8; MAX_INPUT_BYTES],
 }
 
@@ -116,6 +122,7 @@ pub struct Hello {
     /// Counters in use. It grows when a run loads an instrumented library.
     pub edges: u32,
     pub sites: u32,
+    pub elements: u32,
     /// A hash of the modules that are loaded at start-up, with their edges and sites. Builds that
     /// have the same one number their edges and sites alike, whatever their sanitizers.
     pub identity: u64,
@@ -132,26 +139,30 @@ pub mod flags {
     pub const LOG_LOADS: u32 = 1 << 0;
     pub const LOG_STORES: u32 = 1 << 1;
     pub const LOG_COMPARISONS: u32 = 1 << 2;
+    /// In place of features.
+    pub const LOG_DISTANCES: u32 = 1 << 3;
     /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
     /// Without it the target only screens: it sets [`super::Slot::novelty`] and clears the counters.
-    pub const INSPECT: u32 = 1 << 3;
+    pub const INSPECT: u32 = 1 << 4;
     /// With `INSPECT`: list known features too, for trimming and distilling.
-    pub const LIST_KNOWN: u32 = 1 << 4;
+    pub const LIST_KNOWN: u32 = 1 << 5;
     /// Start from a new worker, which gets rid of what persistent runs have left behind.
-    pub const NEW_WORKER: u32 = 1 << 5;
+    pub const NEW_WORKER: u32 = 1 << 6;
     /// Before each run, pass the input through `LLVMFuzzerCustomMutator`, in place.
-    pub const MUTATE: u32 = 1 << 6;
+    pub const MUTATE: u32 = 1 << 7;
     /// Before each run, replace the input with `LLVMFuzzerCustomCrossOver` of its two parts.
-    pub const CROSS_OVER: u32 = 1 << 7;
+    pub const CROSS_OVER: u32 = 1 << 8;
     /// Without `INSPECT`: set [`super::Slot::pattern`].
-    pub const PATTERN: u32 = 1 << 8;
+    pub const PATTERN: u32 = 1 << 9;
     /// Keep freed memory in quarantine for as long as a program that runs alone does.
-    pub const LONG_QUARANTINE: u32 = 1 << 9;
+    pub const LONG_QUARANTINE: u32 = 1 << 10;
     /// Give each run a process of its own, which ends through `exit`, whatever the executor.
-    pub const OWN_PROCESS: u32 = 1 << 10;
+    pub const OWN_PROCESS: u32 = 1 << 11;
+    /// Look at the elements that the run has marked, as features.
+    pub const ELEMENTS: u32 = 1 << 12;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
-    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS;
+    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;
 
     /// The bits from here on ask for deep checks. A worker serves only one such setting.
     const DEEP_SHIFT: u32 = 16;

@@ -15,6 +15,8 @@ pub enum Storage {
     SiteSet,
     /// Each site's greatest [`crate::feature::closeness`]. A greater one replaces its holder.
     Record,
+    /// A byte for each member, which the target marks inline, so it needs no logged run.
+    Map,
 }
 
 /// Which letter of a strategy stands for a domain's features.
@@ -48,6 +50,8 @@ domains! {
     NearEnd: Storage::Record, Group::ByAccess;
     /// How close an access comes to the start of its object.
     NearStart: Storage::Record, Group::ByAccess;
+    /// An element of a constant table that holds an automaton's states.
+    Element: Storage::Map, Group::ByAccess;
 }
 
 impl Domain {
@@ -94,7 +98,8 @@ mod tests {
     #[test]
     fn published_domains_keep_their_numbers() {
         use Domain::*;
-        assert_eq!([0, 1, 2, 3].map(Domain::from_number), [Address, Offset, NearEnd, NearStart]);
+        let published = [Address, Offset, NearEnd, NearStart, Element];
+        assert_eq!([0, 1, 2, 3, 4].map(Domain::from_number), published);
     }
 
     #[test]

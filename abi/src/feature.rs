@@ -1,6 +1,7 @@
 //! Features: what a logged run tells the fuzzer. Each is a number in a [`Domain`], from a site.
 
 use crate::domain::{Domain, Group, Storage};
+use crate::edges::BLOCK;
 use crate::signal::Signals;
 use crate::sites::MAX_SITES;
 use xxhash_rust::{xxh3::xxh3_64_with_seed, xxh64::xxh64};
@@ -26,6 +27,11 @@ impl Feature {
         Self { value, site, domain: domain as u16, is_store: is_store.into() }
     }
 
+    /// Neighbouring elements are much alike, so each block of them counts as a site.
+    pub fn element(number: usize) -> Self {
+        Self::new(Domain::Element, (number / BLOCK) as u32, false, number as u64)
+    }
+
     #[inline]
     pub fn domain(&self) -> Domain {
         Domain::from_number(self.domain)
@@ -46,6 +52,11 @@ impl Feature {
         self.domain().storage() == Storage::Record
     }
 
+    /// Whether a run shows it without logging.
+    pub fn is_inline(&self) -> bool {
+        self.domain().storage() == Storage::Map
+    }
+
     /// The signal that it raises if it is new.
     #[inline]
     pub fn signal(&self) -> Signals {
@@ -60,7 +71,7 @@ impl Feature {
         self.domain() == other.domain()
             && self.is_store() == other.is_store()
             && match other.domain().storage() {
-                Storage::GlobalSet => self.value == other.value,
+                Storage::GlobalSet | Storage::Map => self.value == other.value,
                 Storage::SiteSet => self == other,
                 Storage::Record => self.site() == other.site() && self.value >= other.value,
             }
@@ -72,7 +83,7 @@ impl Feature {
         let (seed, site) = (self.domain.into(), u64::from(self.site));
         let of_site = |value: u64| xxh3_64_with_seed(&(value << 32 | site).to_le_bytes(), seed);
         match self.domain().storage() {
-            Storage::GlobalSet => xxh64(&self.value.to_le_bytes(), seed),
+            Storage::GlobalSet | Storage::Map => xxh64(&self.value.to_le_bytes(), seed),
             Storage::SiteSet => of_site(self.value),
             Storage::Record => of_site(0),
         }

@@ -2,7 +2,7 @@
 //!
 //! - Pass and runtime: [`token`], [`shadow`], [`module`], [`frame`], [`symbols`].
 //! - Runtime and fuzzer: [`channel`], [`edges`], [`domain`], [`feature`], [`signal`], [`seen`],
-//!   [`bloom`].
+//!   [`bloom`], [`distance`].
 //! - Runtime and whoever judges a run: [`evidence`].
 //! - All three: [`deep`].
 //! - Pass and fuzzer: [`sites`].
@@ -21,6 +21,7 @@ pub mod channel;
 pub mod companion;
 pub mod cpu;
 pub mod deep;
+pub mod distance;
 pub mod domain;
 pub mod edges;
 pub mod emulation;
@@ -37,6 +38,6 @@ pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

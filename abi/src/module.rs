@@ -67,6 +67,8 @@ pub const MAX_MODULE_EDGES: usize = 1 << 20;
 pub struct Module {
     /// This module's edge counters. The runtime points it into the shared map.
     pub counters: *mut u8,
+    /// Likewise, the marks for the elements of its tables.
+    pub marks: *mut u8,
     /// The process-wide number of this module's site 0, set by the runtime.
     pub first_site: u32,
     pub version: u32,
@@ -74,6 +76,8 @@ pub struct Module {
     pub feedback: u32,
     pub edges: u32,
     pub sites: u32,
+    /// At most [`MAX_MODULE_EDGES`], since they share the sink.
+    pub elements: usize,
     /// A hash that tells modules apart from one process to the next.
     pub identity: u64,
     /// A hash of the module's code, which depends on neither its sanitizer nor its folder.

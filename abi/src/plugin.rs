@@ -72,6 +72,8 @@ pub struct Order {
     pub flags: u32,
     /// Non-zero to take the edges out of the map, for a strategy that they alone do not satisfy.
     pub hides_edges: u8,
+    /// Non-zero to leave the whole map empty, so that AFL++ keeps the input only if it fails.
+    pub hides_run: u8,
     /// The mark is set if this holds for the run's novelty, and the run shows all that is required.
     pub condition: Condition,
     pub mark: Mark,
@@ -84,7 +86,8 @@ pub struct Order {
 #[repr(C)]
 pub struct Report {
     pub is_finished: u8,
-    /// The run's new [`Signals`]. If there are any, the channel has a copy of its counters.
+    /// The run's new [`Signals`]. If there are any, or the order had `LIST_KNOWN`, the channel has a
+    /// copy of its counters.
     pub novelty: u8,
     pub is_marked: u8,
 }

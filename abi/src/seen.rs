@@ -2,7 +2,7 @@
 //! and report only what it lacks, so there is no memory map to clear or scan for each run.
 
 use crate::bloom::Bloom;
-use crate::channel::MAX_EDGES;
+use crate::channel::{MAX_EDGES, MAX_ELEMENTS};
 use crate::domain::Domain;
 use crate::feature::Feature;
 use crate::sites::MAX_SITES;
@@ -15,6 +15,8 @@ pub const MUTED: u32 = 32;
 pub struct SeenFeatures {
     /// For each edge, the [`crate::edges::bucket`]s that kept inputs have reached.
     pub edges: [u8; MAX_EDGES],
+    /// 1 for each element that a kept input has loaded.
+    pub elements: [u8; MAX_ELEMENTS],
     pub sites: [Site; MAX_SITES],
     /// The filter for loads, then the one for stores.
     pub filters: [Bloom; 2],
@@ -35,6 +37,9 @@ impl SeenFeatures {
         let site = &self.sites[feature.site()];
         match feature.domain().record_index() {
             Some(index) => feature.value > site.records[index].into(),
+            None if feature.is_inline() => {
+                self.elements[feature.value as usize % MAX_ELEMENTS] == 0
+            }
             None => !self.filters[usize::from(feature.is_store())].contains(feature.key()),
         }
     }

@@ -100,6 +100,10 @@ pub const CHECK_AND_LOG: &str = "__memrezz_check_and_log";
 pub const LOG: &str = "__memrezz_log";
 /// As [`LOG`], then `void *object, size_t object_size`, for an object that the compiler knows.
 pub const LOG_WITHIN: &str = "__memrezz_log_within";
+/// `void (size_t unused, uint64_t sited_shape)`: the call that follows is a site, and fills a buffer.
+pub const LOG_FILL: &str = "__memrezz_log_fill";
+/// `void (size_t size, uint64_t sited_shape)`: the call that follows allocates this much.
+pub const LOG_ALLOCATION: &str = "__memrezz_log_allocation";
 /// `void (uint64_t left, uint64_t right, uint32_t shape)`; see [`crate::deep::comparison`].
 /// The operands' bits beyond their width may hold anything.
 pub const LOG_COMPARISON: &str = "__memrezz_log_comparison";

@@ -16,6 +16,7 @@ mod lifetimes;
 mod origins;
 mod poison;
 mod size;
+pub mod tables;
 mod vectors;
 mod verdict;
 

@@ -1,11 +1,12 @@
 //! Verdicts on small functions. Each test gives the body of one, in textual IR.
 
 use crate::ir::Value;
-use crate::{Check, Log, Options, Plan, plan};
+use crate::{Check, Log, Options, Plan, plan, tables};
 use Check::{Call, InBounds, Inline, Repeated};
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::TargetData;
+use inkwell::values::FunctionValue;
 use memrezz_abi::token::MIN_REDZONE;
 
 // The pass gets LLVM from the clang that loads it, so only the tests link it.
@@ -18,6 +19,10 @@ const DECLARATIONS: &str = "
     @table = global [256 x i8] zeroinitializer
     @words = global [16 x i32] zeroinitializer
     @elsewhere = external global [256 x i8]
+    @base = constant [100 x i16] zeroinitializer
+    @next = constant [900 x i16] zeroinitializer
+    @classes = constant [256 x i8] zeroinitializer
+    @state = global i16 0
     declare void @unknown(ptr)
     declare void @frees_nothing() nofree nosync
     declare void @llvm.lifetime.start.p0(i64, ptr)
@@ -27,6 +32,10 @@ const ALL: Options =
     Options { filters_logs: true, merges_logs: true, merges_checks: true, meets_poison: false };
 
 fn with_plan<R>(options: Options, body: &str, read: impl FnOnce(&Plan) -> R) -> R {
+    with_function(body, |function, layout| read(&plan(function, layout, options)))
+}
+
+fn with_function<R>(body: &str, read: impl FnOnce(FunctionValue, &TargetData) -> R) -> R {
     let text = format!(
         "{DECLARATIONS}
         define void @f(ptr %p, ptr %q, i64 %i, i8 %byte, i1 %flag) {{
@@ -40,9 +49,9 @@ fn with_plan<R>(options: Options, body: &str, read: impl FnOnce(&Plan) -> R) -> 
     let module = context.create_module_from_ir(buffer).unwrap();
     module.verify().unwrap();
     let before = module.to_string();
-    let plan = plan(module.get_function("f").unwrap(), &TargetData::create(LAYOUT), options);
+    let result = read(module.get_function("f").unwrap(), &TargetData::create(LAYOUT));
     assert_eq!(module.to_string(), before, "planning changed the IR");
-    read(&plan)
+    result
 }
 
 fn name(value: Value) -> String {
@@ -397,4 +406,42 @@ mod placement {
             in_loop(TOUCH).replacen("label %loop", "i1 %flag, label %loop, label %after", 1);
         assert_eq!(groups(&skippable), ["loop [0]"]);
     }
+}
+
+/// For each load that steps an automaton: what tells its elements apart, and how many it has.
+fn table_loads(body: &str) -> Vec<(String, u64)> {
+    with_function(body, |function, layout| {
+        tables::find(function, layout).iter().map(|it| (name(it.element), it.elements)).collect()
+    })
+}
+
+#[test]
+fn a_lexers_states_are_elements_and_its_transitions_go_by_their_values() {
+    let step = "
+        %state = load i16, ptr @state
+        %at_base = getelementptr i16, ptr @base, i16 %state
+        %base = load i16, ptr %at_base
+        %at_class = getelementptr i8, ptr @classes, i64 %i
+        %class = load i8, ptr %at_class
+        %wide = zext i8 %class to i16
+        %sum = add i16 %base, %wide
+        %at_next = getelementptr i16, ptr @next, i16 %sum
+        %next = load i16, ptr %at_next
+        store i16 %next, ptr @state";
+    assert_eq!(table_loads(step), [("state".to_owned(), 128), ("next".to_owned(), 1024)]);
+}
+
+#[test]
+fn a_checksums_table_and_one_that_feeds_no_index_are_dull() {
+    let body = |change| {
+        format!(
+            "%old = load i16, ptr @state
+            %at = getelementptr i16, ptr @next, i16 %old
+            %value = load i16, ptr %at
+            {change}"
+        )
+    };
+    assert_eq!(table_loads(&body("store i16 %value, ptr @state")).len(), 1);
+    assert_eq!(table_loads(&body("store i16 %value, ptr %p")), []);
+    assert_eq!(table_loads(&body("%new = xor i16 %value, %old\n store i16 %new, ptr @state")), []);
 }

@@ -136,3 +136,16 @@ fn an_entry_gets_the_deep_checks_and_stays_in_the_queue() {
             .expect(1, "use-of-uninitialized-value in use_unset");
     }
 }
+
+#[test]
+fn aiming_and_tables_lead_to_their_bugs() {
+    for (function, seed) in [("two_fields", "user"), ("field", "\x01\x01"), ("keyword", "x")] {
+        let flags = format!("-fsanitize=fuzzer -DBUG={function}");
+        let work = Workspace::with_source("tests/campaign/fixtures/aimed.c", &flags);
+        work.write("in/seed", seed);
+        finish(&mut work.with_plugin("e|s|l", "-i in -E 2000000 -- ./target")).expect(0, "");
+        let crashes = work.names("out/default/crashes");
+        assert!(crashes.iter().any(|name| name.contains("memrezz")), "{function}: {crashes:?}");
+        assert_eq!(work.stat("out/default", "stability"), "100.00%");
+    }
+}

@@ -10,6 +10,7 @@ mod engine;
 mod executors;
 mod feedback;
 mod lifetime;
+mod searches;
 #[path = "../support/mod.rs"]
 mod support;
 mod switching;

@@ -15,7 +15,7 @@ fn command(name: &str, script: &str) -> String {
 
 #[test]
 fn a_budget_in_runs_repeats_and_every_measure_is_taken() {
-    let settings = "trials = 1\nseconds = 120\nruns = 3000\ncount_edges = true\ncount_bugs = true\n\
+    let settings = "trials = 1\nseconds = 120\nruns = 20000\ncount_edges = true\ncount_bugs = true\n\
         [toolchain.told]\ncc = 'memrezz-cc'\ncxx = 'memrezz-c++'\nflags = '--memrezz-stats'\n";
     let twin = "[[contestant]]\nname = 'twin'\nfuzzer = 'memrezz'\ntoolchain = 'told'\n";
     let work = demo(&[OPENING, settings, MEMREZZ, twin]);

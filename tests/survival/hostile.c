@@ -33,7 +33,7 @@ static void scribble(unsigned seed) {
       continue;
     // All but the long arrays at both ends, which would only take time.
     if (end - start > 16 << 20)
-      start += 8 << 20, end = start + (1 << 20);
+      start += 8 << 20, end = start + (2 << 20);
     for (uint32_t *word = (uint32_t *)start; word < (uint32_t *)end; word++)
       *word = seed = seed * 1664525 + 1013904223;
   }

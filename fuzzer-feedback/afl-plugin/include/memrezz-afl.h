@@ -10,8 +10,8 @@
 enum { MEMREZZ_NEW_EDGE = 1, MEMREZZ_NEW_STORE = 2, MEMREZZ_NEW_LOAD = 4 };
 
 // What a feature's value is: a raw address, a class of offsets within the object, or how close
-// the site has come to an end of its object, where greater is closer.
-enum { MEMREZZ_ADDRESS, MEMREZZ_OFFSET, MEMREZZ_NEAR_END, MEMREZZ_NEAR_START };
+// the site has come to an end of its object, where greater is closer; or an element of a table.
+enum { MEMREZZ_ADDRESS, MEMREZZ_OFFSET, MEMREZZ_NEAR_END, MEMREZZ_NEAR_START, MEMREZZ_ELEMENT };
 
 struct memrezz_feature {
   uint64_t value;
@@ -23,7 +23,7 @@ struct memrezz_feature {
 struct memrezz_news {
   // MEMREZZ_NEW_ bits.
   uint32_t signals;
-  // If 0, the run's loads and stores were not looked at.
+  // If 0, the run's loads and stores were not looked at, apart from those of tables.
   uint32_t was_logged;
   // The new ones. They are valid until your hook returns.
   const struct memrezz_feature *features;

@@ -4,7 +4,7 @@
 //! Both are paid from one account of the scheduler. Times are in nanoseconds since the start.
 
 use memrezz_fuzzer_feedback::Finds;
-use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
+use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms, worth};
 
 const ADVANCE: u64 = 50 * MILLISECOND;
 const TERMS: Terms = Terms::by_results(0.04, ADVANCE).when_stalled(1.0);
@@ -50,7 +50,7 @@ impl Budget {
 
     pub fn note_finds(&mut self, finds: &Finds, has_memory_parent: bool) {
         if !finds.hits.is_empty() {
-            self.scheduler.note_find();
+            self.scheduler.note_find(worth::EDGE);
             self.scheduler.credit(self.account, has_memory_parent.into());
             // AFL++ makes far fewer runs, so first edges alone would seem to stall too soon.
             self.scheduler.note_new_edge();

@@ -11,6 +11,8 @@ pub enum Purpose {
     #[default]
     Mutant,
     Trimming,
+    /// A search has asked for the run, at this time.
+    Offer(u64),
     /// AFL++ is resuming, and runs an entry that the corpus has.
     Known,
 }
@@ -29,8 +31,13 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Whether AFL++ may keep it.
+    pub fn is_new(&self) -> bool {
+        matches!(self.purpose, Purpose::Mutant | Purpose::Offer(_))
+    }
+
     pub fn repeat(&mut self) {
         self.repeats += 1;
-        self.is_kept |= self.purpose == Purpose::Mutant && self.repeats >= REPEATS_OF_A_KEPT_INPUT;
+        self.is_kept |= self.is_new() && self.repeats >= REPEATS_OF_A_KEPT_INPUT;
     }
 }

@@ -60,6 +60,16 @@ impl Corpus {
         number
     }
 
+    /// For an input that AFL++ has not kept. Its new elements go to the search that walks automata.
+    pub fn admit_elements(&mut self, run: &Run) -> Finds {
+        let features = run.features.iter().copied().filter(|it| it.is_inline()).collect();
+        self.feature_set.admit(&Run { hits: Vec::new(), features }, usize::MAX)
+    }
+
+    pub fn has_first_edge(&self, run: &Run) -> bool {
+        self.feature_set.has_first_edge(run)
+    }
+
     /// Trimming changes an entry's input.
     pub fn set_input(&mut self, number: usize, input_hash: u64) {
         self.entries[number].input_hash = input_hash;

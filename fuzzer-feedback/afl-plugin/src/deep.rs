@@ -23,6 +23,8 @@ pub struct DeepRuns {
     queue: Option<PathBuf>,
     /// The first to be checked comes last.
     waiting: Vec<PathBuf>,
+    /// How many of them are still to be offered in this turn.
+    due: u32,
     next_id: u32,
     next_listing: u64,
     /// The entry that AFL++ has just been given. It borrows the bytes.
@@ -42,6 +44,7 @@ impl DeepRuns {
             scheduler,
             queue,
             waiting: Vec::new(),
+            due: 0,
             next_id: 0,
             next_listing: 0,
             offered: Vec::new(),
@@ -67,7 +70,8 @@ impl DeepRuns {
             self.list_queue();
         }
         let affordable = self.scheduler.left(self.entries).div_ceil(self.usual_cost.max(1));
-        affordable.min(MOST_PER_TURN).min(self.waiting.len() as u64) as u32
+        self.due = affordable.min(MOST_PER_TURN).min(self.waiting.len() as u64) as u32;
+        self.due
     }
 
     pub fn count_waiting(&mut self) -> usize {
@@ -88,8 +92,13 @@ impl DeepRuns {
         self.waiting.extend(new.into_iter().rev().map(|(_, path)| path));
     }
 
+    pub fn has_entry_due(&self) -> bool {
+        self.due > 0
+    }
+
     /// Empty if the file has gone, which makes AFL++ pass it over.
     pub fn next_entry(&mut self) -> &mut [u8] {
+        self.due -= 1;
         self.offered =
             self.waiting.pop().and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
         self.is_offering = !self.offered.is_empty();

@@ -93,10 +93,10 @@ unsafe extern "C" fn afl_custom_queue_get(_: *mut c_void, name: *const c_char) -
 
 #[unsafe(no_mangle)]
 extern "C" fn afl_custom_fuzz_count(_: *mut c_void, _input: *const u8, _len: usize) -> u32 {
-    with_plugin(Plugin::entries_for_deep_checks).unwrap_or(0)
+    with_plugin(Plugin::inputs_due).unwrap_or(0)
 }
 
-/// Its "mutants" are entries that wait for their deep checks.
+/// Its "mutants" are entries that wait for their deep checks, and the inputs of the searches.
 #[unsafe(no_mangle)]
 extern "C" fn afl_custom_fuzz(
     _: *mut c_void,
@@ -107,7 +107,7 @@ extern "C" fn afl_custom_fuzz(
     _donor_len: usize,
     most: usize,
 ) -> usize {
-    let entry = with_plugin(|plugin| std::ptr::from_mut(plugin.next_for_deep_checks()));
+    let entry = with_plugin(|plugin| std::ptr::from_mut(or_stop(plugin.next_input(most))));
     *output = entry.map_or(input, <*mut [u8]>::cast);
     entry.map_or(0, <*mut [u8]>::len).min(most)
 }

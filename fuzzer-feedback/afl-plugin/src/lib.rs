@@ -14,6 +14,7 @@ mod marks;
 mod novelty;
 mod plugin;
 mod schedule;
+mod searches;
 mod settings;
 mod state;
 

@@ -7,6 +7,7 @@ use crate::marks::Marks;
 use crate::novelty::Novelty;
 use crate::say;
 use crate::schedule::Schedule;
+use crate::searches::Searches;
 use crate::settings::Settings;
 use crate::state::StateFile;
 use anyhow::Result;
@@ -17,6 +18,7 @@ use memrezz_abi::plugin::{Condition, MAX_REQUIRED, RequiredEdge};
 use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Connection;
+use memrezz_fuzzer_feedback::search::{self, Observation, Outcome};
 use std::path::Path;
 use std::time::Instant;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -39,6 +41,13 @@ pub struct Plugin {
     last_run: (Signals, bool, Vec<Feature>),
     state: Option<StateFile>,
     deep: DeepRuns,
+    searches: Searches,
+    /// Whether the last run was a search's, which that pays for.
+    was_offer: bool,
+    /// The candidate's.
+    input: Vec<u8>,
+    /// Whether edges alone could carry the campaign. If not, a search's runs are logged like all others.
+    edge_suffices: bool,
 }
 
 impl Plugin {
@@ -58,6 +67,8 @@ impl Plugin {
         let identity = xxh3_64_with_seed(settings.as_bytes(), *target.identity);
         say(format_args!("strategy {strategy}, with {slots} slots of the map"));
 
+        let seed = xxh3_64(&std::process::id().to_le_bytes());
+        let searches = Searches::new(search::all(&strategy, feedback == Feedback::Tuned, seed));
         let mut corpus = Corpus::new(seen, strategy);
         let deep = DeepRuns::new(folder.as_ref().map(|folder| folder.join("queue")));
         let state = folder.map(|folder| StateFile::new(&folder, identity));
@@ -74,6 +85,10 @@ impl Plugin {
             last_run: Default::default(),
             state,
             deep,
+            searches,
+            was_offer: false,
+            input: Vec::new(),
+            edge_suffices,
         };
         plugin.fall_back_if_out_of_marks();
         plugin.save();
@@ -83,7 +98,7 @@ impl Plugin {
     pub fn before_run(&mut self, input: &[u8]) {
         self.collect();
         let (now, input_hash) = (self.now(), xxh3_64(input));
-        if self.deep.end_run(now) {
+        if self.deep.end_run(now) | std::mem::take(&mut self.was_offer) {
             self.schedule.skip_to(now);
         }
         self.schedule.note_run(now, self.target.order.flags & flags::LOGS != 0);
@@ -95,15 +110,24 @@ impl Plugin {
             return self.order_repeat();
         }
         self.end_candidate();
+        input.clone_into(&mut self.input);
+        let offer = self.searches.begin_run(now).map(|offer| (offer.flags, offer.is_hidden));
         let known = if self.schedule.is_seeding() { self.corpus.find(input_hash) } else { None };
-        let purpose = if let Some(entry) = known {
+        let purpose = if let Some((flags, is_hidden)) = offer {
+            self.order_offer(flags, is_hidden);
+            Purpose::Offer(now)
+        } else if let Some(entry) = known {
+            self.searches.see_entry(input, None, &self.corpus.entries[entry].finds);
             self.give_order(0, Condition::ALWAYS, self.corpus.entries[entry].mark);
             Purpose::Known
         } else if self.schedule.is_trimming_to(input, &mut self.corpus) {
             self.order_trimming(input.len());
             Purpose::Trimming
         } else {
-            self.give_order(self.affordable_log_flags(), self.needs_mark, Some(self.marks.used));
+            match self.affordable_log_flags() {
+                0 => self.give_order(self.element_flags(), Condition::NEVER, None),
+                flags => self.give_order(flags, self.needs_mark, Some(self.marks.used)),
+            }
             if !self.schedule.is_seeding() && self.deep.begins_sample(now) {
                 self.target.order.flags |= deep::FLAGS;
             }
@@ -116,12 +140,20 @@ impl Plugin {
         self.started.elapsed().as_nanos() as u64
     }
 
-    pub fn entries_for_deep_checks(&mut self) -> u32 {
-        self.deep.entries_due(self.now())
+    /// How many inputs of the plugin's own AFL++ is to ask for in this turn.
+    pub fn inputs_due(&mut self) -> u32 {
+        self.deep.entries_due(self.now()) + self.searches.offers_due(self.now())
     }
 
-    pub fn next_for_deep_checks(&mut self) -> &mut [u8] {
-        self.deep.next_entry()
+    pub fn next_input(&mut self, max_len: usize) -> Result<&mut [u8]> {
+        self.collect();
+        self.end_candidate();
+        let now = self.now();
+        if self.deep.has_entry_due() {
+            Ok(self.deep.next_entry())
+        } else {
+            self.searches.next_offer(max_len, now)
+        }
     }
 
     /// AFL++ 4.04c does not say so of an input from a peer; its calibration tells.
@@ -168,10 +200,26 @@ impl Plugin {
         if may_log { self.target.log_flags } else { 0 }
     }
 
+    /// For a run that is not logged. What it finds in tables needs no place in AFL++'s queue.
+    fn element_flags(&self) -> u32 {
+        let is_wanted =
+            self.target.log_flags & flags::ELEMENTS != 0 && self.target.channel.hello.elements > 0;
+        if is_wanted { flags::ELEMENTS | flags::INSPECT } else { 0 }
+    }
+
+    fn order_offer(&mut self, flags: u32, is_hidden: bool) {
+        if flags == 0 && !is_hidden && !self.edge_suffices {
+            self.give_order(self.affordable_log_flags(), self.needs_mark, Some(self.marks.used));
+        } else {
+            self.give_order(flags | flags::INSPECT | self.element_flags(), Condition::NEVER, None);
+        }
+        (self.target.order.hides_run, self.was_offer) = (is_hidden.into(), true);
+    }
+
     fn give_order(&mut self, flags: u32, condition: Condition, number: Option<u32>) {
         let (order, mark) = (&mut *self.target.order, number.and_then(|it| self.marks.mark(it)));
         self.ordered_mark = mark.and(number);
-        order.flags = flags;
+        (order.flags, order.hides_run) = (flags, 0);
         order.condition = if mark.is_some() { condition } else { Condition::NEVER };
         order.mark = mark.unwrap_or_default();
         order.required_edges.clear();
@@ -216,19 +264,29 @@ impl Plugin {
         else {
             return;
         };
-        let is_mutant = candidate.purpose == Purpose::Mutant;
-        let is_logged = self.target.order.flags & flags::LOGS != 0 && is_mutant;
-        let features = if is_logged { self.target.channel.features.as_slice() } else { &[] };
+        let (is_mutant, flags) = (candidate.is_new(), self.target.order.flags);
+        let is_logged = flags & flags::LOG_ACCESSES != 0 && is_mutant;
+        let has_features = is_logged || flags & flags::ELEMENTS != 0 && is_mutant;
+        let features = if has_features { self.target.channel.features.as_slice() } else { &[] };
         // Calibration would hide from other mutators what the input was kept for.
         if candidate.repeats == 0 {
             self.last_run = (Signals::from_bits(report.novelty), is_logged, features.to_vec());
         }
-        if is_logged {
-            candidate.was_logged = true;
+        candidate.was_logged |= is_logged;
+        if has_features {
             features.clone_into(&mut candidate.run.features);
         }
         if candidate.run.hits.is_empty() {
             self.target.read_hits(report, &mut candidate.run);
+        }
+        if let (Purpose::Offer(began), 0) = (candidate.purpose, candidate.repeats) {
+            let distances = self.target.channel.distances.as_slice().to_vec();
+            let cost = self.started.elapsed().as_nanos() as u64 - began;
+            let observation = Observation { run: candidate.run.clone(), distances, cost };
+            self.searches.finish_run(
+                Outcome::Finished(observation),
+                self.corpus.has_first_edge(&candidate.run),
+            );
         }
         if report.is_marked != 0 && candidate.repeats == 0 {
             candidate.mark = self.ordered_mark;
@@ -241,8 +299,15 @@ impl Plugin {
         if last.is_kept {
             let number = self.corpus.admit(last.input_hash, last.mark, &last.run);
             self.schedule.add_entry(number, &self.corpus.entries[number], last.path.as_deref());
+            self.searches.see_entry(
+                &self.input,
+                last.path.clone(),
+                &self.corpus.entries[number].finds,
+            );
+        } else if self.edge_suffices && !last.run.features.is_empty() {
+            self.searches.see_entry(&self.input, None, &self.corpus.admit_elements(&last.run));
         }
-        if last.mark.is_some() && last.purpose == Purpose::Mutant {
+        if last.mark.is_some() && last.is_new() {
             self.fall_back_if_out_of_marks();
         }
     }

@@ -164,6 +164,16 @@ mod tests {
         assert_eq!(loaded.find(2), Some(1));
     }
 
+    #[test]
+    fn the_state_of_the_first_release_loads_whole() {
+        let stored = "../../tests/stored/d8e8f87/afl/default";
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(stored).join(FILE_NAME);
+        let (state, mut loaded) = (decode(&fs::read(&path).unwrap()).unwrap(), corpus());
+        assert_eq!(load(&path, state.identity, &mut loaded).unwrap(), state.used_marks);
+        assert_eq!(loaded.entries.len(), 4);
+        assert_eq!(loaded.entries.iter().map(SavedEntry::of).collect::<Vec<_>>(), state.entries);
+    }
+
     /// With few sites, so that entries compete for their records.
     fn states() -> impl Strategy<Value = State> {
         let value = prop_oneof![0..9_u64, any::<u64>()];

@@ -68,9 +68,9 @@ impl Connection {
         Some(std::mem::take(self.report)).filter(|report| report.is_finished != 0)
     }
 
-    /// Gives `run` the edges of the reported run. The target copies them only if something is new.
+    /// Gives `run` the edges of the reported run. The target copies them only if they may be wanted.
     pub fn read_hits(&mut self, report: Report, run: &mut Run) {
-        if report.novelty != 0 {
+        if report.novelty != 0 || self.order.flags & flags::LIST_KNOWN != 0 {
             let edges = MAX_EDGES.min(self.channel.hello.edges as usize);
             run.drain_counters(&mut self.channel.counters[..edges]);
         }

@@ -3,8 +3,10 @@
 use crate::filter::{FilterKeys, Fullness};
 use crate::records::Records;
 use crate::run::{Hit, Run};
+use crate::scheduler::worth;
 use crate::site_budget::SiteBudgets;
 use crate::strategy::Strategy;
+use memrezz_abi::channel::MAX_ELEMENTS;
 use memrezz_abi::domain::Storage;
 use memrezz_abi::feature::Feature;
 use memrezz_abi::seen::SeenFeatures;
@@ -29,6 +31,25 @@ pub struct Finds {
     pub replaced: Vec<usize>,
 }
 
+impl Finds {
+    /// The part that a [`crate::search::Search`] looks at, if there is any.
+    pub fn for_searches(&self) -> Option<Self> {
+        let is_wanted = |it: &Feature| it.is_inline() || it.is_record() && self.first_edges > 0;
+        let features: Vec<_> = self.features.iter().copied().filter(is_wanted).collect();
+        let has_any = self.first_edges > 0 || !features.is_empty();
+        has_any.then(|| Self { first_edges: self.first_edges, features, ..Self::default() })
+    }
+
+    /// To the scheduler.
+    pub fn worth(&self) -> f64 {
+        match self.first_edges {
+            _ if !self.for_edges => 0.0,
+            0 => worth::HIT_COUNT,
+            _ => worth::EDGE,
+        }
+    }
+}
+
 /// `K` points to the seen features, in shared memory or in a box. They must start empty.
 pub struct FeatureSet<K> {
     seen: K,
@@ -39,6 +60,7 @@ pub struct FeatureSet<K> {
     /// The inputs that were kept only for records, and still hold one.
     replaceable: HashSet<usize>,
     edges: usize,
+    elements: usize,
     unstable: HashSet<u32>,
 }
 
@@ -52,6 +74,7 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
             records: Records::default(),
             replaceable: HashSet::new(),
             edges: 0,
+            elements: 0,
             unstable: HashSet::new(),
         }
     }
@@ -129,6 +152,10 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
         self.edges
     }
 
+    pub fn elements(&self) -> usize {
+        self.elements
+    }
+
     pub fn unstable_edges(&self) -> usize {
         self.unstable.len()
     }
@@ -171,6 +198,9 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
     fn learn_feature(&mut self, feature: &Feature) {
         if let Some(index) = feature.domain().record_index() {
             self.seen.sites[feature.site()].records[index] = feature.value as u32;
+        } else if feature.is_inline() {
+            self.seen.elements[feature.value as usize % MAX_ELEMENTS] = 1;
+            self.elements += 1;
         } else {
             let index = usize::from(feature.is_store());
             self.filter_keys[index].insert(&mut self.seen.filters[index], feature.key());

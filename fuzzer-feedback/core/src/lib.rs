@@ -12,6 +12,7 @@ pub mod libafl;
 mod records;
 mod run;
 pub mod scheduler;
+pub mod search;
 mod site_budget;
 mod strategy;
 

@@ -4,11 +4,17 @@
 //! work runs while the account [allows](Scheduler::allows) it and is then charged, so it may
 //! overdraw. Whatever time is left goes to plain mutation, which needs no account.
 //!
-//! A *find* is an input with a new edge or hit count, or a new crash. New loads and stores are only
-//! means to those, and would pay for their own flood. Times are in nanoseconds since the campaign
-//! began, on any clock.
+//! A *find* is an input with a new edge or hit count, or a new crash, each with its [`worth`]. New
+//! loads and stores are only means to those, and would pay for their own flood. Times are in
+//! nanoseconds since the campaign began, on any clock.
 
 pub const MILLISECOND: u64 = 1_000_000;
+
+pub mod worth {
+    pub const HIT_COUNT: f64 = 0.25;
+    pub const EDGE: f64 = 1.0;
+    pub const CRASH: f64 = 10.0;
+}
 
 /// Results can multiply or divide a share by this much, so no work is starved of the chance to pay.
 const REACH: f64 = 2.0;
@@ -28,17 +34,28 @@ pub struct Terms {
     reach: f64,
     /// What it may spend at once, so that the start of a campaign need not wait.
     advance: u64,
+    /// Work that finds nothing in a stall loses that share once it has cost about this much.
+    patience: f64,
 }
 
 impl Terms {
     /// For work that is there to find something.
     pub const fn by_results(share: f64, advance: u64) -> Self {
-        Self { share, stalled_share: share, reach: REACH, advance }
+        Self { share, stalled_share: share, reach: REACH, advance, patience: f64::INFINITY }
     }
 
     /// For work that guards a verdict, or whose share the user has chosen.
     pub const fn fixed(share: f64, advance: u64) -> Self {
         Self { reach: 1.0, ..Self::by_results(share, advance) }
+    }
+
+    /// Results multiply or divide the share by up to `reach`.
+    pub const fn within(self, reach: f64) -> Self {
+        Self { reach, ..self }
+    }
+
+    pub const fn with_patience(self, patience: u64) -> Self {
+        Self { patience: patience as f64, ..self }
     }
 
     /// The share grows towards `stalled_share` as the last new edge recedes.
@@ -56,6 +73,8 @@ struct Balance {
     /// Both are weighted by [`Scheduler::weight`].
     cost: f64,
     finds: f64,
+    spent: u64,
+    spent_at_last_find: u64,
 }
 
 #[derive(Default)]
@@ -63,13 +82,21 @@ pub struct Scheduler {
     balances: Vec<Balance>,
     now: u64,
     last_edge: u64,
-    finds: u64,
+    finds: f64,
     weighted_finds: f64,
 }
 
 impl Scheduler {
     pub fn open(&mut self, terms: Terms) -> Account {
-        self.balances.push(Balance { terms, left: terms.advance as f64, cost: 0.0, finds: 0.0 });
+        let left = terms.advance as f64;
+        self.balances.push(Balance {
+            terms,
+            left,
+            cost: 0.0,
+            finds: 0.0,
+            spent: 0,
+            spent_at_last_find: 0,
+        });
         Account(self.balances.len() - 1)
     }
 
@@ -81,6 +108,10 @@ impl Scheduler {
                 self.balances[index].left += self.share(Account(index)) * passed;
             }
         }
+    }
+
+    pub fn now(&self) -> u64 {
+        self.now
     }
 
     pub fn left(&self, account: Account) -> u64 {
@@ -95,20 +126,35 @@ impl Scheduler {
         let (weight, balance) = (self.weight(), &mut self.balances[account.0]);
         balance.left -= cost as f64;
         balance.cost += weight * cost as f64;
+        balance.spent += cost;
+    }
+
+    pub fn spent(&self, account: Account) -> u64 {
+        self.balances[account.0].spent
+    }
+
+    /// For work that has nothing to do. What it saved would later hold up all else in one burst.
+    pub fn forfeit(&mut self, account: Account) {
+        let balance = &mut self.balances[account.0];
+        balance.left = balance.left.min(balance.terms.advance as f64);
     }
 
     /// Several accounts may have a part in one find.
     pub fn credit(&mut self, account: Account, finds: f64) {
-        self.balances[account.0].finds += self.weight() * finds;
+        let (weight, balance) = (self.weight(), &mut self.balances[account.0]);
+        balance.finds += weight * finds;
+        if finds >= worth::EDGE {
+            balance.spent_at_last_find = balance.spent;
+        }
     }
 
     /// For every find of the campaign, whichever accounts are credited with it.
-    pub fn note_find(&mut self) {
-        self.finds += 1;
-        self.weighted_finds += self.weight();
+    pub fn note_find(&mut self, worth: f64) {
+        self.finds += worth;
+        self.weighted_finds += self.weight() * worth;
     }
 
-    pub fn finds(&self) -> u64 {
+    pub fn finds(&self) -> f64 {
         self.finds
     }
 
@@ -124,9 +170,11 @@ impl Scheduler {
 
     /// The part of the time that the account is being paid now.
     pub fn share(&self, account: Account) -> f64 {
-        let Balance { terms, cost, finds, .. } = &self.balances[account.0];
+        let Balance { terms, cost, finds, spent, spent_at_last_find, .. } =
+            &self.balances[account.0];
+        let hope = (1.0 + (spent - spent_at_last_find) as f64 / terms.patience).powi(-2);
         // Cubed, since the edges of a real program often pause for a while.
-        let usual = terms.share + (terms.stalled_share - terms.share) * self.stall().powi(3);
+        let usual = terms.share + (terms.stalled_share - terms.share) * self.stall().powi(3) * hope;
         let weighted_time = self.weight() * self.now.max(1) as f64 / 3.0;
         let expected = self.weighted_finds * cost / weighted_time;
         let prior = PRIOR_FINDS * self.weight();
@@ -158,7 +206,7 @@ mod tests {
             scheduler.advance_to(scheduler.now + MILLISECOND);
             scheduler.charge(account, if is_own { MILLISECOND } else { 0 });
             if taken[side] % every[side] == 0 {
-                scheduler.note_find();
+                scheduler.note_find(worth::EDGE);
                 scheduler.note_new_edge();
                 scheduler.credit(account, is_own.into());
             }
@@ -193,6 +241,22 @@ mod tests {
     fn a_signal_yields_while_edges_come_and_takes_over_when_they_stall() {
         let terms = Terms::by_results(0.04, 0).when_stalled(1.0);
         assert_eq!([[u64::MAX, 10], [u64::MAX; 2]].map(|it| percent(terms, it)), [2.0, 95.0]);
+    }
+
+    #[test]
+    fn work_that_finds_nothing_in_a_stall_goes_back_to_its_usual_share() {
+        let terms = Terms::by_results(0.04, 0).when_stalled(1.0).with_patience(10 * MILLISECOND);
+        assert_eq!(percent(terms, [u64::MAX; 2]), 4.0);
+    }
+
+    #[test]
+    fn idle_work_saves_no_more_than_its_advance() {
+        let mut scheduler = Scheduler::default();
+        let account = scheduler.open(Terms::fixed(0.5, MILLISECOND));
+        scheduler.advance_to(100 * MILLISECOND);
+        assert_eq!(scheduler.left(account), 51 * MILLISECOND);
+        scheduler.forfeit(account);
+        assert_eq!(scheduler.left(account), MILLISECOND);
     }
 
     #[test]

@@ -31,10 +31,11 @@ impl Strategy {
         Signals::every().any(|others| self.accepts(others) != self.accepts(others | signal))
     }
 
-    /// The `LOG_` flags of a run that shows all that it looks at. 0 if that is only edges.
+    /// The flags of a run that shows all that it looks at. 0 if that is only edges.
     pub fn log_flags(&self) -> u32 {
         let used = [Signals::LOAD, Signals::STORE].into_iter().filter(|&signal| self.uses(signal));
-        used.map(flags::to_log).sum()
+        let elements = if self.uses(Signals::LOAD) { flags::ELEMENTS } else { 0 };
+        used.map(flags::to_log).sum::<u32>() | elements
     }
 }
 

@@ -10,7 +10,6 @@ use crate::start_up::{Assignment, StartedTarget, start_target};
 use crate::state::State;
 use crate::triage::Confirmer;
 use anyhow::Result;
-use libafl_bolts::rands::StdRand;
 use memrezz_abi::seen::SeenFeatures;
 use memrezz_fuzzer_feedback::FeatureSet;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
@@ -57,7 +56,6 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
         events.note("the saved state is missing or damaged, so the counters start from zero");
         SavedState::default()
     });
-    let seed = options.seed.map(|seed| seed.wrapping_add(events.instance as u64));
     let target = programs.builds()[TARGET].program.display().to_string();
     Ok(State {
         options: (*options).clone(),
@@ -67,7 +65,7 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
         corpus: Corpus::default(),
         features: FeatureSet::new(seen, options.strategy(events.instance).clone()),
         dictionary: (*dictionary).clone(),
-        rand: seed.map_or_else(StdRand::new, StdRand::with_seed),
+        rand: options.rand(events.instance),
         stats: Stats {
             totals,
             sync_cursors,

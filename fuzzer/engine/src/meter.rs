@@ -127,7 +127,11 @@ impl Meter {
     }
 
     pub fn inspect(&mut self, input: &[u8], flags: u32) -> Result<Option<Failure>> {
-        self.inspect_as(input, request(flags, self.timeout))
+        self.inspect_as(input, self.request(flags))
+    }
+
+    pub fn request(&self, flags: u32) -> Request {
+        request(flags, self.timeout)
     }
 
     /// A request that only a hang times out under.
@@ -177,7 +181,7 @@ impl Meter {
     }
 
     fn count(&mut self, runs: u64, flags: u32, unlogged_cost: u64) -> u64 {
-        let is_logged = flags & flags::LOG_ACCESSES != 0;
+        let is_logged = flags & (flags::LOG_ACCESSES | flags::LOG_DISTANCES) != 0;
         self.runs += runs;
         self.logged_runs += if is_logged { runs } else { 0 };
         let cost = runs * unlogged_cost * if is_logged { COUNTED_LOGGING_SLOWDOWN } else { 1 };

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
+use libafl_bolts::rands::StdRand;
 use memrezz_abi::evidence::kind;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_output::Output;
@@ -177,6 +178,11 @@ impl Options {
 
     pub fn seed_folder(&self) -> Option<&Path> {
         self.seeds.as_deref().filter(|_| !self.resumes())
+    }
+
+    pub fn rand(&self, instance: usize) -> StdRand {
+        let seed = self.seed.map(|seed| seed.wrapping_add(instance as u64));
+        seed.map_or_else(StdRand::new, StdRand::with_seed)
     }
 
     /// Whether no decision may depend on the time.

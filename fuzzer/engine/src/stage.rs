@@ -19,6 +19,11 @@ pub trait Stage {
         None
     }
 
+    /// The name under which its cost and its finds are listed, if not that of the turn's purpose.
+    fn signal(&self) -> Option<&'static str> {
+        None
+    }
+
     fn watcher(&self) -> Option<SharedWatcher> {
         None
     }
@@ -47,6 +52,8 @@ pub struct Turn {
     pub memory_share: f64,
     /// What the account of the stage that is running holds.
     pub budget: u64,
+    /// Set by that stage if it has nothing to spend it on.
+    pub is_idle: bool,
 }
 
 impl Turn {

@@ -11,7 +11,8 @@ use memrezz_abi::seen::SeenFeatures;
 use memrezz_fuzzer_feedback::FeatureSet;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_output::InstanceWriter;
-use memrezz_output::names::{Provenance, Source};
+use memrezz_output::names::{Provenance, Source, ancestry_of};
+use memrezz_output::signals::Ancestry;
 use memrezz_output::stats::Stats;
 use memrezz_target::executor::Shared;
 use std::sync::Arc;
@@ -47,6 +48,18 @@ impl State {
         };
         let earlier = if meter.clock.is_counted() { 0 } else { self.stats.totals.milliseconds };
         let milliseconds = earlier + meter.clock.now() / MILLISECOND;
-        Provenance { source, milliseconds, runs: self.stats.totals.runs + meter.runs }
+        let runs = self.stats.totals.runs + meter.runs;
+        Provenance { source, milliseconds, runs, ancestry: self.ancestry(origin) }
+    }
+
+    fn ancestry(&self, origin: Origin) -> Ancestry {
+        let of = |id: usize| self.corpus.entries[id].ancestry;
+        match origin {
+            Origin::Seed { .. } | Origin::Sampled => Ancestry::default(),
+            Origin::Resumed(file) => file.ancestry(),
+            Origin::Imported(offer) => ancestry_of(&offer.path),
+            Origin::Mutant { parent, operation } => of(parent).with(operation),
+            Origin::Faster { parent } => of(parent),
+        }
     }
 }

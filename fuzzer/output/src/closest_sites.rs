@@ -81,24 +81,24 @@ impl Tracker {
         }
     }
 
-    /// Inlining and unrolling make many sites of one access, so a line's loads are listed once,
-    /// and so are its stores.
+    /// A site is left out if its entry has been removed. Inlining and unrolling make many sites of
+    /// one access, so a line's loads are listed once, and so are its stores.
     pub fn closest_if_changed(
         &mut self,
-        name_of: impl Fn(usize) -> String,
+        name_of: impl Fn(usize) -> Option<String>,
     ) -> Option<Vec<ClosestSite>> {
         std::mem::take(&mut self.has_changed).then_some(())?;
         let mut gaps: Vec<_> = self.gaps.iter().collect();
         gaps.sort_unstable_by_key(|&(&site, (gap, _))| (gap.rank(), site));
         let mut listed = FxHashSet::default();
         let sites = gaps.into_iter().filter_map(|(&site, &(gap, entry))| {
-            let place = self.table.place(site)?;
+            let (place, input) = (self.table.place(site)?, name_of(entry)?);
             listed.insert((place, gap.is_store)).then(|| ClosestSite {
                 function: place.function.to_string(),
                 file: place.file.to_string(),
                 line: place.line,
                 gap,
-                input: name_of(entry),
+                input,
             })
         });
         Some(sites.take(MAX_LISTED).collect())

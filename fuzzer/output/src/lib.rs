@@ -13,6 +13,7 @@ mod inbox;
 mod instance;
 pub mod names;
 mod saved_state;
+pub mod signals;
 pub mod stats;
 pub mod status;
 mod writer;

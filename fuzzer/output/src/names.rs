@@ -1,6 +1,7 @@
 //! The names of saved inputs. As in AFL++, they are fields such as `id:000042`, joined by commas.
 
 use crate::files;
+use crate::signals::Ancestry;
 use anyhow::{Context, Result};
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Finds;
@@ -26,6 +27,7 @@ pub struct Provenance<'a> {
     pub source: Source<'a>,
     pub milliseconds: u64,
     pub runs: u64,
+    pub ancestry: Ancestry,
 }
 
 impl Display for Provenance<'_> {
@@ -40,6 +42,11 @@ impl Display for Provenance<'_> {
                 write!(f, "src:{number:06},{when},op:{operation}")
             }
             Source::Sample => write!(f, "{when},op:sample"),
+        }?;
+        if self.ancestry == Ancestry::default() {
+            Ok(())
+        } else {
+            write!(f, ",via:{}", self.ancestry)
         }
     }
 }
@@ -104,6 +111,10 @@ impl SavedInput {
     /// The instance that it was taken from.
     pub fn peer(&self) -> Option<&str> {
         field(&self.path, "sync")
+    }
+
+    pub fn ancestry(&self) -> Ancestry {
+        ancestry_of(&self.path)
     }
 
     pub fn crash_tag(&self) -> CrashTag {
@@ -176,6 +187,10 @@ pub(crate) fn why_kept(finds: &Finds) -> String {
     format!(",new:{letters}{}", if finds.first_edges > 0 { ",+cov" } else { "" })
 }
 
+pub fn ancestry_of(file: &Path) -> Ancestry {
+    Ancestry::parse(field(file, "via").unwrap_or_default())
+}
+
 /// The value of `key:value` in a file's name.
 pub(crate) fn field<'a>(file: &'a Path, key: &str) -> Option<&'a str> {
     files::name(file).split(',').find_map(|part| part.strip_prefix(key)?.strip_prefix(':'))
@@ -196,14 +211,15 @@ mod tests {
     fn a_crash_keeps_its_tag_while_each_label_comes_and_goes() {
         let folder = tempfile::tempdir().unwrap();
         let tag = CrashTag { key: u64::MAX, stack: Some(7), found_by: Some("msan-01ab".into()) };
-        let seed =
-            Provenance { source: Source::Seed { name: "a,bug:x" }, milliseconds: 0, runs: 0 };
+        let (source, ancestry) =
+            (Source::Seed { name: "a,bug:x" }, Ancestry::parse("aiming+tables"));
+        let seed = Provenance { source, milliseconds: 0, runs: 0, ancestry };
         let path = folder.path().join(format!("id:000003,sig:06,{seed},{tag}"));
         std::fs::write(&path, "").unwrap();
         let mut crash = SavedInput::at(path.clone()).unwrap();
         for label in [Label::Unconfirmed, Label::NotAlone, Label::Confirmed, Label::VagueKey] {
             crash.add_label(label, "SEGV-f").unwrap();
-            assert_eq!(crash.label(), Some(label));
+            assert_eq!((crash.label(), crash.ancestry()), (Some(label), ancestry));
             assert_eq!(crash.bug(), (label != Label::Unconfirmed).then_some("SEGV-f"));
             assert_eq!(crash.crash_tag().to_string(), tag.to_string());
             crash.remove_label().unwrap();

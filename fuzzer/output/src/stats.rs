@@ -1,5 +1,6 @@
 //! An instance's statistics, and their AFL++ forms: `fuzzer_stats` and `plot_data`.
 
+use crate::signals::Yield;
 use memrezz_fuzzer_feedback::Fullness;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -49,6 +50,8 @@ pub struct Totals {
     pub deep_runs: u64,
     pub deep_nanoseconds: u64,
     pub deep_entries: CheckedEntries,
+    /// By the names in [`crate::signals::ALL`].
+    pub signals: BTreeMap<String, Yield>,
 }
 
 /// How far along the queue the companions or the deep checks have come, for a resume.
@@ -100,6 +103,7 @@ pub struct Stats {
     /// For loads, then for stores.
     pub filters: [Fullness; 2],
     pub records: usize,
+    pub elements: usize,
     pub coarsened_sites: usize,
     pub muted_sites: usize,
     pub memory_share: f64,
@@ -195,6 +199,7 @@ impl Stats {
             ("store_features", &stores.keys),
             ("store_filter_full", &format!("{:.2}%", stores.percent())),
             ("records", &self.records),
+            ("table_elements", &self.elements),
             ("corpus_replaced", &totals.replaced),
             ("coarsened_sites", &self.coarsened_sites),
             ("muted_sites", &self.muted_sites),
@@ -218,10 +223,21 @@ impl Stats {
             ("deep_execs", &totals.deep_runs),
             ("deep_backlog", &self.deep_backlog),
             ("deep_share", &format!("{:.2}%", self.share(totals.deep_nanoseconds))),
-            ("command_line", &command_line.join(" ")),
         ];
-        rows.iter()
-            .map(|(key, value)| format!("{key:<17} : {}\n", inert(&value.to_string())))
+        let of_signals = totals.signals.iter().flat_map(|(name, it)| {
+            let milliseconds = it.nanoseconds / 1_000_000;
+            [
+                ("ms", milliseconds),
+                ("entries", it.entries),
+                ("edges", it.edges),
+                ("crashes", it.crashes),
+            ]
+            .map(|(figure, value)| (format!("by_{name}_{figure}"), value.to_string()))
+        });
+        let rows = rows.iter().map(|(key, value)| (key.to_string(), value.to_string()));
+        rows.chain(of_signals)
+            .chain([("command_line".into(), command_line.join(" "))])
+            .map(|(key, value)| format!("{key:<17} : {}\n", inert(&value)))
             .collect()
     }
 

@@ -1,7 +1,8 @@
 //! What `fuzzer_stats` says of an instance, of MemRezz or of AFL++.
 
+use crate::signals::{self, Yield};
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
 
 #[derive(Serialize)]
@@ -15,6 +16,8 @@ pub struct Status {
     /// `None` with a single build.
     pub switching: Option<Switching>,
     pub companions: Option<Companions>,
+    /// Those that have had any time.
+    pub signals: BTreeMap<&'static str, Yield>,
     #[serde(flatten)]
     pub figures: Figures,
     #[serde(skip)]
@@ -63,8 +66,21 @@ impl Status {
     pub(crate) fn parse(stats: &str, name: String, is_running: bool, written: SystemTime) -> Self {
         let rows = stats.lines().filter_map(|line| line.split_once(':'));
         let values: HashMap<_, _> = rows.map(|(key, value)| (key.trim(), value.trim())).collect();
-        let text = |key| values.get(key).copied().unwrap_or_default().to_owned();
-        let number = |key| text(key).parse::<f64>().map_or(0, |number| number as u64);
+        let text = |key: &str| values.get(key).copied().unwrap_or_default().to_owned();
+        let number = |key: &str| text(key).parse::<f64>().map_or(0, |number| number as u64);
+        let yield_of = |signal: &'static str| {
+            let [milliseconds, entries, edges, crashes] = ["ms", "entries", "edges", "crashes"]
+                .map(|it| number(&format!("by_{signal}_{it}")));
+            (
+                signal,
+                Yield {
+                    nanoseconds: milliseconds.saturating_mul(1_000_000),
+                    entries,
+                    edges,
+                    crashes,
+                },
+            )
+        };
         Self {
             name,
             is_running,
@@ -83,6 +99,11 @@ impl Status {
                 backlog: number("companion_backlog"),
                 share: text("companion_share"),
             }),
+            signals: signals::ALL
+                .into_iter()
+                .map(yield_of)
+                .filter(|(_, it)| *it != Yield::default())
+                .collect(),
             figures: Figures {
                 seconds: number("run_time"),
                 runs: number("execs_done"),

@@ -223,8 +223,16 @@ pub fn settle(emitter: &Emitter) {
     }
 }
 
+/// An array in a structure.
+pub struct Array<'ctx> {
+    pub end: PointerValue<'ctx>,
+    pub size: u64,
+    /// A [`memrezz_abi::deep::Field`].
+    pub field: PointerValue<'ctx>,
+}
+
 /// Each array that `pointer` indexes, innermost first: its end, and its [`memrezz_abi::deep::Field`].
-pub fn of<'ctx>(emitter: &Emitter<'ctx>, pointer: Value<'ctx>) -> Vec<[PointerValue<'ctx>; 2]> {
+pub fn of<'ctx>(emitter: &Emitter<'ctx>, pointer: Value<'ctx>) -> Vec<Array<'ctx>> {
     // Code that cannot be reached may define a pointer in terms of itself.
     const DEEPEST: usize = 32;
     let source =
@@ -238,7 +246,7 @@ pub fn of<'ctx>(emitter: &Emitter<'ctx>, pointer: Value<'ctx>) -> Vec<[PointerVa
             own.base.root != ends.base.root || own.offset - ends.offset >= -(size as i64);
         let numbers = [offset, size, is_start_certain.into()].map(u64::to_le_bytes);
         let bytes = [numbers.as_flattened(), words.next()?, b"\0"].concat();
-        Some([end.pointer(), emitter.constant(&bytes, 8)])
+        Some(Array { end: end.pointer(), size, field: emitter.constant(&bytes, 8) })
     };
     std::iter::successors(Some(pointer), source).take(DEEPEST).filter_map(describe).collect()
 }

@@ -6,11 +6,13 @@
 
 mod baselines;
 mod bases;
+mod call_sites;
 mod checks;
 mod comparisons;
 mod copies;
 mod decisions;
 mod edges;
+mod elements;
 mod emit;
 mod fields;
 mod fingerprint;
@@ -31,6 +33,7 @@ mod tokens;
 mod unchecked;
 mod unguarded;
 
+use elements::Elements;
 use emit::{Emitter, remove_attributes};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
 use inkwell::module::{Linkage, Module};
@@ -100,6 +103,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         without_copies: copies::too_dear(&functions),
         has_arrays_in_sections: variables.iter().any(|&it| unguarded::is_array_in_section(it)),
         edges: 0,
+        elements: (settings.feedback == Feedback::Tuned).then(Elements::default),
         statistics: Statistics::default(),
         safe_uses: SafeUses::default(),
     };
@@ -109,6 +113,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     guarded.extend(bases::before_globals(&emitter, &module.get_globals().collect::<Vec<_>>()));
     let summary = registration::Summary {
         edges: pass.edges,
+        elements: pass.elements.map_or(0, |elements| elements.count),
         sites: pass.logger.sites,
         globals: guarded,
         dictionary,
@@ -118,7 +123,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     };
     registration::add(&emitter, settings, &functions, &summary);
     if settings.prints_statistics {
-        pass.statistics.print(module.get_source_file_name(), summary.edges);
+        pass.statistics.print(module.get_source_file_name(), summary.edges, summary.elements);
     }
 }
 
@@ -140,6 +145,7 @@ struct Pass<'a, 'ctx> {
     without_copies: FxHashSet<Value<'ctx>>,
     has_arrays_in_sections: bool,
     edges: u32,
+    elements: Option<Elements<'ctx>>,
     statistics: Statistics,
     /// For telling which globals need no redzone.
     safe_uses: SafeUses<'ctx>,
@@ -154,6 +160,9 @@ impl<'ctx> Pass<'_, 'ctx> {
         // What the optimiser has inferred about the function's effects no longer holds.
         remove_attributes(function, &["memory", "speculatable"]);
         edges::count(emitter, function, &mut self.edges);
+        if let Some(elements) = &mut self.elements {
+            elements.mark(emitter, function);
+        }
         let sees_through_poison = !is_checked && emitter.sanitizer.has_tokens();
         let options = Options {
             meets_poison: self.options.meets_poison || sees_through_poison,

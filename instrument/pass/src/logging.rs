@@ -1,9 +1,11 @@
 //! The calls that only some runs want: those that log loads, stores and comparisons, and those of
 //! the deep checks.
 
+use crate::call_sites::{self, CallSite};
 use crate::copies::Placement;
 use crate::decisions::Decisions;
-use crate::emit::Emitter;
+use crate::emit::{Built, Emitter};
+use crate::fields::Array;
 use crate::site_table::SiteTable;
 use crate::{bases, checks, comparisons, fields};
 use inkwell::llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
@@ -52,6 +54,35 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
         plan.verdicts.iter().any(|verdict| self.is_logged(verdict))
             || is_checked && has_deep_checks()
             || comparisons::has_any(function)
+            || !self.call_sites(function).is_empty()
+    }
+
+    fn call_sites(&self, function: FunctionValue<'ctx>) -> Vec<(Value<'ctx>, CallSite<'ctx>)> {
+        call_sites::find(function).filter(|_| self.feedback == Feedback::Tuned).collect()
+    }
+
+    fn log_calls(&mut self, placement: Placement<'_, 'ctx>, function: FunctionValue<'ctx>) {
+        let emitter = self.emitter;
+        for (call, site) in self.call_sites(function) {
+            placement.add(call, || match site {
+                CallSite::Fill => {
+                    self.call_with_site(symbols::LOG_FILL, call, 0, &[emitter.int(0).into()]);
+                }
+                CallSite::Allocation(factors) => {
+                    let size = factors.iter().fold(emitter.int(1), |size, factor| {
+                        let factor = emitter.widen(factor.integer());
+                        emitter.builder.build_int_mul(size, factor, "").built()
+                    });
+                    self.call_with_site(symbols::LOG_ALLOCATION, call, 0, &[size.into()]);
+                }
+            });
+        }
+    }
+
+    /// The innermost array of a structure that the access indexes. Its end is the one to approach.
+    fn array_of(&self, access: &Access<'ctx>) -> Option<Array<'ctx>> {
+        let is_wanted = self.feedback == Feedback::Tuned;
+        is_wanted.then(|| fields::of(self.emitter, access.pointer))?.into_iter().next()
     }
 
     /// For a function's copy, where one call both checks and logs an access.
@@ -65,14 +96,18 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
         if let Some(decisions) = self.add_flow_calls(placement, copy, plan, is_checked) {
             decisions.set_variables(emitter, copy);
         }
+        self.log_calls(placement, copy);
         for verdict @ Verdict { access, check, log } in &plan.verdicts {
             emitter.before(access.instruction);
             if is_checked && *check == Check::Inline {
                 let (pointer, shape) =
                     (access.pointer.basic(), checks::shape(emitter, access).into());
-                if self.is_logged(verdict) && *log == Log::Needed(None) {
+                if self.is_logged(verdict)
+                    && *log == Log::Needed(None)
+                    && self.array_of(access).is_none()
+                {
                     let base = self.base(access);
-                    self.call_with_site(
+                    self.call_for_access(
                         symbols::CHECK_AND_LOG,
                         access,
                         access.fixed_size(),
@@ -106,6 +141,7 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     ) {
         let placement = Placement::in_place(self.emitter);
         self.add_flow_calls(placement, function, plan, is_checked && !is_hot);
+        self.log_calls(placement, function);
         for verdict in plan.verdicts.iter().rev() {
             let is_logged = self.is_logged(verdict);
             if is_logged || is_checked && !is_hot && verdict.check != Check::InBounds {
@@ -166,7 +202,7 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     }
 
     fn check_fields(&self, access: &Access<'ctx>) {
-        for [end, field] in fields::of(self.emitter, access.pointer) {
+        for Array { end, field, .. } in fields::of(self.emitter, access.pointer) {
             let [pointer, size, is_store] = self.describe(access);
             self.emitter
                 .call(symbols::CHECK_FIELD, &[pointer, size, is_store, end.into(), field.into()]);
@@ -183,28 +219,42 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     }
 
     /// Calls `name` with the address, the sited shape and `more`.
-    fn call_with_site(
+    fn call_for_access(
         &mut self,
         name: &'static str,
         access: &Access<'ctx>,
         size: u64,
         more: &[BasicValueEnum<'ctx>],
     ) {
-        let (emitter, site) = (self.emitter, self.sites.add(access.instruction));
-        let sited = emitter.int(symbols::sited(symbols::shape(size as u32, access.is_store), site));
-        let arguments = [&[access.pointer.basic(), sited.into()], more].concat();
+        let shape = symbols::shape(size as u32, access.is_store);
+        let arguments = [&[access.pointer.basic()], more].concat();
+        self.call_with_site(name, access.instruction, shape, &arguments);
+    }
+
+    /// Makes `instruction` a site. The sited shape goes after the first of `others`.
+    fn call_with_site(
+        &mut self,
+        name: &'static str,
+        instruction: Value<'ctx>,
+        shape: u32,
+        others: &[BasicValueEnum<'ctx>],
+    ) {
+        let (emitter, site) = (self.emitter, self.sites.add(instruction));
+        let mut arguments = others.to_vec();
+        arguments.insert(1, emitter.int(symbols::sited(shape, site)).into());
         let relay = *self.relays.entry(name).or_insert_with(|| relay(emitter, name, &arguments));
         emitter.call_own(relay, &arguments);
     }
 
     fn log(&mut self, Verdict { access, log, .. }: &Verdict<'ctx>) {
         let [_, size, _] = self.describe(access);
-        if let Log::Needed(Some((object, room))) = *log {
-            let more = [size, object.basic(), self.emitter.int(room).into()];
-            self.call_with_site(symbols::LOG_WITHIN, access, 0, &more);
-        } else {
-            self.call_with_site(symbols::LOG, access, 0, &[size]);
-        }
+        let (object, room) = match (self.array_of(access), *log) {
+            (Some(Array { end, size, .. }), _) => (self.emitter.offset(end, -(size as i64)), size),
+            (None, Log::Needed(Some((object, room)))) => (object.pointer(), room),
+            _ => return self.call_for_access(symbols::LOG, access, 0, &[size]),
+        };
+        let more = [size, object.into(), self.emitter.int(room).into()];
+        self.call_for_access(symbols::LOG_WITHIN, access, 0, &more);
     }
 }
 

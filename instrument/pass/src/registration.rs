@@ -19,6 +19,7 @@ const NO_RUNTIME: &str = "MemRezz: this program uses instrumented code but lacks
 
 pub struct Summary<'ctx> {
     pub edges: u32,
+    pub elements: u64,
     pub sites: SiteTable,
     pub globals: Vec<StructValue<'ctx>>,
     pub dictionary: Vec<u8>,
@@ -40,8 +41,8 @@ pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
         context.i64_type().into(),
     ];
     let fields = [
-        pointer, half, half, half, half, half, half, word, word, pointer, pointer, word, pointer,
-        word, word, pointer,
+        pointer, pointer, half, half, half, half, half, half, word, word, word, pointer, pointer,
+        word, pointer, word, word, pointer,
     ];
     let descriptor = module.add_global(context.struct_type(&fields, false), None, "memrezz.module");
     descriptor.set_linkage(Linkage::Internal);
@@ -65,16 +66,18 @@ pub fn add<'ctx>(
     let globals = summary.globals.first().map_or(null, |first| {
         emitter.private_constant(first.get_type().const_array(&summary.globals)).as_pointer_value()
     });
-    let fields: [BasicValueEnum; 16] = [
-        emitter
-            .runtime_variable(symbols::EDGE_SINK, emitter.i8.array_type(MAX_MODULE_EDGES as u32))
-            .into(),
+    let sink = emitter
+        .runtime_variable(symbols::EDGE_SINK, emitter.i8.array_type(MAX_MODULE_EDGES as u32));
+    let fields: [BasicValueEnum; 18] = [
+        sink.into(),
+        sink.into(),
         emitter.int32(0).into(),
         emitter.int32(memrezz_abi::VERSION).into(),
         emitter.int32(settings.sanitizer as u32).into(),
         emitter.int32(settings.feedback as u32).into(),
         emitter.int32(summary.edges.min(MAX_MODULE_EDGES as u32)).into(),
         emitter.int32(summary.sites.count).into(),
+        emitter.int(summary.elements).into(),
         emitter.int(identity).into(),
         emitter.int(xxh3_64_with_seed(counts.as_flattened(), summary.fingerprint)).into(),
         emitter.c_string(source).into(),

@@ -43,7 +43,7 @@ impl Statistics {
     }
 
     /// In one write, so that parallel compilers do not mix their lines.
-    pub fn print(&self, source: &CStr, edges: u32) {
+    pub fn print(&self, source: &CStr, edges: u32, elements: u64) {
         let Self {
             accesses,
             checked,
@@ -61,7 +61,8 @@ impl Statistics {
         let text = format!(
             "memrezz: {}: {accesses} accesses, {edges} edges; redzones for {guarded_slots} stack objects and {guarded_globals} globals\n  \
              checked {checked} with {tests} inline tests; skipped {in_bounds} in bounds, {already_checked} already checked, {unsanitized} not sanitized\n  \
-             logged {logged}; skipped {constant_offset} at a constant offset, {already_logged} beside a logged one, {without_feedback} with feedback off\n",
+             logged {logged}; skipped {constant_offset} at a constant offset, {already_logged} beside a logged one, {without_feedback} with feedback off\n  \
+             marked {elements} elements of tables\n",
             source.to_string_lossy().escape_debug(),
         );
         eprint!("{text}");

@@ -205,11 +205,17 @@ impl Connection {
         }
     }
 
+    /// Returns which kinds of access were new in the run.
+    #[inline]
+    pub fn finish_log(&self) -> Signals {
+        self.logger.as_ref().map_or(Signals::NONE, |logger| logger.finish_run(self.scanner))
+    }
+
     /// Screens the run and fills in its slot. Returns whether the batch is due for its answer.
     #[inline]
     pub fn finish_run(&mut self, exit_code: u8) -> bool {
         let (Some(channel), Some(logger)) = (channel(), &self.logger) else { return true };
-        let (shared, progress, mut novelty) = (self.shared(), &channel.progress, logger.novelty());
+        let (shared, progress, mut novelty) = (self.shared(), &channel.progress, self.finish_log());
         let counters = &mut channel.counters[..MAX_EDGES.min(channel.hello.edges as usize)];
         let slot = &mut channel.slots[shared.next_slot as usize % MAX_BATCH];
         if self.scanner.screen(channel.request.flags, counters, &logger.seen.edges, slot) {

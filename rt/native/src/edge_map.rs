@@ -1,8 +1,9 @@
-//! Gives each module its own range of the fuzzer's edge map, and its own site numbers.
+//! Gives each module its own range of the fuzzer's edge map and marks, and its own site numbers.
 
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use crate::{fuzzer, program};
+use memrezz_abi::channel::Channel;
 use memrezz_abi::edges::BLOCK;
 use memrezz_abi::module::Module;
 use memrezz_abi::sites::SiteRange;
@@ -26,11 +27,13 @@ struct Placement {
     identity: u64,
     first_edge: u32,
     first_site: u32,
+    first_element: u32,
 }
 
 struct Placements {
     edges: usize,
     sites: usize,
+    elements: usize,
     late: [Placement; LATE_MODULES],
 }
 
@@ -40,6 +43,7 @@ impl Placements {
             identity: module.identity,
             first_edge: (FIRST_EDGE + self.edges) as u32,
             first_site: self.sites as u32,
+            first_element: self.elements as u32,
         };
         if let Some(channel) = fuzzer::channel() {
             let (identity, first) = (module.identity, placement.first_site);
@@ -47,6 +51,7 @@ impl Placements {
         }
         self.edges += module.edges as usize;
         self.sites += module.sites as usize;
+        self.elements += module.elements;
         placement
     }
 
@@ -106,6 +111,16 @@ pub fn adopt(module: &mut Module) {
     if let Some(channel) = fuzzer::channel() {
         (channel.hello.edges, channel.hello.sites) =
             (counters().len() as u32, placements.sites as u32);
+        place_marks(module, placement.first_element as usize, channel);
+    }
+}
+
+/// Marks that do not fit stay in the sink.
+pub fn place_marks(module: &mut Module, first: usize, channel: &mut Channel) {
+    let end = first + module.elements;
+    if let Some(marks) = channel.elements.get_mut(first..end) {
+        module.marks = marks.as_mut_ptr();
+        channel.hello.elements = channel.hello.elements.max(end.next_multiple_of(BLOCK) as u32);
     }
 }
 

@@ -39,6 +39,8 @@ pub enum Measure {
     SamplingPercent,
     CompanionPercent,
     CompanionBugs,
+    /// One faulty function often fails on several lines, which are each a distinct bug.
+    FaultyFunctions,
 }
 
 impl Measure {
@@ -55,6 +57,7 @@ impl Measure {
             Self::CorpusInputs => "Inputs in the final corpus",
             Self::SecondsToBug => "Seconds to the known bug",
             Self::DistinctBugs => "Distinct bugs",
+            Self::FaultyFunctions => "Functions with a bug",
             Self::FuzzerMicrosecondsPerRun => "The fuzzer's own CPU time per run, µs",
             Self::FuzzerKibPerInput => "The fuzzer's own memory per input of the corpus, KiB",
             Self::SamplingPercent => "Time spent sampling the builds, %",

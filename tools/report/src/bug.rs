@@ -40,6 +40,14 @@ impl Bug {
         Ok(Self { own, repetition, callers, folder: folder.clone() })
     }
 
+    /// Completes "found", for a bug that a campaign has found.
+    pub fn ancestry(&self) -> Option<String> {
+        Some(match &self.own.memory_ancestry.as_ref()?[..] {
+            [] => "without memory feedback".to_owned(),
+            signals => format!("with memory feedback: {}", signals.join(", ")),
+        })
+    }
+
     /// The frame that the summary names: the innermost in the target's own code.
     pub fn culprit(&self) -> Option<&Frame> {
         let located = || self.own.report.frames.iter().filter(|frame| frame.place().is_some());

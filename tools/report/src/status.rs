@@ -4,6 +4,7 @@ use crate::bug::Bug;
 use crate::campaign::Campaign;
 use crate::text::{clock, counted, grouped, one_line, say};
 use anyhow::Result;
+use memrezz_output::signals::{self, Yield};
 use memrezz_output::status::{Companions, Status, Switching};
 use serde_json::json;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ const JSON_VERSION: u32 = 1;
 pub const HANGS_HEADING: &str = "Hangs, and runs over the memory limit";
 pub const INSTANCE_COLUMNS: [&str; 9] =
     ["instance", "state", "executor", "strategy", "time", "runs/s", "edges", "corpus", "stable"];
+pub const SIGNAL_COLUMNS: [&str; 6] = ["signal", "time", "entries", "edges", "crashes", "bugs"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +35,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn to_json(campaign: &Campaign) -> String {
     let listed = |bugs: &[Bug]| -> Vec<_> {
-        let entry = |bug: &Bug| json!({"id": bug.own.id, "summary": bug.own.summary, "callers": bug.callers});
+        let entry = |bug: &Bug| json!({"id": bug.own.id, "summary": bug.own.summary, "callers": bug.callers, "memory_ancestry": bug.own.memory_ancestry});
         bugs.iter().map(entry).collect()
     };
     let status = json!({
@@ -54,8 +56,9 @@ fn to_text(campaign: &Campaign) -> String {
         let rows = [("target", first.target.clone())].into_iter().chain(overview(campaign));
         lines.extend(rows.map(|(label, value)| format!("{label:<10}{value}")));
         lines.push(String::new());
-        lines.extend(instance_table(campaign));
-        lines.push(String::new());
+        lines
+            .extend(table(INSTANCE_COLUMNS, campaign.instances.iter().map(instance_row).collect()));
+        lines.extend(table(SIGNAL_COLUMNS, signal_rows(campaign)));
     }
     lines.push(counted(campaign.bugs.len(), "bug"));
     lines.extend(campaign.bugs.iter().flat_map(bug_lines));
@@ -73,6 +76,7 @@ fn bug_lines(bug: &Bug) -> Vec<String> {
     [format!("  {}{}", bug.own.summary, bug.repetition), report]
         .into_iter()
         .chain(callers)
+        .chain(bug.ancestry().map(|it| format!("    found {it}")))
         .collect()
 }
 
@@ -139,16 +143,42 @@ pub fn instance_row(instance: &Status) -> [String; 9] {
     ]
 }
 
-fn instance_table(campaign: &Campaign) -> Vec<String> {
-    let header = INSTANCE_COLUMNS.map(String::from);
-    let rows: Vec<_> =
-        [header].into_iter().chain(campaign.instances.iter().map(instance_row)).collect();
+/// Of all instances together, with one cell for each of [`SIGNAL_COLUMNS`]. A bug counts for each
+/// memory signal in its ancestry.
+pub fn signal_rows(campaign: &Campaign) -> Vec<[String; 6]> {
+    let total_of = |signal| {
+        let all = campaign.instances.iter().filter_map(|it| it.signals.get(signal).copied());
+        let total = all.reduce(|mut total, next| {
+            total.add(next);
+            total
+        });
+        Some((signal, total?))
+    };
+    let totals: Vec<(&str, Yield)> = signals::ALL.into_iter().filter_map(total_of).collect();
+    let time: f64 = totals.iter().map(|(_, it)| it.nanoseconds as f64).sum();
+    let row = |&(signal, Yield { nanoseconds, entries, edges, crashes }): &(&str, Yield)| {
+        let ancestries = campaign.bugs.iter().filter_map(|bug| bug.own.memory_ancestry.as_ref());
+        let bugs = ancestries.filter(|it| it.iter().any(|name| name == signal)).count();
+        let bugs =
+            if signals::OF_MEMORY.contains(&signal) { bugs.to_string() } else { String::new() };
+        let share = format!("{:.1}%", 100.0 * nanoseconds as f64 / time.max(1.0));
+        [signal.to_owned(), share, grouped(entries), grouped(edges), grouped(crashes), bugs]
+    };
+    totals.iter().map(row).collect()
+}
+
+/// With an empty line after it, or nothing if there are no rows.
+fn table<const N: usize>(header: [&str; N], mut rows: Vec<[String; N]>) -> Vec<String> {
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    rows.insert(0, header.map(String::from));
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &[String; 9]| {
+    let line = |row: &[String; N]| {
         let cells =
             row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
         cells.collect::<String>().trim_end().to_owned()
     };
-    rows.iter().map(line).collect()
+    rows.iter().map(line).chain([String::new()]).collect()
 }

@@ -3,6 +3,7 @@
 use memrezz_abi::feature::Feature;
 use memrezz_fuzzer_feedback::Hit;
 use memrezz_output::names::SavedInput;
+use memrezz_output::signals::Ancestry;
 use memrezz_sync::Offer;
 
 /// An entry's place in the corpus, which it keeps for ever.
@@ -12,7 +13,10 @@ pub type EntryId = usize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Edges,
+    /// Its logged loads and stores.
     Memory,
+    /// Its elements of tables.
+    Tables,
 }
 
 #[derive(Clone, Copy)]
@@ -72,9 +76,11 @@ pub struct Entry {
     pub is_given: bool,
     pub is_seed: bool,
     pub has_new_edges: bool,
-    /// All its records have been beaten, and it was kept for nothing else.
+    /// It was kept for memory alone, and has been beaten or crowded out.
     pub is_retired: bool,
     pub depth: u32,
+    /// With the signal that it was kept for.
+    pub ancestry: Ancestry,
     /// Of one run without logging.
     pub cost: u64,
     /// Its number in the schedule for edges, if it is there.

@@ -15,15 +15,24 @@ const UNMOVED_WEIGHT: f64 = 0.1;
 const MAX_ADVANCES: u32 = 8;
 /// Within this many bytes of an end, a record counts double.
 const NEAR: u64 = 64;
-const OFFSETS_WEIGHT: f64 = 2.0;
+const MEMBERS_WEIGHT: f64 = 2.0;
 /// With this many entries, a site's offsets count half.
 const CROWD: f64 = 64.0;
 /// How often a site's newest entry without a turn goes before its others.
 const NEWEST_FIRST: f64 = 0.75;
 
 enum Trail {
-    Record { holder: EntryId, closeness: u32, advances: u32 },
-    Offsets { entries: Vec<EntryId>, waiting: Vec<EntryId> },
+    Record {
+        holder: Option<EntryId>,
+        closeness: u32,
+        advances: u32,
+    },
+    /// Of a set. Both lists are in order of age.
+    Members {
+        entries: Vec<EntryId>,
+        waiting: Vec<EntryId>,
+        found: usize,
+    },
 }
 
 struct Lead {
@@ -33,15 +42,20 @@ struct Lead {
 
 impl Lead {
     fn weight(&self) -> f64 {
-        let promise = match &self.trail {
+        self.promise() / f64::from(1 + self.turns_since_progress)
+    }
+
+    fn promise(&self) -> f64 {
+        match &self.trail {
+            Trail::Record { holder: None, .. } => 0.0,
             Trail::Record { advances: 0, .. } => UNMOVED_WEIGHT,
             &Trail::Record { advances, closeness, .. } => {
                 f64::from(advances.min(MAX_ADVANCES))
                     * if distance(closeness) < NEAR { 2.0 } else { 1.0 }
             }
-            Trail::Offsets { entries, .. } => OFFSETS_WEIGHT / (1.0 + entries.len() as f64 / CROWD),
-        };
-        promise / f64::from(1 + self.turns_since_progress)
+            Trail::Members { entries, .. } if entries.is_empty() => 0.0,
+            Trail::Members { found, .. } => MEMBERS_WEIGHT / (1.0 + *found as f64 / CROWD),
+        }
     }
 }
 
@@ -49,6 +63,8 @@ impl Lead {
 pub struct MemorySchedule {
     leads: Vec<Lead>,
     numbers: HashMap<(usize, Domain), usize>,
+    /// The leads that each entry has been filed under.
+    filed: HashMap<EntryId, Vec<usize>>,
     picker: Picker,
 }
 
@@ -60,27 +76,58 @@ impl MemorySchedule {
                 Some(Trail::Record { advances, .. }) => advances + 1,
                 _ => 0,
             };
-            let trail = Trail::Record { holder: id, closeness: record.value as u32, advances };
+            let trail =
+                Trail::Record { holder: Some(id), closeness: record.value as u32, advances };
             let number = self.lead(record);
             self.leads[number].trail = trail;
-            self.note_progress(number);
+            self.note_progress(number, id);
         }
     }
 
-    /// Files `id` under the least crowded site that it has a new offset for.
-    pub fn add_offsets(&mut self, id: EntryId, features: &[Feature]) {
-        let crowd = |offset: &&Feature| match self.trail(offset) {
-            Some(Trail::Offsets { entries, .. }) => entries.len(),
+    /// Files `id` under the least crowded site that it has a new offset or element for.
+    pub fn add_members(&mut self, id: EntryId, features: &[Feature]) {
+        let crowd = |member: &&Feature| match self.trail(member) {
+            Some(Trail::Members { found, .. }) => *found,
             _ => 0,
         };
-        let offsets = features.iter().filter(|it| it.domain().storage() == Storage::SiteSet);
-        let Some(offset) = offsets.min_by_key(crowd) else { return };
-        let number = self.lead(offset);
-        if let Trail::Offsets { entries, waiting } = &mut self.leads[number].trail {
+        let is_of_site =
+            |it: &&Feature| matches!(it.domain().storage(), Storage::SiteSet | Storage::Map);
+        let Some(member) = features.iter().filter(is_of_site).min_by_key(crowd) else { return };
+        let number = self.lead(member);
+        if let Trail::Members { entries, waiting, found } = &mut self.leads[number].trail {
             entries.push(id);
             waiting.push(id);
+            *found += 1;
         }
-        self.note_progress(number);
+        self.note_progress(number, id);
+    }
+
+    /// What would be lost with the entry: most for a record that moves, or the newest of a set.
+    pub fn claim(&self, id: EntryId) -> f64 {
+        let claim = |lead: &Lead| match &lead.trail {
+            Trail::Record { holder, .. } => f64::from(*holder == Some(id)) * lead.promise(),
+            Trail::Members { entries, .. } => {
+                lead.promise() / (entries.len() - entries.partition_point(|&it| it < id)) as f64
+            }
+        };
+        self.filed
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .map(|&it| claim(&self.leads[it]))
+            .fold(0.0, f64::max)
+    }
+
+    pub fn remove(&mut self, id: EntryId) {
+        for number in self.filed.remove(&id).unwrap_or_default() {
+            match &mut self.leads[number].trail {
+                Trail::Record { holder, .. } => _ = holder.take_if(|holder| *holder == id),
+                Trail::Members { entries, waiting, .. } => {
+                    [entries, waiting].into_iter().for_each(|list| list.retain(|&it| it != id));
+                }
+            }
+            self.picker.set(number, self.leads[number].weight());
+        }
     }
 
     /// Counts a turn against the lead that it picks.
@@ -90,8 +137,8 @@ impl MemorySchedule {
         lead.turns_since_progress += 1;
         self.picker.set(number, lead.weight());
         match &mut lead.trail {
-            Trail::Record { holder, .. } => Some(*holder),
-            Trail::Offsets { entries, waiting } => waiting
+            Trail::Record { holder, .. } => *holder,
+            Trail::Members { entries, waiting, .. } => waiting
                 .pop_if(|_| rand.coinflip(NEWEST_FIRST))
                 .or_else(|| rand.choose(entries).copied()),
         }
@@ -104,13 +151,14 @@ impl MemorySchedule {
 
     fn lead(&mut self, feature: &Feature) -> usize {
         *self.numbers.entry((feature.site(), feature.domain())).or_insert_with(|| {
-            let trail = Trail::Offsets { entries: Vec::new(), waiting: Vec::new() };
+            let trail = Trail::Members { entries: Vec::new(), waiting: Vec::new(), found: 0 };
             self.leads.push(Lead { trail, turns_since_progress: 0 });
             self.picker.push()
         })
     }
 
-    fn note_progress(&mut self, number: usize) {
+    fn note_progress(&mut self, number: usize, id: EntryId) {
+        self.filed.entry(id).or_default().push(number);
         self.leads[number].turns_since_progress = 0;
         self.picker.set(number, self.leads[number].weight());
     }
@@ -130,7 +178,7 @@ mod tests {
             schedule.add_records(id, &[record]);
         }
         for id in 4..1000 {
-            schedule.add_offsets(id, &[Feature::new(Domain::Offset, 2, true, id as u64)]);
+            schedule.add_members(id, &[Feature::new(Domain::Offset, 2, true, id as u64)]);
         }
         let picks: Vec<usize> = (0..1000).map(|_| schedule.pick(&mut rand).unwrap()).collect();
         assert!(picks.iter().all(|&id| id >= 3));

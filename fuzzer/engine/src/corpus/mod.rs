@@ -23,6 +23,12 @@ const LEAST_TURN_COST: u64 = 2 * MILLISECOND;
 /// A run is slow when it costs this many usual ones.
 const SLOW_FACTOR: u64 = 4;
 
+/// Where edges carry a campaign, entries for memory alone are stepping stones, and few are needed
+/// at a time.
+const EDGE_ENTRIES_PER_OTHER: usize = 6;
+const FEWEST_FOR_MEMORY: usize = 32;
+const THINNING_SAMPLE: usize = 12;
+
 /// An input that is to be kept.
 #[derive(Clone, Copy)]
 pub struct Arrival<'a> {
@@ -39,6 +45,10 @@ pub struct Corpus {
     pub entries: Vec<Entry>,
     pub edges: EdgeSchedule,
     memory: MemorySchedule,
+    tables: MemorySchedule,
+    /// The entries that were kept for memory alone, with some that have been retired since.
+    for_memory: Vec<EntryId>,
+    live_for_memory: usize,
     retired: usize,
 }
 
@@ -56,7 +66,14 @@ impl Corpus {
             || matches!(origin, Origin::Seed { .. } | Origin::Faster { .. });
         self.memory.add_records(id, &finds.features);
         if !is_member {
-            self.memory.add_offsets(id, &finds.features);
+            let (inline, logged): (Vec<_>, Vec<_>) =
+                finds.features.iter().partition(|it| it.is_inline());
+            self.memory.add_members(id, &logged);
+            self.tables.add_members(id, &inline);
+        }
+        if !is_member && !origin.is_given() {
+            self.for_memory.push(id);
+            self.live_for_memory += 1;
         }
         let mut features = finds.features.clone();
         features.sort_by_key(|feature| !feature.is_record());
@@ -65,6 +82,7 @@ impl Corpus {
         self.entries.push(Entry {
             input: input.into(),
             untrimmed: None,
+            ancestry: file.ancestry(),
             file,
             is_given: origin.is_given(),
             is_seed: origin.is_seed(),
@@ -79,27 +97,51 @@ impl Corpus {
         &self.entries[id]
     }
 
-    /// For an entry whose every record has been beaten. Returns whether it could be spared.
+    /// Returns whether the entry could be spared.
     pub fn retire(&mut self, id: EntryId) -> bool {
         let entry = &mut self.entries[id];
-        if !entry.is_given && entry.member.is_none() {
+        let is_spared = !entry.is_given && entry.member.is_none() && !entry.is_retired;
+        if is_spared {
             // A file that the user has already removed is no loss.
             let _ = std::fs::remove_file(std::mem::take(&mut entry.file.path));
             (entry.input, entry.reasons, entry.is_retired) = (Box::default(), None, true);
-            self.retired += 1;
+            (self.retired, self.live_for_memory) = (self.retired + 1, self.live_for_memory - 1);
+            self.memory.remove(id);
+            self.tables.remove(id);
         }
-        entry.is_retired
+        is_spared
     }
 
-    /// `None` if the corpus is empty.
-    pub fn pick(&mut self, rand: &mut impl Rand, memory_share: f64) -> Option<(EntryId, Purpose)> {
-        if rand.coinflip(memory_share)
-            && let Some(id) = self.memory.pick(rand)
-        {
-            return Some((id, Purpose::Memory));
+    /// Retires the entry for memory with the least claim among a few, if there are too many.
+    /// Returns whether there were.
+    pub fn thin_out(&mut self, rand: &mut impl Rand) -> bool {
+        let most = FEWEST_FOR_MEMORY.max(self.edges.len() / EDGE_ENTRIES_PER_OTHER);
+        if self.live_for_memory <= most {
+            return false;
         }
-        let member = self.edges.pick(rand)?;
-        Some((self.edges.id(member), Purpose::Edges))
+        let mut weakest = None::<(f64, EntryId)>;
+        for _ in 0..THINNING_SAMPLE {
+            let index = rand.below_or_zero(self.for_memory.len());
+            let id = self.for_memory[index];
+            if self.entries[id].is_retired {
+                self.for_memory.swap_remove(index);
+            } else if let claim = self.memory.claim(id).max(self.tables.claim(id))
+                && id + 1 < self.entries.len()
+                && weakest.is_none_or(|(least, _)| claim < least)
+            {
+                weakest = Some((claim, id));
+            }
+        }
+        weakest.is_some_and(|(_, id)| self.retire(id))
+    }
+
+    /// `None` if no entry has that purpose.
+    pub fn pick(&mut self, rand: &mut impl Rand, purpose: Purpose) -> Option<EntryId> {
+        match purpose {
+            Purpose::Edges => self.edges.pick(rand).map(|member| self.edges.id(member)),
+            Purpose::Memory => self.memory.pick(rand),
+            Purpose::Tables => self.tables.pick(rand),
+        }
     }
 
     /// For splicing. Entries kept for memory alone are many and much alike, so they donate only as

@@ -8,7 +8,7 @@ use crate::state::State;
 use crate::triage::{Confirmer, Crash, Job};
 use anyhow::Result;
 use memrezz_abi::evidence::kind;
-use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
+use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms, worth};
 use memrezz_output::Subfolder;
 use memrezz_output::names::{CrashTag, SavedInput};
 use memrezz_output::stats::time_of_day;
@@ -72,7 +72,7 @@ impl<'a> Failures<'a> {
         }
         if has_edges {
             run.earlier = meter.executor.failed_runs().earlier_inputs();
-            meter.scheduler.note_find();
+            meter.scheduler.note_find(worth::CRASH);
         }
         let found_by = (program != TARGET).then(|| state.programs.label(program));
         let tag = CrashTag { key: run.key, stack: Some(SeenCallers::hash(&run.report)), found_by };

@@ -1,13 +1,21 @@
-//! Decides which runs log their memory accesses.
+//! Decides which runs log their memory accesses, and which look at the elements of tables.
 
 use crate::clock::COUNTED_LOGGING_SLOWDOWN;
 use crate::corpus::Purpose;
+use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
 
 /// For what memory feedback costs, when edges alone can carry the campaign.
-const OVERHEAD: Terms = Terms::by_results(0.06, 20 * MILLISECOND);
+const OVERHEAD: Terms =
+    Terms::by_results(0.015, 20 * MILLISECOND).when_stalled(0.5).with_patience(150 * MILLISECOND);
+/// For looking at marks, for the entries that those bring, and for their turns.
+const ELEMENTS: Terms = Terms::by_results(0.04, 20 * MILLISECOND)
+    .within(6.0)
+    .when_stalled(0.4)
+    .with_patience(1000 * MILLISECOND);
+const MARKS_PER_NANOSECOND: u64 = 32;
 /// Turns for edges leave this much to turns for memory, which gain more from logging.
 const RESERVE: u64 = 10 * MILLISECOND;
 
@@ -21,6 +29,9 @@ pub struct Logging {
     pub flags: u32,
     /// `None` if every run is logged.
     pub account: Option<Account>,
+    /// [`flags::ELEMENTS`], or 0 if the campaign has no use for them.
+    pub element_flags: u32,
+    pub element_account: Account,
     pub slowdown: f64,
     logged_batches: u64,
 }
@@ -29,8 +40,11 @@ impl Logging {
     pub fn new(strategy: &Strategy, feedback: Feedback, scheduler: &mut Scheduler) -> Self {
         // With `!`, what an unlogged run lacks could be mistaken for a reason to keep it.
         let has_budget = feedback == Feedback::Tuned && strategy.edge_suffices();
+        let flags = if feedback == Feedback::None { 0 } else { strategy.log_flags() };
         Self {
-            flags: if feedback == Feedback::None { 0 } else { strategy.log_flags() },
+            flags: flags & flags::LOGS,
+            element_flags: flags & flags::ELEMENTS,
+            element_account: scheduler.open(ELEMENTS),
             account: has_budget.then(|| scheduler.open(OVERHEAD)),
             slowdown: COUNTED_LOGGING_SLOWDOWN as f64,
             logged_batches: 0,
@@ -44,7 +58,23 @@ impl Logging {
     /// The flags for the next batch of a turn.
     pub fn flags_for(&self, purpose: Purpose, scheduler: &Scheduler) -> u32 {
         let reserve = if purpose == Purpose::Memory { 0 } else { RESERVE };
-        if self.account.is_none_or(|own| scheduler.left(own) > reserve) { self.flags } else { 0 }
+        let logs = self
+            .account
+            .is_none_or(|own| purpose != Purpose::Tables && scheduler.left(own) > reserve);
+        let marks = !self.has_budget()
+            || purpose == Purpose::Tables
+            || scheduler.allows(self.element_account);
+        (if logs { self.flags } else { 0 }) | if marks { self.element_flags } else { 0 }
+    }
+
+    /// Those that every run needs.
+    pub fn unbudgeted_flags(&self) -> u32 {
+        if self.has_budget() { 0 } else { self.flags }
+    }
+
+    /// What looking at this many marks costs, which is too little to time.
+    pub fn cost_of_marks(marks: u64) -> u64 {
+        marks / MARKS_PER_NANOSECOND
     }
 
     /// Whether to log one run that costs `cost` without logging.
@@ -99,7 +129,7 @@ mod tests {
         let (mut now, mut logged) = (0, 0);
         for _ in 0..BATCHES {
             scheduler.advance_to(now);
-            if logging.flags_for(Purpose::Edges, scheduler) == 0 {
+            if logging.flags_for(Purpose::Edges, scheduler) & flags::LOGS == 0 {
                 now += MILLISECOND;
                 continue;
             }

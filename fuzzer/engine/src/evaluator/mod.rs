@@ -6,6 +6,7 @@ mod reporter;
 mod seen_failures;
 mod watcher;
 
+pub use logging::Logging;
 pub use watcher::{Screened, SharedWatcher, Watcher};
 
 use crate::corpus::{Arrival, Origin, Purpose};
@@ -15,11 +16,12 @@ use crate::state::State;
 use crate::triage::Confirmer;
 use anyhow::Result;
 use failures::{Failed, Failures};
-use logging::Logging;
 use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Run;
+use memrezz_fuzzer_feedback::search::TABLES;
+use memrezz_output::signals::ACCESSES;
 use memrezz_output::stats::time_of_day;
 use memrezz_target::executor::{FailedRun, Failure};
 use memrezz_target::site_table::SiteTable;
@@ -54,12 +56,13 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// `novelty` has the signals that may be new in `input`.
+    /// `novelty` has the signals that may be new in `input`. Elements count as edges here, since a
+    /// run without logging shows both.
     pub fn consider(&mut self, input: &[u8], origin: Origin, novelty: Signals) -> Result<()> {
         if !novelty.contains(Signals::EDGE) {
             return self.evaluate(input, origin, None);
         }
-        match self.meter.inspect(input, 0)? {
+        match self.meter.inspect(input, self.logging.element_flags)? {
             Some(failure) => self.handle_failure(input, origin, failure),
             None => self.consider_last_run(input, origin, novelty),
         }
@@ -87,10 +90,11 @@ impl<'a> Evaluator<'a> {
     fn evaluate(&mut self, input: &[u8], origin: Origin, first: Option<Inspection>) -> Result<()> {
         let started = self.meter.now();
         let is_logged = first.as_ref().is_none_or(|first| self.is_worth_logging(first));
-        let flags = flags::LONG_QUARANTINE | if is_logged { self.logging.flags } else { 0 };
+        let logs = if is_logged { self.logging.flags } else { 0 };
+        let flags = flags::LONG_QUARANTINE | self.logging.element_flags | logs;
         let failure = self.meter.inspect_as(input, self.meter.patiently(flags))?;
         let unlogged = first.as_ref().map(|first| first.cost);
-        if !origin.is_given() {
+        if logs != 0 && !origin.is_given() {
             self.charge_logging_since(started + unlogged.unwrap_or(0));
         }
         match failure {
@@ -136,8 +140,12 @@ impl<'a> Evaluator<'a> {
         let (started, state, meter) = (self.meter.now(), &mut self.state, &self.meter);
         let id = state.corpus.entries.len();
         let finds = &state.features.admit(&meter.last.run, id);
-        let (from, reasons) =
+        let (mut from, reasons) =
             (state.provenance(origin, meter), (!origin.is_kept_anyway()).then_some(finds));
+        let has_element = finds.features.iter().any(|it| it.is_inline());
+        if reasons.is_some_and(|finds| !finds.for_edges) {
+            from.ancestry = from.ancestry.with(if has_element { TABLES } else { ACCESSES });
+        }
         let file = match origin {
             Origin::Resumed(file) => file.clone(),
             _ => state.folder.add_entry(input, &from, reasons)?,
@@ -154,6 +162,8 @@ impl<'a> Evaluator<'a> {
         totals.max_depth = totals.max_depth.max(depth);
         totals.replaced +=
             finds.replaced.iter().filter(|&&it| state.corpus.retire(it)).count() as u64;
+        totals.replaced +=
+            u64::from(self.logging.has_budget() && state.corpus.thin_out(&mut state.rand));
         totals.imported += u64::from(matches!(origin, Origin::Imported(_)));
         if let Origin::Mutant { .. } = origin {
             totals.found += 1;
@@ -161,21 +171,26 @@ impl<'a> Evaluator<'a> {
             totals.store_finds += u64::from(finds.signals.contains(Signals::STORE));
             totals.load_finds += u64::from(finds.signals.contains(Signals::LOAD));
             totals.last_find = time_of_day();
-            if finds.for_edges {
-                scheduler.note_find();
-            }
+            scheduler.note_find(finds.worth());
         }
         if finds.for_edges && finds.first_edges > 0 {
             scheduler.note_new_edge();
         }
-        if !finds.for_edges && !origin.is_kept_anyway() {
+        let is_for_memory = !finds.for_edges && !origin.is_kept_anyway();
+        if is_for_memory && !has_element {
             self.charge_logging_since(started);
+        } else if is_for_memory && !matches!(origin, Origin::Mutant { operation: TABLES, .. }) {
+            self.meter.charge_since(self.logging.element_account, started);
         }
         Ok(())
     }
 
     pub fn log_flags(&self, purpose: Purpose) -> u32 {
         self.logging.flags_for(purpose, &self.meter.scheduler)
+    }
+
+    pub fn may_log(&self) -> bool {
+        self.log_flags(Purpose::Memory) & flags::LOGS != 0
     }
 
     pub fn charge_logging_since(&mut self, started: u64) {

@@ -82,7 +82,11 @@ impl Reporter {
         }
         if plots {
             folder.extend_plot(&stats)?;
-            let name_of = |id: usize| state.corpus.entries[id].file.name().to_owned();
+            let name_of = |id: usize| {
+                Some(&state.corpus.entries[id])
+                    .filter(|it| !it.is_retired)
+                    .map(|it| it.file.name().to_owned())
+            };
             if let Some(sites) = self.closest_sites.closest_if_changed(name_of) {
                 folder.save_closest_sites(sites)?;
             }
@@ -130,6 +134,7 @@ impl Reporter {
             unstable_edges: features.unstable_edges(),
             filters: features.fullness(),
             records: features.records(),
+            elements: features.elements(),
             coarsened_sites: features.coarsened_sites(),
             muted_sites: features.muted_sites(),
             timeout: meter.timeout_for(corpus.edges.usual_cost()),

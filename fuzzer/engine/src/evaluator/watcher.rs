@@ -25,7 +25,7 @@ pub trait Watcher {
         0
     }
 
-    fn see_mutants(&mut self, mutants: &Screened, state: &mut State);
+    fn see_mutants(&mut self, _mutants: &Screened, _state: &mut State) {}
 
     fn see_entry(&mut self, _id: EntryId, _arrival: &Arrival, _state: &mut State) {}
 }

@@ -20,6 +20,8 @@ pub struct Dictionary {
     given: Vec<Vec<u8>>,
     compiled: Vec<Vec<u8>>,
     observed: Vec<Vec<u8>>,
+    /// From the tables of a lexer.
+    learned: Vec<Vec<u8>>,
     known: HashSet<Vec<u8>>,
 }
 
@@ -52,13 +54,17 @@ impl Dictionary {
         }
     }
 
+    pub fn add_learned(&mut self, word: &[u8]) {
+        self.learned.push(word.to_vec());
+    }
+
     pub fn len(&self) -> usize {
-        self.given.len() + self.compiled.len() + self.observed.len()
+        self.given.len() + self.compiled.len() + self.observed.len() + self.learned.len()
     }
 
     /// Each source is as likely as the others, so a few given words are not lost among many.
     pub fn pick(&self, rand: &mut impl Rand) -> Option<&[u8]> {
-        let sources = [&self.given, &self.compiled, &self.observed];
+        let sources = [&self.given, &self.compiled, &self.observed, &self.learned];
         let mut filled = sources.into_iter().filter(|words| !words.is_empty());
         let words = filled.nth(rand.below_or_zero(filled.clone().count()))?;
         rand.choose(words).map(Vec::as_slice)

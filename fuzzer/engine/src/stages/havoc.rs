@@ -65,8 +65,11 @@ impl HavocStage {
                 _ => self.fill_for_custom_mutator(turn, size, custom_flags, evaluator),
             }
             let batch_cost = screen(turn, operation, log_flags | custom_flags, evaluator)?;
-            spent +=
-                if log_flags == 0 { batch_cost } else { evaluator.logging.unlogged(batch_cost) };
+            spent += if log_flags & flags::LOGS == 0 {
+                batch_cost
+            } else {
+                evaluator.logging.unlogged(batch_cost)
+            };
             cost = turn.cost.max(batch_cost / size as u64);
             left -= size;
         }
@@ -109,7 +112,8 @@ impl HavocStage {
             self.havoc.mutate(rand, &mut mutant, &material)?;
             // One input is always run, so that a campaign that has tried everything still ends.
             let is_repeat =
-                evaluator.tried.is_repeat(mutant.as_ref(), log_flags, turn.cost) && index > 0;
+                evaluator.tried.is_repeat(mutant.as_ref(), log_flags & flags::LOGS, turn.cost)
+                    && index > 0;
             if !is_repeat && !batch.push(mutant.as_ref()) {
                 break;
             }

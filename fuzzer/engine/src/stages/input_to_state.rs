@@ -144,7 +144,7 @@ fn run_patches(turn: &Turn, plan: &Plan, evaluator: &mut Evaluator) -> Result<()
         for patch in patches.by_ref().take(size) {
             patched.clone_from(&turn.parent);
             patch.apply(&mut patched);
-            if !evaluator.tried.is_repeat(&patched, flags, turn.cost) {
+            if !evaluator.tried.is_repeat(&patched, flags & flags::LOGS, turn.cost) {
                 batch.push(&patched);
             }
         }

@@ -8,6 +8,7 @@ pub mod havoc;
 pub mod input_to_state;
 pub mod replay;
 mod screen;
+pub mod search;
 mod seed_replays;
 pub mod seeds;
 pub mod speed_trim;
@@ -19,7 +20,11 @@ use crate::corpus::Purpose;
 use crate::stage::Stage;
 use crate::start_up::{Assignment, StartedTarget};
 use anyhow::Result;
+use libafl_bolts::rands::Rand;
+use memrezz_abi::module::Feedback;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
+use memrezz_fuzzer_feedback::search::all as all_searches;
+use memrezz_target::executor::Executor;
 
 /// In the order in which they start, perform and finish.
 pub fn all<'a>(
@@ -44,7 +49,12 @@ pub fn all<'a>(
         stage(executor_check::ExecutorCheck::default()),
         stage(sync::SyncStage::new(options, events.instance)),
     ];
-    Ok(stages.into_iter().flatten().collect())
+    let (executor, seed) = (&target.executor, options.rand(events.instance).next());
+    let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
+    let searches = all_searches(options.strategy(events.instance), measures, seed)
+        .into_iter()
+        .map(search::SearchStage::new);
+    Ok(stages.into_iter().chain(searches.map(stage)).flatten().collect())
 }
 
 fn stage<'a>(stage: impl Stage + 'a) -> Option<Box<dyn Stage + 'a>> {

@@ -1,10 +1,10 @@
 //! Runs a batch of mutants, and follows up the few that matter.
 
-use crate::evaluator::{Evaluator, Screened};
+use crate::evaluator::{Evaluator, Logging, Screened};
 use crate::meter::Meter;
 use crate::stage::Turn;
 use anyhow::Result;
-use memrezz_abi::channel::flags::LOG_ACCESSES;
+use memrezz_abi::channel::flags::{ELEMENTS, LOG_ACCESSES};
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_target::executor::MAX_BATCH_LEN;
@@ -53,11 +53,16 @@ pub fn screen(
             let novelty = Signals::from_bits(slot.novelty);
             if strategy.accepts(novelty) && slot.rejected == 0 && !is_over() {
                 let input = batch.input(index).to_vec();
+                let novelty = if flags & LOG_ACCESSES == 0 { Signals::EDGE } else { novelty };
                 evaluator.consider(&input, origin, novelty)?;
             }
         }
     }
     let Evaluator { logging, meter, .. } = evaluator;
+    if flags & ELEMENTS != 0 {
+        let marks = end as u64 * u64::from(meter.executor.hello().elements);
+        meter.scheduler.charge(logging.element_account, Logging::cost_of_marks(marks));
+    }
     if flags & LOG_ACCESSES != 0 && logging.has_budget() {
         logging.charge_batch(spent, &mut meter.scheduler);
         if is_clean && logging.wants_measurement() && !meter.clock.is_counted() {

@@ -1,6 +1,6 @@
 //! Takes the finds of other instances and other fuzzers.
 
-use crate::corpus::{Origin, Purpose};
+use crate::corpus::Origin;
 use crate::evaluator::Evaluator;
 use crate::options::Options;
 use crate::stage::{Stage, Turn};
@@ -47,8 +47,11 @@ impl SyncStage {
             meter.timeout = meter.timeout_for(state.corpus.edges.usual_cost());
             // A peer removes an input that has been replaced.
             if let Ok(input) = inputs::read(&offer.path, state.options.max_len) {
-                let may_log = evaluator.log_flags(Purpose::Memory) != 0;
-                let memory = if may_log { Signals::LOAD | Signals::STORE } else { Signals::NONE };
+                let memory = if evaluator.may_log() {
+                    Signals::LOAD | Signals::STORE
+                } else {
+                    Signals::NONE
+                };
                 evaluator.consider(&input, Origin::Imported(&offer), Signals::EDGE | memory)?;
             }
             // Its run may have been cut short, so a resume must try it again.

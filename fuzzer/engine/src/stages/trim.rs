@@ -54,7 +54,7 @@ impl Stage for Trim {
 
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
         let is_for_edges = self.0 == Purpose::Edges;
-        let is_due = turn.purpose == self.0 && (is_for_edges || evaluator.log_flags(self.0) != 0);
+        let is_due = turn.purpose == self.0 && (is_for_edges || evaluator.may_log());
         let entry = &mut evaluator.state.corpus.entries[turn.id];
         let is_own = entry.member.is_some() == is_for_edges;
         let Some(reasons) = entry.reasons.take_if(|_| is_due && is_own) else { return Ok(()) };
@@ -73,8 +73,10 @@ fn trim(turn: &mut Turn, mut reasons: Reasons, evaluator: &mut Evaluator) -> Res
     let shortest = if has_edge_finds && !entry.is_given { SHORTEST } else { SHORTEST_WITH_SPARE };
     // When edges alone would have kept it, it is trimmed as a campaign on edges would trim it.
     let by_edges_alone = entry.member.is_some() && evaluator.logging.has_budget();
-    let features = if by_edges_alone { std::mem::take(&mut reasons.features) } else { Vec::new() };
-    let listing = evaluator.logging.flags | flags::LIST_KNOWN;
+    let mut features =
+        if by_edges_alone { std::mem::take(&mut reasons.features) } else { Vec::new() };
+    features.retain(|feature| !feature.is_inline());
+    let listing = evaluator.logging.flags | evaluator.logging.element_flags | flags::LIST_KNOWN;
     let flags = if reasons.features.is_empty() { 0 } else { listing };
     if turn.parent.len() <= shortest || !turn.probe(&turn.parent, flags, "trim", evaluator)? {
         return Ok(());

@@ -58,7 +58,7 @@ impl Stage for Spender<'_> {
         meter.runs += 1;
         self.times.update(|times| times + 1);
         if self.finds {
-            meter.scheduler.note_find();
+            meter.scheduler.note_find(1.0);
         }
         Ok(())
     }

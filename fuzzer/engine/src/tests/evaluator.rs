@@ -26,7 +26,7 @@ fn an_input_is_kept_once_for_a_new_edge_unless_the_harness_rejects_it() {
     [&b"aa"[..], b"b!", b"b", b"bb"].into_iter().for_each(|input| offer(input, evaluator));
     assert_eq!(rig.inputs(Queue), [b"a", b"b"]);
     assert!(rig.saved(Queue)[1].0.ends_with(",op:test,new:e,+cov"));
-    assert_eq!(evaluator.meter.scheduler.finds(), 1);
+    assert_eq!(evaluator.meter.scheduler.finds(), 1.0);
 }
 
 #[test]
@@ -38,7 +38,23 @@ fn an_entry_whose_record_is_beaten_goes_but_a_seed_stays() {
     assert_eq!(rig.inputs(Queue), [&b""[..], b"++"]);
     let state = &evaluator.state;
     assert_eq!((state.corpus.count(), state.stats.totals.replaced), (2, 1));
-    assert_eq!(evaluator.meter.scheduler.finds(), 0);
+    assert_eq!(evaluator.meter.scheduler.finds(), 0.0);
+}
+
+#[test]
+fn a_flood_of_offsets_displaces_its_own_entries_and_not_a_record_that_moves() {
+    let rig = Rig::new(&[]);
+    let evaluator = &mut rig.evaluator(|input, trace| {
+        cursor(input, trace);
+        let offset = input.first().filter(|&&byte| byte > b'+');
+        trace.features.extend(offset.map(|&it| Feature::new(Domain::Offset, 2, true, it.into())));
+    });
+    seed(b"", evaluator);
+    [&b"+"[..], b"++"].into_iter().for_each(|input| offer(input, evaluator));
+    (100..200).for_each(|byte| offer(&[byte], evaluator));
+    let queue = rig.inputs(Queue);
+    assert_eq!(queue.len(), 1 + 32);
+    assert!(queue.contains(&b"++".to_vec()) && queue.contains(&vec![199]));
 }
 
 #[test]

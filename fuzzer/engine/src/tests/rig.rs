@@ -96,7 +96,14 @@ pub fn offer(input: &[u8], evaluator: &mut Evaluator) {
 pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: &mut Evaluator) {
     let entry = &evaluator.state.corpus.entries[id];
     let parent = entry.input_for(purpose).to_vec();
-    let mut turn =
-        Turn { id, purpose, parent, cost: entry.cost, memory_share: 0.0, budget: 1 << 40 };
+    let mut turn = Turn {
+        id,
+        purpose,
+        parent,
+        cost: entry.cost,
+        memory_share: 0.0,
+        budget: 1 << 40,
+        is_idle: false,
+    };
     stage.perform(&mut turn, evaluator).unwrap();
 }

@@ -146,7 +146,7 @@ fn sync_takes_only_what_is_new_from_a_peer() {
     assert!(name.contains(",sync:peer,src:000007,") && input == b"new!", "{name}");
     assert_eq!(
         (evaluator.state.stats.sync_cursors["peer"], evaluator.meter.scheduler.finds()),
-        (8, 0)
+        (8, 0.0)
     );
 }
 

@@ -145,7 +145,7 @@ impl Worker {
                 _ => (runner.symbolize(&run.report), None),
             }
         });
-        self.record(program, &Finding { inputs, report, repeats, first_report: None }).map(drop)
+        self.record(program, &Finding::new(inputs, report, repeats)).map(drop)
     }
 
     /// `None` if there was no time to run it again.
@@ -163,10 +163,12 @@ impl Worker {
         let from_evidence = || {
             let report = self.evidence_of(crash)?;
             let (inputs, repeats) = (vec![input.clone()], was_tried.then_some(false));
-            Some((crash.program, Finding { inputs, report, repeats, first_report: None }))
+            Some((crash.program, Finding::new(inputs, report, repeats)))
         };
         let (label, bug) = match found.or_else(from_evidence) {
-            Some((program, finding)) => {
+            Some((program, mut finding)) => {
+                let signals = crash.file.ancestry().signals().into_iter();
+                finding.memory_ancestry = Some(signals.map(str::to_owned).collect());
                 (label_of(&finding, &input), self.record(program, &finding)?)
             }
             None => (Label::Unconfirmed, String::new()),

@@ -36,12 +36,18 @@ pub struct Finding {
     pub repeats: Option<bool>,
     /// The report that was taken when it happened, if `report` is that of a repetition.
     pub first_report: Option<String>,
+    /// As in [`Description`].
+    pub memory_ancestry: Option<Vec<String>>,
 }
 
 impl Finding {
     /// For inputs that have just given `report` in a new process.
     pub fn repeated(inputs: Vec<Vec<u8>>, report: Report) -> Self {
-        Self { inputs, report, repeats: Some(true), first_report: None }
+        Self::new(inputs, report, Some(true))
+    }
+
+    pub fn new(inputs: Vec<Vec<u8>>, report: Report, repeats: Option<bool>) -> Self {
+        Self { inputs, report, repeats, first_report: None, memory_ancestry: None }
     }
 
     fn input(&self) -> &[u8] {
@@ -69,6 +75,10 @@ pub struct Description {
     pub earlier_inputs: usize,
     #[serde(default = "has_repeated")]
     pub repeats: Option<bool>,
+    /// The memory signals that made its first input, or kept or made one of that input's ancestors.
+    /// `None` unless a campaign has found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_ancestry: Option<Vec<String>>,
 }
 
 /// A description without the key is of a bug that a new process had shown.
@@ -92,6 +102,7 @@ impl Description {
             minimized: false,
             earlier_inputs: finding.earlier().len(),
             repeats: finding.repeats,
+            memory_ancestry: finding.memory_ancestry.clone(),
         }
     }
 

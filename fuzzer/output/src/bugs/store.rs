@@ -183,7 +183,11 @@ impl Bugs {
     ) -> Result<()> {
         let (inputs, report, repeats) = (bug.inputs()?, old.report, old.repeats);
         new.update(bug)?;
-        self.add_caller(runner, bug, &Finding { inputs, report, repeats, first_report: None })?;
+        let finding = Finding {
+            memory_ancestry: old.memory_ancestry,
+            ..Finding::new(inputs, report, repeats)
+        };
+        self.add_caller(runner, bug, &finding)?;
         Ok(())
     }
 
@@ -222,6 +226,7 @@ impl Bugs {
         let description = Description {
             original_bytes: old.original_bytes,
             minimized: minimized.is_complete,
+            memory_ancestry: old.memory_ancestry.clone(),
             ..Description::of(&finding, runner.target)
         };
         // A better finding may have come meanwhile.

@@ -171,6 +171,7 @@ impl ChannelExecutor {
         if flags & flags::INSPECT != 0 {
             channel.features.clear();
             channel.comparisons.clear();
+            channel.distances.clear();
         }
         let (first, end, progress) = (slots.start as u32, slots.end as u32, &channel.progress);
         channel.request = channel::Request { first, end, flags, leak_checks };

@@ -48,6 +48,10 @@ impl Signature {
         &self.kind
     }
 
+    pub fn function(&self) -> Option<&str> {
+        self.function.as_deref()
+    }
+
     /// Whether this is how MSan, UBSan or a deep check sees the error `cause`. To MSan, the bytes beyond an
     /// object are merely uninitialised.
     pub fn is_symptom_of(&self, cause: &Self) -> bool {

@@ -19,7 +19,7 @@ pub fn wanting_access(
     site: u32,
     is_store: bool,
 ) -> Option<&'static Logger> {
-    let logger = wanting(flags::to_log(Signals::of_access(is_store)))?;
+    let logger = wanting(flags::to_log(Signals::of_access(is_store)) | flags::LOG_DISTANCES)?;
     let scratch = logger.scratch();
     let digest = scratch.epoch ^ (address ^ size.rotate_right(17) ^ (site as usize) << 35) as u64;
     let last = &mut scratch.last_accesses[site as usize % (1 << 11)];

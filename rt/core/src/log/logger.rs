@@ -3,6 +3,8 @@
 use crate::sync::Setting;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memrezz_abi::channel::{Channel, flags};
+use memrezz_abi::distance::MAX_DISTANCES;
+use memrezz_abi::edges::Scanner;
 use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 
@@ -24,8 +26,14 @@ pub struct Logger {
 }
 
 /// Lies in memory that a worker shares with the fork server, and that no snapshot restores.
+#[repr(C)]
 pub struct Scratch {
     pub(super) novelty: AtomicU8,
+    /// Of the current run.
+    flags: u32,
+    pub(super) has_marks: bool,
+    /// For each of the listed distances, its index in `listed`.
+    pub(super) listed_at: [u16; MAX_DISTANCES],
     /// For a feature's key, where the list may already hold it. Entries are verified against the
     /// list, so they are never cleared.
     pub(super) listed: [u16; 1 << 16],
@@ -50,8 +58,11 @@ impl Logger {
     pub fn begin_run(self) {
         let wanted = self.flags & flags::LOGS;
         self.scratch().novelty.store(0, Relaxed);
+        self.scratch().flags = self.flags;
+        self.prepare_marks();
         if self.flags & flags::INSPECT != 0 {
             self.channel().features.clear();
+            self.channel().distances.clear();
         }
         if wanted & flags::LOG_COMPARISONS != 0 {
             self.channel().comparisons.clear();
@@ -66,9 +77,13 @@ impl Logger {
         }
     }
 
-    /// Which kinds of access were new in the last run.
-    pub fn novelty(&self) -> Signals {
-        Signals::from_bits(self.scratch().novelty.load(Relaxed))
+    /// Returns which kinds of access were new in the run.
+    #[inline]
+    pub fn finish_run(&self, scanner: Scanner) -> Signals {
+        let Scratch { novelty, flags, .. } = self.scratch();
+        let has_element = *flags & flags::ELEMENTS != 0 && self.take_marks(*flags, scanner);
+        Signals::from_bits(novelty.load(Relaxed))
+            | if has_element { Signals::LOAD } else { Signals::NONE }
     }
 }
 

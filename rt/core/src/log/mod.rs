@@ -4,6 +4,8 @@
 
 mod accesses;
 mod comparisons;
+mod distances;
+mod elements;
 mod logger;
 
 pub use accesses::wanting_access;

@@ -12,12 +12,12 @@ mod strings;
 mod table;
 mod variadic;
 
-use crate::check;
 use crate::deep::uninit::trace;
 use crate::linkage::Original;
 use crate::metadata::is_sanitized;
 use crate::report::{self, Access};
 use crate::sys::{self, peek, view};
+use crate::{check, log};
 use buffer_end::BufferEnd;
 use core::ffi::{CStr, c_int};
 use memrezz_rt_core::heap::space;
@@ -93,6 +93,7 @@ impl Call {
     #[inline(always)]
     fn writes(self, address: usize, size: usize) -> Self {
         check::write(self.name(), address, size);
+        log::fill(address, || size);
         self
     }
 
@@ -152,9 +153,15 @@ impl Call {
         call: impl FnOnce(usize) -> usize,
         written: impl FnOnce(usize) -> usize,
     ) -> usize {
-        let Some(end) = BufferEnd::find(buffer, size) else { return call(size) };
+        let Some(end) = BufferEnd::find(buffer, size) else {
+            let result = call(size);
+            log::fill(buffer, || written(result).min(size));
+            return result;
+        };
         let result = call(end.room() + 1);
-        end.check(self.name(), written(result), size);
+        let written = written(result);
+        end.check(self.name(), written, size);
+        log::fill(buffer, || written);
         result
     }
 

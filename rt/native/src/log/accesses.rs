@@ -1,10 +1,13 @@
 //! The calls that stand before the accesses of a function's copy.
 
+use super::distances;
 use crate::deep::{self, bounds, uninit::trace};
 use crate::report::Access;
 use crate::{check, objects};
 use core::ops::Range;
+use memrezz_abi::channel::flags;
 use memrezz_abi::deep::Decision;
+use memrezz_abi::distance::kind;
 use memrezz_abi::symbols::{unpack_shape, unpack_sited};
 use memrezz_rt_core::log::{Logger, wanting_access};
 
@@ -71,6 +74,16 @@ fn log_new(
     is_store: bool,
     object: Range<usize>,
 ) {
+    if logger.flags & flags::LOG_DISTANCES != 0 {
+        let kind = if is_store { kind::STORE } else { kind::LOAD };
+        return distances::of_access(
+            logger,
+            site,
+            kind,
+            address..address.wrapping_add(size),
+            object,
+        );
+    }
     let object = || if object.is_empty() { objects::at(address) } else { Some(object) };
     logger.log(address, size, site, is_store, object);
 }

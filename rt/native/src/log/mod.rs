@@ -2,6 +2,9 @@
 //! calls make the deep checks.
 
 mod accesses;
+mod calls;
 mod comparisons;
+mod distances;
 
+pub use calls::fill;
 pub use comparisons::{bytes, strings};

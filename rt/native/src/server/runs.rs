@@ -13,7 +13,6 @@ use crate::{deep, edge_map, leaks, modules, program, report};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
-use memrezz_abi::signal::Signals;
 use memrezz_rt_core::connection::{Connection, Phase};
 use memrezz_rt_core::evidence;
 
@@ -189,7 +188,7 @@ impl Runs {
 
     pub fn finish(&mut self, exit_code: u8) {
         if let Some(afl) = self.afl() {
-            afl.finish_run(self.connection.logger.map_or(Signals::NONE, |logger| logger.novelty()));
+            afl.finish_run(self.connection.finish_log());
             self.answer(c_int::from(exit_code) << 8);
         } else if self.connection.finish_run(exit_code) {
             self.answer(0);

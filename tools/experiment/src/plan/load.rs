@@ -156,6 +156,14 @@ impl Plan {
             "a miss counts as slower than `seconds`, so remove `runs` to compare `seconds_to_bug`"
         );
         ensure!(
+            !comparison.summed
+                || against.len() == 1
+                    && !comparison.paired
+                    && !comparison.on_each
+                    && !measure.less_is_better(),
+            "`summed` is for a count and one rival, without `paired` or `on_each`"
+        );
+        ensure!(
             *measure != Measure::SecondsToBug || !comparison.paired,
             "a miss has no ratio, so remove `paired` to compare `seconds_to_bug`"
         );

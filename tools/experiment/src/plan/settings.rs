@@ -124,6 +124,9 @@ pub struct Comparison {
     /// Takes the median of the ratios of trials with one number, not the ratio of the medians.
     #[serde(default)]
     pub paired: bool,
+    /// Takes the ratio of the sums over all programs, for counts that are often 0.
+    #[serde(default)]
+    pub summed: bool,
     /// What a paper reports for the same ratio.
     #[serde(default)]
     pub claim: String,

@@ -1,6 +1,7 @@
 //! The ratios that an experiment file asks for.
 
 use super::results::Results;
+use super::statistics::SIGNIFICANCE;
 use super::summary::{Summary, geometric_mean};
 use crate::plan::{Comparison, Entry};
 use std::collections::BTreeMap;
@@ -14,6 +15,8 @@ pub struct Ratio {
 
 pub struct Ratios {
     pub mean: Ratio,
+    /// For a ratio of sums, its 95% confidence interval.
+    pub interval: Option<(f64, f64)>,
     pub lowest: (String, Ratio),
     pub highest: (String, Ratio),
 }
@@ -89,11 +92,46 @@ pub fn ratios(results: &Results, comparison: &Comparison) -> Option<Ratios> {
     each.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
     let values: Vec<_> = each.iter().map(|(_, ratio)| ratio.value).collect();
     let is_upper_bound = each.iter().any(|(_, ratio)| ratio.is_upper_bound);
+    let (value, interval) = match comparison.summed {
+        true => of_sums(results, comparison),
+        false => (geometric_mean(&values), None),
+    };
     Some(Ratios {
+        interval,
         lowest: each.first()?.clone(),
         highest: each.last()?.clone(),
-        mean: Ratio { value: geometric_mean(&values), is_upper_bound },
+        mean: Ratio { value, is_upper_bound },
     })
+}
+
+/// Each program counts with the mean of its trials. The interval is the bootstrap's, over the trials
+/// of each program, and needs as many of them as a median's does.
+fn of_sums(results: &Results, comparison: &Comparison) -> (f64, Option<(f64, f64)>) {
+    const FEWEST_TRIALS: usize = 5;
+    const SAMPLES: usize = 4000;
+    let trials = [&comparison.contestant, &comparison.against[0]].map(|name| {
+        let entries = results.plan.entries.iter().filter(|it| comparison.programs.includes(it));
+        entries.map(|it| results.values(it, name.get_ref(), comparison.measure)).collect::<Vec<_>>()
+    });
+    let ratio = |pick: &mut dyn FnMut(&[f64], usize) -> f64| {
+        let [own, theirs] = trials.each_ref().map(|programs| {
+            let mean = |all: &Vec<f64>| {
+                (0..all.len()).map(|it| pick(all, it)).sum::<f64>() / all.len() as f64
+            };
+            programs.iter().map(mean).sum()
+        });
+        quotient(own, theirs)
+    };
+    let mut rand = fastrand::Rng::with_seed(0);
+    let mut samples: Vec<_> =
+        (0..SAMPLES).map(|_| ratio(&mut |all, _| all[rand.usize(..all.len())])).collect();
+    samples.sort_by(f64::total_cmp);
+    let tail = (SAMPLES as f64 * SIGNIFICANCE / 2.0) as usize;
+    let has_enough = trials.iter().flatten().all(|all| all.len() >= FEWEST_TRIALS);
+    (
+        ratio(&mut |all, index| all[index]),
+        has_enough.then(|| (samples[tail], samples[SAMPLES - 1 - tail])),
+    )
 }
 
 impl Ratios {

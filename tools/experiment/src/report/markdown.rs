@@ -16,7 +16,8 @@ pub fn page(results: &Results) -> String {
         introduction(results),
         titled(
             "Comparisons\n\nEach ratio is the geometric mean, over the programs, of the ratio of \
-             medians or, in pairs, of the median ratio of trials with one number.",
+             medians or, in pairs, of the median ratio of trials with one number. A summed ratio \
+             is of the totals over the programs, with its 95% confidence interval.",
             overview::comparisons(results),
         ),
         titled("Figures", overview::figures(results)),

@@ -1,6 +1,6 @@
 //! What an experiment's own page and the page for several share: budget, tally, ratios and figures.
 
-use super::comparison::{self, Ratio};
+use super::comparison::{self, Ratio, Ratios};
 use super::results::Results;
 use super::text::{counted, distinct, median, table, times};
 use crate::plan::{Comparison, Plan, Programs};
@@ -93,7 +93,9 @@ pub fn comparisons(results: &Results) -> String {
             format!("`{}`", comparison.contestant),
             rivals(comparison),
             programs.to_owned(),
-            ratios.map_or("not measured".into(), |ratios| format!("**{}**", times(ratios.mean))),
+            ratios.map_or("not measured".into(), |ratios| {
+                format!("**{}**{}", times(ratios.mean), interval(ratios))
+            }),
             comparison.claim.clone(),
             ratios.map(|ratios| extreme(&ratios.lowest)).unwrap_or_default(),
             ratios.map(|ratios| extreme(&ratios.highest)).unwrap_or_default(),
@@ -119,7 +121,13 @@ pub fn comparisons(results: &Results) -> String {
 pub fn rivals(comparison: &Comparison) -> String {
     let names: Vec<_> = comparison.against.iter().map(|name| format!("`{name}`")).collect();
     let best = if names.len() > 1 { "best of " } else { "" };
-    format!("{best}{}{}", names.join(", "), if comparison.paired { ", in pairs" } else { "" })
+    let manner = [(comparison.paired, ", in pairs"), (comparison.summed, ", summed")];
+    let manner = manner.into_iter().find_map(|(holds, words)| holds.then_some(words));
+    format!("{best}{}{}", names.join(", "), manner.unwrap_or_default())
+}
+
+fn interval(ratios: &Ratios) -> String {
+    ratios.interval.map(|(low, high)| format!(" ({low:.2}–{high:.2})")).unwrap_or_default()
 }
 
 fn goal(comparison: &Comparison) -> String {

@@ -223,3 +223,26 @@ fn the_summary_states_every_budget_and_shows_an_experiment_without_comparisons()
     assert_shows(&page, "Budget: 3 trials (1 for `afl`) of 2 hours");
     assert_shows(&page, "| zlib:minigzip | 900 |");
 }
+
+#[test]
+fn a_summed_ratio_takes_programs_without_bugs_and_has_an_interval() {
+    let text =
+        EXAMPLE.replace(r#"["zlib", "libxml2"]"#, "[\"pcre2\", \"sqlite\"]\ncount_bugs = true");
+    let plan = plan(
+        &text.replace(r#""runs_per_second", at_least = 3"#, r#""distinct_bugs", summed = true"#),
+    );
+    let page = |trials: usize| {
+        let counts = [
+            ("pcre2:harness", "ours", [4.0, 4.0, 4.0, 4.0, 4.0]),
+            ("sqlite:harness", "ours", [0.0, 2.0, 1.0, 1.0, 1.0]),
+            ("pcre2:harness", "afl", [2.0; 5]),
+            ("sqlite:harness", "afl", [0.0; 5]),
+        ];
+        let rows = counts.iter().flat_map(|(program, who, all)| {
+            all[..trials].iter().map(|&bugs| row(program, who, &[(Measure::DistinctBugs, bugs)]))
+        });
+        markdown::page(&Results { plan: &plan, rows: rows.collect() })
+    };
+    assert_shows(&page(5), "`afl`, summed | **2.50×** (2.20–2.80) |");
+    assert_shows(&page(2), "`afl`, summed | **2.50×** |");
+}

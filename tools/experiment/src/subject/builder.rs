@@ -125,7 +125,7 @@ impl<'a> Builder<'a> {
         }
         let mut command = process::script(text, &folder.join("tree"), self.jobs);
         command.env("RECIPE", folder.join("recipe"));
-        self.toolchain.apply(&mut command);
+        self.toolchain.apply(&mut command, &folder.join("support"));
         Ok(command)
     }
 }

@@ -42,12 +42,14 @@ pub fn check(target: &Target, input: &Path) -> Result<Verdict> {
 /// Only the first stack counts: the later ones say where the object was allocated or freed.
 fn describes(report: &str, bug: &Bug) -> bool {
     let is_frame = |line: &&str| line.trim_start().starts_with('#');
+    // A stack runs out anywhere below the function that recurses.
+    let searched = if bug.kind == "stack-overflow" { usize::MAX } else { FRAMES_SEARCHED };
     report
         .lines()
         .skip_while(|line| !(line.contains("ERROR: ") && line.contains(&bug.kind)))
         .skip_while(|line| !is_frame(line))
         .take_while(is_frame)
-        .take(FRAMES_SEARCHED)
+        .take(searched)
         .any(|frame| frame.split([' ', '(']).any(|word| word == bug.function))
 }
 

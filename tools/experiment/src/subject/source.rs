@@ -18,7 +18,17 @@ pub struct Source {
     /// `NAME@VERSION`.
     #[serde(rename = "crate")]
     cargo_crate: Option<String>,
+    /// Likewise. Left out of the keys of other sources, so that their builds and trials stay valid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    npm: Option<String>,
     sha256: String,
+}
+
+#[derive(Clone, Copy)]
+enum Registry<'a> {
+    Debian(&'a str),
+    Cargo(&'a str),
+    Npm(&'a str),
 }
 
 impl Source {
@@ -33,25 +43,33 @@ impl Source {
         Ok(())
     }
 
-    fn file_name(&self) -> Result<String> {
-        match (&self.debian, &self.cargo_crate) {
-            (Some(path), None) => Ok(path.rsplit('/').next().unwrap_or(path).to_owned()),
-            (None, Some(name)) => Ok(format!("{}.crate", name.replace('@', "-"))),
-            _ => bail!("a source needs either `debian` or `crate`"),
+    fn registry(&self) -> Result<Registry<'_>> {
+        match (&self.debian, &self.cargo_crate, &self.npm) {
+            (Some(path), None, None) => Ok(Registry::Debian(path)),
+            (None, Some(spec), None) => Ok(Registry::Cargo(spec)),
+            (None, None, Some(spec)) => Ok(Registry::Npm(spec)),
+            _ => bail!("a source needs one of `debian`, `crate` and `npm`"),
         }
     }
 
     fn fetch(&self, cache: &Cache) -> Result<PathBuf> {
-        let name = self.file_name()?;
+        let registry = self.registry()?;
+        let name = match registry {
+            Registry::Debian(path) => path.rsplit('/').next().unwrap_or(path).to_owned(),
+            Registry::Cargo(spec) => format!("{}.crate", spec.replace('@', "-")),
+            Registry::Npm(spec) => {
+                format!("{}.tgz", spec.trim_start_matches('@').replace(['@', '/'], "-"))
+            }
+        };
         let archive = cache.path("downloads").join(&name);
         let _lock = cache::lock(&archive)?;
         if !archive.exists() {
             eprintln!("downloading {name}");
             let partial = archive.with_added_extension("partial");
-            match (&self.debian, &self.cargo_crate) {
-                (Some(path), _) => download_from_debian(path, &partial),
-                (_, Some(spec)) => download_crate(spec, &name, &partial),
-                (None, None) => unreachable!("`file_name` has refused this"),
+            match registry {
+                Registry::Debian(path) => download_from_debian(path, &partial),
+                Registry::Cargo(spec) => download_crate(spec, &name, &partial),
+                Registry::Npm(spec) => download_from_npm(spec, &name, &partial),
             }
             .with_context(|| format!("cannot download {name}; put it at {}", archive.display()))?;
             fs::rename(&partial, &archive)?;
@@ -86,6 +104,15 @@ fn configured_mirror() -> Option<String> {
     let mut query = Command::new("apt-get");
     query.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]);
     output_of(&mut query).ok()?.lines().next().map(str::to_owned)
+}
+
+fn download_from_npm(spec: &str, file_name: &str, destination: &Path) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    output_of(
+        Command::new("npm").args(["pack", "--ignore-scripts", "--", spec]).current_dir(&folder),
+    )?;
+    fs::copy(folder.path().join(file_name), destination)?;
+    Ok(())
 }
 
 fn download_crate(spec: &str, file_name: &str, destination: &Path) -> Result<()> {

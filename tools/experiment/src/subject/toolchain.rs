@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use memrezz_target::tool::output_of;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub const LIBFUZZER_ENGINE: &str = "-fsanitize=fuzzer";
@@ -105,14 +105,15 @@ impl Toolchain {
         self.spec.engine.as_deref().unwrap_or(LIBFUZZER_ENGINE)
     }
 
-    /// Makes a build script use this toolchain.
-    pub fn apply(&self, command: &mut Command) {
+    /// Makes a build script use this toolchain. `support` holds the files of `targets/support`.
+    pub fn apply(&self, command: &mut Command, support: &Path) {
         for (variable, compiler) in [("CC", &self.cc), ("CXX", &self.cxx)] {
             command.env(variable, format!("{} {}", compiler.display(), self.spec.flags).trim_end());
         }
         // Programs that a build runs leak, and LeakSanitizer would fail them for it.
         command.env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1");
-        command.env("LIB_FUZZING_ENGINE", self.engine()).envs(&self.spec.env);
+        let engine = self.engine().replace("$SUPPORT", &support.to_string_lossy());
+        command.env("LIB_FUZZING_ENGINE", engine).envs(&self.spec.env);
     }
 
     /// A program of the same release as the compilers, such as their fuzzer.

@@ -122,6 +122,10 @@ impl Arena<'_> {
                 Measure::DistinctBugs,
                 self.settings.count_bugs.then_some(outcome.findings.bugs.len() as f64),
             ),
+            (
+                Measure::FaultyFunctions,
+                self.settings.count_bugs.then_some(outcome.findings.functions.len() as f64),
+            ),
             (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
             (
                 Measure::FuzzerKibPerInput,

@@ -13,6 +13,7 @@ use std::time::SystemTime;
 pub struct Findings {
     /// Each with the seconds to its first crash.
     pub bugs: BTreeMap<String, f64>,
+    pub functions: HashSet<String>,
     pub seconds_to_goal: Option<f64>,
     /// By their contents, because MemRezz renames a crash once it has confirmed it.
     judged: HashSet<Vec<u8>>,
@@ -50,8 +51,10 @@ impl Findings {
         self.judged.insert(crash.input);
         let verdict = known_bug::check(judge, &path)?;
         if let Some(report) = Report::parse(&verdict.output).filter(|_| verdict.has_failed) {
-            let first =
-                self.bugs.entry(Signature::of(&report).to_string()).or_insert(crash.seconds);
+            let signature = Signature::of(&report);
+            self.functions
+                .insert(signature.function().map_or_else(|| signature.to_string(), str::to_owned));
+            let first = self.bugs.entry(signature.to_string()).or_insert(crash.seconds);
             *first = first.min(crash.seconds);
         }
         if goal.is_some_and(|bug| verdict.shows(bug)) {

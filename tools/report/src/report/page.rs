@@ -3,7 +3,9 @@
 use super::{charts, closest, source};
 use crate::bug::{Bug, file_name, in_words};
 use crate::campaign::Campaign;
-use crate::status::{HANGS_HEADING, INSTANCE_COLUMNS, instance_row, overview};
+use crate::status::{
+    HANGS_HEADING, INSTANCE_COLUMNS, SIGNAL_COLUMNS, instance_row, overview, signal_rows,
+};
 use crate::text::{counted, grouped};
 use anyhow::Result;
 use maud::{Markup, html};
@@ -19,6 +21,8 @@ pub fn render(campaign: &Campaign) -> Result<String> {
     let target = campaign.instances.first().map(|instance| instance.target.as_str());
     let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
     let (charts, sites) = (charts::draw(&campaign.folders)?, closest::sites(&campaign.folders));
+    let signals = signal_rows(campaign);
+    let instances = campaign.instances.iter().map(instance_row).collect();
     let body = html! {
         h1 { (title) }
         @if let Some(target) = target {
@@ -36,8 +40,9 @@ pub fn render(campaign: &Campaign) -> Result<String> {
             h2 { "Progress" }
             div.charts { @for chart in charts { (chart) } }
         }
+        @if !signals.is_empty() { (table_section("Signals", SIGNAL_COLUMNS, signals)) }
         @if !sites.is_empty() { (closest_section(&sites)) }
-        @if target.is_some() { (instances_section(campaign)) }
+        @if target.is_some() { (table_section("Instances", INSTANCE_COLUMNS, instances)) }
     };
     Ok(printable(&memrezz_page::document(&title, body)))
 }
@@ -53,6 +58,7 @@ fn bug_section(bug: &Bug) -> Markup {
             h3 { (bug.own.summary) (bug.repetition) }
             p {
                 @if let Some(access) = bug.own.report.access { "It is " (in_words(access)) ". " }
+                @if let Some(ancestry) = bug.ancestry() { "It was found " (ancestry) ". " }
                 "To replay it: " code { (bug.folder.script_path().display()) }
             }
             @if !bug.callers.is_empty() {
@@ -107,14 +113,16 @@ fn closest_section(sites: &[ClosestSite]) -> Markup {
     }
 }
 
-fn instances_section(campaign: &Campaign) -> Markup {
+fn table_section<const N: usize>(
+    title: &str,
+    columns: [&str; N],
+    rows: Vec<[String; N]>,
+) -> Markup {
     html! {
-        h2 { "Instances" }
+        h2 { (title) }
         table {
-            tr { @for column in INSTANCE_COLUMNS { th { (column) } } }
-            @for instance in &campaign.instances {
-                tr { @for cell in instance_row(instance) { td { (cell) } } }
-            }
+            tr { @for column in columns { th { (column) } } }
+            @for row in rows { tr { @for cell in row { td { (cell) } } } }
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::environment::variable;
 use crate::{edge_map, fuzzer, modules, output, sys};
 use core::mem::offset_of;
+use memrezz_abi::channel::flags;
 use memrezz_abi::edges::{Scanner, bucket};
 use memrezz_abi::plugin::{Report, SHARED_VARIABLE, Shared};
 use memrezz_abi::signal::Signals;
@@ -37,7 +38,10 @@ impl Plugin {
         shared.channel.hello.feedback = modules::feedback() as u32;
         shared.channel.hello.edges = edge_map::counters().len() as u32;
         shared.target_identity = 0;
+        let mut elements = 0;
         modules::for_each(|module| {
+            edge_map::place_marks(module, elements, &mut shared.channel);
+            elements += module.elements;
             let shape = [module.edges, module.sites, module.feedback].map(u32::to_le_bytes);
             let seed = shared.target_identity ^ module.identity;
             shared.target_identity = xxh3_64_with_seed(shape.as_flattened(), seed);
@@ -69,7 +73,7 @@ impl Plugin {
         if self.scanner.has_novelty(counters, &seen.edges) {
             novelty |= Signals::EDGE;
         }
-        if novelty != Signals::NONE {
+        if novelty != Signals::NONE || order.flags & flags::LIST_KNOWN != 0 {
             channel.counters[..counters.len()].copy_from_slice(counters);
         }
         let is_marked = order.condition.holds(novelty)
@@ -79,7 +83,9 @@ impl Plugin {
             && order.required_features.as_slice().iter().all(|required| {
                 channel.features.as_slice().iter().any(|shown| shown.covers(required))
             });
-        if order.hides_edges != 0 {
+        if order.hides_run != 0 {
+            counters.fill(0);
+        } else if order.hides_edges != 0 {
             edge_map::hide_edges();
         }
         // SAFETY: AFL++'s map stays attached, and AFL++ is waiting for this run.

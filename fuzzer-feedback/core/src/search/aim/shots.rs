@@ -1,0 +1,216 @@
+//! Runs changed forms of one entry, and follows one distance as far as it falls.
+
+use super::change::{self, Change};
+use super::gauge::{Gauge, Readings};
+use crate::scheduler::MILLISECOND;
+use crate::search::{Outcome, Runner, is_pumped};
+use anyhow::Result;
+use memrezz_abi::channel::flags::LOG_DISTANCES;
+
+/// A long input may run for this long, and for this part of the campaign's age. Many targets take
+/// quadratic time over one.
+const LEAST_PATIENCE: u64 = 30 * MILLISECOND;
+const AGES_PER_PATIENCE: u64 = 300;
+/// An input grows by this factor at most from one run to the next, so that an early guard, or a
+/// target that takes quadratic time, shows before it costs much.
+const MOST_GROWTH: i64 = 24;
+const MOST_STEPS: usize = 8;
+const GALLOP: i64 = 8;
+/// A measured run has larger frames, so a plain one needs more of them to fill the stack.
+const STACK_MARGINS: [i64; 2] = [3, 12];
+/// About how many times slower a measured run is.
+const MEASURING_SLOWDOWN: f64 = 6.0;
+
+/// Why a run has no readings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Failed {
+    Crashed,
+    CutShort,
+}
+
+/// An amount of a change, and the distance there.
+#[derive(Clone, Copy)]
+pub struct Point {
+    pub amount: i64,
+    pub distance: i64,
+}
+
+/// Two points, of which the second is the closer.
+#[derive(Clone, Copy)]
+pub struct Line(pub Point, pub Point);
+
+impl Line {
+    /// The least amount that passes the limit, if the distance goes on falling as it has.
+    pub fn crossing(self) -> i64 {
+        let Self(far, near) = self;
+        let (run, fall) =
+            (i128::from(near.amount - far.amount), i128::from(far.distance - near.distance));
+        let more = i128::from(near.distance.max(0)) * run / fall + run.signum();
+        (i128::from(near.amount) + more).clamp(-1 << 50, 1 << 50) as i64
+    }
+
+    /// How far the distance falls for each 1 of the amount.
+    pub fn slope(self) -> f64 {
+        (self.0.distance - self.1.distance) as f64 / (self.1.amount - self.0.amount).abs() as f64
+    }
+
+    /// Whether `point` has fallen from the nearer one at least half as steeply.
+    pub fn leads_to(self, point: Point) -> bool {
+        Self(self.1, point).slope() >= self.slope() / 2.0
+    }
+}
+
+pub enum Pursuit {
+    Hit,
+    /// The greatest amount that the distance follows.
+    Guarded(i64),
+    /// The distance does not go on falling, or no input is long enough.
+    Lost,
+}
+
+pub struct Shooter<'a> {
+    pub input: &'a [u8],
+    pub runner: &'a mut dyn Runner,
+    started: u64,
+    /// The sites whose ways out of an array have been reported.
+    left_arrays: Vec<u32>,
+}
+
+impl<'a> Shooter<'a> {
+    pub fn new(input: &'a [u8], runner: &'a mut dyn Runner) -> Self {
+        Self { input, started: runner.now(), runner, left_arrays: Vec::new() }
+    }
+
+    pub fn cost(&self) -> u64 {
+        self.runner.now() - self.started
+    }
+
+    pub fn patience(&self) -> u64 {
+        LEAST_PATIENCE + self.started / AGES_PER_PATIENCE
+    }
+
+    /// The greatest amount of `change` that an input has room for.
+    pub fn room_for(&self, change: &Change) -> i64 {
+        let room = self.runner.max_len().saturating_sub(self.input.len());
+        room.checked_div(change.growth()).map_or(i64::MAX, |amount| amount as i64)
+    }
+
+    fn run(&mut self, input: &[u8], flags: u32) -> Result<Result<Readings, Failed>> {
+        if input.len() > self.runner.max_len() {
+            return Ok(Err(Failed::CutShort));
+        }
+        let patience = if is_pumped(input, self.input.len()) { self.patience() } else { 0 };
+        Ok(match self.runner.inspect(input, flags, patience)? {
+            Outcome::Finished(it) => Ok(Readings { list: it.distances, cost: it.cost }),
+            Outcome::Crashed => Err(Failed::Crashed),
+            Outcome::CutShort => Err(Failed::CutShort),
+        })
+    }
+
+    /// A plain run.
+    pub fn fire(&mut self, input: &[u8]) -> Result<Option<Failed>> {
+        Ok(self.run(input, 0)?.err())
+    }
+
+    pub fn measure(&mut self, changes: &[(&Change, i64)]) -> Result<Result<Readings, Failed>> {
+        let input = change::apply(self.input, changes);
+        let readings = self.run(&input, LOG_DISTANCES)?;
+        let outside = readings.iter().flat_map(|it| &it.list).filter(|it| it.to_end < 0);
+        let known = self.left_arrays.len();
+        for site in outside.map(|it| it.place.site) {
+            self.left_arrays.extend((!self.left_arrays.contains(&site)).then_some(site));
+        }
+        if self.left_arrays.len() > known {
+            self.runner.check_bounds(&input)?;
+        }
+        Ok(readings)
+    }
+
+    /// `Ok(None)` if the distance there does not follow `line`.
+    fn follow(
+        &mut self,
+        (change, gauge): (&Change, Gauge),
+        line: Line,
+        amount: i64,
+    ) -> Result<Result<Option<(Point, u64)>, Failed>> {
+        Ok(self.measure(&[(change, amount)])?.map(|readings| {
+            let point = Point { amount, distance: readings.get(gauge)? };
+            line.leads_to(point).then_some((point, readings.cost))
+        }))
+    }
+
+    /// For the end or the start of an object.
+    pub fn pursue(&mut self, change: &Change, gauge: Gauge, mut line: Line) -> Result<Pursuit> {
+        let mut steps = 0..MOST_STEPS;
+        let mut beyond = loop {
+            let (reached, crossing) = (line.1.amount, line.crossing());
+            if crossing > self.room_for(change) {
+                return Ok(Pursuit::Lost);
+            } else if steps.next().is_none() {
+                return Ok(Pursuit::Guarded(reached));
+            }
+            let amount = crossing.min(reached * MOST_GROWTH);
+            match self.follow((change, gauge), line, amount)? {
+                Ok(Some((point, _))) if point.distance < 0 => return Ok(Pursuit::Hit),
+                Ok(Some((point, _))) => line = Line(line.0, point),
+                Ok(None) => break amount,
+                Err(Failed::Crashed) => return Ok(Pursuit::Hit),
+                Err(Failed::CutShort) => return Ok(Pursuit::Lost),
+            }
+        };
+        // Most guards stand just short of the crossing, so the first tries are there.
+        let mut step = if beyond == line.crossing() { 1 } else { i64::MAX };
+        let most_cost = self.cost() + self.patience();
+        while beyond - line.1.amount > 1 && self.cost() < most_cost {
+            let amount = beyond.midpoint(line.1.amount).max(beyond - step);
+            step = step.saturating_mul(GALLOP);
+            match self.follow((change, gauge), line, amount)? {
+                Ok(Some((point, _))) => line = Line(line.0, point),
+                Ok(None) => beyond = amount,
+                Err(Failed::Crashed) => return Ok(Pursuit::Hit),
+                Err(Failed::CutShort) => return Ok(Pursuit::Lost),
+            }
+        }
+        Ok(Pursuit::Guarded(line.1.amount))
+    }
+
+    /// Measures a little way, and then shoots plainly: a stack that only a measured run fills is
+    /// no bug.
+    pub fn pursue_stack(
+        &mut self,
+        change: &Change,
+        gauge: Gauge,
+        mut line: Line,
+    ) -> Result<Pursuit> {
+        let mut costs = Vec::new();
+        for growth in [MOST_GROWTH, 8] {
+            let amount = growth * line.1.amount;
+            if amount > line.crossing() / 4 {
+                break;
+            }
+            if line.crossing() > self.room_for(change) {
+                return Ok(Pursuit::Lost);
+            }
+            let Ok(Some((point, cost))) = self.follow((change, gauge), line, amount)? else {
+                return Ok(Pursuit::Lost);
+            };
+            line = Line(line.1, point);
+            costs.push((amount as f64, cost as f64 / MEASURING_SLOWDOWN));
+        }
+        for margin in STACK_MARGINS {
+            let amount = line.crossing().saturating_mul(margin).min(self.room_for(change));
+            if let [.., (less, cheaper), (more, dearer)] = costs[..] {
+                let power = (dearer / cheaper).log(more / less).clamp(1.0, 2.0);
+                if dearer * (amount as f64 / more).powf(power) > 2.0 * self.patience() as f64 {
+                    break;
+                }
+            }
+            match self.run(&change::apply(self.input, &[(change, amount)]), 0)? {
+                Err(Failed::Crashed) => return Ok(Pursuit::Hit),
+                Ok(_) if amount < self.room_for(change) => {}
+                _ => break,
+            }
+        }
+        Ok(Pursuit::Lost)
+    }
+}

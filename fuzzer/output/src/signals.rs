@@ -1,0 +1,65 @@
+//! What each signal has cost and found, and which of them an input owes something to.
+
+use memrezz_fuzzer_feedback::search::{AIMING, BLIND, TABLES};
+use serde::{Deserialize, Serialize};
+use std::fmt::{self, Display};
+
+/// Mutants of the entries that were kept for their edges, and all else that is no other's.
+pub const EDGES: &str = "edges";
+/// Logged loads and stores, and mutants of the entries that were kept for them.
+pub const ACCESSES: &str = "accesses";
+pub const ALL: [&str; 5] = [EDGES, BLIND, TABLES, AIMING, ACCESSES];
+pub const OF_MEMORY: [&str; 3] = [TABLES, AIMING, ACCESSES];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Yield {
+    pub nanoseconds: u64,
+    pub entries: u64,
+    pub edges: u64,
+    pub crashes: u64,
+}
+
+impl Yield {
+    pub fn add(&mut self, other: Self) {
+        *self = self.with(other, u64::saturating_add);
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        self.with(earlier, u64::saturating_sub)
+    }
+
+    fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            nanoseconds: combine(self.nanoseconds, other.nanoseconds),
+            entries: combine(self.entries, other.entries),
+            edges: combine(self.edges, other.edges),
+            crashes: combine(self.crashes, other.crashes),
+        }
+    }
+}
+
+/// The memory signals that kept or made an input, or one of its ancestors. It reads `tables+aiming`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ancestry(u8);
+
+impl Ancestry {
+    /// Any other name adds nothing.
+    pub fn with(self, signal: &str) -> Self {
+        Self(self.0 | OF_MEMORY.iter().position(|&it| it == signal).map_or(0, |bit| 1 << bit))
+    }
+
+    pub fn parse(text: &str) -> Self {
+        text.split('+').fold(Self::default(), Self::with)
+    }
+
+    pub fn signals(self) -> Vec<&'static str> {
+        OF_MEMORY.into_iter().filter(|signal| self.with(signal) == self).collect()
+    }
+}
+
+impl Display for Ancestry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.signals().join("+"))
+    }
+}

@@ -1,0 +1,35 @@
+//! Measures an access for aiming.
+
+use crate::{objects, sys, threads};
+use core::ops::Range;
+use memrezz_abi::distance::{Distances, FAR, Place};
+use memrezz_rt_core::heap::space;
+use memrezz_rt_core::log::Logger;
+
+/// [`FAR`] on any stack but the main thread's.
+#[inline(always)]
+pub fn to_stack_limit() -> i64 {
+    let (stack, here) = (threads::main_stack(), sys::stack_pointer());
+    if stack.contains(&here) { (here - stack.start) as i64 } else { FAR }
+}
+
+/// `known` is the object, or empty unless the compiler knows it.
+#[inline(always)]
+pub fn of_access(logger: &Logger, site: u32, kind: u32, bytes: Range<usize>, known: Range<usize>) {
+    let mut found = Distances {
+        place: Place { site, context: 0, kind },
+        size: 0,
+        to_end: FAR,
+        to_start: FAR,
+        to_stack_limit: to_stack_limit(),
+    };
+    let is_fixed = !known.is_empty() || !space::contains(bytes.start);
+    let object = if known.is_empty() { objects::at(bytes.start) } else { Some(known) };
+    if let Some(object) = object.filter(|_| !bytes.is_empty()) {
+        found.size = object.len() as u64;
+        found.place.context = if is_fixed { found.size as u32 } else { 0 };
+        found.to_end = object.end.wrapping_sub(bytes.end) as i64;
+        found.to_start = bytes.start.wrapping_sub(object.start) as i64;
+    }
+    logger.list_distances(found);
+}
