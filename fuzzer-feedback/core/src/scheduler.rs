@@ -36,12 +36,21 @@ pub struct Terms {
     advance: u64,
     /// Work that finds nothing in a stall loses that share once it has cost about this much.
     patience: f64,
+    /// Added to the share, and lost as the work costs `patience` without a crash.
+    trial_share: f64,
 }
 
 impl Terms {
     /// For work that is there to find something.
     pub const fn by_results(share: f64, advance: u64) -> Self {
-        Self { share, stalled_share: share, reach: REACH, advance, patience: f64::INFINITY }
+        Self {
+            share,
+            stalled_share: share,
+            reach: REACH,
+            advance,
+            patience: f64::INFINITY,
+            trial_share: 0.0,
+        }
     }
 
     /// For work that guards a verdict, or whose share the user has chosen.
@@ -56,6 +65,11 @@ impl Terms {
 
     pub const fn with_patience(self, patience: u64) -> Self {
         Self { patience: patience as f64, ..self }
+    }
+
+    /// For work that is there to find crashes, which are too rare for a rate to say much.
+    pub const fn on_trial(self, trial_share: f64) -> Self {
+        Self { trial_share, ..self }
     }
 
     /// The share grows towards `stalled_share` as the last new edge recedes.
@@ -75,6 +89,7 @@ struct Balance {
     finds: f64,
     spent: u64,
     spent_at_last_find: u64,
+    spent_at_last_crash: u64,
 }
 
 #[derive(Default)]
@@ -96,6 +111,7 @@ impl Scheduler {
             finds: 0.0,
             spent: 0,
             spent_at_last_find: 0,
+            spent_at_last_crash: 0,
         });
         Account(self.balances.len() - 1)
     }
@@ -148,6 +164,12 @@ impl Scheduler {
         }
     }
 
+    /// Starts the account's trial again.
+    pub fn credit_crash(&mut self, account: Account) {
+        let balance = &mut self.balances[account.0];
+        balance.spent_at_last_crash = balance.spent;
+    }
+
     /// For every find of the campaign, whichever accounts are credited with it.
     pub fn note_find(&mut self, worth: f64) {
         self.finds += worth;
@@ -170,16 +192,18 @@ impl Scheduler {
 
     /// The part of the time that the account is being paid now.
     pub fn share(&self, account: Account) -> f64 {
-        let Balance { terms, cost, finds, spent, spent_at_last_find, .. } =
+        let Balance { terms, cost, finds, spent, spent_at_last_find, spent_at_last_crash, .. } =
             &self.balances[account.0];
-        let hope = (1.0 + (spent - spent_at_last_find) as f64 / terms.patience).powi(-2);
+        let hope_since = |then: &u64| (1.0 + (spent - then) as f64 / terms.patience).powi(-2);
+        let hope = hope_since(spent_at_last_find);
         // Cubed, since the edges of a real program often pause for a while.
         let usual = terms.share + (terms.stalled_share - terms.share) * self.stall().powi(3) * hope;
         let weighted_time = self.weight() * self.now.max(1) as f64 / 3.0;
         let expected = self.weighted_finds * cost / weighted_time;
         let prior = PRIOR_FINDS * self.weight();
         let merit = (finds + prior) / (expected + prior);
-        (usual * merit.clamp(terms.reach.recip(), terms.reach)).min(MOST_SHARE)
+        let earned = usual * merit.clamp(terms.reach.recip(), terms.reach);
+        (earned + terms.trial_share * hope_since(spent_at_last_crash)).min(MOST_SHARE)
     }
 
     /// What happens now counts for this much. So "lately" suits a minute and a month alike: the
@@ -247,6 +271,16 @@ mod tests {
     fn work_that_finds_nothing_in_a_stall_goes_back_to_its_usual_share() {
         let terms = Terms::by_results(0.04, 0).when_stalled(1.0).with_patience(10 * MILLISECOND);
         assert_eq!(percent(terms, [u64::MAX; 2]), 4.0);
+    }
+
+    #[test]
+    fn a_trial_fades_with_its_cost_and_a_crash_starts_it_again() {
+        let mut scheduler = Scheduler::default();
+        let account = scheduler.open(Terms::fixed(0.0, 0).on_trial(0.4).with_patience(MILLISECOND));
+        scheduler.charge(account, MILLISECOND);
+        assert_eq!(scheduler.share(account), 0.1);
+        scheduler.credit_crash(account);
+        assert_eq!(scheduler.share(account), 0.4);
     }
 
     #[test]

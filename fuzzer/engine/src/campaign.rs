@@ -88,6 +88,7 @@ impl<'a> Campaign<'a> {
             }
             let (started, earlier_finds) =
                 (evaluator.meter.now(), evaluator.meter.scheduler.finds());
+            let earlier_crashes = evaluator.state.stats.saved_crashes;
             stage.perform(&mut turn, evaluator)?;
             let took = evaluator.meter.now() - started;
             let scheduler = &mut evaluator.meter.scheduler;
@@ -95,6 +96,9 @@ impl<'a> Campaign<'a> {
             if let Some(account) = *account {
                 scheduler.charge(account, took);
                 scheduler.credit(account, finds);
+                if evaluator.state.stats.saved_crashes > earlier_crashes {
+                    scheduler.credit_crash(account);
+                }
                 if std::mem::take(&mut turn.is_idle) {
                     scheduler.forfeit(account);
                 }

@@ -19,6 +19,7 @@ struct Trace {
     run: Run,
     distances: Vec<Distances>,
     crashes: bool,
+    is_slow: bool,
 }
 
 impl Trace {
@@ -70,6 +71,9 @@ impl Runner for Model {
         if trace.crashes {
             self.crashes.push((input.to_vec(), trace.is_measured));
             return Ok(Outcome::Crashed);
+        }
+        if trace.is_slow {
+            return Ok(Outcome::CutShort);
         }
         let features: Vec<_> =
             trace.run.features.iter().copied().filter(|&it| self.elements.insert(it)).collect();
@@ -177,6 +181,31 @@ fn nesting_fills_the_stack_in_a_plain_run() {
         trace.recurse(if count(b'(') == count(b')') { count(b'(') } else { 0 });
     });
     assert!(!model.crashes.is_empty() && model.crashes.iter().all(|(_, is_measured)| !is_measured));
+}
+
+#[test]
+fn a_recursion_is_shot_at_even_if_a_shorter_input_times_out() {
+    let model = aim(b"a or b", |input, trace| {
+        let terms = input.windows(2).filter(|it| it == b"or").count();
+        trace.recurse(terms);
+        trace.is_slow = terms > 100;
+    });
+    assert!(!model.crashes.is_empty());
+}
+
+#[test]
+fn the_sites_of_one_buffer_share_the_search_for_its_guard_and_each_gets_a_shot() {
+    /// The first byte chooses the site, and only the last site has no guard.
+    fn program(input: &[u8], trace: &mut Trace) {
+        let site = input.first().map_or(0, |&it| u32::from(it % 40));
+        trace.access(kind::STORE, input.len().min(if site == 39 { 9999 } else { 900 }), 900);
+        trace.distances[0].place.site = site;
+        trace.run.features.extend((input.len() == 3).then(|| Feature::element(site as usize)));
+    }
+    let model = aim(&[0, 1, 2], program);
+    assert!(model.entries.len() == 40 && !model.crashes.is_empty());
+    let at_guard = model.lens.iter().filter(|len| (890..=902).contains(*len)).count();
+    assert!(at_guard < 32 * model.entries.len(), "{at_guard}");
 }
 
 #[test]

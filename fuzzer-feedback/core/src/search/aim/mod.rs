@@ -7,6 +7,7 @@
 mod at_guard;
 mod change;
 mod gauge;
+mod lead;
 mod order;
 mod session;
 mod shots;
@@ -22,7 +23,10 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms = Terms::by_results(0.05, 20 * MILLISECOND).within(2.5);
+const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
+    .within(4.0)
+    .on_trial(0.2)
+    .with_patience(700 * MILLISECOND);
 /// The first session waits for this much reading, so that it has entries to choose from.
 const FIRST_READING: i64 = 10 * MILLISECOND as i64;
 /// While entries wait to be read, sessions may cost this many times as much as reading does.

@@ -11,6 +11,8 @@ use std::collections::BinaryHeap;
 const MOST_PLACES_PER_ENTRY: usize = 32;
 /// For a site that has been at one distance in every entry. Most load a field, and always will be.
 const UNMOVED_WEIGHT: f64 = 0.03;
+/// For a site that an entry has reached deeper in the stack than any before, as a recursion does.
+const DEEPENED_WEIGHT: f64 = 1.5;
 /// Below this, an entry's sites have all had their share.
 const LEAST_PROMISE: f64 = 1e-4;
 
@@ -22,6 +24,8 @@ const STORE_RECORD_WEIGHT: f64 = 4.0;
 struct Seen {
     to_end: i64,
     has_moved: bool,
+    to_stack_limit: i64,
+    has_deepened: bool,
     sessions: u32,
 }
 
@@ -55,18 +59,24 @@ impl Order {
 
     pub fn add(&mut self, entry: usize, len: usize, readings: &Readings) {
         let mut places = Vec::new();
-        for &Distances { place, size, to_end, .. } in &readings.list {
+        for &Distances { place, size, to_end, to_stack_limit, .. } in &readings.list {
             // An allocation nears its limit as it grows.
             let to_end = if place.kind == kind::ALLOCATION { !size as i64 } else { to_end };
             let Some(seen) = self.seen.get_mut(&place) else {
-                self.seen.insert(place, Seen { to_end, has_moved: false, sessions: 0 });
+                let (has_moved, has_deepened) = (false, false);
+                self.seen.insert(
+                    place,
+                    Seen { to_end, has_moved, to_stack_limit, has_deepened, sessions: 0 },
+                );
                 places.push(place);
                 continue;
             };
-            if to_end < seen.to_end || to_end != seen.to_end && !seen.has_moved {
-                (seen.to_end, seen.has_moved) = (to_end.min(seen.to_end), true);
-                places.push(place);
-            }
+            let moves = to_end < seen.to_end || to_end != seen.to_end && !seen.has_moved;
+            let deepens = to_stack_limit < seen.to_stack_limit;
+            (seen.to_end, seen.has_moved) = (to_end.min(seen.to_end), seen.has_moved || moves);
+            seen.to_stack_limit = to_stack_limit.min(seen.to_stack_limit);
+            seen.has_deepened |= deepens;
+            places.extend((moves || deepens).then_some(place));
         }
         places.sort_by(|&a, &b| self.promise_of(b).total_cmp(&self.promise_of(a)));
         places.truncate(MOST_PLACES_PER_ENTRY);
@@ -104,14 +114,17 @@ impl Order {
 
     fn promise(&self, entry: usize) -> f64 {
         let (burden, places) = &self.entries[&entry];
-        let squares: f64 = places.iter().map(|&place| self.promise_of(place).powi(2)).sum();
-        (squares / burden).sqrt()
+        // A session follows only its best few leads, so many dull places must not add up to much.
+        let sum: f64 = places.iter().map(|&place| self.promise_of(place).powi(4)).sum();
+        (sum / burden).powf(0.25)
     }
 
     fn promise_of(&self, place: Place) -> f64 {
         let seen = &self.seen[&place];
         let is_live = seen.has_moved || place.kind == kind::FILL;
         let weight = Gauge { place, limit: Limit::End }.weight();
-        weight * if is_live { 1.0 } else { UNMOVED_WEIGHT } / f64::from(1 + seen.sessions).powi(2)
+        let weight = weight * if is_live { 1.0 } else { UNMOVED_WEIGHT };
+        weight.max(if seen.has_deepened { DEEPENED_WEIGHT } else { 0.0 })
+            / f64::from(1 + seen.sessions).powi(2)
     }
 }

@@ -3,75 +3,36 @@
 use super::at_guard;
 use super::change::{self, Change, Manner};
 use super::gauge::{Gauge, Limit, Readings};
-use super::shots::{Line, Point, Pursuit, Shooter};
+use super::lead::{CONFIRMING_COPIES, Lead};
+use super::shots::{Failed, Line, Point, Pursuit, Shooter};
 use super::tries::Tries;
 use crate::scheduler::MILLISECOND;
 use crate::search::is_pumped;
 use anyhow::Result;
 use fastrand::Rng;
 use memrezz_abi::distance::{Place, kind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-const FEWEST_PROBES: usize = 16;
+const FEWEST_PROBES: usize = 48;
 const MOST_PROBES: usize = 192;
 const PROBING_COST: u64 = 30 * MILLISECOND;
 const PROBE_COPIES: i64 = 3;
-/// Most leads are a single change of path, which more copies do not repeat. A limit that fewer
-/// copies reach is left to random mutants.
-const CONFIRMING_COPIES: i64 = 12;
-const MOST_PURSUITS: usize = 6;
 const MOST_VALUE_SHOTS: usize = 48;
 /// A copy of the input may have a terminator, or lack a header.
 const COPY_SLACK: u64 = 16;
+const STACK_PATIENCE: u64 = 200 * MILLISECOND;
 const MUTANTS_AT_GUARD: usize = 32;
 
 /// What a try counts for, by how sure its failure makes the next.
 const CHEAP_TRY: f64 = 0.25;
 const STACK_TRY: f64 = 0.5;
+const SHOT_TRY: f64 = 1.0;
 const PURSUIT_TRY: f64 = 2.0;
+/// For the object, over the weight of the gauge.
+const GUARD_TRY: f64 = 4.0;
 const HIT: f64 = 6.0;
-
-/// A change that moves a gauge.
-#[derive(Clone, Copy)]
-struct Lead<'a> {
-    change: &'a Change,
-    manner: Manner,
-    gauge: Gauge,
-    line: Line,
-}
-
-impl Lead<'_> {
-    /// What its tries are counted for. A recursion passes many sites and shares them with others,
-    /// so it goes by the size of its frames.
-    fn subject(&self) -> Gauge {
-        let frames = Place { context: self.line.slope() as u32, ..Place::default() };
-        let place = if self.gauge.limit == Limit::Stack { frames } else { self.gauge.place };
-        Gauge { place, ..self.gauge }
-    }
-
-    /// Whether it is a second field in an object that the first has filled up to its guard.
-    fn completes_pair(&self, guards: &[(Self, i64)]) -> bool {
-        let is_field = |it: &Self| it.manner == Manner::Longer && it.gauge == self.gauge;
-        let fields = guards.iter().filter(|(it, _)| is_field(it));
-        self.gauge.has_fixed_object() && is_field(self) && fields.count() == 1
-    }
-
-    fn is_unconfirmed(&self) -> bool {
-        self.line.1.amount < CONFIRMING_COPIES
-    }
-
-    /// The sites that one change takes through one object meet the same guard.
-    fn goes_with(&self, other: &Self) -> bool {
-        let (own, others) = (self.gauge, other.gauge);
-        std::ptr::eq(self.change, other.change)
-            && own.limit == others.limit
-            && (own.limit == Limit::Stack
-                || own.has_fixed_object() && own.place.context == others.place.context
-                || self.line.crossing() == other.line.crossing())
-    }
-}
 
 pub struct Session<'a, 'b> {
     pub shooter: &'a mut Shooter<'b>,
@@ -88,8 +49,7 @@ impl Session<'_, '_> {
             it.manner == Manner::Greater || matches!(it.gauge.limit, Limit::Width(_))
         });
         self.shoot_values(&values)?;
-        self.pursue_best(repeats)?;
-        Ok(())
+        self.pursue_best(repeats)
     }
 
     /// A site that reads the input, or a copy of it, gets an input that ends within its last read.
@@ -133,7 +93,7 @@ impl Session<'_, '_> {
                 let own = Point { amount: 0, distance };
                 let probed = Point { amount, distance: distance - fall };
                 let line = if fall > 0 { Line(own, probed) } else { Line(probed, own) };
-                let lead = Lead { change, manner, gauge, line };
+                let lead = Lead { change, manner, gauge, size: by_place[&gauge.place].size, line };
                 leads.extend((is_usable && self.promise(&lead) > 0.0).then_some(lead));
             }
         }
@@ -169,11 +129,7 @@ impl Session<'_, '_> {
                 if !fired.contains(&shot) {
                     let changes: Vec<_> =
                         shot.iter().map(|(change, amount)| (change, *amount)).collect();
-                    // Only a measured run shows that it has left an array in a structure.
-                    let failed = match gauge.has_fixed_object() {
-                        true => self.shooter.measure(&changes)?.err(),
-                        false => self.shooter.fire(&change::apply(self.shooter.input, &changes))?,
-                    };
+                    let failed = self.shooter.shoot(&changes, gauge)?;
                     fired.push(shot);
                     if failed.is_some() {
                         self.tries.note(gauge, manner, PURSUIT_TRY);
@@ -222,55 +178,84 @@ impl Session<'_, '_> {
             let len = lead.line.crossing().saturating_mul(lead.change.growth() as i64);
             (Reverse(self.promise(lead).to_bits()), len)
         });
-        let most_cost = self.shooter.cost() + 2 * self.shooter.patience();
-        let (mut guards, mut pursuits) = (Vec::<(Lead, i64)>::new(), 0);
-        // Each gauge is given its chance once, however many changes move it.
+        // Each subject is given its chance once, however many changes move it.
         let mut chances = FxHashMap::default();
-        while let Some(&lead) =
-            leads.first().filter(|_| pursuits < MOST_PURSUITS && self.shooter.cost() < most_cost)
-        {
-            let has_chance = chances
-                .entry((lead.subject(), lead.manner))
-                .or_insert_with(|| self.tries.allows(lead.subject(), lead.manner, self.rand));
-            let is_due = *has_chance || lead.completes_pair(&guards);
-            if is_due && lead.is_unconfirmed() {
+        leads.retain(|lead| self.has_chance(lead, &mut chances) || lead.is_field());
+        let most_cost = self.shooter.cost() + 2 * self.shooter.patience();
+        let mut guards = Vec::<(Lead, i64)>::new();
+        while let Some(&lead) = leads.first().filter(|_| self.shooter.cost() < most_cost) {
+            let completes_pair = lead.completes_pair(&guards);
+            if !self.has_chance(&lead, &mut chances) && !completes_pair {
+                leads.retain(|it| (it.subject(), it.manner) != (lead.subject(), lead.manner));
+                continue;
+            }
+            if lead.is_unconfirmed() {
                 self.confirm(lead.change, &mut leads)?;
                 continue;
             }
-            let is_taken = |other: &mut Lead| match is_due {
-                true => lead.goes_with(other),
-                false => other.subject() == lead.subject() && other.manner == lead.manner,
-            };
-            let mut group: Vec<_> = leads.extract_if(.., is_taken).collect();
-            if !is_due {
-                continue;
-            }
+            let mut group: Vec<_> = leads.extract_if(.., |other| lead.goes_with(other)).collect();
             // The first recursion to fill the stack says nothing of those that would follow it.
             group.truncate(if lead.gauge.limit == Limit::Stack { 1 } else { usize::MAX });
-            pursuits += 1;
-            let (pursuit, weight) = match lead.gauge.limit {
-                Limit::Stack => {
-                    (self.shooter.pursue_stack(lead.change, lead.gauge, lead.line)?, STACK_TRY)
-                }
-                _ => (self.shooter.pursue(lead.change, lead.gauge, lead.line)?, CHEAP_TRY),
-            };
-            let weight = match pursuit {
-                Pursuit::Hit => HIT,
-                Pursuit::Lost => weight,
-                Pursuit::Guarded(amount) => {
-                    self.try_at_guard(lead, amount, &guards)?;
-                    guards.push((lead, amount));
-                    PURSUIT_TRY
-                }
-            };
-            for lead in group {
-                self.tries.note(lead.subject(), lead.manner, weight);
+            let weight = self.pursue(lead, completes_pair, &mut guards)?;
+            let subjects: FxHashSet<_> = group.iter().map(|it| (it.subject(), it.manner)).collect();
+            for (subject, manner) in subjects {
+                self.tries.note(subject, manner, weight);
                 if weight > CHEAP_TRY {
-                    chances.insert((lead.subject(), lead.manner), false);
+                    chances.insert((subject, manner), false);
                 }
             }
         }
         Ok(())
+    }
+
+    fn has_chance(&mut self, lead: &Lead, chances: &mut FxHashMap<(Gauge, Manner), bool>) -> bool {
+        let (subject, manner) = (lead.subject(), lead.manner);
+        *chances
+            .entry((subject, manner))
+            .or_insert_with(|| self.tries.allows(subject, manner, self.rand))
+    }
+
+    /// Returns what the try counts for. One shot shows whether a site has a guard at all. To find
+    /// the guard and try there takes a hundred, and the sites of an object mostly share theirs.
+    fn pursue<'c>(
+        &mut self,
+        lead: Lead<'c>,
+        completes_pair: bool,
+        guards: &mut Vec<(Lead<'c>, i64)>,
+    ) -> Result<f64> {
+        let Lead { change, manner, gauge, line, .. } = lead;
+        if gauge.limit == Limit::Stack {
+            return self.pursue_stack(lead);
+        }
+        if !completes_pair && !self.tries.allows(lead.object(), manner, self.rand) {
+            return Ok(if self.shooter.shoot_past(change, gauge, line)? { HIT } else { SHOT_TRY });
+        }
+        Ok(match self.shooter.pursue(change, gauge, line)? {
+            Pursuit::Hit => HIT,
+            Pursuit::Lost => CHEAP_TRY,
+            Pursuit::Guarded(amount) => {
+                self.try_at_guard(lead, amount, guards)?;
+                guards.push((lead, amount));
+                self.tries.note(lead.object(), manner, GUARD_TRY / gauge.weight());
+                PURSUIT_TRY
+            }
+        })
+    }
+
+    /// A megabyte of input takes long even in linear time. Where such shots keep timing out, they
+    /// get less.
+    fn pursue_stack(&mut self, Lead { change, gauge, line, .. }: Lead) -> Result<f64> {
+        let any_recursion = Gauge { place: Place::default(), limit: Limit::Stack };
+        let is_patient = self.tries.allows(any_recursion, Manner::More, self.rand);
+        let patience = self.shooter.patience() + if is_patient { STACK_PATIENCE } else { 0 };
+        Ok(match self.shooter.pursue_stack((change, gauge), line, patience)? {
+            Some(Failed::Crashed) => HIT,
+            Some(Failed::CutShort) if is_patient => {
+                self.tries.note(any_recursion, Manner::More, CHEAP_TRY);
+                SHOT_TRY
+            }
+            _ => STACK_TRY,
+        })
     }
 
     /// One run tells for all the leads of `change` whether their distances go on falling.
@@ -296,13 +281,13 @@ impl Session<'_, '_> {
         let pairs = in_same_object
             .map(|(other, most)| change::apply(input, &[(change, amount), (other.change, *most)]));
         // A buffer that grows has a guard at every size, and most such guards are right.
-        let is_field = lead.gauge.has_fixed_object() && lead.manner == Manner::Longer;
         let of_field = at_guard::doubled(input, change, amount)
             .chain(at_guard::refilled(input, change, amount));
         let mutants = std::iter::repeat_with(|| at_guard::mutant(input, change, amount, rand));
         let most_cost = self.shooter.cost() + self.shooter.patience();
-        for shot in
-            pairs.chain(of_field.take_while(|_| is_field)).chain(mutants.take(MUTANTS_AT_GUARD))
+        for shot in pairs
+            .chain(of_field.take_while(|_| lead.is_field()))
+            .chain(mutants.take(MUTANTS_AT_GUARD))
         {
             if self.shooter.fire(&shot)?.is_some() && is_pumped(&shot, input.len())
                 || self.shooter.cost() > most_cost

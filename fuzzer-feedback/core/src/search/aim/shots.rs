@@ -17,9 +17,7 @@ const MOST_GROWTH: i64 = 24;
 const MOST_STEPS: usize = 8;
 const GALLOP: i64 = 8;
 /// A measured run has larger frames, so a plain one needs more of them to fill the stack.
-const STACK_MARGINS: [i64; 2] = [3, 12];
-/// About how many times slower a measured run is.
-const MEASURING_SLOWDOWN: f64 = 6.0;
+const STACK_MARGINS: [i64; 2] = [4, 16];
 
 /// Why a run has no readings.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,10 +94,19 @@ impl<'a> Shooter<'a> {
     }
 
     fn run(&mut self, input: &[u8], flags: u32) -> Result<Result<Readings, Failed>> {
+        let patience = if is_pumped(input, self.input.len()) { self.patience() } else { 0 };
+        self.run_for(input, flags, patience)
+    }
+
+    fn run_for(
+        &mut self,
+        input: &[u8],
+        flags: u32,
+        patience: u64,
+    ) -> Result<Result<Readings, Failed>> {
         if input.len() > self.runner.max_len() {
             return Ok(Err(Failed::CutShort));
         }
-        let patience = if is_pumped(input, self.input.len()) { self.patience() } else { 0 };
         Ok(match self.runner.inspect(input, flags, patience)? {
             Outcome::Finished(it) => Ok(Readings { list: it.distances, cost: it.cost }),
             Outcome::Crashed => Err(Failed::Crashed),
@@ -132,10 +139,10 @@ impl<'a> Shooter<'a> {
         (change, gauge): (&Change, Gauge),
         line: Line,
         amount: i64,
-    ) -> Result<Result<Option<(Point, u64)>, Failed>> {
+    ) -> Result<Result<Option<Point>, Failed>> {
         Ok(self.measure(&[(change, amount)])?.map(|readings| {
             let point = Point { amount, distance: readings.get(gauge)? };
-            line.leads_to(point).then_some((point, readings.cost))
+            line.leads_to(point).then_some(point)
         }))
     }
 
@@ -151,8 +158,8 @@ impl<'a> Shooter<'a> {
             }
             let amount = crossing.min(reached * MOST_GROWTH);
             match self.follow((change, gauge), line, amount)? {
-                Ok(Some((point, _))) if point.distance < 0 => return Ok(Pursuit::Hit),
-                Ok(Some((point, _))) => line = Line(line.0, point),
+                Ok(Some(point)) if point.distance < 0 => return Ok(Pursuit::Hit),
+                Ok(Some(point)) => line = Line(line.0, point),
                 Ok(None) => break amount,
                 Err(Failed::Crashed) => return Ok(Pursuit::Hit),
                 Err(Failed::CutShort) => return Ok(Pursuit::Lost),
@@ -165,7 +172,7 @@ impl<'a> Shooter<'a> {
             let amount = beyond.midpoint(line.1.amount).max(beyond - step);
             step = step.saturating_mul(GALLOP);
             match self.follow((change, gauge), line, amount)? {
-                Ok(Some((point, _))) => line = Line(line.0, point),
+                Ok(Some(point)) => line = Line(line.0, point),
                 Ok(None) => beyond = amount,
                 Err(Failed::Crashed) => return Ok(Pursuit::Hit),
                 Err(Failed::CutShort) => return Ok(Pursuit::Lost),
@@ -174,43 +181,48 @@ impl<'a> Shooter<'a> {
         Ok(Pursuit::Guarded(line.1.amount))
     }
 
+    /// One shot, a little past the crossing, since a slope is not exact. Returns whether it hit.
+    pub fn shoot_past(&mut self, change: &Change, gauge: Gauge, line: Line) -> Result<bool> {
+        let amount = line.crossing() + line.crossing() / 8;
+        if amount > self.room_for(change) {
+            return Ok(false);
+        }
+        Ok(self.shoot(&[(change, amount)], gauge)? == Some(Failed::Crashed))
+    }
+
+    /// Only a measured run shows that it has left an array in a structure.
+    pub fn shoot(&mut self, changes: &[(&Change, i64)], gauge: Gauge) -> Result<Option<Failed>> {
+        match gauge.has_fixed_object() {
+            true => Ok(self.measure(changes)?.err()),
+            false => self.fire(&change::apply(self.input, changes)),
+        }
+    }
+
     /// Measures a little way, and then shoots plainly: a stack that only a measured run fills is
-    /// no bug.
+    /// no bug. The cost of the measured runs says little, as a crash comes before most slow work.
     pub fn pursue_stack(
         &mut self,
-        change: &Change,
-        gauge: Gauge,
+        (change, gauge): (&Change, Gauge),
         mut line: Line,
-    ) -> Result<Pursuit> {
-        let mut costs = Vec::new();
-        for growth in [MOST_GROWTH, 8] {
-            let amount = growth * line.1.amount;
-            if amount > line.crossing() / 4 {
-                break;
-            }
-            if line.crossing() > self.room_for(change) {
-                return Ok(Pursuit::Lost);
-            }
-            let Ok(Some((point, cost))) = self.follow((change, gauge), line, amount)? else {
-                return Ok(Pursuit::Lost);
-            };
-            line = Line(line.1, point);
-            costs.push((amount as f64, cost as f64 / MEASURING_SLOWDOWN));
-        }
-        for margin in STACK_MARGINS {
-            let amount = line.crossing().saturating_mul(margin).min(self.room_for(change));
-            if let [.., (less, cheaper), (more, dearer)] = costs[..] {
-                let power = (dearer / cheaper).log(more / less).clamp(1.0, 2.0);
-                if dearer * (amount as f64 / more).powf(power) > 2.0 * self.patience() as f64 {
-                    break;
-                }
-            }
-            match self.run(&change::apply(self.input, &[(change, amount)]), 0)? {
-                Err(Failed::Crashed) => return Ok(Pursuit::Hit),
-                Ok(_) if amount < self.room_for(change) => {}
-                _ => break,
+        patience: u64,
+    ) -> Result<Option<Failed>> {
+        let amount = MOST_GROWTH * line.1.amount;
+        if amount <= line.crossing() / 4 && line.crossing() <= self.room_for(change) {
+            match self.follow((change, gauge), line, amount)? {
+                Ok(Some(point)) => line = Line(line.1, point),
+                Ok(None) => return Ok(None),
+                Err(_) => {}
             }
         }
-        Ok(Pursuit::Lost)
+        let room = self.room_for(change);
+        for margin in STACK_MARGINS.into_iter().filter(|_| line.crossing() <= room) {
+            let amount = line.crossing().saturating_mul(margin).min(room);
+            let input = change::apply(self.input, &[(change, amount)]);
+            let failed = self.run_for(&input, 0, patience)?.err();
+            if failed.is_some() || amount == room {
+                return Ok(failed);
+            }
+        }
+        Ok(None)
     }
 }
