@@ -1,7 +1,6 @@
 //! Features: what a logged run tells the fuzzer. Each is a number in a [`Domain`], from a site.
 
 use crate::domain::{Domain, Group, Storage};
-use crate::edges::BLOCK;
 use crate::signal::Signals;
 use crate::sites::MAX_SITES;
 use xxhash_rust::{xxh3::xxh3_64_with_seed, xxh64::xxh64};
@@ -29,7 +28,8 @@ impl Feature {
 
     /// Neighbouring elements are much alike, so each block of them counts as a site.
     pub fn element(number: usize) -> Self {
-        Self::new(Domain::Element, (number / BLOCK) as u32, false, number as u64)
+        const NEIGHBOURS: usize = 128;
+        Self::new(Domain::Element, (number / NEIGHBOURS) as u32, false, number as u64)
     }
 
     #[inline]
