@@ -87,6 +87,11 @@ pub trait Fuzzer: Sync {
         Details::default()
     }
 
+    /// Whether it stops fuzzing on time, and publishes its last count only after other work.
+    fn checks_corpus_at_end(&self) -> bool {
+        false
+    }
+
     /// Whether a crash ends the fuzzer, which then has to be started again on its corpus.
     fn stops_at_crash(&self) -> bool {
         false

@@ -44,6 +44,10 @@ impl Fuzzer for Memrezz {
         matches!(status.code(), Some(0 | 1)) && self.progress(workspace).is_some()
     }
 
+    fn checks_corpus_at_end(&self) -> bool {
+        true
+    }
+
     fn details(&self, workspace: &Workspace) -> Details {
         let Ok(status) = workspace.instance().status() else { return Details::default() };
         let percent = |share: &str| share.strip_suffix('%')?.parse().ok();

@@ -131,7 +131,9 @@ impl Campaign<'_> {
         );
         outcome.footprint = outcome.footprint.into_iter().chain(footprint).reduce(Footprint::and);
         if let Some(last) = last {
-            let (runs, seconds) = window(launched, first, last);
+            let end = launched.time + Duration::from_secs(launch.seconds);
+            let end = fuzzer.checks_corpus_at_end().then_some(end);
+            let (runs, seconds) = window(launched, first, last, end);
             outcome.all_runs += last.runs;
             outcome.runs += runs;
             outcome.running_seconds += seconds;
@@ -163,7 +165,14 @@ impl Outcome {
 
 /// The runs and seconds from the first published progress to the last, which leaves out start-up
 /// and calibration. If the first came too late to leave a fair sample, the whole launch counts.
-fn window(launched: Progress, first: Option<Progress>, last: Progress) -> (f64, f64) {
+/// What a fuzzer does after a known `end` of its fuzzing is left out too.
+fn window(
+    launched: Progress,
+    first: Option<Progress>,
+    mut last: Progress,
+    end: Option<SystemTime>,
+) -> (f64, f64) {
+    last.time = end.map_or(last.time, |end| end.min(last.time));
     let is_early = |first: &Progress| {
         seconds_between(first.time, last.time) >= seconds_between(launched.time, last.time) / 4.0
     };
@@ -181,12 +190,19 @@ mod tests {
 
     #[test]
     fn start_up_is_left_out_of_the_rate() {
-        assert_eq!(window(at(0, 0.0), Some(at(2, 50.0)), at(8, 650.0)), (600.0, 6.0));
+        assert_eq!(window(at(0, 0.0), Some(at(2, 50.0)), at(8, 650.0), None), (600.0, 6.0));
+    }
+
+    #[test]
+    fn checks_after_the_end_are_left_out_of_the_rate() {
+        let rate =
+            |end| window(at(0, 0.0), Some(at(2, 50.0)), at(11, 650.0), Some(at(end, 0.0).time));
+        assert_eq!([8, 20].map(rate), [(600.0, 6.0), (600.0, 9.0)]);
     }
 
     #[test]
     fn a_fuzzer_that_publishes_only_at_its_end_is_timed_from_its_launch() {
-        assert_eq!(window(at(0, 0.0), Some(at(8, 650.0)), at(8, 650.0)), (650.0, 8.0));
-        assert_eq!(window(at(0, 0.0), None, at(8, 650.0)), (650.0, 8.0));
+        assert_eq!(window(at(0, 0.0), Some(at(8, 650.0)), at(8, 650.0), None), (650.0, 8.0));
+        assert_eq!(window(at(0, 0.0), None, at(8, 650.0), None), (650.0, 8.0));
     }
 }
