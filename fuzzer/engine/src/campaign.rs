@@ -109,14 +109,7 @@ impl<'a> Campaign<'a> {
             book(stage.signal().unwrap_or(own_signal), &mut self.booked, evaluator);
         }
         if turn.purpose == Purpose::Edges {
-            let nanoseconds = logging_overhead(evaluator) - overhead;
-            let signals = &mut evaluator.state.stats.totals.signals;
-            signals
-                .entry(EDGES.into())
-                .and_modify(|it| *it = it.since(Yield { nanoseconds, ..Yield::default() }));
-            if nanoseconds > 0 {
-                signals.entry(ACCESSES.into()).or_default().nanoseconds += nanoseconds;
-            }
+            rebook_logging(logging_overhead(evaluator) - overhead, evaluator);
         }
         self.settle(&turn, cost, own_finds);
         self.count_turn(&turn);
@@ -195,6 +188,16 @@ fn book(signal: &str, booked: &mut Yield, evaluator: &mut Evaluator) {
         .entry(signal.into())
         .or_default()
         .add(booked.since(earlier));
+}
+
+/// What logging has cost in a turn for edges was booked to them.
+fn rebook_logging(nanoseconds: u64, evaluator: &mut Evaluator) {
+    if nanoseconds > 0 {
+        let moved = Yield { nanoseconds, ..Yield::default() };
+        let signals = &mut evaluator.state.stats.totals.signals;
+        signals.entry(EDGES.into()).and_modify(|it| *it = it.since(moved));
+        signals.entry(ACCESSES.into()).or_default().add(moved);
+    }
 }
 
 fn logging_overhead(Evaluator { logging, meter, .. }: &Evaluator) -> u64 {

@@ -1,5 +1,6 @@
 //! What each signal has cost and found, and which of them an input owes something to.
 
+use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_fuzzer_feedback::search::{AIMING, BLIND, TABLES};
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
@@ -29,6 +30,17 @@ impl Yield {
         self.with(earlier, u64::saturating_sub)
     }
 
+    /// Its rows of `fuzzer_stats`.
+    pub(crate) fn rows(self, signal: &str) -> impl Iterator<Item = (String, u64)> + use<> {
+        let figures = [self.nanoseconds / MILLISECOND, self.entries, self.edges, self.crashes];
+        keys(signal).into_iter().zip(figures)
+    }
+
+    pub(crate) fn from_rows(signal: &str, number: impl Fn(&str) -> u64) -> Self {
+        let [milliseconds, entries, edges, crashes] = keys(signal).map(|key| number(&key));
+        Self { nanoseconds: milliseconds.saturating_mul(MILLISECOND), entries, edges, crashes }
+    }
+
     fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             nanoseconds: combine(self.nanoseconds, other.nanoseconds),
@@ -37,6 +49,10 @@ impl Yield {
             crashes: combine(self.crashes, other.crashes),
         }
     }
+}
+
+fn keys(signal: &str) -> [String; 4] {
+    ["ms", "entries", "edges", "crashes"].map(|figure| format!("by_{signal}_{figure}"))
 }
 
 /// The memory signals that kept or made an input, or one of its ancestors. It reads `tables+aiming`.

@@ -224,18 +224,9 @@ impl Stats {
             ("deep_backlog", &self.deep_backlog),
             ("deep_share", &format!("{:.2}%", self.share(totals.deep_nanoseconds))),
         ];
-        let of_signals = totals.signals.iter().flat_map(|(name, it)| {
-            let milliseconds = it.nanoseconds / 1_000_000;
-            [
-                ("ms", milliseconds),
-                ("entries", it.entries),
-                ("edges", it.edges),
-                ("crashes", it.crashes),
-            ]
-            .map(|(figure, value)| (format!("by_{name}_{figure}"), value.to_string()))
-        });
+        let of_signals = totals.signals.iter().flat_map(|(signal, it)| it.rows(signal));
         let rows = rows.iter().map(|(key, value)| (key.to_string(), value.to_string()));
-        rows.chain(of_signals)
+        rows.chain(of_signals.map(|(key, value)| (key, value.to_string())))
             .chain([("command_line".into(), command_line.join(" "))])
             .map(|(key, value)| format!("{key:<17} : {}\n", inert(&value)))
             .collect()

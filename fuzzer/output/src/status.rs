@@ -68,19 +68,6 @@ impl Status {
         let values: HashMap<_, _> = rows.map(|(key, value)| (key.trim(), value.trim())).collect();
         let text = |key: &str| values.get(key).copied().unwrap_or_default().to_owned();
         let number = |key: &str| text(key).parse::<f64>().map_or(0, |number| number as u64);
-        let yield_of = |signal: &'static str| {
-            let [milliseconds, entries, edges, crashes] = ["ms", "entries", "edges", "crashes"]
-                .map(|it| number(&format!("by_{signal}_{it}")));
-            (
-                signal,
-                Yield {
-                    nanoseconds: milliseconds.saturating_mul(1_000_000),
-                    entries,
-                    edges,
-                    crashes,
-                },
-            )
-        };
         Self {
             name,
             is_running,
@@ -101,7 +88,7 @@ impl Status {
             }),
             signals: signals::ALL
                 .into_iter()
-                .map(yield_of)
+                .map(|signal| (signal, Yield::from_rows(signal, number)))
                 .filter(|(_, it)| *it != Yield::default())
                 .collect(),
             figures: Figures {
