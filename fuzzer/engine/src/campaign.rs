@@ -12,7 +12,7 @@ use memrezz_fuzzer_feedback::search::TABLES;
 use memrezz_output::signals::{ACCESSES, EDGES, Yield};
 
 /// Turns for memory features are few while edges come, and most when they stall.
-const MEMORY_TURNS: Terms = Terms::by_results(0.03, 0).when_stalled(0.7);
+const MEMORY_TURNS: Terms = Terms::by_results(0.015, 0).when_stalled(0.7);
 /// A strategy that ignores edges leaves only the seeds for the other turns.
 const MEMORY_TURNS_WITHOUT_EDGES: Terms = Terms::fixed(0.95, 0);
 /// Turns for tables leave this much of their account, for other turns to look at marks with.

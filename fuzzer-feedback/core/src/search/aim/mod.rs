@@ -23,8 +23,8 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
-    .within(4.0)
+const TERMS: Terms = Terms::by_results(0.01, 20 * MILLISECOND)
+    .within(8.0)
     .on_trial(0.2)
     .with_patience(700 * MILLISECOND);
 /// The first session waits for this much reading, so that it has entries to choose from.
