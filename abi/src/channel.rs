@@ -46,6 +46,8 @@ pub const MAX_FEATURES: usize = 1 << 16;
 pub const MAX_COMPARISONS: usize = 1 << 13;
 pub const MAX_OPERAND_BYTES: usize = 32;
 pub const MAX_DICTIONARY_BYTES: usize = 1 << 16;
+pub const MAX_HINTS: usize = 256;
+pub const MAX_HINT_BYTES: usize = 64;
 pub const MAX_MODULES: usize = 1 << 14;
 pub const MAX_PATH_BYTES: usize = 4096;
 /// The heap sizes that one `min-shadow` build can start with.
@@ -69,6 +71,8 @@ pub struct Channel {
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
     /// Filled by a run with [`flags::LOG_DISTANCES`].
     pub distances: List<Distances, MAX_DISTANCES>,
+    /// Filled by the fuzzer, for requests with [`flags::MUTATE`].
+    pub hints: List<Hint, MAX_HINTS>,
     pub inputs: [u8; MAX_INPUT_BYTES],
 }
 
@@ -160,6 +164,8 @@ pub mod flags {
     pub const OWN_PROCESS: u32 = 1 << 11;
     /// Look at the elements that the run has marked, as features.
     pub const ELEMENTS: u32 = 1 << 12;
+    /// Before each run of a harness, apply [`crate::libfuzzer::make_ascii`] in place.
+    pub const ASCII: u32 = 1 << 13;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
     pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;
@@ -271,6 +277,27 @@ pub struct Comparison {
 impl Comparison {
     pub fn operand(&self, side: usize) -> &[u8] {
         &self.operands[side][..usize::from(self.lens[side]).min(MAX_OPERAND_BYTES)]
+    }
+}
+
+/// For `LLVMFuzzerMutate`: bytes to put in, and the bytes, if any, whose place they should take.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Hint {
+    lens: [u8; 2],
+    parts: [[u8; MAX_HINT_BYTES]; 2],
+}
+
+impl Hint {
+    /// Longer parts are cut.
+    pub fn new(old: &[u8], new: &[u8]) -> Self {
+        let parts = [old, new].map(|part| &part[..part.len().min(MAX_HINT_BYTES)]);
+        let padded = |part: &[u8]| core::array::from_fn(|at| part.get(at).copied().unwrap_or(0));
+        Self { lens: parts.map(|part| part.len() as u8), parts: parts.map(padded) }
+    }
+
+    pub fn old_and_new(&self) -> [&[u8]; 2] {
+        [0, 1].map(|side| &self.parts[side][..usize::from(self.lens[side]).min(MAX_HINT_BYTES)])
     }
 }
 

@@ -53,6 +53,10 @@ impl Checks {
         self.0 & Self::only(check).0 != 0
     }
 
+    pub const fn with(self, check: Check) -> Self {
+        Self(self.0 | Self::only(check).0)
+    }
+
     pub const fn without(self, check: Check) -> Self {
         Self(self.0 & !Self::only(check).0)
     }
@@ -62,7 +66,7 @@ impl Checks {
         list.split([',', '+']).map(str::trim).try_fold(Self::NONE, |all, word| match word {
             "all" => Ok(Self::ALL),
             "none" => Ok(all),
-            _ => Check::from_name(word).map(|one| Self(all.0 | Self::only(one).0)).ok_or(word),
+            _ => Check::from_name(word).map(|one| all.with(one)).ok_or(word),
         })
     }
 

@@ -8,6 +8,7 @@
 //! - Pass and fuzzer: [`sites`].
 //! - Companion server and fuzzer: [`companion`].
 //! - The parts of the emulator: [`emulation`].
+//! - Driver, runtime and the engine in a harness: [`libfuzzer`].
 //! - Runtime and AFL++: [`afl`], [`plugin`].
 
 #![cfg_attr(not(test), no_std)]
@@ -28,16 +29,18 @@ pub mod emulation;
 pub mod evidence;
 pub mod feature;
 pub mod frame;
+pub mod libfuzzer;
 pub mod module;
 pub mod plugin;
 pub mod seen;
 pub mod shadow;
 pub mod signal;
 pub mod sites;
+pub mod spelling;
 pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

@@ -7,6 +7,10 @@ use core::ffi::c_char;
 pub const FRONT_END_ATTRIBUTE: &str = "memrezz";
 /// The variable that tells the pass of `-fno-sanitize=address`, which clang ignores for bitcode.
 pub const DECLINES_CHECKS: &str = "MEMREZZ_DECLINES_CHECKS";
+/// These are 1 for `-fsanitize=pointer-compare` and for `pointer-subtract`.
+pub const POINTER_CHECKS: [&str; 2] = ["MEMREZZ_POINTER_COMPARE", "MEMREZZ_POINTER_SUBTRACT"];
+/// These hold the paths of the coverage allow lists and of the ignore lists, one on each line.
+pub const COVERAGE_LISTS: [&str; 2] = ["MEMREZZ_COVERAGE_ALLOWS", "MEMREZZ_COVERAGE_IGNORES"];
 
 setting! {
     /// How accesses are checked.
@@ -110,4 +114,9 @@ impl Global {
     pub const IS_THREAD_LOCAL: usize = 2;
     /// It is no object. `address` is a constant that lies before one, and so is no base for `bounds`.
     pub const IS_STRAY: usize = 4;
+    /// A second entry for a variable that a library exports. `address` is wherever the loader has
+    /// bound its name.
+    pub const IS_EXPORTED: usize = 8;
+    /// An ordinary global that its module's initialisers construct.
+    pub const IS_DYNAMIC: usize = 16;
 }

@@ -36,6 +36,17 @@ pub const SANITIZER_NUMBERS: &str = "__memrezz_sanitizer_numbers";
 /// means anything, and that is not 0.
 pub const CHECKS_LEAKS: &str = "__memrezz_checks_leaks";
 
+/// The same, for a link with `-fsanitize-recover=address`.
+pub const RECOVERS: &str = "__memrezz_recovers";
+/// `void (Module *)`: the initialisers of its globals are about to run.
+pub const BEGIN_INITIALIZERS: &str = "__memrezz_begin_initializers";
+/// `void (void)`: they have run.
+pub const END_INITIALIZERS: &str = "__memrezz_end_initializers";
+/// `uint8_t`: non-zero between the two, if the order of initialisation is checked.
+pub const INITIALIZING: &str = "__memrezz_initializing";
+/// `void (void *left, void *right)`: they are about to be ordered or subtracted.
+pub const CHECK_POINTER_PAIR: &str = "__memrezz_check_pointer_pair";
+
 /// `uint32_t (void *address, size_t size)`: whether the tree holds any of these bytes.
 pub const SEARCH: &str = "__memrezz_search";
 /// `void (void *address, uint32_t shape)`, preserving all registers: the inline check's slow path.
@@ -122,6 +133,11 @@ pub const USES_AFL_INIT: &str = "__memrezz_uses_afl_init";
 pub const AFL_BUFFER: &str = "__memrezz_afl_buffer";
 /// Defined weakly by a module that uses [`AFL_BUFFER`].
 pub const USES_AFL_BUFFER: &str = "__memrezz_uses_afl_buffer";
+
+/// `void (void)`: `__AFL_LEAK_CHECK`
+pub const AFL_LEAK_CHECK: &str = "__memrezz_afl_leak_check";
+/// Defined weakly by a module that calls [`AFL_LEAK_CHECK`].
+pub const USES_AFL_LEAK_CHECK: &str = "__memrezz_uses_afl_leak_check";
 
 /// An access's size and direction in one operand.
 pub const fn shape(size: u32, is_store: bool) -> u32 {

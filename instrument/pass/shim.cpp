@@ -6,6 +6,8 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/SpecialCaseList.h"
+#include "llvm/Support/VirtualFileSystem.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
@@ -42,6 +44,19 @@ struct Text {
 };
 
 Text text(StringRef string) { return {string.empty() ? "" : string.data(), string.size()}; }
+
+// Null if there are no paths.
+std::unique_ptr<SpecialCaseList> readLists(Text lines, LLVMContext &context) {
+  SmallVector<StringRef> paths;
+  StringRef(lines.start, lines.length).split(paths, '\n', -1, false);
+  if (paths.empty())
+    return nullptr;
+  std::string error;
+  auto list = SpecialCaseList::create({paths.begin(), paths.end()}, *vfs::getRealFileSystem(), error);
+  if (list == nullptr)
+    context.emitError("cannot use a coverage list: " + error);
+  return list;
+}
 
 bool isInSystemHeader(const DILocation *location) {
   const StringRef file = location->getFilename();
@@ -180,6 +195,25 @@ bool memrezz_is_exempt_global(LLVMValueRef global) {
   const auto *variable = unwrap<GlobalVariable>(global);
   return variable->hasImplicitSection() || variable->getAddressSpace() != 0 ||
          (variable->hasSanitizerMetadata() && variable->getSanitizerMetadata().NoAddress);
+}
+
+bool memrezz_has_dynamic_initializer(LLVMValueRef global) {
+  const auto *variable = unwrap<GlobalVariable>(global);
+  return variable->hasSanitizerMetadata() && variable->getSanitizerMetadata().IsDynInit;
+}
+
+void memrezz_apply_coverage_lists(LLVMModuleRef reference, Text allowPaths, Text ignorePaths) {
+  Module &module = *unwrap(reference);
+  const auto allows = readLists(allowPaths, module.getContext());
+  const auto ignores = readLists(ignorePaths, module.getContext());
+  const auto isLeftOut = [&](StringRef kind, StringRef name) {
+    return (allows != nullptr && !allows->inSection("coverage", kind, name)) ||
+           (ignores != nullptr && ignores->inSection("coverage", kind, name));
+  };
+  const bool isFileLeftOut = isLeftOut("src", module.getSourceFileName());
+  for (Function &function : module)
+    if (!function.isDeclaration() && (isFileLeftOut || isLeftOut("fun", function.getName())))
+      function.addFnAttr(Attribute::NoSanitizeCoverage);
 }
 
 LLVMValueRef memrezz_replace_global(LLVMValueRef global, LLVMValueRef initializer) {

@@ -12,6 +12,13 @@ fn main() -> ExitCode {
         llvm_major: env!("MEMREZZ_LLVM_MAJOR"),
         llvm_programs: env!("MEMREZZ_LLVM_PROGRAMS"),
         identity: env!("MEMREZZ_FILES_IDENTITY"),
-        files: carried!("pass.so", "runtime.o", "harness.o", "exports.txt", "compiler_cache.h"),
+        files: carried!(
+            "pass.so",
+            "runtime.o",
+            "main.o",
+            "run_driver.o",
+            "exports.txt",
+            "compiler_cache.h"
+        ),
     })
 }

@@ -11,7 +11,8 @@ use std::process::Command;
 const OWN_PREFIX: &str = "__memrezz_";
 /// Marks a function that takes the place of a library's.
 const EXPORT_PREFIX: &str = "__memrezz_export_";
-const HARNESS_MAIN: &str = "__memrezz_harness_main";
+/// Only the small objects in `rt/native/entries` call these.
+const ENTRIES: [&str; 2] = ["__memrezz_harness_main", "__memrezz_run_driver"];
 /// Linkers export this by themselves where libgcc_s has it too. With `-static-libgcc` it is local,
 /// and gold would warn that it cannot.
 const UNLISTED: &str = "_Unwind_SetIP";
@@ -25,6 +26,7 @@ const SCRIPT: &str = "SECTIONS {
     memrezz_text 0 : {
         *(.text.*6report* .text.*6output* .text.*6unwind* .text.*6loader* .text.*5leaks*)
         *(.text.*3log* .text.*4deep* .text.*8snapshot* .text.*7startup10initialize*)
+        *(.text.*9interface* .text.*7options* .text.*8handover* .text.*miniz_oxide*)
         *(.text.*4core* .text.*5alloc* .text.unlikely.*)
         *(.text .text.*)
     }
@@ -42,7 +44,7 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
     let (script, merged) = (out.join("runtime.ld"), out.join("merged.o"));
     fs::write(&script, SCRIPT)?;
     run(Command::new("ld")
-        .args(["-r", "--force-group-allocation", "-u", HARNESS_MAIN])
+        .args(["-r", "--force-group-allocation", "-u", ENTRIES[0]])
         .args(UNCHECKED.map(|name| format!("--wrap={name}")))
         .arg("-T")
         .arg(&script)
@@ -55,8 +57,10 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
         .arg(&merged))?;
     let own: Vec<_> = symbols.lines().filter(|name| name.starts_with(OWN_PREFIX)).collect();
     let public = |name: &str| name.strip_prefix(EXPORT_PREFIX).unwrap_or(name).to_owned();
-    let listed =
-        own.iter().map(|name| public(name)).filter(|name| name != UNLISTED && name != HARNESS_MAIN);
+    let listed = own
+        .iter()
+        .map(|name| public(name))
+        .filter(|name| name != UNLISTED && !ENTRIES.contains(&name.as_str()));
     let list: String = listed.map(|name| name + ";\n").collect();
     fs::write(out.join("exports.txt"), format!("{{\n{list}}};\n"))?;
 
@@ -70,13 +74,35 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
             [format!("--weaken-symbol={name}"), format!("--redefine-sym={name}={}", public(name))]
         }))
         .args([&merged, &runtime]))?;
+    for name in ["main", "run_driver"] {
+        let (source, object) =
+            (format!("rt/native/entries/{name}.s"), out.join(format!("{name}.o")));
+        run(llvm.tool("clang").args(["-c", &source, "-o"]).arg(object))?;
+    }
+    build_for_preloading(llvm, &runtime, out)
+}
+
+/// A library can have no `.preinit_array`, so it asks to be the first that is initialised.
+fn build_for_preloading(llvm: &Llvm, runtime: &Path, out: &Path) -> Result<()> {
+    const SHT_INIT_ARRAY: u32 = 14;
+    /// The program may have its own hooks and operators. All else is bound within the library.
+    const REPLACEABLE: &str = "{ __asan_*; __lsan_*; __sanitizer_*; _Z*; };";
+    let (object, list) = (out.join("preloaded.o"), out.join("replaceable.txt"));
+    fs::write(&list, REPLACEABLE)?;
     run(llvm
         .tool("llvm-objcopy")
-        .args([
-            format!("--weaken-symbol={HARNESS_MAIN}"),
-            format!("--redefine-sym={HARNESS_MAIN}=main"),
-        ])
-        .args([runtime, out.join("harness.o")]))?;
+        .arg("--rename-section=.preinit_array=.init_array.00000")
+        .args([runtime, &object]))?;
+    run(llvm
+        .tool("llvm-objcopy")
+        .arg(format!("--set-section-type=.init_array.00000={SHT_INIT_ARRAY}"))
+        .arg(&object))?;
+    run(llvm
+        .tool("clang")
+        .args(["-shared", "-Wl,-z,initfirst,-z,now,-z,nodelete", "-Xlinker"])
+        .arg(format!("--dynamic-list={}", list.display()))
+        .arg("-o")
+        .args([out.join("memrezz-runtime.so"), object]))?;
     Ok(())
 }
 

@@ -387,6 +387,11 @@ impl<'ctx> Value<'ctx> {
         Some(assembly.text(LLVMGetInlineAsmAsmString))
     }
 
+    pub fn assembly_constraints(self) -> Option<&'ctx [u8]> {
+        let assembly = self.callee().filter(|callee| callee.is(LLVMIsAInlineAsm))?;
+        Some(assembly.text(LLVMGetInlineAsmConstraintString))
+    }
+
     /// For a `switch`.
     pub fn cases(self) -> impl Iterator<Item = Self> {
         #[cfg(feature = "llvm22")]

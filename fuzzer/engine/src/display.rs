@@ -1,6 +1,6 @@
 //! Shows progress: a panel that is redrawn on a terminal, and plain lines elsewhere.
 
-use crate::events::Event;
+use crate::events::{Audience, Event};
 use crate::options::Options;
 use memrezz_output::bugs::Bug;
 use memrezz_output::stats::Stats;
@@ -25,6 +25,27 @@ pub struct Display<'a> {
     shown_at: Instant,
 }
 
+impl Audience for Display<'_> {
+    fn show(&mut self, instance: usize, event: Event) {
+        match event {
+            Event::Note(text) if self.options.jobs > 1 => {
+                self.print(&format!("{}: {text}\n", self.options.instance_name(instance)));
+            }
+            Event::Note(text) => self.print(&(text + "\n")),
+            Event::Loaded(_) | Event::Entry { .. } => {}
+            Event::Bug { bug, is_final, .. } => self.show_bug(&bug, is_final),
+            Event::Stats(stats) => {
+                self.instances.insert(instance, stats);
+                let interval = if self.is_terminal { REDRAW_INTERVAL } else { LINE_INTERVAL };
+                if self.shown_at.elapsed() >= interval {
+                    self.shown_at = Instant::now();
+                    self.print(&if self.is_terminal { String::new() } else { self.line() });
+                }
+            }
+        }
+    }
+}
+
 impl<'a> Display<'a> {
     pub fn new(options: &'a Options, target: &Target) -> Self {
         let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
@@ -37,24 +58,6 @@ impl<'a> Display<'a> {
             has_shown_report: false,
             panel_height: 0,
             shown_at: Instant::now(),
-        }
-    }
-
-    pub fn show(&mut self, instance: usize, event: Event) {
-        match event {
-            Event::Note(text) if self.options.jobs > 1 => {
-                self.print(&format!("{}: {text}\n", self.options.instance_name(instance)));
-            }
-            Event::Note(text) => self.print(&(text + "\n")),
-            Event::Bug { bug, is_final } => self.show_bug(&bug, is_final),
-            Event::Stats(stats) => {
-                self.instances.insert(instance, stats);
-                let interval = if self.is_terminal { REDRAW_INTERVAL } else { LINE_INTERVAL };
-                if self.shown_at.elapsed() >= interval {
-                    self.shown_at = Instant::now();
-                    self.print(&if self.is_terminal { String::new() } else { self.line() });
-                }
-            }
         }
     }
 

@@ -7,11 +7,26 @@ use std::sync::mpsc::Sender;
 pub enum Event {
     Note(String),
     Stats(Box<Stats>),
-    /// Or a hang. It is final if it ends the campaign.
+    /// The seeds have been run.
+    Loaded(Box<Stats>),
+    /// A mutant has been kept for its edges. The counts include it.
+    Entry {
+        input: Vec<u8>,
+        operation: &'static str,
+        runs: u64,
+        edges: usize,
+    },
+    /// Or a hang, with the inputs that it takes. It is final if it ends the campaign.
     Bug {
         bug: Box<Bug>,
+        inputs: Vec<Vec<u8>>,
         is_final: bool,
     },
+}
+
+/// Whatever shows them.
+pub trait Audience {
+    fn show(&mut self, instance: usize, event: Event);
 }
 
 /// One instance's sender.

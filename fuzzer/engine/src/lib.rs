@@ -25,25 +25,30 @@ mod state;
 mod tests;
 mod triage;
 
+pub use events::{Audience, Event};
+pub use options::{LibfuzzerRules, Options};
+pub use session::run;
+pub use start_up::FailedAtStart;
+
+use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use display::Display;
+use memrezz_target::seed_archive;
 use memrezz_target::terminal::printable;
 use memrezz_target::tool::{COULD_NOT_RUN, status};
-use nix::sys::resource::{Resource, getrlimit};
+
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 /// The command line of `memrezz-fuzz`, for its man page and its completions.
 pub fn command() -> clap::Command {
-    options::Options::command()
+    Options::command()
 }
 
 /// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
 pub fn main(companion_server: &'static [u8]) -> ExitCode {
-    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit != nix::libc::RLIM_INFINITY) {
-        // SAFETY: takes constants. Each thread's own arena would take 64 MiB of the limit.
-        unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
-    }
-    match session::run(options::Options::parse(), companion_server) {
+    match fuzz(&Arc::new(Options::parse()), companion_server) {
         Ok(failures) => status(failures > 0),
         Err(error) => {
             // The status must hold even if the log is on the disk that has filled up.
@@ -52,4 +57,15 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
             ExitCode::from(COULD_NOT_RUN)
         }
     }
+}
+
+/// Returns how many bugs the output folder holds at the end, with what else `--fail-on` names.
+fn fuzz(options: &Arc<Options>, companion_server: &'static [u8]) -> Result<usize> {
+    options.check()?;
+    let target = options.target()?;
+    let seeds = options.seed_folder().map(seed_archive::list).transpose()?.unwrap_or_default();
+    let mut display = Display::new(options, &target);
+    session::run(options, &target, &seeds, companion_server, &mut display)?;
+    display.finish();
+    Ok(options.failures())
 }

@@ -4,14 +4,18 @@ use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use libafl_bolts::rands::StdRand;
 use memrezz_abi::evidence::kind;
+use memrezz_abi::libfuzzer::make_ascii;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_output::Output;
 use memrezz_output::bugs::Bugs;
 use memrezz_sync::HostOptions;
+use memrezz_target::Target;
 use memrezz_target::emulation::Emulation;
 use memrezz_target::executor::MAX_INPUT_LEN;
 use memrezz_target::executor::selection::Selection;
 use memrezz_target::tool::{DeepOptions, RunOptions};
+use memrezz_target::verdict::Report;
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,7 +40,7 @@ fn long_version_flag() -> clap::Arg {
 // `-V` is the time limit, as in AFL++.
 #[command(disable_version_flag = true, arg = long_version_flag())]
 pub struct Options {
-    /// The folder of seeds, or - to resume. Without it, start from nothing
+    /// The folder or the zip archive of seeds, or - to resume. Without it, start from nothing
     #[arg(short = 'i', value_name = "SEEDS")]
     seeds: Option<PathBuf>,
 
@@ -134,6 +138,17 @@ pub struct Options {
     /// The target and its arguments, with @@ for the input file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
     pub command: Vec<OsString>,
+
+    #[arg(skip)]
+    pub libfuzzer: Option<LibfuzzerRules>,
+}
+
+/// For a harness that has been given libFuzzer's flags. It gets no input over `-G`, and none
+/// made up but from its seeds. A run that may be a hang is waited for, and rejecting every input is
+/// no error.
+#[derive(Clone, Copy)]
+pub struct LibfuzzerRules {
+    pub only_ascii: bool,
 }
 
 impl Options {
@@ -157,6 +172,33 @@ impl Options {
             FailOn::Oom => kind::OUT_OF_MEMORY,
         };
         self.fail_on.iter().map(kind).collect()
+    }
+
+    /// Whether a report of this kind ends the campaign.
+    pub fn ends_at(&self, report: &Report) -> bool {
+        self.until_bug && (report.is_crash() || self.failing_kinds().contains(&&*report.kind))
+    }
+
+    pub fn only_ascii(&self) -> bool {
+        self.libfuzzer.is_some_and(|rules| rules.only_ascii)
+    }
+
+    /// An input that the campaign has made, as the target may get it.
+    pub fn allowed<'a>(&self, input: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut input = Cow::Borrowed(input);
+        if self.only_ascii() {
+            make_ascii(input.to_mut());
+        }
+        input
+    }
+
+    /// The target that they describe.
+    pub fn target(&self) -> Result<Target> {
+        let mut target = Target::new(&self.command)?;
+        target.input_file = self.input_file.as_deref().map(std::path::absolute).transpose()?;
+        self.run.apply(&mut target, self.jobs)?;
+        target.shares_folder = self.has_siblings();
+        Ok(target)
     }
 
     pub fn output(&self) -> Output {

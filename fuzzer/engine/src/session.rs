@@ -1,7 +1,6 @@
 //! Runs the instances of a campaign, each on a thread of its own, and shows their progress.
 
-use crate::display::Display;
-use crate::events::{Event, Events};
+use crate::events::{Audience, Event, Events};
 use crate::instance;
 use crate::mutate::Dictionary;
 use crate::options::Options;
@@ -10,31 +9,30 @@ use crate::start_up::Assignment;
 use anyhow::{Context, Result, anyhow, ensure};
 use memrezz_output::InstanceWriter;
 use memrezz_sync::HostSync;
+use memrezz_target::Target;
 use memrezz_target::cleanup::Cleanup;
+use memrezz_target::inputs::{self, Listing};
 use memrezz_target::stop::{self, Stopped};
-use memrezz_target::{Target, inputs};
+use nix::sys::resource::{Resource, getrlimit};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// Returns how many bugs the output folder holds at the end, with what else `--fail-on` names.
-pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
-    let options = &Arc::new(options);
-    options.check()?;
-    let mut target = Target::new(&options.command)?;
-    target.input_file = options.input_file.as_deref().map(std::path::absolute).transpose()?;
-    options.run.apply(&mut target, options.jobs);
-    target.shares_folder = options.has_siblings();
-    let programs = Arc::new(Programs::new(&target, options, companion_server)?);
+/// `companion_server` is the library to preload into companions. No thread may have been started.
+pub fn run(
+    options: &Arc<Options>,
+    target: &Target,
+    seeds: &Listing,
+    companion_server: &'static [u8],
+    audience: &mut dyn Audience,
+) -> Result<()> {
+    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit != nix::libc::RLIM_INFINITY) {
+        // SAFETY: takes constants. Each thread's own arena would take 64 MiB of the limit.
+        unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+    }
+    let programs = Arc::new(Programs::new(target, options, companion_server)?);
     let mut dictionary = Dictionary::default();
     options.dictionaries.iter().try_for_each(|path| dictionary.load(path))?;
-    let seeds = options.seed_folder().map(|folder| {
-        inputs::list(folder).with_context(|| {
-            let folder = folder.display();
-            format!("cannot read the seed folder {folder}; check it, or leave out -i to start from nothing")
-        })
-    });
-    let seeds = seeds.transpose()?.unwrap_or_default();
     for folder in &options.foreign_folders {
         std::fs::read_dir(folder).with_context(|| {
             format!("cannot read {}; check the folder after -F", folder.display())
@@ -52,28 +50,23 @@ pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
     } else {
         (0..options.jobs).map(folder_of).try_for_each(|it| InstanceWriter::ensure_unused(&it))?;
     }
-    inputs::ensure_spared(&target, seeds.files.iter().map(|(_, path)| path))?;
+    inputs::ensure_spared(target, seeds.files.iter().map(|(_, path)| path))?;
     let _cleanup = Cleanup::start(Some(output.path()), target.input_file.as_deref())?;
     let hosts = HostSync::start(&options.hosts, output, &options.instance_name(0))?;
 
     let (sender, receiver) = mpsc::channel();
-    let mut display = Display::new(options, &target);
+
     std::thread::scope(|scope| {
         let start = |instance| {
             let events = Events { instance, sender: sender.clone() };
-            let assignment = Assignment {
-                options,
-                programs: &programs,
-                seeds: &seeds,
-                dictionary: &dictionary,
-                events,
-            };
+            let assignment =
+                Assignment { options, programs: &programs, seeds, dictionary: &dictionary, events };
             scope.spawn(|| instance::run(assignment).inspect_err(|_| stop::request()))
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
         let duration = options.seconds.map(Duration::from_secs);
-        let has_begun = watch(&receiver, hosts.as_ref(), &mut display, duration);
+        let has_begun = watch(&receiver, hosts.as_ref(), audience, duration);
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
@@ -82,10 +75,9 @@ pub fn run(options: Options, companion_server: &'static [u8]) -> Result<usize> {
         outcome(instances.into_iter().map(join).collect(), has_begun)
     })?;
     for note in hosts.into_iter().flat_map(HostSync::finish) {
-        display.show(0, Event::Note(note));
+        audience.show(0, Event::Note(note));
     }
-    display.finish();
-    Ok(options.failures())
+    Ok(())
 }
 
 /// An instance that was stopped while it started a target has not failed: another has met an
@@ -102,7 +94,7 @@ fn outcome(instances: Vec<Result<()>>, has_begun: bool) -> Result<()> {
 fn watch(
     events: &Receiver<(usize, Event)>,
     hosts: Option<&HostSync>,
-    display: &mut Display,
+    audience: &mut dyn Audience,
     duration: Option<Duration>,
 ) -> bool {
     let mut started: Option<Instant> = None;
@@ -110,7 +102,7 @@ fn watch(
         hosts
             .into_iter()
             .flat_map(HostSync::notes)
-            .for_each(|note| display.show(0, Event::Note(note)));
+            .for_each(|note| audience.show(0, Event::Note(note)));
         let left =
             started.zip(duration).map(|(start, duration)| duration.saturating_sub(start.elapsed()));
         if left == Some(Duration::ZERO) {
@@ -121,7 +113,7 @@ fn watch(
                 if matches!(event, Event::Stats(_)) {
                     started.get_or_insert_with(Instant::now);
                 }
-                display.show(instance, event);
+                audience.show(instance, event);
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return started.is_some(),

@@ -3,6 +3,7 @@
 use crate::corpus::{EntryId, Origin, Purpose};
 use crate::evaluator::{Evaluator, SharedWatcher};
 use anyhow::Result;
+use memrezz_abi::channel::flags::LOG_COMPARISONS;
 use memrezz_fuzzer_feedback::scheduler::Terms;
 use memrezz_target::executor::Failure;
 use std::time::Duration;
@@ -72,8 +73,11 @@ impl Turn {
         if evaluator.meter.is_over() {
             return Ok(false);
         }
+        let input = &*evaluator.state.options.allowed(input);
+        // Its comparisons show the way past a rejection.
+        let takes_rejected = flags & LOG_COMPARISONS != 0;
         match evaluator.meter.inspect(input, flags)? {
-            None => Ok(evaluator.meter.last.outcome.slot.rejected == 0),
+            None => Ok(takes_rejected || evaluator.meter.last.outcome.slot.rejected == 0),
             Some(Failure::Lost) => Ok(false),
             Some(failure) => {
                 evaluator.handle_failure(input, self.origin(operation), failure).and(Ok(false))

@@ -13,7 +13,7 @@ use memrezz_fuzzer_feedback::Run;
 use memrezz_output::Subfolder;
 use memrezz_target::checks::stability;
 use memrezz_target::executor::{
-    ChannelExecutor, Executor, ExecutorKind, Failure, Request, Shared, selection,
+    ChannelExecutor, Executor, ExecutorKind, FailedRun, Failure, Request, Shared, selection,
 };
 use memrezz_target::inputs::{self, Listing};
 use memrezz_target::stop::{self, Stopped};
@@ -28,13 +28,28 @@ const MAX_TIMEOUTS: usize = 2;
 pub const BLANK_INPUTS: usize = 3;
 const RANDOM_INPUTS: usize = 64;
 
-/// Inputs to start from when no seed is usable: blank ones, then ever longer random ones.
-pub fn made_up_inputs(max_len: usize) -> impl Iterator<Item = Vec<u8>> {
-    let mut rand = StdRand::with_seed(0);
-    let blank: [Vec<u8>; BLANK_INPUTS] = [vec![b'0'; 4], vec![0; 32], Vec::new()];
-    let random = (1..=RANDOM_INPUTS).map(move |n| (0..n * n).map(|_| rand.next() as u8).collect());
-    blank.into_iter().chain(random).map(move |input| input[..input.len().min(max_len)].to_vec())
+/// Inputs to start from when no seed is usable: blank ones, then ever longer random ones. A harness
+/// with its own mutator is owed none but those that libFuzzer starts from.
+pub fn made_up_inputs(
+    options: &Options,
+    executor: &dyn Executor,
+) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let (mut rand, max_len) = (StdRand::with_seed(0), options.max_len);
+    let (blank, count) = match executor.hello().can_mutate != 0 || options.libfuzzer.is_some() {
+        true => (vec![Vec::new(), b"\n".into()], 0),
+        false => (vec![vec![b'0'; 4], vec![0; 32], Vec::new()], RANDOM_INPUTS),
+    };
+    let random = (1..=count).map(move |n| (0..n * n).map(|_| rand.next() as u8).collect());
+    blank
+        .into_iter()
+        .chain(random)
+        .map(move |input: Vec<u8>| input[..input.len().min(max_len)].to_vec())
 }
+
+/// Under libFuzzer's rules, a target that fails before the campaign has begun has a finding.
+#[derive(thiserror::Error, Debug)]
+#[error("the target fails at once")]
+pub struct FailedAtStart(pub FailedRun);
 
 /// What the session gives each instance.
 pub struct Assignment<'a> {
@@ -111,23 +126,30 @@ fn find_survivors(executor: &mut dyn Executor, assignment: &Assignment) -> Resul
     let mut given = sample.filter_map(|path| inputs::read(path, options.max_len).ok());
     let mut all_given = paths.iter().filter_map(|path| inputs::read(path, options.max_len).ok());
     let sources: [&mut dyn Iterator<Item = Vec<u8>>; 3] =
-        [&mut given, &mut made_up_inputs(options.max_len), &mut all_given];
+        [&mut given, &mut made_up_inputs(options, executor), &mut all_given];
 
     let (mut survivors, mut last_failure) = (Vec::new(), Failure::Lost);
+    let request = Request {
+        samples_hangs: options.libfuzzer.is_some(),
+        ..Request::new(0, options.timeout.limit)
+    };
     for source in sources {
         let mut timeouts = 0;
         while survivors.len() < SAMPLE_SIZE
             && timeouts < MAX_TIMEOUTS
             && let Some(input) = source.next()
         {
-            match executor
-                .inspect(&input, Request::new(0, options.timeout.limit), &mut Run::default())?
-                .failure
-            {
+            match executor.inspect(&input, request, &mut Run::default())?.failure {
                 None => survivors.push(input),
                 Some(failure) => {
                     timeouts += usize::from(failure == Failure::Timeout);
                     last_failure = failure;
+                    if options.libfuzzer.is_some()
+                        && let Some(run) =
+                            executor.failed_runs().take_last_if(|run| options.ends_at(&run.report))
+                    {
+                        bail!(FailedAtStart(run));
+                    }
                 }
             }
             ensure!(!stop::is_requested(), Stopped);

@@ -117,6 +117,8 @@ pub struct Stats {
     pub escapes: u64,
     pub skipped_repeats: u64,
     pub words: usize,
+    /// Those of them that the user has given.
+    pub given_words: usize,
 }
 
 impl Stats {

@@ -109,10 +109,18 @@ impl BorrowedName {
 
 /// A temporary folder that only this user can enter, in memory where possible.
 pub fn private_folder() -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(MARK.as_str()).permissions(Permissions::from_mode(0o700));
-    let folder = builder.tempdir_in(TMPFS).or_else(|_| builder.tempdir());
-    folder.context("cannot create a temporary folder; check TMPDIR")
+    private_folder_in(Path::new(TMPFS)).or_else(|_| roomy_folder())
+}
+
+/// The same, for more than a container's shared memory may hold.
+pub fn roomy_folder() -> Result<TempDir> {
+    private_folder_in(&std::env::temp_dir())
+        .context("cannot create a temporary folder; check TMPDIR")
+}
+
+fn private_folder_in(parent: &Path) -> io::Result<TempDir> {
+    let permissions = Permissions::from_mode(0o700);
+    tempfile::Builder::new().prefix(MARK.as_str()).permissions(permissions).tempdir_in(parent)
 }
 
 /// Makes a hidden file or folder, which [`Cleanup`] removes if it is left in its `output`.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use tempfile::TempDir;
 use walkdir::{DirEntry, WalkDir};
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Listing {
     pub files: Vec<(u64, PathBuf)>,
     /// What could not be listed, and why.
     pub problems: Vec<String>,
+    /// Where the files are for as long as this lives, if they are an archive's.
+    pub unpacked: Option<TempDir>,
 }
 
 /// The regular files at any depth under `folder`, except hidden ones. A file lists as itself.

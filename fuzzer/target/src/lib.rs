@@ -16,6 +16,7 @@ pub mod loaded;
 mod memory;
 pub mod process;
 mod sanitizers;
+pub mod seed_archive;
 pub mod site_table;
 pub mod stop;
 mod target;

@@ -32,6 +32,10 @@ pub struct Target {
     pub args: Vec<OsString>,
     /// The file that the target reads, if the user chose it. Absolute.
     pub input_file: Option<PathBuf>,
+    /// That of the file at `@@`, without its dot.
+    pub input_extension: Option<String>,
+    /// Whether an executor's runs print to this process's stdout, and to its stderr.
+    pub shows_output: [bool; 2],
     /// Its `LD_LIBRARY_PATH`.
     pub library_path: Option<OsString>,
     /// Added to its environment.
@@ -68,6 +72,8 @@ impl Target {
             program,
             args,
             input_file: None,
+            input_extension: None,
+            shows_output: [false; 2],
             library_path,
             variables: Vec::new(),
             emulator: Vec::new(),
@@ -109,8 +115,11 @@ impl Target {
     }
 
     /// What to call a copy of an input. The user's name is kept: some targets go by its extension.
-    pub fn input_name(&self) -> &OsStr {
-        self.input_file.as_deref().and_then(Path::file_name).unwrap_or("input".as_ref())
+    pub fn input_name(&self) -> PathBuf {
+        let usual = || {
+            Path::new("input").with_added_extension(self.input_extension.as_deref().unwrap_or(""))
+        };
+        self.input_file.as_deref().and_then(Path::file_name).map_or_else(usual, PathBuf::from)
     }
 
     /// A command that reads `input`, has a process group of its own, dumps no core, and dies with

@@ -1,24 +1,14 @@
 //! Adds MemRezz's arguments to the user's.
 
+use crate::afl_macros;
 use crate::clang::Language;
-use crate::request::{Product, Request};
+use crate::request::Request;
 use crate::settings::Settings;
+use memrezz_abi::libfuzzer::ENGINE;
 use memrezz_abi::module::{FRONT_END_ATTRIBUTE, Sanitizer};
-use memrezz_abi::symbols::{CHECKS_LEAKS, LINKED_SANITIZER, SANITIZER_NUMBERS};
+use memrezz_abi::symbols::{CHECKS_LEAKS, LINKED_SANITIZER, RECOVERS, SANITIZER_NUMBERS};
 use std::ffi::OsString;
 use std::path::Path;
-
-/// AFL++'s macros for deferred and persistent runs. The labels keep C++ from mangling the names.
-/// A second call of the loop's test would give a process's later runs an edge that its first lacks.
-const AFL_MACROS: [&str; 7] = [
-    "-D__AFL_HAVE_MANUAL_CONTROL=1",
-    "-D__AFL_COMPILER=1",
-    "-D__AFL_FUZZ_INIT()=extern int memrezz_needs_no_declarations",
-    "-D__AFL_INIT()=__extension__({ extern void memrezz_afl_init(void) __asm__(\"__memrezz_afl_init\"); memrezz_afl_init(); })",
-    "-D__AFL_LOOP(runs)=__extension__({ extern int memrezz_afl_loop(unsigned) __asm__(\"__memrezz_afl_loop\") __attribute__((__noduplicate__)); memrezz_afl_loop(runs); })",
-    "-D__AFL_FUZZ_TESTCASE_BUF=__extension__({ extern unsigned char *memrezz_afl_buffer __asm__(\"__memrezz_afl_buffer\"); memrezz_afl_buffer; })",
-    "-D__AFL_FUZZ_TESTCASE_LEN=__extension__({ extern unsigned memrezz_afl_length(void) __asm__(\"__memrezz_afl_length\"); memrezz_afl_length(); })",
-];
 
 /// The front end must believe that ASan is on. Only then does it mark scopes, honour `no_sanitize`
 /// and ignore lists, and keep the optimiser from widening loads. ASan's own pass is left idle.
@@ -39,13 +29,19 @@ pub enum Order {
     AllocatorFirst,
 }
 
-/// `files` is the folder that holds the pass and the runtime.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    pub llvm_major: &'a str,
+    /// The folder that holds the pass and the runtime.
+    pub files: &'a Path,
+    /// For the link of a program: the archive that a harness needs.
+    pub engine: Option<&'a Path>,
+}
 pub fn for_clang(
     request: &Request,
     settings: &Settings,
     language: Language,
-    llvm_major: &str,
-    files: &Path,
+    Parts { llvm_major, files, engine }: Parts,
     order: Order,
 ) -> Vec<OsString> {
     let with_file = |prefix: &str, name: &str| {
@@ -54,6 +50,8 @@ pub fn for_clang(
     let mut front_end = vec![with_file("-fpass-plugin=", "pass.so")];
     // Without this, the checks' slow paths lie in the middle of the loops that they belong to.
     front_end.extend(["-mllvm", "-force-loop-cold-block"].map(OsString::from));
+    // With any kind of coverage, the front end heeds `no_sanitize("coverage")`. This one alone adds no code.
+    front_end.push("-fsanitize-coverage-indirect-calls".into());
     // The value shows the settings to a compiler cache that stands between the driver and clang.
     let attribute = format!("{FRONT_END_ATTRIBUTE}={}", settings.summary());
     front_end.extend(["-default-function-attr".into(), attribute.into()]);
@@ -74,7 +72,8 @@ pub fn for_clang(
     if request.has_source {
         // Reports need lines, and the stacks of allocations need frame pointers.
         let flags = ["-gline-tables-only", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"];
-        line.extend(flags.into_iter().chain(AFL_MACROS).map(OsString::from));
+        line.extend(flags.map(OsString::from));
+        line.extend(afl_macros::definitions().map(OsString::from));
     }
     if settings.counts_lines {
         // Unless it is given a path, a program would leave a profile wherever the build runs it.
@@ -86,11 +85,14 @@ pub fn for_clang(
     }
     line.push("--end-no-unused-arguments".into());
     let (mut early, mut late) = (Vec::new(), Vec::new());
-    if request.product == Some(Product::Program) {
+    if let Some(engine) = engine {
         // A harness must not pick up some archive's `main`.
         if request.links_harness {
-            early.extend([with_file("", "harness.o"), "--undefined=LLVMFuzzerTestOneInput".into()]);
-        } else if order == Order::AllocatorFirst {
+            early.extend([with_file("", "main.o"), "--undefined=LLVMFuzzerTestOneInput".into()]);
+            early.push(format!("--undefined={ENGINE}").into());
+        }
+        late.push(engine.into());
+        if order == Order::AllocatorFirst {
             early.push(with_file("", "runtime.o"));
         } else {
             late.push(with_file("", "runtime.o"));
@@ -108,9 +110,10 @@ pub fn for_clang(
             // Linkers disagree on what a plain number means in a program that can be moved.
             late.push(format!("--defsym={CHECKS_LEAKS}={SANITIZER_NUMBERS}").into());
         }
-        if request.omits_default_libraries {
-            late.extend(["-lc".into(), "-lgcc_s".into()]);
+        if request.recovers {
+            late.push(format!("--defsym={RECOVERS}={SANITIZER_NUMBERS}").into());
         }
+        late.extend(libraries(request, language).into_iter().map(OsString::from));
     } else if order == Order::AllocatorFirst {
         early.push("-lc".into());
     }
@@ -120,6 +123,27 @@ pub fn for_clang(
         .chain(each_after("-Xlinker", late))
         .chain(request.trailing.iter().cloned())
         .collect()
+}
+
+/// Those that the runtime needs, and those that clang adds for its sanitizers and its fuzzer.
+fn libraries(request: &Request, language: Language) -> Vec<&'static str> {
+    if request.omits_default_libraries {
+        return vec!["-lc", "-lgcc_s"];
+    }
+    let mut libraries = Vec::new();
+    if request.links_harness && matches!(language, Language::C) && !request.has("-nostdlib++") {
+        libraries.push(match [request.has("-stdlib=libc++"), request.has("-static-libstdc++")] {
+            [true, _] => "-lc++",
+            [false, true] => "-l:libstdc++.a",
+            [false, false] => "-lstdc++",
+        });
+    }
+    if request.links_harness || request.checks_leaks() {
+        libraries.extend(["-lm", "-lresolv"]);
+        // Each library that is loaded makes every fork slower.
+        libraries = [&["--push-state", "--as-needed"][..], &libraries, &["--pop-state"]].concat();
+    }
+    libraries
 }
 
 fn each_after(flag: &str, values: Vec<OsString>) -> impl Iterator<Item = OsString> {

@@ -61,7 +61,7 @@ impl Cache {
         let header = files.join("compiler_cache.h");
         let mut hash = Xxh3::new();
         hash.update(clang.as_os_str().as_encoded_bytes());
-        for list in &request.ignore_lists {
+        for list in request.ignore_lists.iter().chain(request.coverage_lists.iter().flatten()) {
             hash.update(&fs::read(list).unwrap_or_default());
         }
         let name = format!("{MARK} {} {:x}>", settings.summary(), hash.digest());

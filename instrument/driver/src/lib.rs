@@ -2,12 +2,15 @@
 //!
 //! They are one program under two names, since Cargo allows no `+` in the name of a binary.
 
+mod afl_macros;
 mod clang;
 mod command;
 mod compiler_cache;
+mod engine;
 pub mod help;
 mod link;
 mod memory_file;
+mod peers;
 mod request;
 mod response_files;
 pub mod second_name;
@@ -20,8 +23,8 @@ use anyhow::{Context, Result};
 use clang::Language;
 use command::Order;
 use compiler_cache::Cache;
-use memrezz_abi::module::DECLINES_CHECKS;
-use request::Request;
+
+use request::{Product, Request};
 use settings::Settings;
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -66,12 +69,21 @@ fn run(toolchain: &Toolchain, language: Language) -> Result<ExitStatus> {
     let settings = Settings::take(&mut arguments, |name| std::env::var_os(name))?;
     let mut request = Request::read(arguments)?;
     let (clang, files) = (clang::find(toolchain, language)?, toolchain.unpack()?);
+    if std::env::var_os("AFL_USE_LSAN").is_some() {
+        request.ask_for_leak_checks();
+    }
+    let is_program = request.product == Some(Product::Program);
+    let engine = is_program.then(|| engine::archive(&files)).transpose()?;
+    let parts = command::Parts {
+        llvm_major: toolchain.llvm_major,
+        files: &files,
+        engine: engine.as_deref(),
+    };
     let command = |request: &Request, order| {
-        let arguments =
-            command::for_clang(request, &settings, language, toolchain.llvm_major, &files, order);
+        let arguments = command::for_clang(request, &settings, language, parts, order);
         let mut command = Command::new(&clang);
         command.args(response_files::shorten(arguments)?).envs(settings.for_pass());
-        command.env(DECLINES_CHECKS, if request.declines_checks { "1" } else { "0" });
+        command.envs(request.for_pass());
         anyhow::Ok(command)
     };
     let failure = || format!("cannot run {}", clang.display());

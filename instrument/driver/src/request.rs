@@ -1,7 +1,9 @@
 //! Reads what a command line asks of the compiler.
 
 use crate::clang::Language;
+use crate::peers;
 use anyhow::{Result, bail, ensure};
+use memrezz_abi::module::{COVERAGE_LISTS, DECLINES_CHECKS, POINTER_CHECKS};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -77,6 +79,10 @@ pub struct Request {
     /// The `--` and the files after it.
     pub trailing: Vec<OsString>,
     pub ignore_lists: Vec<String>,
+    /// The allow lists, and the ignore lists.
+    pub coverage_lists: [Vec<String>; 2],
+    /// For comparisons, and for subtractions.
+    pub checks_pointer_pairs: [bool; 2],
     /// Whether some input is C or C++, not assembly or an object.
     pub has_source: bool,
     /// Which of the arguments are files that go straight to the linker.
@@ -92,6 +98,8 @@ pub struct Request {
     pub saves_temporaries: bool,
     /// `-fno-sanitize=address` came last.
     pub declines_checks: bool,
+    /// `-fsanitize-recover=address` came last.
+    pub recovers: bool,
     asks_for_address: bool,
     asks_for_leak: bool,
 }
@@ -125,6 +133,10 @@ impl Request {
         let (mut static_flag, mut narrow_flag) = (None, None);
         request.output = "a.out".into();
         while let Some(argument) = arguments.next() {
+            let Some(argument) = request.without_peers(argument, &mut arguments) else {
+                inputs.push(Input::Other);
+                continue;
+            };
             let flag = argument.to_string_lossy().into_owned();
             let value = TAKE_A_VALUE.contains(&flag.as_str()).then(|| arguments.next()).flatten();
             // Clang must report the missing value, not take an added argument for it.
@@ -152,7 +164,19 @@ impl Request {
                 ("-fno-sanitize-ignorelist" | "-fno-sanitize-blacklist", _) => {
                     request.ignore_lists.clear()
                 }
-                _ if flag == "-lasan" => continue,
+                ("-fsanitize-coverage-allowlist" | "-fsanitize-coverage-whitelist", path) => {
+                    request.coverage_lists[0].push(path.to_owned());
+                    continue;
+                }
+                ("-fsanitize-coverage-ignorelist" | "-fsanitize-coverage-blacklist", path) => {
+                    request.coverage_lists[1].push(path.to_owned());
+                    continue;
+                }
+                (kind @ ("-fsanitize-recover" | "-fno-sanitize-recover"), list) => {
+                    if list.split(',').any(|name| name == "address" || name == "all") {
+                        request.recovers = kind == "-fsanitize-recover";
+                    }
+                }
                 _ if NEEDLESS.iter().any(|start| flag.starts_with(start)) => continue,
                 ("-x" | "--language", name) => name.clone_into(&mut language),
                 (name, _) if name.starts_with("-x") => name[2..].clone_into(&mut language),
@@ -203,6 +227,49 @@ impl Request {
         Ok(request)
     }
 
+    /// Takes the [`peers`] out of an argument, and of the value that may be next among the `rest`.
+    fn without_peers(
+        &mut self,
+        argument: OsString,
+        rest: &mut std::vec::IntoIter<OsString>,
+    ) -> Option<OsString> {
+        let mut is_peer = |word: &[u8]| {
+            let has_main = peers::has_main(&String::from_utf8_lossy(word));
+            self.links_harness |= has_main == Some(true);
+            has_main.is_some()
+        };
+        let value = rest.as_slice().first().map(|value| value.as_bytes()).unwrap_or_default();
+        match argument.as_bytes() {
+            b"-Xlinker" if is_peer(value) => rest.next().and(None),
+            b"-l" if is_peer(&[b"-l", value].concat()) => rest.next().and(None),
+            list if list.starts_with(b"-Wl,") => {
+                let words: Vec<_> =
+                    list.split(|&byte| byte == b',').filter(|it| !is_peer(it)).collect();
+                (words.len() > 1).then(|| OsStr::from_bytes(&words.join(&b',')).to_owned())
+            }
+            word => (!is_peer(word)).then(|| argument.clone()),
+        }
+    }
+
+    /// As for AFL++'s compiler, the variable `AFL_USE_LSAN` stands for `-fsanitize=leak`.
+    pub fn ask_for_leak_checks(&mut self) {
+        self.asks_for_leak = true;
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument == flag)
+    }
+
+    /// The variables that tell the pass of flags which clang does not.
+    pub fn for_pass(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let switches = [DECLINES_CHECKS, POINTER_CHECKS[0], POINTER_CHECKS[1]]
+            .into_iter()
+            .zip([self.declines_checks].into_iter().chain(self.checks_pointer_pairs));
+        let lists =
+            COVERAGE_LISTS.into_iter().zip(self.coverage_lists.each_ref().map(|it| it.join("\n")));
+        switches.map(|(name, is_on)| (name, u8::from(is_on).to_string())).chain(lists)
+    }
+
     pub fn linker_files_mut(&mut self) -> impl Iterator<Item = &mut OsString> {
         let is_file = |index: &usize| self.linker_files.binary_search(index).is_ok();
         let arguments = self.arguments.iter_mut().enumerate();
@@ -211,7 +278,6 @@ impl Request {
 
     /// Whether the link has a C++ library that may be an archive.
     pub fn has_static_cxx_library(&self, language: Language) -> bool {
-        let has = |flag: &str| self.arguments.iter().any(|argument| argument == flag);
         let names_it = |argument: &OsString| {
             let ends = ["-lstdc++", "-lc++", "libstdc++.a", "libc++.a"];
             let is_library = |word: &str| ends.iter().any(|end| word.ends_with(end));
@@ -219,8 +285,8 @@ impl Request {
         };
         let is_implied = matches!(language, Language::Cxx)
             && !self.omits_default_libraries
-            && !has("-nostdlib++");
-        is_implied && has("-static-libstdc++") || self.arguments.iter().any(names_it)
+            && !self.has("-nostdlib++");
+        is_implied && self.has("-static-libstdc++") || self.arguments.iter().any(names_it)
     }
 
     /// As for clang, either sanitizer brings leak checks, whatever is said of the other.
@@ -240,6 +306,8 @@ impl Request {
                     (self.asks_for_address, self.asks_for_leak) = (false, false);
                 }
                 "fuzzer" => self.links_harness = is_on,
+                "pointer-compare" => self.checks_pointer_pairs[0] = is_on,
+                "pointer-subtract" => self.checks_pointer_pairs[1] = is_on,
                 _ => ensure!(
                     !is_on || !RIVAL_SANITIZERS.contains(&name),
                     "-fsanitize={name} cannot share a program with MemRezz's runtime; make that build with clang itself"

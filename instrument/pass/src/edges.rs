@@ -9,7 +9,6 @@ use memrezz_static_filter::ir::Opcode;
 
 /// With critical edges split, counting blocks counts edges. `edges` is the module's count so far.
 pub fn count<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>, edges: &mut u32) {
-    emitter.gather_slots(function);
     shim::split_critical_edges(function);
     let blocks = Flow::new(function).blocks_to_count();
     let places: Vec<_> = blocks.into_iter().map(|block| emitter.start_of(block)).collect();

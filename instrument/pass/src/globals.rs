@@ -6,7 +6,8 @@
 
 use crate::emit::{Built, Emitter};
 use crate::metadata::Metadata;
-use crate::shim;
+use crate::{initializers, shim};
+use inkwell::GlobalVisibility;
 use inkwell::module::Linkage;
 use inkwell::values::{GlobalValue, PointerValue, StructValue};
 use memrezz_abi::module::{Global, Sanitizer};
@@ -23,15 +24,56 @@ pub fn guard<'ctx>(
     metadata: &Metadata,
     variables: &[GlobalValue<'ctx>],
     uses: &SafeUses<'ctx>,
+    has_initializers: bool,
 ) -> Vec<StructValue<'ctx>> {
+    let is_dynamic = |global| has_initializers && initializers::is_constructed_here(global);
     let is_wanted = |&&global: &&GlobalValue<'ctx>| {
-        let may_be_missed = || !is_local(global) || uses.is_exposed(Value::of(global));
+        let may_be_missed =
+            || !is_local(global) || is_dynamic(global) || uses.is_exposed(Value::of(global));
         emitter.sanitizer != Sanitizer::None
             && can_grow(global, emitter, metadata)
             && may_be_missed()
     };
     let wanted: Vec<_> = variables.iter().filter(is_wanted).collect();
-    wanted.into_iter().filter_map(|&global| add_redzone(emitter, metadata, global)).collect()
+    wanted
+        .into_iter()
+        .filter_map(|&global| add_redzone(emitter, metadata, global, is_dynamic(global)))
+        .collect()
+}
+
+/// A variable that another file of the process may define too.
+pub struct Export {
+    symbol: String,
+    name: Vec<u8>,
+    size: u64,
+}
+
+/// Call before [`guard`], which replaces the variables.
+pub fn exports<'ctx>(emitter: &Emitter<'ctx>, variables: &[GlobalValue<'ctx>]) -> Vec<Export> {
+    let is_exported = |&&global: &&GlobalValue| {
+        emitter.may_become_library
+            && emitter.sanitizer != Sanitizer::None
+            && global.get_linkage() == Linkage::External
+            && global.get_visibility() == GlobalVisibility::Default
+            && is_programs(global)
+            && !has_section(global)
+            && !global.is_thread_local()
+    };
+    let export = |&global: &GlobalValue<'ctx>| {
+        let (symbol, size) = (
+            global.get_name().to_str().ok()?.to_owned(),
+            Value::of(global).object_size(&emitter.layout)?,
+        );
+        Some(Export { symbol, name: name_of(global), size })
+    };
+    variables.iter().filter(is_exported).filter_map(export).collect()
+}
+
+impl Export {
+    pub fn describe<'ctx>(&self, emitter: &Emitter<'ctx>) -> Option<StructValue<'ctx>> {
+        let address = emitter.module.get_global(&self.symbol)?.as_pointer_value();
+        Some(describe(emitter, address, self.size, &self.name, Global::IS_EXPORTED))
+    }
 }
 
 /// Programs walk named sections as arrays. Each thread's copy of a variable is made from the file,
@@ -102,6 +144,7 @@ fn add_redzone<'ctx>(
     emitter: &Emitter<'ctx>,
     metadata: &Metadata,
     global: GlobalValue<'ctx>,
+    is_dynamic: bool,
 ) -> Option<StructValue<'ctx>> {
     let (sanitizer, value) = (emitter.sanitizer, global.get_initializer()?);
     let size = Value::of(global).object_size(&emitter.layout).filter(|&size| size > 0)? as usize;
@@ -140,6 +183,7 @@ fn add_redzone<'ctx>(
     } else {
         global.as_pointer_value()
     };
-    let flags = if needs_tokens { Global::NEEDS_TOKENS } else { 0 };
+    let flags = if needs_tokens { Global::NEEDS_TOKENS } else { 0 }
+        | if is_dynamic { Global::IS_DYNAMIC } else { 0 };
     Some(describe(emitter, address, size as u64, &name, flags))
 }

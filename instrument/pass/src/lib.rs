@@ -4,6 +4,7 @@
 //! Logging and the deep checks go into a second copy of each function. So a run that wants neither,
 //! as most do, pays one test for each call.
 
+mod assembly;
 mod baselines;
 mod bases;
 mod call_sites;
@@ -19,10 +20,12 @@ mod fingerprint;
 mod foreign;
 mod frame;
 mod globals;
+mod initializers;
 mod library_calls;
 mod linkage;
 mod logging;
 mod metadata;
+mod pointer_pairs;
 mod registration;
 mod settings;
 mod shim;
@@ -57,7 +60,11 @@ use std::mem::ManuallyDrop;
 pub unsafe extern "C" fn memrezz_prepare(module: LLVMModuleRef) {
     // SAFETY: the caller's promise. The module is only borrowed, so it is never dropped.
     let module = ManuallyDrop::new(unsafe { Module::new(module) });
-    foreign::adopt(&module, Settings::from_environment());
+    let settings = Settings::from_environment();
+    foreign::adopt(&module, settings);
+    if !registration::is_instrumented(&module) {
+        pointer_pairs::check(&module, settings);
+    }
     fields::mark(&module);
 }
 
@@ -86,8 +93,11 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     let emitter =
         Emitter::new(module, settings.sanitizer, registration::declare_descriptor(module));
     fields::settle(&emitter);
+    shim::apply_coverage_lists(module, &settings::coverage_lists());
+    let is_cxx = settings.sanitizer != Sanitizer::None && initializers::is_cxx(&functions);
     let dictionary = comparisons::dictionary(&functions);
     let fingerprint = fingerprint::of(&functions, &dictionary);
+    let has_initializers = is_cxx && initializers::announce(&emitter, &functions);
     let metadata = baselines::metadata_of(settings.sanitizer).unwrap_or(&tokens::TOKENS);
     let poisons = module.get_function("__asan_poison_memory_region").is_some();
     let mut pass = Pass {
@@ -102,14 +112,18 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         logger: Logger::new(&emitter, settings.feedback),
         without_copies: copies::too_dear(&functions),
         has_arrays_in_sections: variables.iter().any(|&it| unguarded::is_array_in_section(it)),
+        is_cxx,
         edges: 0,
         elements: (settings.feedback == Feedback::Tuned).then(Elements::default),
         statistics: Statistics::default(),
         safe_uses: SafeUses::default(),
     };
     functions.iter().for_each(|&function| pass.instrument(function));
-    let mut guarded = globals::guard(&emitter, metadata, &variables, &pass.safe_uses);
+    let exported = globals::exports(&emitter, &variables);
+    let mut guarded =
+        globals::guard(&emitter, metadata, &variables, &pass.safe_uses, has_initializers);
     pass.statistics.guarded_globals = guarded.len();
+    guarded.extend(exported.iter().filter_map(|export| export.describe(&emitter)));
     guarded.extend(bases::before_globals(&emitter, &module.get_globals().collect::<Vec<_>>()));
     let summary = registration::Summary {
         edges: pass.edges,
@@ -144,6 +158,7 @@ struct Pass<'a, 'ctx> {
     logger: Logger<'a, 'ctx>,
     without_copies: FxHashSet<Value<'ctx>>,
     has_arrays_in_sections: bool,
+    is_cxx: bool,
     edges: u32,
     elements: Option<Elements<'ctx>>,
     statistics: Statistics,
@@ -159,9 +174,16 @@ impl<'ctx> Pass<'_, 'ctx> {
             && Value::of(function).has_attribute("sanitize_address");
         // What the optimiser has inferred about the function's effects no longer holds.
         remove_attributes(function, &["memory", "speculatable"]);
-        edges::count(emitter, function, &mut self.edges);
-        if let Some(elements) = &mut self.elements {
-            elements.mark(emitter, function);
+        emitter.gather_slots(function);
+        // The front end adds this for `no_sanitize("coverage")`, and the shim for a list.
+        self.logger.is_muted = Value::of(function).has_attribute("nosanitize_coverage");
+        if !self.logger.is_muted {
+            edges::count(emitter, function, &mut self.edges);
+            self.elements.iter_mut().for_each(|elements| elements.mark(emitter, function));
+        }
+        let is_short_of_registers = assembly::is_short_of_registers(function);
+        if is_short_of_registers {
+            assembly::free_frame_pointer(function);
         }
         let sees_through_poison = !is_checked && emitter.sanitizer.has_tokens();
         let options = Options {
@@ -171,7 +193,8 @@ impl<'ctx> Pass<'_, 'ctx> {
         let own_plan = plan(function, &emitter.layout, options);
         self.statistics.add(&own_plan, is_checked, self.logger.logs_accesses());
         self.note_safe_uses(&own_plan);
-        let has_logs = self.logger.has_work(function, &own_plan, is_checked);
+        let has_logs =
+            !is_short_of_registers && self.logger.has_work(function, &own_plan, is_checked);
         if has_logs && self.without_copies.contains(&Value::of(function)) {
             self.instrument_by_calls(function, &own_plan, is_checked);
             return copies::shorten_blocks(emitter, function);
@@ -225,6 +248,9 @@ impl<'ctx> Pass<'_, 'ctx> {
             unguarded::check_strings(emitter, function);
             if self.has_arrays_in_sections {
                 unguarded::check_sections(emitter, plan);
+            }
+            if self.is_cxx {
+                initializers::check_globals(emitter, plan);
             }
         } else if emitter.sanitizer.has_tokens() {
             unchecked::see_through_poison(emitter, plan);

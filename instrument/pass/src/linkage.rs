@@ -19,6 +19,7 @@ pub fn announce_module(emitter: &Emitter) {
         (symbols::AFL_LOOP, symbols::USES_AFL_LOOP),
         (symbols::AFL_INIT, symbols::USES_AFL_INIT),
         (symbols::AFL_BUFFER, symbols::USES_AFL_BUFFER),
+        (symbols::AFL_LEAK_CHECK, symbols::USES_AFL_LEAK_CHECK),
     ];
     for (symbol, announcement) in uses {
         if has_symbol(emitter, symbol) {
@@ -32,9 +33,16 @@ pub fn link_interface(emitter: &Emitter) {
     let functions = emitter.module.get_functions().map(FunctionValue::as_global_value);
     let symbols = functions.chain(emitter.module.get_globals());
     for symbol in symbols.filter(|symbol| symbol.is_declaration() && emitter.may_become_library) {
-        if ["__asan_", "__lsan_", "__sanitizer_", symbols::PREFIX]
-            .iter()
-            .any(|start| symbol.get_name().to_bytes().starts_with(start.as_bytes()))
+        if [
+            "__afl_coverage_",
+            "LLVMFuzzerMutate",
+            "__asan_",
+            "__lsan_",
+            "__sanitizer_",
+            symbols::PREFIX,
+        ]
+        .iter()
+        .any(|start| symbol.get_name().to_bytes().starts_with(start.as_bytes()))
         {
             emitter.link_to_runtime(symbol);
         }

@@ -19,17 +19,25 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub struct Logger<'a, 'ctx> {
     emitter: &'a Emitter<'ctx>,
     feedback: Feedback,
+    /// The function at hand gives no memory feedback.
+    pub is_muted: bool,
     relays: FxHashMap<&'static str, FunctionValue<'ctx>>,
     pub sites: SiteTable,
 }
 
 impl<'a, 'ctx> Logger<'a, 'ctx> {
     pub fn new(emitter: &'a Emitter<'ctx>, feedback: Feedback) -> Self {
-        Self { emitter, feedback, relays: FxHashMap::default(), sites: SiteTable::default() }
+        Self {
+            emitter,
+            feedback,
+            is_muted: false,
+            relays: FxHashMap::default(),
+            sites: SiteTable::default(),
+        }
     }
 
     pub fn logs_accesses(&self) -> bool {
-        self.feedback != Feedback::None
+        self.feedback != Feedback::None && !self.is_muted
     }
 
     fn is_logged(&self, verdict: &Verdict) -> bool {
@@ -58,7 +66,9 @@ impl<'a, 'ctx> Logger<'a, 'ctx> {
     }
 
     fn call_sites(&self, function: FunctionValue<'ctx>) -> Vec<(Value<'ctx>, CallSite<'ctx>)> {
-        call_sites::find(function).filter(|_| self.feedback == Feedback::Tuned).collect()
+        call_sites::find(function)
+            .filter(|_| self.feedback == Feedback::Tuned && !self.is_muted)
+            .collect()
     }
 
     fn log_calls(&mut self, placement: Placement<'_, 'ctx>, function: FunctionValue<'ctx>) {

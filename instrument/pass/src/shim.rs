@@ -23,6 +23,8 @@ unsafe extern "C" {
     fn memrezz_clone_with_lines(function: LLVMValueRef) -> LLVMValueRef;
     fn memrezz_call_like(call: LLVMValueRef, function: LLVMValueRef);
     fn memrezz_is_exempt_global(global: LLVMValueRef) -> bool;
+    fn memrezz_has_dynamic_initializer(global: LLVMValueRef) -> bool;
+    fn memrezz_apply_coverage_lists(module: LLVMModuleRef, allows: Text, ignores: Text);
     fn memrezz_replace_global(global: LLVMValueRef, initializer: LLVMValueRef) -> LLVMValueRef;
     fn memrezz_set_local(global: LLVMValueRef);
     fn memrezz_may_become_library(module: LLVMModuleRef) -> bool;
@@ -38,7 +40,7 @@ unsafe extern "C" {
     ) -> u32;
 }
 
-/// A string that LLVM owns.
+/// A string that the other side owns.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Text {
@@ -115,6 +117,18 @@ pub fn call_like(call: CallSiteValue, function: FunctionValue) {
 /// Whether a global variable is marked `no_sanitize`, or is placed by a pragma.
 pub fn is_exempt(global: GlobalValue) -> bool {
     unsafe { memrezz_is_exempt_global(global.as_value_ref()) }
+}
+
+/// Whether the front end has found that code must construct it.
+pub fn has_dynamic_initializer(global: GlobalValue) -> bool {
+    unsafe { memrezz_has_dynamic_initializer(global.as_value_ref()) }
+}
+
+/// Marks the functions that the lists leave out as `no_sanitize("coverage")` would.
+pub fn apply_coverage_lists(module: &Module, lists: &[String; 2]) {
+    let [allows, ignores] =
+        lists.each_ref().map(|it| Text { start: it.as_ptr(), length: it.len() });
+    unsafe { memrezz_apply_coverage_lists(module.as_mut_ptr(), allows, ignores) }
 }
 
 /// Gives a global variable an initializer of another type, which takes a new variable.

@@ -84,7 +84,7 @@ impl Connection {
                 .unwrap_or_else(|| fatal(format_args!("cannot open the input file")))
         });
         describe(channel);
-        if !fuzzer::shows_output() {
+        if !fuzzer::shows_output() && !fuzzer::keeps_output() {
             silence_program();
         }
         let executor = match channel.setup.executor {
@@ -162,6 +162,10 @@ impl Connection {
     #[inline]
     pub fn input(&self) -> Option<&'static [u8]> {
         self.slot().map(|(slot, bytes)| &bytes[..bytes.len().min(slot.len as usize)])
+    }
+
+    pub fn is_last_of_batch(&self) -> bool {
+        channel().is_none_or(|channel| self.shared().next_slot + 1 >= channel.request.end)
     }
 
     /// `flags` say what the run is to log.

@@ -13,6 +13,7 @@ pub const EXCUSED_NANOSECONDS: u64 = 1_000_000_000;
 
 static CHANNEL: Setting<*mut Channel> = Setting::new(core::ptr::null_mut());
 static IS_PRESENT: Setting<bool> = Setting::new(false);
+static KEEPS_OUTPUT: Setting<bool> = Setting::new(false);
 pub(crate) static IS_SERVED: Setting<bool> = Setting::new(false);
 
 /// Looks for `memrezz-fuzz`, and for AFL++ too if this process can serve it.
@@ -20,6 +21,7 @@ pub(crate) fn find(serves_afl: bool) {
     if variable(CHANNEL_VARIABLE).is_some() && has_pipes() {
         CHANNEL.set(sys::map_shared(size_of::<Channel>(), CHANNEL_FD).unwrap_or(0) as *mut _);
     }
+    KEEPS_OUTPUT.set(variable(memrezz_abi::libfuzzer::OUTPUT_VARIABLE).is_some());
     let has_afl = serves_afl && variable(memrezz_abi::afl::MAP_VARIABLE).is_some();
     IS_PRESENT.set(!CHANNEL.is_null() || has_afl);
 }
@@ -47,6 +49,12 @@ pub fn is_served() -> bool {
 /// Whether the user has asked to see what runs print.
 pub fn shows_output() -> bool {
     variable(c"MEMREZZ_DEBUG").is_some()
+}
+
+/// The same, but reports stay the fuzzer's to print.
+#[inline]
+pub fn keeps_output() -> bool {
+    *KEEPS_OUTPUT
 }
 
 /// `None` unless the fuzzer is `memrezz-fuzz`.

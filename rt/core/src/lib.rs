@@ -25,6 +25,6 @@ pub mod sys;
 pub fn initialize(variables: environment::Strings, serves_afl: bool) {
     environment::ENVIRONMENT.set(variables);
     evidence::attach();
-    options::read();
+    options::read_own();
     fuzzer::find(serves_afl);
 }

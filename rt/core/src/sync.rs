@@ -107,6 +107,15 @@ impl<T> Setting<T> {
         Self(UnsafeCell::new(value))
     }
 
+    pub fn change(&self, change: impl FnOnce(&mut T))
+    where
+        T: Copy,
+    {
+        let mut value = **self;
+        change(&mut value);
+        self.set(value);
+    }
+
     pub fn set(&self, value: T) {
         // SAFETY: the rule above.
         unsafe { *self.0.get() = value };

@@ -115,6 +115,13 @@ pub fn adopt(module: &mut Module) {
     }
 }
 
+/// Room for counters that belong to no module. Call before any module has its place.
+pub fn reserve(count: usize) -> Option<usize> {
+    let map = map().filter(|map| FIRST_EDGE + count <= map.capacity)?;
+    map.placements().edges += count;
+    Some(map.address + FIRST_EDGE)
+}
+
 /// Marks that do not fit stay in the sink.
 pub fn place_marks(module: &mut Module, first: usize, channel: &mut Channel) {
     let end = first + module.elements;

@@ -1,12 +1,13 @@
 //! What a check has found, for a report to describe.
 
-use crate::frames::StackObject;
+use crate::frames::{self, StackObject};
 use crate::metadata::GlobalObject;
+use crate::modules;
 use crate::poison::Reason;
 use core::ffi::CStr;
 use core::ops::Range;
 use memrezz_abi::deep::Check;
-use memrezz_rt_core::heap::{self, slot::Record, slot::State};
+use memrezz_rt_core::heap::{self, slot::Record, slot::State, space};
 
 /// The first byte that an access may not touch, and the object that explains why.
 #[derive(Clone)]
@@ -32,6 +33,20 @@ pub enum Place {
 }
 
 impl Place {
+    /// The object that holds `address`. On the stack, only one with redzones is known.
+    pub fn of_live_object(address: usize) -> Option<(Range<usize>, Self)> {
+        if space::contains(address) {
+            return Some((heap::object_at(address)?, Self::on_heap(address)));
+        }
+        let global = modules::global_near(address).filter(|it| it.bytes().contains(&address));
+        if let Some(global) = global {
+            return Some((global.bytes(), Self::Global(global)));
+        }
+        let frame = frames::live_frame_over(address, 0)?;
+        let (index, bytes) = frame.objects().enumerate().find(|(_, it)| it.contains(&address))?;
+        Some((bytes.clone(), Self::Stack(StackObject { bytes, frame, index })))
+    }
+
     pub fn on_heap(address: usize) -> Self {
         Self::Heap(heap::nearest(address).map(|slot| (slot.object(), slot.record())))
     }
@@ -51,6 +66,7 @@ impl Fault {
             Place::Global(_) => "global-buffer-overflow",
             Place::Poisoned(Reason::Manual) => "use-after-poison",
             Place::Poisoned(Reason::Container) => "container-overflow",
+            Place::Poisoned(Reason::Unconstructed) => "initialization-order-fiasco",
             Place::Field { .. } => "intra-object-overflow",
         }
     }

@@ -1,15 +1,14 @@
 //! Leak detection: an object is leaked if no pointer to it can be reached from outside the heap.
 
-use crate::environment::variable;
 use crate::heap::POOL;
 use crate::maps::{self, PageMap};
-use crate::options::{OPTIONS, Options};
-use crate::report::{self, Leak};
+use crate::options::OPTIONS;
+use crate::report::{self, Leak, depot, suppressions};
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call, peek};
-use crate::{fuzzer, output, threads};
+use crate::{fuzzer, output, program, threads};
 use alloc::vec::Vec;
-use core::ffi::{c_char, c_int};
+use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use memrezz_abi::token::WORD;
@@ -23,39 +22,22 @@ const INDIRECT: u32 = u32::MAX - 1;
 const DIRECT: u32 = u32::MAX - 2;
 
 static IS_WANTED: Setting<bool> = Setting::new(false);
+/// The program has had the check at its exit made earlier.
+pub static HAS_HAD_LAST_CHECK: Setting<bool> = Setting::new(false);
 
 /// A link with `-fsanitize=address` or `leak` asks for checks. AFL++ turns ASan's off, and so these.
 pub fn initialize() {
     extern "C" fn at_exit(_: i32, _: usize) {
-        check_if_affordable();
+        if !*HAS_HAD_LAST_CHECK {
+            check_if_affordable();
+        }
     }
-    let is_linked_for_it = weak_symbol!("__memrezz_checks_leaks") != 0;
-    let is_expected = is_linked_for_it && !fuzzer::is_afl() && asked_by_variables() != Some(false);
+    let asks_under_afl = weak_symbol!("__memrezz_uses_afl_leak_check") != 0;
+    let is_expected = program::expects_asan() && (asks_under_afl || !fuzzer::is_afl());
     IS_WANTED.set(OPTIONS.detect_leaks.unwrap_or(is_expected));
-    if *IS_WANTED {
+    if *IS_WANTED && OPTIONS.leak_check_at_exit {
         sys::on_exit(at_exit, 0);
     }
-}
-
-fn asked_in(options: &[u8]) -> Option<bool> {
-    Options::parse(core::str::from_utf8(options).ok()?, drop).detect_leaks
-}
-
-fn asked_by_variables() -> Option<bool> {
-    [c"LSAN_OPTIONS", c"ASAN_OPTIONS"].into_iter().find_map(|name| asked_in(variable(name)?))
-}
-
-/// Asked only once there are leaks, since the program's code cannot run before its constructors.
-fn is_declined_by_program() -> bool {
-    let defaults = [
-        weak_function!("__lsan_default_options" as fn() -> *const c_char),
-        weak_function!("__asan_default_options" as fn() -> *const c_char),
-    ];
-    let mut texts = defaults.into_iter().flatten().map(|get| get()).filter(|text| !text.is_null());
-    let asked = OPTIONS.detect_leaks.or_else(asked_by_variables);
-    asked.or_else(|| texts.find_map(|text| asked_in(sys::c_string(text).to_bytes()))) == Some(false)
-        || weak_function!("__lsan_is_turned_off" as fn() -> c_int)
-            .is_some_and(|is_off| is_off() != 0)
 }
 
 #[inline]
@@ -99,7 +81,8 @@ pub fn ignore(address: usize) {
 /// Reports the leaks, and says whether there were any.
 #[inline(never)]
 pub fn check() -> bool {
-    if !is_wanted() {
+    let is_turned_off = hook!("__lsan_is_turned_off" as fn() -> c_int);
+    if !is_wanted() || is_turned_off.is_some_and(|is_off| is_off() != 0) {
         return false;
     }
     let mut registers: libc::ucontext_t = sys::zeroed();
@@ -114,22 +97,38 @@ pub fn check() -> bool {
 #[inline(never)]
 fn search_and_report(stack_pointer: usize) -> bool {
     let has_searched = mark_reachable(stack_pointer);
-    let leaks = collect_and_unmark();
+    let mut leaks = collect_and_unmark();
+    if has_searched && ignore_suppressed(&leaks) {
+        mark_reachable(stack_pointer);
+        leaks = collect_and_unmark();
+    }
     if !has_searched {
         output::warn(format_args!("cannot look for leaks without /proc"));
     }
-    let has_leaks = has_searched && !leaks.is_empty() && !is_declined_by_program();
+    let has_leaks = has_searched && !leaks.is_empty();
     if has_leaks {
         report::leaks(&leaks);
     }
     has_leaks
 }
 
-fn live_slots() -> impl Iterator<Item = Slot> {
+/// Returns whether there were any. What only they point to is then no leak either.
+fn ignore_suppressed(leaks: &[Leak]) -> bool {
+    let is_allowed = |&history: &u32| {
+        depot::entry(history).is_some_and(|it| suppressions::allow_leak(&it.trace))
+    };
+    let allowed: Vec<_> = leaks.iter().map(|leak| leak.history).filter(is_allowed).collect();
+    let _pool = POOL.lock();
+    let slots = live_slots().filter(|slot| allowed.contains(&slot.record().history));
+    slots.for_each(|slot| slot.update(|record| record.history = 0));
+    !allowed.is_empty()
+}
+
+pub fn live_slots() -> impl Iterator<Item = Slot> {
     space::slots().filter(|slot| slot.record().state == State::Live)
 }
 
-fn live_slot_at(address: usize) -> Option<Slot> {
+pub fn live_slot_at(address: usize) -> Option<Slot> {
     space::find(address).filter(|slot| {
         // `new T[0]` returns the end of its object, just past the count of elements.
         let (object, record) = (slot.object(), slot.record());
@@ -141,7 +140,9 @@ fn live_slot_at(address: usize) -> Option<Slot> {
 }
 
 fn unmarked_targets(bytes: Range<usize>) -> impl Iterator<Item = Slot> {
-    let words = (sys::round_up(bytes.start, WORD)..sys::round_down(bytes.end, WORD)).step_by(WORD);
+    let step = if OPTIONS.use_unaligned { 1 } else { WORD };
+    let words =
+        (sys::round_up(bytes.start, step)..bytes.end.saturating_sub(WORD - 1)).step_by(step);
     words.filter_map(|word| live_slot_at(peek(word))).filter(|slot| slot.record().link == 0)
 }
 

@@ -4,9 +4,11 @@
 //! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
 //! happens to equal a token is ever reported.
 //!
-//! Each module uses only those before it: `linkage`, `loader`, `program` and `seccomp`; `metadata`;
-//! `threads`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and `objects`;
-//! `fault` and `report`; `check`; `deep`; `heap` and `log`; `libc_checks` and `leaks`; `server`; `harness`; `startup`.
+//! Each module uses only those before it: `linkage`, `hooks`, `loader`, `program` and `seccomp`;
+//! `metadata`; `threads`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and
+//! `objects`; `fault` and `report`; `check`, `registration` and `initializers`; `deep` and
+//! `pointer_pairs`; `heap` and `log`; `libc_checks` and `leaks`; `interface` and `server`; `harness`;
+//! `startup`.
 //!
 //! A function that stands in for one of the C or C++ library's is exported with a prefix, which the
 //! build removes. So the runtime's own calls never reach its checked copies.
@@ -20,7 +22,6 @@ extern crate alloc;
 #[macro_use]
 mod linkage;
 
-mod asan_interface;
 mod check;
 mod deep;
 mod edge_map;
@@ -28,6 +29,9 @@ mod fault;
 mod frames;
 mod harness;
 mod heap;
+mod hooks;
+mod initializers;
+mod interface;
 mod leaks;
 mod libc_checks;
 mod loader;
@@ -36,8 +40,10 @@ mod metadata;
 mod modules;
 mod objects;
 mod plugins;
+mod pointer_pairs;
 mod poison;
 mod program;
+mod registration;
 mod report;
 mod seccomp;
 mod server;

@@ -31,7 +31,15 @@ macro_rules! prefaced {
                 ".cfi_adjust_cfa_offset 8",
                 ".endr",
                 "mov rdi, rsp",
+                "sub rsp, 32",
+                ".cfi_adjust_cfa_offset 32",
+                "movups [rsp], xmm0",
+                "movups [rsp + 16], xmm1",
                 "call {preface}",
+                "movups xmm0, [rsp]",
+                "movups xmm1, [rsp + 16]",
+                "add rsp, 32",
+                ".cfi_adjust_cfa_offset -32",
                 ".irp register, rdi, rsi, rdx, rcx, r8, r9, rbp",
                 "pop \\register",
                 ".cfi_adjust_cfa_offset -8",
@@ -86,6 +94,13 @@ macro_rules! weak_function {
     }};
 }
 
+/// A function that the runtime calls if the program defines it. The runtime's own does nothing.
+macro_rules! hook {
+    ($name:literal as $($signature:tt)*) => {
+        weak_function!($name as $($signature)*).filter(|&it| !$crate::linkage::is_runtime_code(it as usize))
+    };
+}
+
 /// The C library's own copy of a function that the runtime exports.
 macro_rules! real {
     ($name:ident as fn($($type:ty),*) $(-> $result:ty)?) => {{
@@ -97,6 +112,12 @@ macro_rules! real {
     }};
 }
 
+/// For a name that has a zero after it.
+pub const fn c_name(name: &str) -> &CStr {
+    let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!() };
+    name
+}
+
 pub struct Original {
     pub name: &'static CStr,
     address: AtomicUsize,
@@ -104,8 +125,7 @@ pub struct Original {
 
 impl Original {
     pub const fn new(name: &'static str) -> Self {
-        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!() };
-        Self { name, address: AtomicUsize::new(0) }
+        Self { name: c_name(name), address: AtomicUsize::new(0) }
     }
 
     #[inline]
@@ -116,12 +136,15 @@ impl Original {
         }
     }
 
+    /// The linker leaves the maths library out if the runtime defines all that the program uses of it.
     #[cold]
     fn require(&self) -> usize {
-        match self.look_up() {
-            0 => crate::output::fatal(format_args!("the C library has no {:?}", self.name)),
-            address => address,
-        }
+        // SAFETY: the name is a C string.
+        let maths = || unsafe { libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_NOW) };
+        let address = self.look_up(libc::RTLD_NEXT).or_else(|| self.look_up(maths()));
+        address.unwrap_or_else(|| {
+            crate::output::fatal(format_args!("the C library has no {:?}", self.name))
+        })
     }
 
     /// What [`find_originals`] found, if anything.
@@ -129,12 +152,32 @@ impl Original {
         Some(self.address.load(Relaxed)).filter(|&address| address != 0)
     }
 
-    fn look_up(&self) -> usize {
+    fn look_up(&self, scope: *mut c_void) -> Option<usize> {
         // SAFETY: the name is a C string.
-        let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
-        self.address.store(address, Relaxed);
-        address
+        let first = unsafe { libc::dlsym(scope, self.name.as_ptr()) };
+        let version = REVISED.iter().find(|it| it.0 == self.name);
+        // SAFETY: so is the version.
+        let current =
+            version.map(|it| unsafe { libc::dlvsym(scope, it.0.as_ptr(), it.1.as_ptr()) });
+        let address = current.filter(|&it| file_of(it) == file_of(first)).unwrap_or(first);
+        self.address.store(address as usize, Relaxed);
+        self.found()
     }
+}
+
+/// Before glibc 2.36, `dlsym` finds the old version of these.
+const REVISED: [(&CStr, &CStr); 4] = [
+    (c"glob", c"GLIBC_2.27"),
+    (c"glob64", c"GLIBC_2.27"),
+    (c"regexec", c"GLIBC_2.3.4"),
+    (c"sched_getaffinity", c"GLIBC_2.3.4"),
+];
+
+fn file_of(address: *mut c_void) -> *mut c_void {
+    let mut file: libc::Dl_info = crate::sys::zeroed();
+    // SAFETY: fills in `file`.
+    unsafe { libc::dladdr(address, &mut file) };
+    file.dli_fbase
 }
 
 pub fn originals() -> &'static [Original] {
@@ -148,7 +191,7 @@ pub fn originals() -> &'static [Original] {
 /// children would each pay for it.
 pub fn find_originals() {
     for original in originals() {
-        original.look_up();
+        original.look_up(libc::RTLD_NEXT);
     }
     // SAFETY: takes no arguments. It drops the error that a missing function leaves.
     unsafe { libc::dlerror() };

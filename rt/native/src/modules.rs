@@ -33,16 +33,16 @@ pub fn for_each(mut visit: impl FnMut(&mut Module)) {
     }
 }
 
-/// `kind` is [`Global::IS_THREAD_LOCAL`], [`Global::IS_STRAY`], or 0 for ordinary globals.
-fn variables_of(module: &Module, kind: usize) -> impl Iterator<Item = GlobalObject> + use<> {
+/// `kind` is the flag of a special kind of entry, or 0 for ordinary globals.
+pub fn variables_of(module: &Module, kind: usize) -> impl Iterator<Item = GlobalObject> + use<> {
     let source = c_string(module.source);
     view::<Global>(module.globals as usize, module.global_count)
         .iter()
-        .filter(move |global| global.flags & !Global::NEEDS_TOKENS == kind)
+        .filter(move |global| global.flags & !(Global::NEEDS_TOKENS | Global::IS_DYNAMIC) == kind)
         .map(move |global| GlobalObject { start: global.address, global, source })
 }
 
-fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
+pub fn globals_of(module: &Module) -> impl Iterator<Item = GlobalObject> + use<> {
     variables_of(module, 0)
 }
 
@@ -52,8 +52,7 @@ pub fn has_stray_constant(pointer: usize) -> bool {
     has
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn __memrezz_register_module(module: &'static mut Module) {
+pub fn add(module: &'static mut Module) {
     metadata::ensure_heap();
     vet(module);
     globals_of(module).for_each(|global| metadata::guard_global(&global));
@@ -65,8 +64,7 @@ extern "C" fn __memrezz_register_module(module: &'static mut Module) {
     module.next = core::mem::replace(&mut *newest, module);
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn __memrezz_unregister_module(leaving: *mut Module) {
+pub fn remove(leaving: *mut Module) {
     if poison::is_in_use() {
         let globals = globals_of(&view(leaving as usize, 1)[0]);
         globals.for_each(|global| poison::unpoison(global.bytes()));

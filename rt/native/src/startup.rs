@@ -2,11 +2,11 @@
 
 use crate::environment::{Strings, strings};
 use crate::heap::{self, POOL};
-use crate::options::OPTIONS;
-use crate::program::{self, MAIN, Main};
+use crate::options::{self, OPTIONS};
+use crate::program::{self, Invocation, MAIN, Main};
 use crate::{
-    check, deep, fuzzer, harness, leaks, linkage, metadata, modules, poison, report, server,
-    threads,
+    check, deep, fuzzer, harness, hooks, leaks, libc_checks, linkage, metadata, modules, output,
+    poison, report, server, threads,
 };
 use core::ffi::c_int;
 use memrezz_rt_core::heap::space;
@@ -18,9 +18,13 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     metadata::ensure_heap();
     check::entry::choose_register_saving();
     threads::initialize(arguments as usize);
+    linkage::find_originals();
+    read_asans_options();
     let is_fuzzed = fuzzer::is_present();
     POOL.lock().set_quarantine_megabytes(OPTIONS.quarantine_megabytes(is_fuzzed));
-    linkage::find_originals();
+    report::suppressions::read();
+    hooks::notice_heap_hooks();
+    libc_checks::notice_strictness();
     heap::new::notice_replacements();
     report::signals::install();
     __register_atfork(before_fork, after_fork, in_child, 0);
@@ -36,10 +40,24 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
         report::depot::enable();
     }
     harness::exits::watch();
+    if is_fuzzed || program::engine() != 0 {
+        Invocation::remember(arguments, environment);
+    }
     if is_fuzzed {
-        server::before_libraries(arguments, environment);
+        harness::extra_counters::place();
+        server::before_libraries();
     } else {
         harness::replay::take_standard_input();
+    }
+}
+
+/// The program's hooks are instrumented, so the checks must work by now.
+fn read_asans_options() {
+    options::read_with_asans(hooks::default_options());
+    if !OPTIONS.halt_on_error && weak_symbol!("__memrezz_recovers") != 0 {
+        output::fatal(format_args!(
+            "cannot honour `halt_on_error=0`: a run ends at its first error, even with -fsanitize-recover; remove it"
+        ));
     }
 }
 
@@ -87,7 +105,7 @@ static BEFORE_CONSTRUCTORS: extern "C" fn() = server::before_constructors;
 extern "C" fn enter_main(count: c_int, arguments: Strings, environment: Strings) -> c_int {
     let Some(main) = *MAIN else { unreachable!("set before the C library calls this") };
     if !harness::starts_server_itself() {
-        server::start();
+        harness::start_server();
     }
     main(count, arguments, environment)
 }

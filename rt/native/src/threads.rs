@@ -1,6 +1,6 @@
 //! Threads: their numbers in reports, their stacks, and a signal stack for each.
 
-use crate::sync::Setting;
+use crate::sync::{Lock, Setting};
 use crate::sys::{self, call};
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_void};
@@ -13,10 +13,19 @@ const LARGEST_MAIN_STACK: usize = 1 << 30;
 
 static MAIN_STACK: Setting<Range<usize>> = Setting::new(0..0);
 static KEY: Setting<Option<libc::pthread_key_t>> = Setting::new(None);
+static MAIN_FIBERS: Lock<Fibers> = Lock::new(Fibers { current: None, next: 0..0 });
 static STARTED: AtomicU32 = AtomicU32::new(0);
+
+/// The stacks of a program that switches between fibers, as it has announced them.
+#[derive(Default)]
+pub struct Fibers {
+    pub current: Option<Range<usize>>,
+    pub next: Range<usize>,
+}
 
 struct Thread {
     number: u32,
+    fibers: Lock<Fibers>,
     stack: Range<usize>,
     signal_stack: Option<usize>,
     routine: extern "C" fn(usize) -> usize,
@@ -46,8 +55,15 @@ pub fn is_main_stack(address: usize) -> bool {
 
 /// This thread's stack, unless it is running on another: a coroutine's, or that for signals.
 pub fn current_stack() -> Option<Range<usize>> {
-    let stack = this_thread().map_or_else(main_stack, |thread| thread.stack.clone());
-    stack.contains(&sys::stack_pointer()).then_some(stack)
+    Some(own_stack()).filter(|stack| stack.contains(&sys::stack_pointer()))
+}
+
+pub fn own_stack() -> Range<usize> {
+    this_thread().map_or_else(main_stack, |thread| thread.stack.clone())
+}
+
+pub fn fibers() -> &'static Lock<Fibers> {
+    this_thread().map_or(&MAIN_FIBERS, |thread| &thread.fibers)
 }
 
 fn ask_for_stack() -> Range<usize> {
@@ -114,7 +130,8 @@ extern "C" fn finish(thread: *mut c_void) {
 export! {
     fn pthread_create(id: usize, attributes: usize, routine: extern "C" fn(usize) -> usize, argument: usize) -> c_int {
         let number = STARTED.fetch_add(1, Relaxed) + 1;
-        let thread = Box::into_raw(Box::new(Thread { number, stack: 0..0, signal_stack: None, routine, argument }));
+        let fibers = Lock::new(Fibers::default());
+        let thread = Box::into_raw(Box::new(Thread { number, fibers, stack: 0..0, signal_stack: None, routine, argument }));
         let create = real!(pthread_create as fn(usize, usize, usize, *mut Thread) -> c_int);
         let error = create(id, attributes, start as *const () as usize, thread);
         if error != 0 {

@@ -71,6 +71,14 @@ pub fn here() -> Trace {
     trace
 }
 
+/// As [`quick`], through any code.
+#[inline(never)]
+pub fn exact(limit: usize) -> Trace {
+    let mut trace = here();
+    trace.frames.truncate(limit);
+    trace
+}
+
 /// From within a signal handler, the stack of the code that the signal stopped.
 pub fn interrupted() -> Trace {
     from_first(|call| call.is_interrupted).unwrap_or_default()

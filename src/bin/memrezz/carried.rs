@@ -24,24 +24,29 @@ pub enum Carried {
     AflPlugin,
     /// The folder of the header for other custom mutators
     AflInclude,
+    /// The runtime, for LD_PRELOAD into a program that loads instrumented libraries
+    Runtime,
 }
 
 impl Carried {
     pub fn unpack(self) -> anyhow::Result<PathBuf> {
         const PLUGIN: &str = "memrezz-afl.so";
+        const RUNTIME: &str = "memrezz-runtime.so";
         let folder = Toolchain {
             llvm_major: env!("MEMREZZ_LLVM_MAJOR"),
             llvm_programs: env!("MEMREZZ_LLVM_PROGRAMS"),
-            identity: env!("MEMREZZ_PLUGIN_IDENTITY"),
+            identity: concat!(env!("MEMREZZ_PLUGIN_IDENTITY"), env!("MEMREZZ_FILES_IDENTITY")),
             files: &[
                 (PLUGIN, carried!("memrezz-afl.so")),
                 ("memrezz-afl.h", carried!("memrezz-afl.h")),
+                (RUNTIME, carried!("memrezz-runtime.so")),
             ],
         }
         .unpack()?;
         Ok(match self {
             Self::AflPlugin => folder.join(PLUGIN),
             Self::AflInclude => folder,
+            Self::Runtime => folder.join(RUNTIME),
         })
     }
 }

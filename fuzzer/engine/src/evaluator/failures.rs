@@ -13,6 +13,7 @@ use memrezz_output::Subfolder;
 use memrezz_output::names::{CrashTag, SavedInput};
 use memrezz_output::stats::time_of_day;
 use memrezz_target::executor::{FailedRun, Failure, Request};
+use memrezz_target::stop;
 use memrezz_target::verdict::Report;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -161,8 +162,13 @@ impl<'a> Failures<'a> {
             return Ok(false);
         }
         let cut_short = meter.last.run.clone();
-        let failure =
-            meter.inspect_as(input, Request { samples_hangs: true, ..meter.patiently(0) })?;
+        let must_stop = if state.options.libfuzzer.is_some() {
+            stop::is_interrupted
+        } else {
+            stop::is_requested
+        };
+        let failure = meter
+            .inspect_as(input, Request { samples_hangs: true, must_stop, ..meter.patiently(0) })?;
         meter.charge_since(self.hang_checks, started);
         if failure.is_some() || u128::from(meter.last.cost) > meter.timeout.as_nanos() / 2 {
             self.slow_runs.learn(&cut_short);

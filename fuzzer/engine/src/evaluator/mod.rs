@@ -10,6 +10,7 @@ pub use logging::Logging;
 pub use watcher::{Screened, SharedWatcher, Watcher};
 
 use crate::corpus::{Arrival, Origin, Purpose};
+use crate::events::Event;
 use crate::meter::{Inspection, Meter};
 use crate::mutate::TriedInputs;
 use crate::state::State;
@@ -39,6 +40,8 @@ pub struct Evaluator<'a> {
     pub tried: TriedInputs,
     pub watchers: Vec<SharedWatcher>,
     pub reporter: Reporter,
+    /// Whether an input is kept even if the harness returns -1.
+    pub keeps_rejected: bool,
     failures: Failures<'a>,
 }
 
@@ -50,6 +53,7 @@ impl<'a> Evaluator<'a> {
             failures: Failures::new(confirmer, scheduler),
             tried: TriedInputs::new(),
             watchers: Vec::new(),
+            keeps_rejected: false,
             reporter: Reporter::new(sites),
             state,
             meter,
@@ -105,7 +109,7 @@ impl<'a> Evaluator<'a> {
         }
         let last = &self.meter.last;
         let is_new = origin.is_kept_anyway() || self.state.features.is_new(&last.run);
-        if is_new && last.outcome.slot.rejected == 0 {
+        if is_new && (last.outcome.slot.rejected == 0 || self.keeps_rejected) {
             let cost = unlogged.map_or(self.logging.unlogged(last.cost), |it| it.min(last.cost));
             self.keep(input, origin, cost.max(1))?;
         }
@@ -150,6 +154,10 @@ impl<'a> Evaluator<'a> {
             Origin::Resumed(file) => file.clone(),
             _ => state.folder.add_entry(input, &from, reasons)?,
         };
+        if let (Origin::Mutant { operation, .. }, true) = (origin, finds.for_edges) {
+            let (input, edges) = (input.to_vec(), state.features.edges());
+            state.events.send(Event::Entry { input, operation, runs: from.runs, edges });
+        }
         let arrival = Arrival { input, origin, finds, hits: &meter.last.run.hits, cost };
         // Raw addresses lead nowhere in particular, so as in the paper they share the one queue.
         let depth =

@@ -66,6 +66,10 @@ impl Reporter {
         self.report(state, meter, [saves, plots, now >= self.next_sample])
     }
 
+    pub fn report_loaded(&mut self, state: &State, meter: &Meter) {
+        state.events.send(Event::Loaded(Box::new(self.stats(state, meter))));
+    }
+
     pub fn report_finally(&mut self, state: &State, meter: &Meter) -> Result<()> {
         self.report(state, meter, [true; 3])
     }
@@ -141,6 +145,7 @@ impl Reporter {
             peak_resident_kib: usage.peak_resident_kib,
             escapes: usage.escapes,
             words: dictionary.len(),
+            given_words: dictionary.given_len(),
             ..stats
         }
     }

@@ -58,6 +58,10 @@ impl Dictionary {
         self.learned.push(word.to_vec());
     }
 
+    pub fn given_len(&self) -> usize {
+        self.given.len()
+    }
+
     pub fn len(&self) -> usize {
         self.given.len() + self.compiled.len() + self.observed.len() + self.learned.len()
     }

@@ -1,5 +1,6 @@
 //! Runs random mutants of the entry. It has all the time that other stages leave.
 
+use super::hints;
 use super::screen::{batch_size, screen};
 use crate::corpus::Purpose;
 use crate::evaluator::Evaluator;
@@ -16,8 +17,6 @@ const MOST_RUNS: u64 = 1024;
 /// A turn is cut short when its runs have cost this many times its due.
 const MOST_OVERRUN: u64 = 3;
 const MUTANTS_PER_DONOR: usize = 16;
-/// A harness's own mutator knows the format, so it gets most batches.
-const CUSTOM_MUTATOR_SHARE: f64 = 0.75;
 const CUSTOM_CROSS_OVER_SHARE: f64 = 0.15;
 /// Custom mutators are written for libFuzzer, which gives them this much room.
 const LEAST_CUSTOM_CAPACITY: usize = 4096;
@@ -30,6 +29,9 @@ pub struct HavocStage {
 impl Stage for HavocStage {
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
         let (members, runs) = (evaluator.state.corpus.edges.len(), evaluator.meter.runs);
+        if has_own_mutator(evaluator) {
+            hints::offer(turn, evaluator)?;
+        }
         let overrun = self.run_mutants(turn, evaluator)?;
         self.sample(turn, evaluator)?;
         evaluator.meter.note_overrun(overrun);
@@ -82,13 +84,18 @@ impl HavocStage {
         if evaluator.meter.is_over() {
             return Ok(());
         }
-        self.fill_with_mutants(turn, 1, 0, evaluator)?;
-        let input = evaluator.meter.executor.batch().input(0).to_vec();
+        // A harness's own mutator has left its mutants in the batch.
+        let origin = turn.origin(if has_own_mutator(evaluator) { "custom" } else { "havoc" });
+        if !has_own_mutator(evaluator) {
+            self.fill_with_mutants(turn, 1, 0, evaluator)?;
+        }
+        let input =
+            evaluator.state.options.allowed(evaluator.meter.executor.batch().input(0)).into_owned();
         if let Some(failure) = evaluator.meter.inspect(&input, 0)? {
-            return evaluator.handle_failure(&input, turn.origin("havoc"), failure);
+            return evaluator.handle_failure(&input, origin, failure);
         }
         evaluator.state.corpus.edges.heat(&evaluator.meter.last.run.hits);
-        evaluator.consider_last_run(&input, turn.origin("havoc"), Signals::EDGE)
+        evaluator.consider_last_run(&input, origin, Signals::EDGE)
     }
 
     fn fill_with_mutants(
@@ -146,11 +153,15 @@ impl HavocStage {
     }
 }
 
+fn has_own_mutator(evaluator: &Evaluator) -> bool {
+    evaluator.meter.executor.hello().can_mutate != 0
+}
+
 fn choose_mutator(evaluator: &mut Evaluator) -> (u32, &'static str) {
     let (hello, rand) = (evaluator.meter.executor.hello(), &mut evaluator.state.rand);
     if hello.can_cross_over != 0 && rand.coinflip(CUSTOM_CROSS_OVER_SHARE) {
         (flags::CROSS_OVER, "cross")
-    } else if hello.can_mutate != 0 && rand.coinflip(CUSTOM_MUTATOR_SHARE) {
+    } else if hello.can_mutate != 0 {
         (flags::MUTATE, "custom")
     } else {
         (0, "havoc")

@@ -5,6 +5,7 @@ pub mod companions;
 pub mod deep_checks;
 pub mod executor_check;
 pub mod havoc;
+mod hints;
 pub mod input_to_state;
 pub mod replay;
 mod screen;
@@ -33,11 +34,13 @@ pub fn all<'a>(
     scheduler: &mut Scheduler,
 ) -> Result<Vec<Box<dyn Stage + 'a>>> {
     let Assignment { options, seeds, events, .. } = assignment;
+    // A harness with its own mutator may rely on the form that it gives to every input.
+    let edits_bytes = target.executor.hello().can_mutate == 0;
     let stages = [
-        stage(trim::Trim(Purpose::Edges)),
-        stage(trim::Trim(Purpose::Memory)),
-        stage(speed_trim::SpeedTrim),
-        stage(input_to_state::InputToState::new()),
+        stage(trim::Trim(Purpose::Edges)).filter(|_| edits_bytes),
+        stage(trim::Trim(Purpose::Memory)).filter(|_| edits_bytes),
+        stage(speed_trim::SpeedTrim).filter(|_| edits_bytes && !options.only_ascii()),
+        stage(input_to_state::InputToState::new()).filter(|_| edits_bytes),
         stage(havoc::HavocStage::new(options.max_len)),
         // Before the seeds, since entries keep the costs that they are loaded with.
         Switching::new(assignment, target, scheduler)?.and_then(stage),
@@ -53,6 +56,7 @@ pub fn all<'a>(
     let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
     let searches = all_searches(options.strategy(events.instance), measures, seed)
         .into_iter()
+        .filter(|_| edits_bytes)
         .map(search::SearchStage::new);
     Ok(stages.into_iter().chain(searches.map(stage)).flatten().collect())
 }

@@ -4,7 +4,7 @@ use crate::evaluator::{Evaluator, Logging, Screened};
 use crate::meter::Meter;
 use crate::stage::Turn;
 use anyhow::Result;
-use memrezz_abi::channel::flags::{ELEMENTS, LOG_ACCESSES};
+use memrezz_abi::channel::flags::{ASCII, ELEMENTS, LOG_ACCESSES};
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_target::executor::MAX_BATCH_LEN;
@@ -27,6 +27,7 @@ pub fn screen(
     evaluator: &mut Evaluator,
 ) -> Result<u64> {
     evaluator.watchers.iter().for_each(|watcher| flags |= watcher.borrow().batch_flags());
+    flags |= if evaluator.state.options.only_ascii() { ASCII } else { 0 };
     let (end, origin) = (evaluator.meter.executor.batch().slots().end, turn.origin(operation));
     let (mut first, mut spent, mut is_clean) = (0, 0, true);
     // Where some mutants hang, more of the same parent are likely to.

@@ -115,6 +115,7 @@ impl Runner for Runs<'_, '_> {
         if meter.is_over() {
             return Ok(Outcome::CutShort);
         }
+        let input = &*state.options.allowed(input);
         let is_pumped = is_pumped(input, self.turn.parent.len());
         let patience = Duration::from_nanos(patience).min(state.options.timeout.limit);
         let mut request = meter.request(flags);
@@ -159,6 +160,7 @@ impl Runner for Runs<'_, '_> {
         if !is_wanted || meter.executor.hello().checks_deeply == 0 || meter.is_over() {
             return Ok(());
         }
+        let input = &*state.options.allowed(input);
         let flags = flags::deep(Checks::only(Check::Bounds), Role::Whole) | flags::OWN_PROCESS;
         match meter.inspect_as(input, Request::new(flags, state.options.timeout.limit))? {
             Some(failure) => self.fail(input, failure).map(drop),

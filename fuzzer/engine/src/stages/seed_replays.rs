@@ -7,8 +7,8 @@ use anyhow::Result;
 use memrezz_abi::evidence::kind;
 use memrezz_fuzzer_feedback::scheduler::{Scheduler, Terms};
 use memrezz_target::process::REPLAY_TIMEOUT;
-use memrezz_target::stop;
 use memrezz_target::terminal::counted;
+use memrezz_target::{inputs, stop};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -99,8 +99,10 @@ impl SeedReplays {
         let Some(path) = queue.seeds.pop_front() else { return Ok(false) };
         let patience = patience(evaluator);
         let timeout = if is_slow { patience } else { evaluator.state.options.timeout.limit };
+        let options = &evaluator.state.options;
+        let longest = if options.libfuzzer.is_some() { options.max_len } else { usize::MAX };
         // One that cannot be read has had its note.
-        let Ok(input) = std::fs::read(&path) else { return Ok(true) };
+        let Ok(input) = inputs::read(&path, longest) else { return Ok(true) };
         match queue.replayer.run(&input, timeout, evaluator)? {
             Some(run) if timeout < patience && run.report.kind == kind::TIMEOUT => {
                 self.slow.seeds.push_back(path)

@@ -12,8 +12,9 @@ use memrezz_fuzzer_feedback::scheduler::Scheduler;
 use memrezz_output::Subfolder;
 use memrezz_target::executor::Failure;
 use memrezz_target::inputs::{self, Listing};
-use memrezz_target::stop;
+use memrezz_target::{seed_archive, stop};
 use std::collections::HashSet;
+use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// After this many notes about single seeds, the rest are only counted.
@@ -21,14 +22,17 @@ const MAX_NOTES: usize = 20;
 
 pub struct Seeds<'a> {
     listing: &'a Listing,
+    /// Those of the campaign that is resumed, whose files the replays may need.
+    unfinished: Option<Rc<Listing>>,
     replays: SeedReplays,
 }
 
 impl Stage for Seeds<'_> {
     fn start(&mut self, evaluator: &mut Evaluator) -> Result<()> {
-        let unfinished = unfinished_seeds(evaluator);
+        self.unfinished = unfinished_seeds(evaluator).map(Rc::new);
+        let unfinished = self.unfinished.clone();
         let queued = load_queue(evaluator)?;
-        self.load(unfinished.as_ref().unwrap_or(self.listing), &queued, evaluator)?;
+        self.load(unfinished.as_deref().unwrap_or(self.listing), &queued, evaluator)?;
         self.replays.forget_if_done(evaluator);
         if evaluator.state.corpus.count() == 0 && !stop::is_requested() {
             start_from_nothing(evaluator)?;
@@ -47,7 +51,7 @@ impl Stage for Seeds<'_> {
 
 impl<'a> Seeds<'a> {
     pub fn new(listing: &'a Listing, scheduler: &mut Scheduler) -> Self {
-        Self { listing, replays: SeedReplays::new(scheduler) }
+        Self { listing, unfinished: None, replays: SeedReplays::new(scheduler) }
     }
 
     fn load(
@@ -76,7 +80,8 @@ impl<'a> Seeds<'a> {
                 }
                 Ok(input) if load_input(&input, Origin::Seed { name: &name }, evaluator)? => is_cut
                     .then(|| {
-                        format!("is too long; using its first {} bytes (see -G)", input.len())
+                        let flag = if options.libfuzzer.is_some() { "-max_len" } else { "-G" };
+                        format!("is too long; using its first {} bytes (see {flag})", input.len())
                     }),
                 Ok(_) => {
                     failure = evaluator.meter.last.outcome.failure;
@@ -108,7 +113,7 @@ impl<'a> Seeds<'a> {
 /// Those of the campaign that is resumed, if it had not run them all.
 fn unfinished_seeds(Evaluator { state, .. }: &Evaluator) -> Option<Listing> {
     let folder = state.folder.unfinished_seeds().filter(|_| state.options.resumes())?;
-    let listing = inputs::list(&folder);
+    let listing = seed_archive::list(&folder);
     let fate = if listing.is_ok() { "loading the rest" } else { "they can no longer be read" };
     state.events.note_once(format!("not all seeds in {} had been run; {fate}", folder.display()));
     listing.ok()
@@ -137,11 +142,22 @@ fn load_queue(evaluator: &mut Evaluator) -> Result<HashSet<u128>> {
 fn start_from_nothing(evaluator: &mut Evaluator) -> Result<()> {
     evaluator.state.events.note_once("starting from nothing");
     let mut has_entry = false;
-    for (index, input) in made_up_inputs(evaluator.state.options.max_len).enumerate() {
+    for (index, input) in
+        made_up_inputs(&evaluator.state.options, &*evaluator.meter.executor).enumerate()
+    {
         if stop::is_requested() || index >= BLANK_INPUTS && has_entry {
             return Ok(());
         }
         has_entry |= load_input(&input, Origin::Seed { name: "made-up" }, evaluator)?;
+    }
+    // A harness that returns -1 for all of these may yet take a mutant of one.
+    if !has_entry
+        && (evaluator.state.options.libfuzzer.is_some()
+            || evaluator.meter.executor.hello().can_mutate != 0)
+    {
+        evaluator.keeps_rejected = true;
+        has_entry = load_input(b"\n", Origin::Seed { name: "made-up" }, evaluator)?;
+        evaluator.keeps_rejected = false;
     }
     ensure!(
         has_entry,

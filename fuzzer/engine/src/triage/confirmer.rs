@@ -239,10 +239,8 @@ impl Worker {
             // If that thread has panicked, the bug keeps its whole input.
             let _ = self.to_minimize.send(id.clone());
         }
-        let options = &self.context.options;
-        let is_final = options.until_bug
-            && (report.is_crash() || options.failing_kinds().contains(&&*report.kind));
-        self.context.events.send(Event::Bug { bug: Box::new(bug), is_final });
+        let (is_final, inputs) = (self.context.options.ends_at(report), finding.inputs.clone());
+        self.context.events.send(Event::Bug { bug: Box::new(bug), inputs, is_final });
         if is_final {
             stop::request();
         }

@@ -53,7 +53,7 @@ pub(crate) fn replay_script(
     }
     match target.fixed_input_file() {
         Some(file) => line(&[b"input=", &quote(file), b"\n", BORROW_INPUT_FILE.as_bytes()]),
-        None => line(&[b"input=\"$scratch\"/", &quote(target.input_name())]),
+        None => line(&[b"input=\"$scratch\"/", &quote(target.input_name().as_os_str())]),
     }
     line(&[b"cat -- \"$here/input\" >", INPUT]);
     line(&[b"cd ", &quote(directory), b" 2>/dev/null || true"]);

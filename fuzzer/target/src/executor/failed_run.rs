@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 const MOST_UNCLAIMED: usize = 16;
 
+#[derive(Debug)]
 pub struct FailedRun {
     pub input: Vec<u8>,
     /// What the same process had run before. See [`FailedRuns::earlier_inputs`].
@@ -57,6 +58,10 @@ impl FailedRuns {
     /// That of the last request, without its earlier inputs.
     pub fn take_last(&mut self) -> Option<FailedRun> {
         self.last.take()
+    }
+
+    pub fn take_last_if(&mut self, is_wanted: impl Fn(&FailedRun) -> bool) -> Option<FailedRun> {
+        self.last.take_if(|run| is_wanted(run))
     }
 
     /// What the worker that failed in the last request had run before, as far as it is kept.

@@ -27,7 +27,7 @@ impl InputFile {
             return Ok(Self::Stdin);
         }
         let folder = private_folder()?;
-        Ok(Self::Private { path: folder.path().join("input"), _folder: folder })
+        Ok(Self::Private { path: folder.path().join(target.input_name()), _folder: folder })
     }
 
     /// Empty for stdin.

@@ -15,6 +15,7 @@ use crate::verdict::{EvidenceFile, Report, symbolize};
 use anyhow::{Context, Result, bail};
 use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
 use memrezz_abi::deep::Checks;
+use memrezz_abi::libfuzzer::OUTPUT_VARIABLE;
 use memrezz_abi::seen::SeenFeatures;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;
@@ -164,6 +165,12 @@ impl Launcher {
                 .env(DEBUG_VARIABLE, "1")
                 .stdout(output.try_clone()?)
                 .stderr(output.try_clone()?);
+        } else if self.target.shows_output.contains(&true) {
+            let [stdout, stderr] = self
+                .target
+                .shows_output
+                .map(|it| if it { Stdio::inherit() } else { Stdio::null() });
+            command.env(os_name(OUTPUT_VARIABLE), "1").stdout(stdout).stderr(stderr);
         } else if std::env::var_os(DEBUG_VARIABLE).is_none() {
             // Only MemRezz's runtime stops using stderr once it has started.
             let stderr =

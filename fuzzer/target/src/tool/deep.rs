@@ -3,7 +3,7 @@
 use crate::target::OPTIONS_VARIABLE;
 use memrezz_abi::deep::{Check, Checks};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct DeepOptions {
     /// all, none, or some of bounds, return, containers and uninit, with commas [default: all]
     #[arg(long, value_name = "LIST", value_parser = parse)]

@@ -12,7 +12,7 @@ use crate::target::Target;
 use crate::terminal::{counted, shown, warn};
 use crate::verdict::Verdict;
 use crate::{checks, inputs, stop};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use memrezz_abi::deep::Checks;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,10 @@ pub struct RunOptions {
     #[arg(short = 'm', value_name = "MB")]
     pub memory_limit: Option<MemoryLimit>,
 
+    /// The extension of the file at @@, for a target that goes by it
+    #[arg(short = 'e', value_name = "EXT", value_parser = parse_extension, conflicts_with = "input_file")]
+    extension: Option<String>,
+
     /// Leave the files that runs create, even where they affect later runs
     #[arg(long)]
     keep_files: bool,
@@ -37,10 +41,22 @@ pub struct RunOptions {
 
 impl RunOptions {
     /// For so many runs at once.
-    pub fn apply(&self, target: &mut Target, jobs: usize) {
+    pub fn apply(&self, target: &mut Target, jobs: usize) -> Result<()> {
+        ensure!(
+            self.extension.is_none() || target.has_placeholder(),
+            "-e names the file at @@, which the target's arguments lack; add @@, or leave out -e"
+        );
+        target.input_extension = self.extension.clone();
         target.memory_limit = self.memory_limit.unwrap_or_else(|| MemoryLimit::protective(jobs));
         target.keeps_files = self.keep_files;
+        Ok(())
     }
+}
+
+fn parse_extension(text: &str) -> Result<String, &'static str> {
+    let extension = text.strip_prefix('.').unwrap_or(text);
+    let is_valid = (1..=64).contains(&extension.len()) && !extension.contains('/');
+    is_valid.then(|| extension.to_owned()).ok_or("give the end of a file's name, such as png")
 }
 
 #[derive(clap::Args)]
@@ -86,7 +102,7 @@ impl Setup {
         // Runs cannot share the one file.
         let jobs = if target.input_file.is_some() { 1 } else { jobs };
         // A limit that fell with the number of cores would fail inputs that a campaign has passed.
-        args.run.apply(&mut target, 1);
+        args.run.apply(&mut target, 1)?;
         Ok(Self {
             _cleanup: Cleanup::start(output, target.input_file.as_deref())?,
             target,

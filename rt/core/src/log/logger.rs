@@ -92,3 +92,12 @@ impl Logger {
 pub fn wanting(flag: u32) -> Option<&'static Logger> {
     if u32::from(WANTED.load(Relaxed)) & flag == 0 { None } else { LOGGER.as_ref() }
 }
+
+/// Logs nothing more in this run, and returns what [`resume`] needs to undo that.
+pub fn pause() -> u8 {
+    WANTED.swap(0, Relaxed)
+}
+
+pub fn resume(wanted: u8) {
+    WANTED.store(wanted, Relaxed);
+}

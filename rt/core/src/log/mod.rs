@@ -10,4 +10,4 @@ mod logger;
 
 pub use accesses::wanting_access;
 pub use comparisons::prefix_length;
-pub use logger::{LOGGING, Logger, Scratch, wanting};
+pub use logger::{LOGGING, Logger, Scratch, pause, resume, wanting};

@@ -2,7 +2,7 @@
 
 use super::describe::{allocator, deallocator};
 use super::trace::Trace;
-use super::writer::{Process, Report};
+use super::writer::{Details, Process, Registers, Report};
 use crate::heap::slot::Family;
 use crate::options::OPTIONS;
 use crate::output::{self, say};
@@ -37,13 +37,6 @@ pub enum FreeError {
     },
     /// Unchecked code has overwritten this byte of a redzone.
     Damaged(usize),
-}
-
-#[derive(Clone, Copy)]
-pub struct Registers {
-    pub pc: usize,
-    pub bp: usize,
-    pub sp: usize,
 }
 
 /// A signal that ends the program.
@@ -89,6 +82,7 @@ impl<P: Process> Report<P> {
     /// The headline and the stack for an access whose first bad byte is at `address`.
     pub fn access(&mut self, access: Access, address: usize, registers: Registers) {
         let (kind, Registers { pc, bp, sp }) = (self.kind, registers);
+        self.details = Details { registers, address, size: access.size, is_store: access.is_store };
         self.headline(format_args!(
             "{kind} on address {address:#014x} at pc {pc:#014x} bp {bp:#014x} sp {sp:#014x}"
         ));
@@ -147,6 +141,7 @@ impl<P: Process> Report<P> {
         };
         let trace = || P::call_trace().within(deallocator(family));
         let mut report = Self::begin(format_args!("{kind}"), trace, SIGABRT);
+        report.details.address = address;
         let (at, thread) = (format_args!("{address:#014x}"), P::thread());
         match error {
             FreeError::NotAllocated => report.headline(format_args!(
@@ -195,6 +190,8 @@ impl<P: Process> Report<P> {
         let (kind, address, Registers { pc, bp, sp }) =
             (signal.kind(), signal.address, signal.registers);
         let mut report = Self::begin(format_args!("{kind}"), trace, signal.number);
+        let (registers, is_store) = (signal.registers, signal.is_store == Some(true));
+        report.details = Details { registers, address, size: 0, is_store };
         let unknown = if signal.is_stack_overflow() { "" } else { "unknown " };
         report.headline(format_args!(
             "{kind} on {unknown}address {address:#014x} (pc {pc:#014x} bp {bp:#014x} sp {sp:#014x} T{})",

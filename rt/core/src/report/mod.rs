@@ -11,7 +11,9 @@ mod trace;
 mod writer;
 
 pub use describe::{allocator, deallocator, located};
-pub use errors::{Access, FreeError, Registers, Signal};
+pub use errors::{Access, FreeError, Signal};
 pub use symbolizer::Symbolizer;
 pub use trace::{Location, MAX_FRAMES, Modules, Trace};
-pub use writer::{DIVERSION, Process, Report, deadly_signals, die_if_failed, end};
+pub use writer::{
+    DIVERSION, Details, Process, Registers, Report, deadly_signals, die_if_failed, end,
+};

@@ -2,12 +2,12 @@
 
 use super::trace::{Location, Modules, Trace};
 use crate::options::OPTIONS;
-use crate::output::{Output, Text, lossy, lossy_bytes, say, text};
+use crate::output::{Output, Text, lossy, lossy_bytes, program_path, say, text};
 use crate::sys::{self, call};
 use arrayvec::ArrayVec;
 use core::cell::Cell;
 use core::ffi::c_int;
-use core::fmt::{self, Display};
+use core::fmt::{self, Display, Write};
 use core::marker::PhantomData;
 use memrezz_abi::deep::is_system_header;
 use memrezz_abi::symbols::source_name;
@@ -27,14 +27,18 @@ const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
 const MOST_LINES: usize = 2048;
 
 impl Location {
-    fn path(&self) -> Text {
-        if !self.name.is_empty() {
-            return text(format_args!("{}", lossy(self.name)));
+    pub fn path(&self) -> Text {
+        if self.name.is_empty() {
+            program_path()
+        } else {
+            text(format_args!("{}", lossy(self.name)))
         }
-        let mut path = [0u8; 1024];
-        let length = call!(SYS_readlink, c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len());
-        text(format_args!("{}", lossy_bytes(&path[..length.max(0) as usize])))
     }
+}
+
+/// Without all up to the end of `strip_path_prefix`.
+fn stripped(path: &str) -> &str {
+    path.split_once(OPTIONS.strip_path_prefix).map_or(path, |(_, rest)| rest)
 }
 
 fn module_and_offset<M: Modules>(address: usize) -> impl Display {
@@ -64,8 +68,10 @@ impl Helper {
             let nowhere = sys::open(c"/dev/null", libc::O_WRONLY).unwrap_or(-1);
             call!(SYS_dup2, nowhere, libc::STDERR_FILENO);
             // The symbolizer needs libraries such as libxml2, and cannot use the target's builds.
-            // SAFETY: the name is terminated, and this process has one thread.
-            unsafe { libc::unsetenv(c"LD_LIBRARY_PATH".as_ptr()) };
+            for name in [c"LD_LIBRARY_PATH", c"LD_PRELOAD"] {
+                // SAFETY: the name is terminated, and this process has one thread.
+                unsafe { libc::unsetenv(name.as_ptr()) };
+            }
             for program in [OPTIONS.external_symbolizer_path].into_iter().chain(PROGRAMS) {
                 let program = text(format_args!("{program}\0"));
                 let arguments =
@@ -191,7 +197,7 @@ impl<M: Modules> Symbolizer<M> {
     }
 
     pub fn print(&mut self, out: &mut Output, trace: &Trace) {
-        let mut number = 0;
+        let (mut number, mut token) = (0, Text::new());
         if let Some(function) = trace.function {
             let (address, function) = (M::stand_in(), lossy(function));
             say!(out, "    #0 {address:#x} in {function} {}", module_and_offset::<M>(address));
@@ -200,8 +206,12 @@ impl<M: Modules> Symbolizer<M> {
         for &address in &trace.frames {
             let module = module_and_offset::<M>(address);
             self.for_each_frame(address, |function, source| {
+                if number < OPTIONS.dedup_token_length {
+                    let dashes = if token.is_empty() { "" } else { "--" };
+                    _ = write!(token, "{dashes}{}", function.unwrap_or_default());
+                }
                 let frame = format_args!("    #{number} {address:#x}");
-                match (function, source) {
+                match (function, source.map(stripped)) {
                     (Some(function), Some(source)) => say!(out, "{frame} in {function} {source}"),
                     (Some(function), None) => say!(out, "{frame} in {function} {module}"),
                     (None, _) => say!(out, "{frame}  {module}"),
@@ -210,6 +220,9 @@ impl<M: Modules> Symbolizer<M> {
             });
         }
         say!(out, "");
+        if !token.is_empty() {
+            say!(out, "DEDUP_TOKEN: {token}");
+        }
     }
 
     /// The innermost function outside the C library and the system's headers.
@@ -234,7 +247,7 @@ impl<M: Modules> Symbolizer<M> {
         for &address in trace.frames.iter().filter(is_own).take(8) {
             let module = module_and_offset::<M>(address);
             self.for_each_frame(address, |function, source| {
-                _ = match (function, source) {
+                _ = match (function, source.map(stripped)) {
                     (Some(function), Some(source)) => {
                         with_source.get_or_insert(text(format_args!("{source} in {function}")))
                     }

@@ -3,7 +3,7 @@
 use super::symbolizer::Symbolizer;
 use super::trace::{Modules, Trace};
 use crate::options::OPTIONS;
-use crate::output::{self, Output, Text, say, warn};
+use crate::output::{self, Output, Text, Transcript, say, warn};
 use crate::sync::Setting;
 use crate::sys::{self, MASK_BYTES, call};
 use crate::{created_files, evidence, fuzzer};
@@ -20,6 +20,22 @@ static REPORTER: AtomicIsize = AtomicIsize::new(0);
 /// Takes the place of every report, in a process whose errors are not yet the program's.
 pub static DIVERSION: Setting<Option<fn(Trace) -> !>> = Setting::new(None);
 
+#[derive(Clone, Copy, Default)]
+pub struct Registers {
+    pub pc: usize,
+    pub bp: usize,
+    pub sp: usize,
+}
+
+/// What the program may ask about its error. What the error lacks is 0.
+#[derive(Clone, Copy, Default)]
+pub struct Details {
+    pub registers: Registers,
+    pub address: usize,
+    pub size: usize,
+    pub is_store: bool,
+}
+
 /// What a report needs to know about the process that it describes.
 pub trait Process: Modules + Sized {
     fn thread() -> u32;
@@ -34,6 +50,17 @@ pub trait Process: Modules + Sized {
 
     /// Says which object `address` belongs to. It need not be in a redzone.
     fn describe(report: &mut Report<Self>, address: usize);
+
+    /// Room for a copy of the report, if the program wants one.
+    fn transcript() -> Option<&'static mut Transcript> {
+        None
+    }
+
+    /// Tells the program of an error that is about to be reported.
+    fn announce(_kind: &str, _: Details) {}
+
+    /// Tells it that the report is complete.
+    fn conclude(_summary: &str) {}
 
     /// Adds what is to be said just before the summary.
     fn remark(_: &mut Report<Self>) {}
@@ -50,6 +77,7 @@ pub struct Report<P: Process> {
     pub(super) symbolizer: Symbolizer<P>,
     pub(super) kind: Text,
     pub trace: Trace,
+    pub details: Details,
     signal: c_int,
 }
 
@@ -88,12 +116,26 @@ impl<P: Process> Report<P> {
             evidence.key.store(trace.key::<P>(&kind) ^ P::context() << 1, Relaxed);
         }
         let prints = fuzzer::shows_output() || !evidence::is_judged() && !fuzzer::is_served();
-        let out = if prints { Output::open(OPTIONS.log_path) } else { Output::nowhere() };
+        let out = if prints { Output::log() } else { Output::nowhere() };
         let mut out = out.and(evidence);
+        out.transcript = P::transcript();
         say!(out, "{:=<65}", "");
         let symbolizes = prints && !evidence::is_judged();
         let symbolizer = if symbolizes { Symbolizer::start() } else { Symbolizer::none() };
-        Self { out, symbolizer, kind, trace, signal }
+        Self { out, symbolizer, kind, trace, details: Details::default(), signal }
+    }
+
+    /// For what the program asks to have printed, which is no error.
+    pub fn aside() -> Self {
+        let (kind, trace, details) = Default::default();
+        Self {
+            out: Output::log(),
+            symbolizer: Symbolizer::start(),
+            kind,
+            trace,
+            details,
+            signal: 0,
+        }
     }
 
     /// Adds a stack of an overdue run to the evidence, if the judging command asks for one.
@@ -105,8 +147,9 @@ impl<P: Process> Report<P> {
         if evidence.finding.load(Relaxed) == finding::NONE {
             let (out, symbolizer) = (Output::nowhere().and(evidence::get()), Symbolizer::none());
             let kind = output::text(format_args!("{}", kind::TIMEOUT));
-            let mut report = Self { out, symbolizer, kind, trace: trace(), signal: 0 };
-            report.headline(format_args!("{kind}: the run did not end in time"));
+            let (trace, details) = (trace(), Details::default());
+            let mut report = Self { out, symbolizer, kind, trace, details, signal: 0 };
+            report.write_headline(format_args!("{kind}: the run did not end in time"));
             report.stack();
         }
         evidence.samples.fetch_add(1, Relaxed);
@@ -114,6 +157,11 @@ impl<P: Process> Report<P> {
     }
 
     pub fn headline(&mut self, text: Arguments) {
+        P::announce(&self.kind, self.details);
+        self.write_headline(text);
+    }
+
+    fn write_headline(&mut self, text: Arguments) {
         say!(self.out, "=={}==ERROR: {}: {text}", call!(SYS_getpid), OPTIONS.report_name);
     }
 
@@ -140,11 +188,18 @@ impl<P: Process> Report<P> {
 
     pub fn finish(mut self) -> ! {
         P::remark(&mut self);
+        if !OPTIONS.halt_on_error {
+            say!(self.out, "NOTE: halt_on_error=0 has no effect: a run ends at its first error.");
+        }
         let (place, name) = (self.symbolizer.summary(&self.trace), OPTIONS.report_name);
-        say!(self.out, "SUMMARY: {name}: {} {place}", self.kind);
+        let summary = output::text(format_args!("SUMMARY: {name}: {} {place}", self.kind));
+        if OPTIONS.print_summary || evidence::is_judged() {
+            say!(self.out, "{summary}");
+        }
         say!(self.out, "=={}==ABORTING", call!(SYS_getpid));
         let signal = self.signal;
         drop(self);
+        P::conclude(&summary);
         if fuzzer::is_served() {
             raise(signal);
         }
@@ -154,9 +209,11 @@ impl<P: Process> Report<P> {
 
 /// The signals that get a report.
 pub fn deadly_signals() -> impl Iterator<Item = c_int> {
-    let faults = [SIGSEGV, SIGBUS, SIGFPE, SIGILL].into_iter().filter(|_| OPTIONS.handle_segv);
-    let handles_aborts = OPTIONS.handle_abort || fuzzer::is_present();
-    faults.chain([SIGABRT, SIGTRAP].into_iter().filter(move |_| handles_aborts))
+    let is_wanted = |&signal: &c_int| match signal {
+        SIGABRT | SIGTRAP => OPTIONS.handles(signal) == Some(true) || fuzzer::is_present(),
+        _ => OPTIONS.handles(signal) != Some(false),
+    };
+    [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP].into_iter().filter(is_wanted)
 }
 
 /// Ends the process as the options ask.
@@ -167,6 +224,8 @@ pub fn end() -> ! {
     }
     if !evidence::is_judged() {
         created_files::remove_all();
+        let pause = libc::timespec { tv_sec: OPTIONS.sleep_before_dying.into(), tv_nsec: 0 };
+        call!(SYS_nanosleep, &raw const pause, 0);
     }
     if OPTIONS.abort_on_error {
         die_of(SIGABRT);

@@ -5,6 +5,7 @@ pub mod entry;
 use crate::fault::{Fault, Place};
 use crate::frames::{self, fake_stack};
 use crate::metadata::{self, is_sanitized, tokens};
+use crate::options::OPTIONS;
 use crate::report::{self, Access, suppressions};
 use crate::sys::{self, PAGE, peek, round_down};
 use crate::{modules, poison, test_case, threads, unwind};
@@ -93,6 +94,7 @@ pub fn examine(start: usize, size: usize) -> Option<Fault> {
             find_redzone_fault(bytes)
         }
         Some(check) if suppressions::silence_here(check) => None,
+        _ if matches!(fault.place, Place::Global(_)) && !OPTIONS.report_globals => None,
         _ => Some(fault),
     }
 }
@@ -196,8 +198,15 @@ fn examine_and_report(
     match examine(address, size) {
         Some(Fault { place: Place::TestCase(_), .. })
             if is_store && test_case::extend_to(address.saturating_add(size)) => {}
-        Some(fault) => report::bad_access(access, fault),
+        Some(fault) => report_unless_allowed(access, fault),
         None => {}
+    }
+}
+
+#[cold]
+pub fn report_unless_allowed(access: Access, fault: Fault) {
+    if !access.function.is_some_and(suppressions::allow_call) {
+        report::bad_access(access, fault);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::state::is_on;
 use crate::fault::{Fault, Place};
-use crate::frames::{self, StackObject};
+
 use crate::metadata::GlobalObject;
 use crate::report::{self, Access, suppressions};
 use crate::sys::c_string;
@@ -12,7 +12,6 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memrezz_abi::deep::{Check, Field};
 use memrezz_abi::module::Global;
-use memrezz_rt_core::heap::space;
 
 const MOST_STRAYS: usize = 1024;
 
@@ -41,11 +40,12 @@ fn look_up(address: usize, size: usize, is_store: bool, base: usize) {
     }
 }
 
-/// What tokens show is no finding of this check, and nor is an overflow that begins in bounds.
+/// The quick search may answer with a frame that has returned, or a library that is gone. What
+/// tokens show is no finding of this check, and nor is an overflow that begins in bounds.
 #[cold]
 fn examine(access: Access, base: usize) {
     check::range(access);
-    if let Some((object, place)) = confirmed_object(base)
+    if let Some((object, place)) = Place::of_live_object(base)
         && !object.contains(&access.address)
         && !is_stray(base)
         && !modules::has_stray_constant(base)
@@ -53,19 +53,6 @@ fn examine(access: Access, base: usize) {
     {
         report::deep_access(access, Fault { address: access.address, place }, Some(Check::Bounds));
     }
-}
-
-/// The quick search may answer with a frame that has returned, or a library that is gone.
-fn confirmed_object(base: usize) -> Option<(Range<usize>, Place)> {
-    if space::contains(base) {
-        return Some((objects::at(base)?, Place::on_heap(base)));
-    }
-    if let Some(global) = modules::global_near(base).filter(|it| it.bytes().contains(&base)) {
-        return Some((global.bytes(), Place::Global(global)));
-    }
-    let frame = frames::live_frame_over(base, 0)?;
-    let (index, bytes) = frame.objects().enumerate().find(|(_, it)| it.contains(&base))?;
-    Some((bytes.clone(), Place::Stack(StackObject { bytes, frame, index })))
 }
 
 fn is_stray(pointer: usize) -> bool {

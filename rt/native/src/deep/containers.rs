@@ -51,6 +51,10 @@ export! {
         first_wrong(start..used_end)
     }
 
+    fn __sanitizer_double_ended_contiguous_container_find_bad_address(_storage: usize, start: usize, end: usize) -> usize {
+        first_wrong(start..end)
+    }
+
     fn __sanitizer_verify_contiguous_container(start: usize, used_end: usize) -> c_int {
         (first_wrong(start..used_end) == 0).into()
     }

@@ -14,17 +14,34 @@ use crate::options::OPTIONS;
 use crate::report::suppressions;
 use crate::{fuzzer, modules};
 use memrezz_abi::deep::{Check, Checks, Role};
+use memrezz_rt_core::evidence;
 use memrezz_rt_core::log::LOGGING;
 
 /// Those of a program that no fuzzer runs.
 fn checks_alone() -> Checks {
-    let wanted = OPTIONS.deep_checks.unwrap_or(Checks::only(Check::Containers));
+    let usual = match OPTIONS.detect_stack_use_after_return {
+        Some(true) => Checks::only(Check::Containers).with(Check::Return),
+        _ => Checks::only(Check::Containers),
+    };
+    // MemRezz's commands ask for each check in turn, whatever the user has said to ASan.
+    let wanted = match OPTIONS.deep_checks {
+        Some(given) if !evidence::is_judged() => given,
+        given => without_declined(given.unwrap_or(usual)),
+    };
     if is_sanitized() && !fuzzer::is_present() { wanted } else { Checks::NONE }
+}
+
+fn without_declined(checks: Checks) -> Checks {
+    let switches = [
+        (Check::Return, OPTIONS.detect_stack_use_after_return),
+        (Check::Containers, OPTIONS.detect_container_overflow),
+    ];
+    let declined = switches.into_iter().filter(|&(_, is_wanted)| is_wanted == Some(false));
+    declined.fold(checks, |checks, (check, _)| checks.without(check))
 }
 
 /// Before any constructor.
 pub fn initialize() {
-    suppressions::read();
     let checks = checks_alone();
     if checks.contains(Check::Return) {
         fake_stack::reserve();
@@ -60,7 +77,7 @@ pub fn begin_run(checks: Checks, role: Role, nth: usize, reset: &dyn Fn()) {
     if !is_sanitized() {
         return;
     }
-    enable(checks);
+    enable(without_declined(checks));
     suppressions::MAY_SYMBOLIZE.set(role == Role::Whole);
     match role {
         _ if !checks.contains(Check::Uninit) => {}

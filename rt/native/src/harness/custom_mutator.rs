@@ -1,22 +1,33 @@
 //! A harness's own mutators. They are code of the target, so they run there, just before the run.
 
+use super::mutations;
 use crate::program::{cross_over, mutator};
-use crate::sync::Setting;
 use crate::{edge_map, server};
-use memrezz_abi::channel::flags;
-use xxhash_rust::xxh3::xxh3_64;
+use memrezz_abi::channel::{Slot, flags};
+use memrezz_abi::libfuzzer::make_ascii;
 
-static RANDOM: Setting<u64> = Setting::new(0);
-
+/// Makes the current run's input what the request asks for, in place.
+#[inline]
 pub fn apply() {
     let Some(runs) = server::runs() else { return };
     let (wanted, Some((slot, bytes))) = (runs.flags(), runs.connection.slot()) else { return };
-    if wanted & (flags::MUTATE | flags::CROSS_OVER) == 0 {
-        return;
+    if wanted & (flags::MUTATE | flags::CROSS_OVER) != 0 {
+        mutate(wanted, slot, bytes);
+        // What the mutator executed is no part of the run.
+        edge_map::counters().fill(0);
+        runs.connection.restart_logging(wanted);
+        crate::frames::entered::begin_run();
     }
+    if wanted & flags::ASCII != 0 {
+        let length = bytes.len().min(slot.len as usize);
+        make_ascii(&mut bytes[..length]);
+    }
+}
+
+fn mutate(wanted: u32, slot: &mut Slot, bytes: &mut [u8]) {
     let capacity = bytes.len().min(slot.capacity as usize);
     let mut length = bytes.len().min(slot.len as usize);
-    RANDOM.set(slot.seed.into());
+    mutations::seed(slot.seed);
     // libFuzzer passes neither function an empty input, and many rely on that.
     let has_two_parents = (1..length).contains(&(slot.split as usize));
     if let Some(cross_over) =
@@ -42,45 +53,4 @@ pub fn apply() {
         length = mutate(bytes.as_mut_ptr(), length.min(capacity), capacity, slot.seed);
     }
     slot.len = length.min(capacity) as u32;
-    // What the mutator executed is no part of the run.
-    edge_map::counters().fill(0);
-    runs.connection.restart_logging(wanted);
-    crate::frames::entered::begin_run();
-}
-
-fn random_below(bound: usize) -> usize {
-    RANDOM.set(xxh3_64(&RANDOM.to_le_bytes()));
-    *RANDOM as usize % bound.max(1)
-}
-
-export! {
-    /// The byte-level mutation that custom mutators build on.
-    fn LLVMFuzzerMutate(data: *mut u8, size: usize, capacity: usize) -> usize {
-        if capacity == 0 {
-            return 0;
-        }
-        // SAFETY: the caller's buffer holds `capacity` bytes.
-        let bytes = unsafe { core::slice::from_raw_parts_mut(data, capacity) };
-        (0..1 << random_below(3)).fold(size.min(capacity), |size, _| {
-            let (at, from) = (random_below(size), random_below(size));
-            let span = 1 + random_below(size.saturating_sub(at.max(from)).min(16));
-            match if size == 0 { 0 } else { random_below(6) } {
-                0 if size < capacity => {
-                    let at = random_below(size + 1);
-                    bytes.copy_within(at..size, at + 1);
-                    bytes[at] = random_below(256) as u8;
-                    return size + 1;
-                }
-                1 if size > span => {
-                    bytes.copy_within(at + span..size, at);
-                    return size - span;
-                }
-                2 => bytes.copy_within(from..from + span, at),
-                3 => bytes[at] ^= 1 << random_below(8),
-                4 => bytes[at] = bytes[at].wrapping_add(random_below(33) as u8).wrapping_sub(16),
-                _ => bytes[at] = random_below(256) as u8,
-            }
-            size
-        })
-    }
 }

@@ -4,6 +4,7 @@
 use crate::report::{self, caught_signals};
 use crate::sys;
 use core::ffi::c_int;
+use memrezz_abi::evidence::kind;
 
 /// The C library's own calls of `exit`, as from `err`, pass by a stand-in but not by a handler.
 pub fn watch() {
@@ -14,9 +15,11 @@ pub fn watch() {
 }
 
 fn check(status: c_int) {
+    super::selective_coverage::end_run();
     caught_signals::report_hidden();
     if super::is_testing() {
-        report::exit_in_harness(status);
+        let sentence = format_args!("the harness exited with status {status}, and did not return");
+        report::plain(kind::EXIT, sentence);
     }
 }
 

@@ -2,15 +2,20 @@
 
 mod custom_mutator;
 pub mod exits;
+pub mod extra_counters;
+mod handover;
+mod mutations;
 pub mod replay;
+mod selective_coverage;
 
-use crate::environment::Strings;
+use crate::environment::{Strings, strings};
 use crate::heap::{self, MIN_ALIGNMENT, POOL};
 use crate::options::OPTIONS;
 use crate::report::{self, caught_signals};
 use crate::sync::Setting;
 use crate::sys::{self, call, view};
 use crate::{edge_map, fuzzer, leaks, output, program, server, test_case};
+use alloc::vec::Vec;
 use core::ffi::{c_int, c_uint};
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::{executor, flags};
@@ -23,6 +28,9 @@ use memrezz_rt_core::{created_files, evidence};
 /// the first runs of each worker.
 const QUARANTINE_BETWEEN_RUNS: usize = 32 << 10;
 const RUNS_WITH_QUARANTINE: u32 = 25_000;
+
+/// `LLVMFuzzerTestOneInput`, or what stands for it.
+type Test = extern "C" fn(usize, usize) -> c_int;
 
 /// The process that calls the harness, and whether it is doing so now.
 static TESTER: Setting<isize> = Setting::new(0);
@@ -38,6 +46,13 @@ pub fn starts_server_itself() -> bool {
     program::is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
 }
 
+/// The end of start-up, however often it is called.
+pub fn start_server() {
+    if server::start() {
+        selective_coverage::begin_run();
+    }
+}
+
 /// Whether this process is within `LLVMFuzzerTestOneInput`. A child of it is free to exit.
 fn is_testing() -> bool {
     *IS_TESTING && *TESTER == call!(SYS_getpid)
@@ -51,6 +66,10 @@ fn next_run(is_last: bool) -> bool {
     let is_young = runs.connection.runs_of_worker < RUNS_WITH_QUARANTINE;
     POOL.lock().shrink_quarantine(if is_young { QUARANTINE_BETWEEN_RUNS } else { 0 });
     between_inputs();
+    selective_coverage::end_run();
+    if fuzzer::keeps_output() && runs.connection.is_last_of_batch() {
+        server::flush_output();
+    }
     runs.finish(0);
     if is_last {
         return false;
@@ -61,6 +80,7 @@ fn next_run(is_last: bool) -> bool {
     }
     runs.connection.input_file_is_stale = true;
     runs.begin_next_in_worker();
+    selective_coverage::begin_run();
     true
 }
 
@@ -83,13 +103,13 @@ fn forget_edges_before_loop() {
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_afl_init() {
-    server::start();
+    start_server();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_afl_loop(most_runs: c_uint) -> c_int {
     LOOPS.set(LOOPS.saturating_add(1));
-    server::start();
+    start_server();
     if !fuzzer::is_served() {
         between_inputs();
         return replay::deliver(*LOOPS as usize - 1).into();
@@ -101,6 +121,11 @@ extern "C" fn __memrezz_afl_loop(most_runs: c_uint) -> c_int {
     1
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_afl_leak_check() {
+    leaks::check_if_affordable();
+}
+
 /// `__AFL_FUZZ_TESTCASE_LEN`, which also fills the buffer.
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_afl_length() -> c_uint {
@@ -110,7 +135,7 @@ extern "C" fn __memrezz_afl_length() -> c_uint {
     {
         return length as c_uint;
     }
-    server::start();
+    start_server();
     let length = with_input(test_case::fill);
     FILLED.set(Some((*LOOPS, length)));
     length as c_uint
@@ -124,32 +149,52 @@ fn with_input<R>(take: impl FnOnce(&[u8]) -> R) -> R {
     }
 }
 
-/// The driver renames this to `main` when it links with `-fsanitize=fuzzer`.
+/// A link with `-fsanitize=fuzzer` has a `main` that jumps here.
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -> c_int {
-    if let Some(initialize) =
-        weak_function!("LLVMFuzzerInitialize" as fn(*mut c_int, *mut Strings) -> c_int)
-    {
-        initialize(&mut count, &mut arguments);
-    }
-    server::start();
+    let Some(test) = weak_function!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
+        output::fatal(format_args!(
+            "this program was linked with -fsanitize=fuzzer, but has no LLVMFuzzerTestOneInput"
+        ));
+    };
+    drive(&mut count, &mut arguments, test, false);
+    0
+}
+
+/// `LLVMFuzzerRunDriver` jumps here. As libFuzzer's, it does not return.
+#[unsafe(no_mangle)]
+extern "C" fn __memrezz_run_driver(count: &mut c_int, arguments: &mut Strings, test: Test) -> ! {
+    drive(count, arguments, test, true);
+    // SAFETY: takes a number.
+    unsafe { libc::exit(0) }
+}
+
+fn drive(count: &mut c_int, arguments: &mut Strings, test: Test, has_own_main: bool) {
+    let initialize =
+        weak_function!("LLVMFuzzerInitialize" as fn(*mut c_int, *mut Strings) -> c_int);
+    initialize.inspect(|initialize| _ = initialize(count, arguments));
+    // It may have lowered the count, and left no null pointer after the list.
+    let arguments: Vec<_> = strings(*arguments).take((*count).max(0) as usize).skip(1).collect();
+    handover::if_asked(&arguments, has_own_main || initialize.is_some());
+    start_server();
     forget_edges_before_loop();
     TESTER.set(call!(SYS_getpid));
     loop {
         if server::runs().is_some_and(|runs| runs.input().is_some()) {
             custom_mutator::apply();
-            with_input(test_one_input);
+            with_input(|input| test_one_input(test, input));
         } else {
-            replay::inputs(count, arguments, |input| {
-                test_one_input(input);
+            replay::inputs(&arguments, &|input| {
+                test_one_input(test, input);
                 between_inputs();
             });
         }
+        selective_coverage::end_run();
         let has_own_process =
             || server::runs().is_some_and(|it| it.flags() & flags::OWN_PROCESS != 0);
         match server::worker() {
-            None => return 0,
-            Some(executor::FORK) if has_own_process() => return 0,
+            None => return,
+            Some(executor::FORK) if has_own_process() => return,
             Some(executor::SNAPSHOT) => server::end_snapshot_run(0),
             _ if next_run(false) => {}
             _ => sys::exit(0),
@@ -158,29 +203,22 @@ extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -
 }
 
 /// The copy has the input's exact size, so that reading past its end is caught.
-fn test_one_input(input: &[u8]) {
-    let Some(test) = weak_function!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
-        output::fatal(format_args!(
-            "this program was linked with -fsanitize=fuzzer, but has no LLVMFuzzerTestOneInput"
-        ));
-    };
+fn test_one_input(test: Test, input: &[u8]) {
     let live_bytes = POOL.lock().live_bytes();
     let Some(copy) = heap::allocate(input.len(), MIN_ALIGNMENT, Family::Malloc) else {
         report::out_of_memory(input.len())
     };
     sys::copy(copy, input.as_ptr() as usize, input.len());
     note_testing(true);
-    let is_rejected = test(copy, input.len()) == -1;
+    let is_rejected = extra_counters::around(|| test(copy, input.len())) == -1;
     note_testing(false);
     caught_signals::report_hidden();
     if view::<u8>(copy, input.len()) != input {
         report_change(test as usize, copy, input);
     }
     heap::malloc::free(copy);
-    if let Some((slot, _)) = server::runs().and_then(|runs| runs.connection.slot()) {
-        slot.rejected = is_rejected.into();
-    } else if let Some(afl) = server::runs().and_then(|runs| runs.afl()) {
-        afl.is_rejected = is_rejected;
+    if is_rejected && let Some(runs) = server::runs() {
+        runs.reject_input();
     }
     if leaks::is_wanted() && fuzzer::is_served() && POOL.lock().live_bytes() > live_bytes {
         leaks::check_if_affordable();

@@ -1,9 +1,9 @@
 //! A program that runs alone replays the inputs that it is given.
 
-use crate::environment::{Strings, path_in, strings};
-use crate::output;
+use crate::environment::path_in;
 use crate::sync::Setting;
 use crate::sys::{self, call, read_to_end};
+use crate::{output, program};
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
@@ -22,21 +22,27 @@ pub fn take_standard_input() {
 }
 
 /// For a harness: runs the input that one of MemRezz's commands has named, else the files and
-/// folders among the arguments, else standard input. libFuzzer's flags are passed over, so that its
-/// scripts keep working.
-pub fn inputs(count: c_int, arguments: Strings, run: fn(&[u8])) {
+/// folders among the arguments, else standard input. Flags are the harness's own.
+pub fn inputs(arguments: &[&CStr], run: &dyn Fn(&[u8])) {
     if let Some(input) = path_in(INPUT_VARIABLE) {
         let paths = path_in(EARLIER_VARIABLE).into_iter().chain([input]);
         return paths.for_each(|path| for_each_input(path, &mut |input| run(input)));
     }
-    // `LLVMFuzzerInitialize` may have lowered the count, and left no null pointer after the list.
-    let arguments = strings(arguments).take(count.max(0) as usize).skip(1);
-    let mut paths = arguments.filter(|path| !path.to_bytes().starts_with(b"-")).peekable();
+    let mut paths = arguments.iter().filter(|path| !path.to_bytes().starts_with(b"-")).peekable();
+    if let Some(folder) =
+        paths.clone().find(|path| sys::open(path, libc::O_DIRECTORY).map(sys::close).is_some())
+    {
+        let [program, folder] = [*program::NAME, *folder].map(output::lossy);
+        output::warn(format_args!(
+            "this only replays {folder}; to fuzz it, give a flag of libFuzzer's, as in `{program} -runs=-1 {folder}`, \
+             or use `memrezz-fuzz`"
+        ));
+    }
     if paths.peek().is_none() {
         let mut terminal: libc::termios = sys::zeroed();
         if call!(SYS_ioctl, libc::STDIN_FILENO, libc::TCGETS, &raw mut terminal) == 0 {
             output::fatal(format_args!(
-                "this is a fuzzing harness: give it input files to run, or fuzz it with `memrezz-fuzz -o OUT -- PROGRAM`"
+                "this is a fuzzing harness: give it input files to run, or fuzz it with -runs=-1 or with `memrezz-fuzz -o OUT -- PROGRAM`"
             ));
         }
         run(&read_to_end(libc::STDIN_FILENO));

@@ -1,6 +1,7 @@
 //! The C library's allocation functions.
 
-use super::{Contents, Family, MIN_ALIGNMENT};
+use super::{Contents, Family, MIN_ALIGNMENT, limits};
+use crate::options::OPTIONS;
 use crate::sys::{self, PAGE};
 use core::ffi::c_int;
 
@@ -16,20 +17,32 @@ fn allocate_aligned(size: usize, alignment: usize) -> Option<usize> {
     super::allocate(size, alignment.checked_next_power_of_two()?.max(MIN_ALIGNMENT), Family::Malloc)
 }
 
+fn product(kind: &str, count: usize, size: usize) -> usize {
+    count.checked_mul(size).unwrap_or_else(|| {
+        limits::refuse(kind, format_args!("{count} * {size} does not fit in a size_t"));
+        usize::MAX
+    })
+}
+
+fn refuse_alignment(kind: &str, alignment: usize) -> c_int {
+    limits::refuse(kind, format_args!("{alignment} is no valid alignment"));
+    libc::EINVAL
+}
+
 export! {
     fn malloc(size: usize) -> usize {
         or_null(super::allocate(size, MIN_ALIGNMENT, Family::Malloc), libc::ENOMEM)
     }
 
     fn calloc(count: usize, size: usize) -> usize {
-        let size = count.saturating_mul(size);
+        let size = product("calloc-overflow", count, size);
         or_null(super::allocate_with(size, MIN_ALIGNMENT, Family::Malloc, Contents::Zeroes), libc::ENOMEM)
     }
 
     fn realloc(address: usize, size: usize) -> usize {
         match (address, size) {
             (0, _) => malloc(size),
-            (_, 0) => {
+            (_, 0) if OPTIONS.frees_on_realloc_zero => {
                 free(address);
                 0
             }
@@ -38,7 +51,7 @@ export! {
     }
 
     fn reallocarray(address: usize, count: usize, size: usize) -> usize {
-        realloc(address, count.saturating_mul(size))
+        realloc(address, product("reallocarray-overflow", count, size))
     }
 
     fn free(address: usize) {
@@ -50,12 +63,15 @@ export! {
     }
 
     fn aligned_alloc(alignment: usize, size: usize) -> usize {
-        if alignment.is_power_of_two() { memalign(alignment, size) } else { or_null(None, libc::EINVAL) }
+        if !alignment.is_power_of_two() {
+            return or_null(None, refuse_alignment("invalid-aligned-alloc-alignment", alignment));
+        }
+        memalign(alignment, size)
     }
 
     fn posix_memalign(result: usize, alignment: usize, size: usize) -> c_int {
         if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
-            return libc::EINVAL;
+            return refuse_alignment("invalid-posix-memalign-alignment", alignment);
         }
         crate::check::write(c"posix_memalign", result, size_of::<usize>());
         allocate_aligned(size, alignment).map(|object| sys::poke(result, object)).map_or(libc::ENOMEM, |()| 0)

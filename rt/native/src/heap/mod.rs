@@ -5,6 +5,7 @@
 //! each object.
 
 mod exceptions;
+mod limits;
 pub mod malloc;
 pub mod new;
 mod pool;
@@ -16,9 +17,9 @@ pub use pool::POOL;
 use crate::deep::uninit;
 use crate::metadata::{self, is_sanitized};
 use crate::options::OPTIONS;
-use crate::poison;
-use crate::report::{self, FreeError};
+use crate::report::{self, FreeError, suppressions};
 use crate::sys::{self, round_up};
+use crate::{hooks, poison};
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use memrezz_abi::token::{self, WORD};
@@ -28,9 +29,6 @@ use memrezz_rt_core::heap::{classes, object_at, space};
 use pool::with_redzones;
 
 pub const MIN_ALIGNMENT: usize = 16;
-/// More than any class holds, and little enough that sums cannot overflow.
-const MAX_REQUEST: usize = 1 << 40;
-
 /// `alignment` is a power of two. The record keeps it as it was asked for.
 #[inline(always)]
 pub fn allocate(size: usize, alignment: usize, family: Family) -> Option<usize> {
@@ -44,8 +42,20 @@ fn allocate_with(
     family: Family,
     contents: Contents,
 ) -> Option<usize> {
+    let Some(object) = take_object(size, alignment, family, contents) else {
+        limits::fail(size);
+        return None;
+    };
+    if hooks::watches_heap() && family != Family::Internal {
+        hooks::tell_of_allocation(object, size);
+    }
+    Some(object)
+}
+
+#[inline(always)]
+fn take_object(size: usize, alignment: usize, family: Family, contents: Contents) -> Option<usize> {
     let (asked, alignment) = (alignment, alignment.max(MIN_ALIGNMENT));
-    if size | alignment >= MAX_REQUEST {
+    if size | alignment >= limits::LEAST && !limits::admit(size, alignment) {
         return None;
     }
     let class = classes::for_bytes(
@@ -95,7 +105,7 @@ pub struct Type {
 
 #[inline(always)]
 pub fn free(address: usize, family: Family, ty: Type) {
-    if address == 0 {
+    if address == 0 || hooks::watches_heap() && !hooks::tell_of_free(address) {
         return;
     }
     let Some(slot) = space::find(address) else {
@@ -155,6 +165,7 @@ fn vet(slot: Slot, address: usize, family: Family, ty: Type) -> Result<(), FreeE
         Err(FreeError::WrongAlignment { allocated: record.alignment(), deallocated: alignment })
     } else if let Some(byte) = metadata::damage_around(&object)
         && is_sanitized()
+        && !*suppressions::HAS_EXCUSED_CALL
     {
         Err(FreeError::Damaged(byte))
     } else {

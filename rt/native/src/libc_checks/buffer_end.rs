@@ -1,6 +1,6 @@
 //! The first forbidden byte of a buffer that a call is about to fill.
 
-use crate::report::{self, Access};
+use crate::report::Access;
 use crate::sys::{self, peek};
 use crate::{check, fault::Fault};
 use core::ffi::CStr;
@@ -30,7 +30,7 @@ impl BufferEnd {
         if written > self.room() || byte_at(self.fault.address) != self.byte {
             let access =
                 Access { function: Some(function), address: self.buffer, size, is_store: true };
-            report::bad_access(access, self.fault);
+            check::report_unless_allowed(access, self.fault);
         }
     }
 }

@@ -8,14 +8,18 @@ mod files;
 mod format;
 mod printf;
 mod scanf;
+mod strictness;
 mod strings;
+mod system;
 mod table;
 mod variadic;
+
+pub use strictness::notice as notice_strictness;
 
 use crate::deep::uninit::trace;
 use crate::linkage::Original;
 use crate::metadata::is_sanitized;
-use crate::report::{self, Access};
+use crate::report::{self, Access, suppressions};
 use crate::sys::{self, peek, view};
 use crate::{check, log};
 use buffer_end::BufferEnd;
@@ -102,12 +106,9 @@ impl Call {
         if address == 0 { self } else { self.writes(address, size_of::<T>()) }
     }
 
-    /// As [`Self::stores`], for an address that the kernel may refuse with `EFAULT`.
-    fn kernel_stores<T>(self, address: usize) -> Self {
-        match check::find_fault_in_buffer(address, size_of::<T>()) {
-            Some(_) => self.stores::<T>(address),
-            None => self,
-        }
+    /// The same for an argument.
+    fn loads<T>(self, address: usize) -> Self {
+        if address == 0 { self } else { self.reads(address, size_of::<T>()) }
     }
 
     /// A fortified function aborts when `size` exceeds `room`. A report says more, so it goes first.
@@ -134,7 +135,7 @@ impl Call {
     fn keeps_apart(self, to: (usize, usize), from: (usize, usize)) -> Self {
         let overlaps = to.0.wrapping_sub(from.0) < from.1 && to.1 > 0
             || from.0.wrapping_sub(to.0) < to.1 && from.1 > 0;
-        if overlaps && is_sanitized() {
+        if overlaps && is_sanitized() && !suppressions::allow_call(self.name()) {
             // Running off an object is the cause, if there is any, and overlapping only its effect.
             self.reads(from.0, from.1).writes(to.0, to.1);
             report::overlap(self.name(), to.0..to.0 + to.1, from.0..from.0 + from.1);
@@ -249,9 +250,12 @@ impl Call {
         });
         let result = self.run();
         match first_fault {
-            Some((access, fault)) if bytes(result) > room => report::bad_access(access, fault),
-            _ => result,
+            Some((access, fault)) if bytes(result) > room => {
+                check::report_unless_allowed(access, fault)
+            }
+            _ => {}
         }
+        result
     }
 
     /// For `getline`, which trusts the size that it is told.

@@ -1,8 +1,9 @@
 //! What string functions touch, for narrow and for wide characters.
 
-use super::Call;
+use super::{Call, strictness};
 use crate::deep::uninit::trace;
 use crate::log;
+use crate::options::OPTIONS;
 use crate::sys::{self, peek, poke, view};
 
 pub const UNLIMITED: usize = usize::MAX;
@@ -122,6 +123,7 @@ impl Call {
             }
         }
         self.reads(left, C::bytes(size)).reads(right, C::bytes(size));
+        self.strictly::<C>(left, limit).strictly::<C>(right, limit);
         trace::compare(last_left.into(), last_right.into(), u32::BITS);
         if C::SIZE > 1 {
             return (last_left as i32).cmp(&(last_right as i32)) as isize as usize;
@@ -129,21 +131,26 @@ impl Call {
         if last_left != last_right {
             log::strings(left, right, limit);
         }
-        last_left.wrapping_sub(last_right) as usize
+        self.tells(last_left.wrapping_sub(last_right) as usize)
     }
 
     #[inline(always)]
     pub(super) fn compares_bytes(self, left: usize, right: usize, size: usize) -> usize {
-        let result = self.reads(left, size).reads(right, size).run();
+        let differs = |&at: &usize| peek::<u8>(left + at) != peek::<u8>(right + at);
+        let checked = match strictness::is_unusual() && !OPTIONS.strict_memcmp {
+            true => (0..size).find(differs).map_or(size, |at| at + 1),
+            false => size,
+        };
+        let result = self.reads(left, checked).reads(right, checked).run();
         if trace::is_on() {
             let mut pairs = view::<u8>(left, size).iter().zip(view::<u8>(right, size));
             let (&left, &right) = pairs.find(|(left, right)| left != right).unwrap_or((&0, &0));
             trace::compare(left.into(), right.into(), u8::BITS);
         }
         if result as i32 != 0 {
-            log::bytes((left, size), (right, size));
+            log::bytes((left, checked), (right, checked));
         }
-        result
+        self.tells(result)
     }
 
     /// For a search that stops at a match of `size` bytes, or after `all()` bytes.
@@ -154,20 +161,24 @@ impl Call {
 
     #[inline(always)]
     pub(super) fn finds<C: Char>(self, string: usize) -> usize {
-        self.searches(string, C::SIZE, || C::extent(string, UNLIMITED))
+        self.strictly::<C>(string, UNLIMITED)
+            .searches(string, C::SIZE, || C::extent(string, UNLIMITED))
     }
 
     pub(super) fn finds_string<C: Char>(self, string: usize, needle: usize) -> usize {
         let size = C::bytes(C::length(needle, UNLIMITED));
-        self.reads(needle, size + C::SIZE).searches(string, size, || {
+        self.strictly::<C>(string, UNLIMITED).reads(needle, size + C::SIZE);
+        self.tells(self.searches(string, size, || {
             log::strings(string, needle, size);
             C::extent(string, UNLIMITED)
-        })
+        }))
     }
 
     /// For `strspn` and `strcspn`.
     pub(super) fn spans<C: Char>(self, string: usize, set: usize) -> usize {
-        self.string::<C>(set).then(|length| self.reads(string, C::bytes(length + 1)))
+        self.strictly::<C>(string, UNLIMITED)
+            .string::<C>(set)
+            .then(|length| self.reads(string, C::bytes(length + 1)))
     }
 
     /// For `strtok` and its kin, whose string is null after the first call.
@@ -178,7 +189,7 @@ impl Call {
     /// For `strtol` and its kin, which read one character past the number.
     pub(super) fn parses<C: Char, R>(mut self, string: usize, end_at: usize) -> R {
         let mut end = 0;
-        self.stores::<usize>(end_at);
+        self.strictly::<C>(string, UNLIMITED).stores::<usize>(end_at);
         self.arguments[1] = &raw mut end as usize;
         let result = self.run_as();
         // With an invalid base, nothing is read or stored.
@@ -197,7 +208,7 @@ impl Call {
     pub(super) fn parses_decimal(self, string: usize) -> Self {
         let end =
             (string + number_start::<u8>(string)..).find(|&at| !peek::<u8>(at).is_ascii_digit());
-        self.reads(string, end.unwrap_or(string) + 1 - string)
+        self.strictly::<u8>(string, UNLIMITED).reads(string, end.unwrap_or(string) + 1 - string)
     }
 
     /// For `atof`, which is `strtod` without its end.
@@ -218,6 +229,70 @@ impl Call {
     ) -> usize {
         let written = |result| if result == 0 { 0 } else { C::extent(buffer, limit) };
         self.fills(buffer, C::bytes(limit), |size| call(size.div_ceil(C::SIZE)), written)
+    }
+
+    /// For `mbsrtowcs` and its kin, which take at most `most_read` characters from the string that
+    /// `from_at` points to, and make at most `room`.
+    pub(super) fn recodes<From: Char, To: Char>(
+        self,
+        to: usize,
+        from_at: usize,
+        most_read: usize,
+        room: usize,
+    ) -> usize {
+        /// The most bytes that encode one character, in any locale.
+        const LONGEST: usize = 6;
+        let from = {
+            self.stores::<usize>(from_at);
+            peek(from_at)
+        };
+        let surely_read = if to == 0 {
+            UNLIMITED
+        } else if From::SIZE > 1 {
+            room / LONGEST
+        } else {
+            room
+        };
+        self.reads(from, From::extent(from, surely_read.min(most_read))).produces::<To>(to, room)
+    }
+
+    /// For `iconv`, which moves both pointers past what it has converted.
+    pub(super) fn converts_text(
+        self,
+        from_at: usize,
+        left_at: usize,
+        to_at: usize,
+        room_at: usize,
+    ) -> usize {
+        let value = |place| {
+            self.stores::<usize>(place);
+            if place == 0 { 0 } else { peek(place) }
+        };
+        let [from, left, to, room] = [from_at, left_at, to_at, room_at].map(value);
+        self.reads(from, if from == 0 { 0 } else { left });
+        self.fills(
+            to,
+            if to == 0 { 0 } else { room },
+            |_| self.run(),
+            |_| value(to_at).saturating_sub(to),
+        )
+    }
+
+    /// For `regexec`. With `REG_STARTEND`, the first match says which bytes are the string.
+    pub(super) fn matches(
+        self,
+        string: usize,
+        count: usize,
+        matches: usize,
+        flags: usize,
+    ) -> usize {
+        if flags as i32 & libc::REG_STARTEND == 0 {
+            self.string::<u8>(string);
+        } else {
+            let [start, end] = peek::<[i32; 2]>(matches).map(|it| it.max(0) as usize);
+            self.reads(string + start, end.saturating_sub(start));
+        }
+        self.may_fill(matches, count.saturating_mul(size_of::<libc::regmatch_t>()))
     }
 
     /// For `realpath`. `dlsym` may find its old version, which refuses a null buffer.

@@ -6,8 +6,9 @@ use super::strings::{Char, UNLIMITED, Wide, exact, folded};
 use super::variadic::variadic;
 use super::{Call, count, padded};
 use crate::linkage::Original;
-use crate::log;
 use crate::sys::peek;
+use crate::{check, log};
+use libc::{itimerspec, itimerval, rusage, sigset_t, time_t, timespec, tm};
 use memrezz_rt_core::created_files::Name;
 
 /// `$call` names the [`Call`] in each row. Names before a `|` share the row.
@@ -49,7 +50,7 @@ table! { c;
     memchr: (at, byte, n) => c.searches(at, 1, || n);
     rawmemchr: (at, byte) => c.searches(at, 1, || 0);
     memrchr: (at, byte, n) => c.reads(at, n).run();
-    memmem: (at, n, needle, size) => { log::bytes((at, n.min(size)), (needle, size)); c.reads(at, n).reads(needle, size).run() };
+    memmem: (at, n, needle, size) => { log::bytes((at, n.min(size)), (needle, size)); c.tells(c.reads(at, n).reads(needle, size).run()) };
     qsort | qsort_r: (base, n, size, compare, context) => c.writes(base, n.saturating_mul(size)).run();
 
     strlen: (s) => c.measures::<u8>(s, UNLIMITED);
@@ -132,13 +133,15 @@ table! { c;
     __read_chk: (fd, to, n, room) => c.fortified(to, n, room).receives(to, n, |n| c.with([fd, to, n, room]));
     pread | pread64: (fd, to, n, at) => c.receives(to, n, |n| c.with([fd, to, n, at]));
     __pread_chk | __pread64_chk: (fd, to, n, at, room) => c.fortified(to, n, room).receives(to, n, |n| c.with([fd, to, n, at, room]));
-    recv | recvfrom: (fd, to, n, flags, from, size) => c.receives(to, n, |n| c.with([fd, to, n, flags, from, size]));
+    recv: (fd, to, n, flags) => c.receives(to, n, |n| c.with([fd, to, n, flags]));
+    recvfrom: (fd, to, n, flags, from, size) => c.gives_sized(from, size, || c.receives(to, n, |n| c.with([fd, to, n, flags, from, size])));
     __recv_chk: (fd, to, n, room, flags) => c.fortified(to, n, room).receives(to, n, |n| c.with([fd, to, n, room, flags]));
     readlink | __readlink_chk: (path, to, n, room) => c.receives(to, n, |n| c.with([path, to, n, room]));
     getrandom: (to, n, flags) => c.receives(to, n, |n| c.with([to, n, flags]));
-    readv | preadv | preadv64: (fd, list, n, at) => c.scatters(list, n);
-    write | pwrite | pwrite64 | send | sendto: (fd, from, n, a, b, d) => c.sends(from);
-    writev | pwritev | pwritev64: (fd, list, n, at) => c.gathers(list, n);
+    readv | preadv | preadv64 | preadv2 | preadv64v2: (fd, list, n, at, flags) => c.scatters(list, n);
+    write | pwrite | pwrite64 | send: (fd, from, n, more) => c.sends(from);
+    sendto: (fd, from, n, flags, to, size) => c.kernel_reads(to, count(size)).sends(from);
+    writev | pwritev | pwritev64 | pwritev2 | pwritev64v2: (fd, list, n, at, flags) => c.gathers(list, n);
     fread | fread_unlocked: (to, size, n, file) => c.receives_items(to, size, n, |bytes| c.with([to, 1, bytes, file]));
     __fread_chk | __fread_unlocked_chk: (to, room, size, n, file) => c.fortified(to, size.saturating_mul(n), room).receives_items(to, size, n, |bytes| c.with([to, room, 1, bytes, file]));
     fwrite | fwrite_unlocked: (from, size, n, file) => c.outputs(from, size.saturating_mul(n)).run();
@@ -168,11 +171,139 @@ table! { c;
     fstat | fstat64: (fd, to) => c.kernel_stores::<libc::stat>(to).run();
     pipe | pipe2: (to, flags) => c.kernel_stores::<[i32; 2]>(to).run();
     realpath | __realpath_chk: (path, to, room) => c.path(path).resolves(path, to);
-    inet_ntop: (family, from, to, n) => c.receives_string::<u8>(to, count(n), |_| c.run());
-    clock_gettime: (clock, to) => c.stores::<libc::timespec>(to).run();
+    readlinkat | __readlinkat_chk: (folder, path, to, n, room) => c.path(path).receives(to, n, |n| c.with([folder, path, to, n, room]));
+    canonicalize_file_name | textdomain | if_nametoindex | getpwnam | getgrnam: (path) => c.path(path).run();
+    fdopen | setlocale: (first, text) => c.path(text).run();
+    open_memstream | open_wmemstream: (buffer, size) => c.stores::<usize>(buffer).stores::<usize>(size).run();
+    statfs | statfs64: (path, to) => c.path(path).kernel_stores::<libc::statfs>(to).run();
+    fstatfs | fstatfs64: (fd, to) => c.kernel_stores::<libc::statfs>(to).run();
+    statvfs | statvfs64: (path, to) => c.path(path).stores::<libc::statvfs>(to).run();
+    fstatvfs | fstatvfs64: (fd, to) => c.stores::<libc::statvfs>(to).run();
+    getxattr | lgetxattr: (path, name, to, n) => c.path(path).path(name).may_fill(to, n);
+    fgetxattr: (fd, name, to, n) => c.path(name).may_fill(to, n);
+    listxattr | llistxattr: (path, to, n) => c.path(path).may_fill(to, n);
+    flistxattr | ttyname_r | __ttyname_r_chk | ptsname_r | __ptsname_r_chk: (fd, to, n, room) => c.may_fill(to, n);
+    readdir_r | readdir64_r: (folder, to, result) => c.stores::<usize>(result).may_fill(to, size_of::<libc::dirent>());
+    scandir | scandir64: (path, list, filter, compare) => c.path(path).stores::<usize>(list).run();
+    glob | glob64: (pattern, flags, on_error, to) => c.path(pattern).stores::<libc::glob_t>(to).run();
+    wordexp: (words, to, flags) => c.path(words).stores::<[usize; 3]>(to).run();
+    poll | __poll_chk: (list, n, time, room) => c.kernel_writes(list, n.saturating_mul(size_of::<libc::pollfd>())).run();
+    ppoll | __ppoll_chk: (list, n, time, mask, room) => c.kernel_writes(list, n.saturating_mul(size_of::<libc::pollfd>())).loads::<timespec>(time).run();
+    eventfd_read: (fd, to) => c.kernel_stores::<u64>(to).run();
+    tcgetattr: (fd, to) => c.stores::<libc::termios>(to).run();
+    getentropy: (to, n) => c.kernel_writes(to, n).run();
+    mincore: (at, n, to) => c.may_fill(to, n.div_ceil(crate::sys::PAGE));
+    msgsnd: (queue, from, n, flags) => c.kernel_reads(from, n.saturating_add(8)).run();
+    msgrcv: (queue, to, n, kind, flags) => c.may_fill(to, n.saturating_add(8));
+
+    mbsrtowcs | __mbsrtowcs_chk: (to, from, n, state, room) => c.stores::<u64>(state).recodes::<u8, Wide>(to, from, UNLIMITED, n);
+    mbsnrtowcs | __mbsnrtowcs_chk: (to, from, most, n, state, room) => c.stores::<u64>(state).recodes::<u8, Wide>(to, from, most, n);
+    wcsrtombs | __wcsrtombs_chk: (to, from, n, state, room) => c.stores::<u64>(state).recodes::<Wide, u8>(to, from, UNLIMITED, n);
+    wcsnrtombs | __wcsnrtombs_chk: (to, from, most, n, state, room) => c.stores::<u64>(state).recodes::<Wide, u8>(to, from, most, n);
+    wcrtomb | wctomb | __wcrtomb_chk | __wctomb_chk: (to, character, a, b) => c.fills(to, LONGEST_CHARACTER, |_| c.run(), count);
+    strxfrm_l | __strxfrm_l: (to, from, n, locale) => c.string::<u8>(from).produces::<u8>(to, n);
+    wcsxfrm | wcsxfrm_l | __wcsxfrm_l: (to, from, n, locale) => c.string::<Wide>(from).produces::<Wide>(to, n);
+    iconv: (converter, from, left, to, room) => c.converts_text(from, left, to, room);
+    strerror_r | __xpg_strerror_r | confstr | __confstr_chk: (number, to, n, room) => c.may_fill(to, n);
+
+    // Other libraries define these too, with another `regex_t`.
+    regcomp: (to, pattern, flags) => c.stores::<usize>(to).string::<u8>(pattern).run();
+    regexec: (compiled, s, n, matches, flags) => c.loads::<usize>(compiled).matches(s, n, matches, flags);
+    regerror: (error, compiled, to, n) => c.may_fill(to, n);
+    regfree: (compiled) => c.loads::<usize>(compiled).run();
+
+    inet_ntop: (family, from, to, n) => c.reads(from, address_size(family)).receives_string::<u8>(to, count(n), |_| c.run());
+    inet_pton: (family, s, to) => c.string::<u8>(s).fills(to, address_size(family), |_| c.run(), |result| count(result) * address_size(family));
+    inet_aton: (s, to) => c.string::<u8>(s).fills(to, 4, |_| c.run(), |result| 4 * count(result).min(1));
+    ether_aton: (s) => c.string::<u8>(s).run();
+    ether_aton_r: (s, to) => c.string::<u8>(s).may_fill(to, 6);
+    if_indextoname: (index, to) => c.may_fill(to, libc::IF_NAMESIZE);
+    accept | accept4 | getsockname | getpeername: (fd, to, size, flags) => c.gives_sized(to, size, || c.run());
+    getsockopt: (fd, level, name, to, size) => c.gives_sized(to, size, || c.run());
+    sendmsg: (fd, message, flags) => c.sends_message(message);
+    recvmsg: (fd, message, flags) => c.receives_message(message);
+    sendmmsg: (fd, list, n, flags) => c.passes_messages(list, n, false);
+    recvmmsg: (fd, list, n, flags, time) => c.passes_messages(list, n, true);
+    getaddrinfo: (host, service, hints, to) => c.path(host).path(service).loads::<libc::addrinfo>(hints).stores::<usize>(to).run();
+    getifaddrs: (to) => c.stores::<usize>(to).run();
+    gethostbyname | gethostbyname2 | getprotobyname | getnetbyname: (name, family) => c.path(name).run();
+    gethostbyaddr: (address, n, family) => c.reads(address, count(n)).run();
+    gethostbyname_r: (name, to, buffer, n, result, error) => c.path(name).stores::<libc::hostent>(to).stores::<usize>(result).stores::<i32>(error).may_fill(buffer, n);
+    getprotobyname_r: (name, to, buffer, n, result) => c.path(name).stores::<libc::protoent>(to).stores::<usize>(result).may_fill(buffer, n);
+
+    clock_gettime | clock_getres: (clock, to) => c.stores::<timespec>(to).run();
+    clock_settime: (clock, from) => c.loads::<timespec>(from).run();
     gettimeofday: (to, zone) => c.stores::<libc::timeval>(to).run();
-    time: (to) => c.stores::<libc::time_t>(to).run();
-    localtime_r | gmtime_r: (time, to) => c.reads(time, size_of::<libc::time_t>()).stores::<libc::tm>(to).run();
+    time: (to) => c.stores::<time_t>(to).run();
+    times: (to) => c.kernel_stores::<libc::tms>(to).run();
+    localtime | gmtime | ctime: (time) => c.loads::<time_t>(time).run();
+    localtime_r | gmtime_r: (time, to) => c.loads::<time_t>(time).stores::<tm>(to).run();
+    ctime_r: (time, to) => c.loads::<time_t>(time).stores::<[u8; 26]>(to).run();
+    asctime: (time) => c.loads::<tm>(time).run();
+    asctime_r: (time, to) => c.loads::<tm>(time).stores::<[u8; 26]>(to).run();
+    mktime | timegm: (time) => c.stores::<tm>(time).run();
+    strptime: (s, format, to) => c.string::<u8>(format).stores::<tm>(to).then(|end| c.reads(s, end.saturating_sub(s)));
+    getitimer: (timer, to) => c.kernel_stores::<itimerval>(to).run();
+    setitimer: (timer, from, to) => c.kernel_loads::<itimerval>(from).kernel_stores::<itimerval>(to).run();
+    timerfd_gettime: (fd, to) => c.kernel_stores::<itimerspec>(to).run();
+    timerfd_settime: (fd, flags, from, to) => c.kernel_loads::<itimerspec>(from).kernel_stores::<itimerspec>(to).run();
+
+    rand_r: (state) => c.stores::<u32>(state).run();
+    random_r: (state, to) => c.stores::<i32>(to).run();
+    drand48_r | lrand48_r: (state, to) => c.stores::<u64>(to).run();
+    getloadavg: (to, n) => c.may_fill(to, 8 * count(n));
+    getgroups | __getgroups_chk: (n, to, room) => c.may_fill(to, 4 * count(n));
+    getresuid | getresgid: (a, b, d) => c.kernel_stores::<u32>(a).kernel_stores::<u32>(b).kernel_stores::<u32>(d).run();
+    getpwnam_r: (name, to, buffer, n, result) => c.path(name).stores::<libc::passwd>(to).stores::<usize>(result).may_fill(buffer, n);
+    getpwuid_r: (id, to, buffer, n, result) => c.stores::<libc::passwd>(to).stores::<usize>(result).may_fill(buffer, n);
+    getgrnam_r: (name, to, buffer, n, result) => c.path(name).stores::<libc::group>(to).stores::<usize>(result).may_fill(buffer, n);
+    getgrgid_r: (id, to, buffer, n, result) => c.stores::<libc::group>(to).stores::<usize>(result).may_fill(buffer, n);
+    uname: (to) => c.kernel_stores::<libc::utsname>(to).run();
+    sysinfo: (to) => c.kernel_stores::<libc::sysinfo>(to).run();
+    sched_getaffinity: (process, n, to) => c.may_fill(to, n);
+    wait: (status) => c.kernel_stores::<i32>(status).run();
+    waitpid: (process, status, flags) => c.kernel_stores::<i32>(status).run();
+    wait3: (status, flags, usage) => c.kernel_stores::<i32>(status).kernel_stores::<rusage>(usage).run();
+    wait4: (process, status, flags, usage) => c.kernel_stores::<i32>(status).kernel_stores::<rusage>(usage).run();
+    waitid: (kind, id, to, flags) => c.kernel_stores::<libc::siginfo_t>(to).run();
+    sigemptyset | sigfillset | sigpending: (to) => c.stores::<sigset_t>(to).run();
+    sigprocmask | pthread_sigmask: (how, from, to) => c.loads::<sigset_t>(from).kernel_stores::<sigset_t>(to).run();
+    sigwait: (set, to) => c.loads::<sigset_t>(set).stores::<i32>(to).run();
+    sem_getvalue: (semaphore, to) => c.stores::<i32>(to).run();
+    pthread_join: (thread, to) => c.stores::<usize>(to).run();
+    pthread_getname_np: (thread, to, n) => c.may_fill(to, n);
+    pthread_setname_np: (thread, name) => c.path(name).run();
+}
+
+/// `MB_LEN_MAX`
+const LONGEST_CHARACTER: usize = 16;
+
+fn address_size(family: usize) -> usize {
+    match family as i32 {
+        libc::AF_INET => 4,
+        libc::AF_INET6 => 16,
+        _ => 0,
+    }
+}
+
+/// The functions that take floating-point numbers, and the size of each result that they store.
+macro_rules! maths {
+    ($($($name:ident)|+: $sizes:expr;)*) => { prefaced! {$($(
+        fn $name(arguments) {
+            let name = const { crate::linkage::c_name(concat!(stringify!($name), "\0")) };
+            arguments.iter().zip($sizes).for_each(|(&address, size)| check::write(name, address, size));
+        }
+    )+)*} };
+}
+
+maths! {
+    frexp | frexpf | frexpl | lgamma_r | lgammaf_r | lgammal_r | remquo | remquof | remquol: [4];
+    modff: [4];
+    modf: [8];
+    modfl: [16];
+    sincosf: [4, 4];
+    sincos: [8, 8];
+    sincosl: [16, 16];
 }
 
 variadic! {

@@ -11,19 +11,20 @@ use memrezz_rt_core::log::{Logger, prefix_length, wanting};
 
 /// Exports a function that passes its return address, the site, as a fourth argument.
 macro_rules! with_site {
-    ($name:ident => $function:ident) => {
-        #[unsafe(no_mangle)]
+    ($symbol:expr, $name:ident => $function:ident) => {
+        #[unsafe(export_name = $symbol)]
         #[unsafe(naked)]
         extern "C" fn $name() {
             core::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym $function)
         }
     };
 }
+pub(crate) use with_site;
 
-with_site!(__memrezz_log_comparison => integers);
-with_site!(__memrezz_log_switch => switch);
+with_site!("__memrezz_log_comparison", log_comparison => integers);
+with_site!("__memrezz_log_switch", log_switch => switch);
 
-extern "C" fn integers(left: u64, right: u64, shape: u32, site: usize) {
+pub extern "C" fn integers(left: u64, right: u64, shape: u32, site: usize) {
     let [left, right] = [left, right].map(|it| it & u64::MAX >> (bits(shape).wrapping_neg() % 64));
     if shape & DECIDES != 0 {
         trace::compare(left, right, shape);
@@ -41,16 +42,20 @@ fn bytes_of(shape: u32) -> u32 {
     bits(shape).div_ceil(8).next_power_of_two()
 }
 
-/// A switch lists a few of its cases each time, starting from a place that its value picks.
 extern "C" fn switch(value: u64, table: usize, shape: u32, site: usize) {
-    const MOST_CASES: usize = 16;
     if shape & DECIDES != 0 {
         trace::decide(Decision::Branch, value);
     }
+    cases(value, view(table + size_of::<u64>(), peek(table)), shape, site);
+}
+
+/// A switch lists a few of its cases each time, starting from a place that its value picks.
+#[inline(always)]
+pub fn cases(value: u64, cases: &[u64], shape: u32, site: usize) {
+    const MOST_CASES: usize = 16;
     if let Some(logger) = wanting(LOG_COMPARISONS)
         && logger.admits(site)
     {
-        let cases = view::<u64>(table + size_of::<u64>(), peek(table));
         let rotated = cases
             .iter()
             .cycle()

@@ -7,4 +7,5 @@ mod comparisons;
 mod distances;
 
 pub use calls::fill;
-pub use comparisons::{bytes, strings};
+pub(crate) use comparisons::with_site;
+pub use comparisons::{bytes, cases, integers, strings};

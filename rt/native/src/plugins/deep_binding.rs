@@ -23,7 +23,7 @@ pub fn prepare() {
     let files = loader::files();
     let mut is_prepared = IS_PREPARED.lock();
     let Some((program, libraries)) = files.split_first().filter(|_| !*is_prepared) else { return };
-    let runtime = program.runtime_symbols();
+    let runtime = super::symbols::of_runtime();
     // The runtime's other operators would then call the program's, which the plugin never asked for.
     let replaces_operators = program.definitions().any(|(name, symbol, _)| {
         [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"].iter().any(|start| name.to_bytes().starts_with(*start))

@@ -55,7 +55,7 @@ pub fn with_runtime() -> Option<Lmid_t> {
 }
 
 fn load() -> Option<usize> {
-    let mut symbols: Vec<_> = loader::files().first()?.runtime_symbols().into_iter().collect();
+    let mut symbols: Vec<_> = super::symbols::of_runtime().into_iter().collect();
     symbols.retain(|(name, _)| {
         let name = name.to_str().unwrap_or_default();
         STATELESS.contains(&name) || INTERFACES.iter().any(|start| name.starts_with(start))

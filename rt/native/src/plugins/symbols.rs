@@ -1,7 +1,7 @@
 //! The dynamic symbols of the loaded files.
 
 use crate::linkage::is_runtime_code;
-use crate::loader::{DT_HASH, DT_STRTAB, DT_SYMTAB, File};
+use crate::loader::{self, DT_HASH, DT_STRTAB, DT_SYMTAB, File};
 use crate::sys::{c_string, peek, view};
 use alloc::collections::BTreeMap;
 use core::ffi::{CStr, c_char};
@@ -37,14 +37,17 @@ impl File {
             (symbol.st_shndx != 0).then_some((name, symbol, place))
         })
     }
+}
 
-    /// For the program: the runtime's symbols, but for those that it has replaced.
-    pub fn runtime_symbols(&self) -> BTreeMap<&'static CStr, usize> {
-        self.definitions()
-            .map(|(name, symbol, _)| (name, self.base + symbol.st_value as usize))
-            .filter(|&(name, address)| {
-                is_runtime_code(address) || name.to_bytes().starts_with(PREFIX.as_bytes())
-            })
-            .collect()
-    }
+/// The runtime's symbols, but for those that the program has replaced.
+pub fn of_runtime() -> BTreeMap<&'static CStr, usize> {
+    let own =
+        loader::files().into_iter().filter(|file| file.holds(of_runtime as *const () as usize));
+    own.flat_map(|file| {
+        file.definitions().map(move |(name, it, _)| (name, file.base + it.st_value as usize))
+    })
+    .filter(|&(name, address)| {
+        is_runtime_code(address) || name.to_bytes().starts_with(PREFIX.as_bytes())
+    })
+    .collect()
 }

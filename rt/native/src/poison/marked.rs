@@ -20,6 +20,8 @@ pub enum Reason {
     Manual,
     /// A container's spare capacity.
     Container,
+    /// A global whose initialiser has yet to run.
+    Unconstructed,
 }
 
 #[derive(Clone, Copy, Default)]

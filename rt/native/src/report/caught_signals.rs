@@ -5,6 +5,7 @@
 //! ends the process has only hidden a crash, and so has one that jumps away from a wild access.
 
 use super::{Report, own_stack};
+use crate::options::SIGNALS;
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, call};
 use crate::unwind;
@@ -14,8 +15,6 @@ use memrezz_rt_core::report::{Signal, Trace};
 
 type Action = libc::sigaction;
 
-/// The deadly signals all have lower numbers.
-const SIGNALS: usize = 12;
 /// A handler that returns this often to an access of no memory will never mend it.
 const MOST_FUTILE_RETURNS: u32 = 100;
 

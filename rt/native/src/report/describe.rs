@@ -15,6 +15,8 @@ pub fn address(report: &mut Report<impl Process>, address: usize) {
         place(report, address, &Place::on_heap(address));
     } else if let Some(global) = modules::global_near(address) {
         place(report, address, &Place::Global(global));
+    } else if let Some((_, on_stack)) = Place::of_live_object(address) {
+        place(report, address, &on_stack);
     } else if threads::is_main_stack(address) {
         say!(report.out, "Address {address:#014x} is located in stack of thread T0\n");
     }
@@ -50,6 +52,7 @@ pub fn place(report: &mut Report<impl Process>, address: usize, place: &Place) {
             );
             self::address(report, address);
         }
+        Place::Poisoned(Reason::Unconstructed) => self::address(report, address),
         Place::Poisoned(Reason::Manual) => {
             say!(
                 report.out,

@@ -1,30 +1,34 @@
 //! The runtime's reports. Their layout is [`memrezz_rt_core::report`]'s.
 
+pub mod callbacks;
 pub mod caught_signals;
 mod describe;
-mod own_stack;
+pub mod own_stack;
 pub mod signals;
 pub mod suppressions;
 
 pub use memrezz_rt_core::report::{Access, FreeError, depot};
 
 use crate::fault::Fault;
+use crate::metadata::GlobalObject;
 use crate::options::OPTIONS;
-use crate::output::{Output, lossy, say, text};
-use crate::sync::Setting;
+use crate::output::{Output, Transcript, lossy, say, text};
+
 use crate::sys::{self, call};
 use crate::{fuzzer, loader, threads, unwind};
-use core::ffi::{CStr, c_int};
+use core::ffi::CStr;
+use core::fmt::Arguments;
 use core::ops::Range;
 use memrezz_abi::deep::{Check, Decision};
 use memrezz_abi::evidence::kind;
+use memrezz_rt_core::evidence;
 use memrezz_rt_core::heap::slot::Family;
-use memrezz_rt_core::report::{self, Location, Modules, Process, Registers, Trace, allocator};
+use memrezz_rt_core::report::{
+    self, Details, Location, Modules, Process, Registers, Trace, allocator,
+};
 
 type Report = report::Report<Native>;
-type Symbolizer = report::Symbolizer<Native>;
-
-pub static DEATH_CALLBACK: Setting<Option<extern "C" fn()>> = Setting::new(None);
+pub type Symbolizer = report::Symbolizer<Native>;
 
 pub struct Leak {
     pub is_direct: bool,
@@ -51,7 +55,7 @@ pub struct Origin {
 }
 
 /// A process that the runtime is linked into.
-struct Native;
+pub struct Native;
 
 impl Modules for Native {
     const SHOWS_C_LIBRARY_SOURCE: bool = true;
@@ -83,6 +87,18 @@ impl Process for Native {
         describe::address(report, address);
     }
 
+    fn transcript() -> Option<&'static mut Transcript> {
+        callbacks::transcript()
+    }
+
+    fn announce(kind: &str, details: Details) {
+        callbacks::announce(kind, details);
+    }
+
+    fn conclude(summary: &str) {
+        callbacks::conclude(summary);
+    }
+
     fn die() -> ! {
         die()
     }
@@ -97,7 +113,11 @@ pub fn remember_caller(earlier: u32) -> u32 {
         if earlier != 0 && fuzzer::is_served() {
             return earlier;
         }
-        depot::remember::<Native>(earlier, unwind::quick)
+        if OPTIONS.fast_unwind_on_malloc || fuzzer::is_served() {
+            depot::remember::<Native>(earlier, unwind::quick)
+        } else {
+            depot::remember::<Native>(earlier, unwind::exact)
+        }
     }
     if depot::is_enabled() { remember(earlier) } else { 0 }
 }
@@ -181,12 +201,42 @@ pub fn out_of_memory(size: usize) -> ! {
     own_stack::finish(|| Report::out_of_memory(size))
 }
 
+/// For an error that one sentence and the present stack describe.
 #[cold]
 #[inline(never)]
-pub fn exit_in_harness(status: c_int) -> ! {
+pub fn plain(kind: &str, sentence: Arguments) -> ! {
+    own_stack::finish(|| Report::plain(kind, sentence, unwind::here))
+}
+
+#[cold]
+#[inline(never)]
+pub fn invalid_pointer_pair(pair @ [left, right]: [usize; 2]) -> ! {
     own_stack::finish(|| {
-        let sentence = format_args!("the harness exited with status {status}, and did not return");
-        Report::plain(kind::EXIT, sentence, unwind::here)
+        let kind = format_args!("invalid-pointer-pair");
+        let mut report = Report::begin(kind, unwind::here, libc::SIGABRT);
+        report.headline(format_args!("{kind}: {left:#014x} {right:#014x}"));
+        report.stack();
+        pair.into_iter().for_each(|address| describe::address(&mut report, address));
+        report.finish()
+    })
+}
+
+#[cold]
+#[inline(never)]
+pub fn two_definitions(pair: [GlobalObject; 2]) -> ! {
+    own_stack::finish(|| {
+        let kind = format_args!("odr-violation");
+        let mut report = Report::begin(kind, unwind::here, libc::SIGABRT);
+        report.headline(format_args!("{kind} ({:#014x}):", pair[0].start));
+        for (number, object) in (1..).zip(pair) {
+            let [name, source] = [object.name(), object.source].map(lossy);
+            let file = loader::locate(object.source.as_ptr() as usize).map(|it| it.path());
+            let (size, file) = (object.global.size, file.unwrap_or_default());
+            say!(report.out, "  [{number}] size={size} '{name}' {source} in {file}");
+        }
+        report.stack();
+        say!(report.out, "HINT: to allow this, set ASAN_OPTIONS=detect_odr_violation=0");
+        report.finish()
     })
 }
 
@@ -221,19 +271,21 @@ fn describe_leaks(leaks: &[Leak]) {
     }
     let (bytes, objects) =
         leaks.iter().fold((0, 0), |sum, leak| (sum.0 + leak.bytes, sum.1 + leak.objects));
-    say!(report.out, "SUMMARY: {name}: {bytes} byte(s) leaked in {objects} allocation(s).");
+    if OPTIONS.print_summary || evidence::is_judged() {
+        say!(report.out, "SUMMARY: {name}: {bytes} byte(s) leaked in {objects} allocation(s).");
+    }
 }
 
 pub fn print_stack() {
-    let out = || Output::open(OPTIONS.log_path);
-    own_stack::run(&mut || Symbolizer::start().print(&mut out(), &unwind::here()));
+    own_stack::run(&mut || Symbolizer::start().print(&mut Output::log(), &unwind::here()));
+}
+
+pub fn print_place(address: usize) {
+    own_stack::run(&mut || describe::address(&mut Report::aside(), address));
 }
 
 /// Ends the process after a report.
 pub fn die() -> ! {
-    if let Some(callback) = *DEATH_CALLBACK {
-        DEATH_CALLBACK.set(None);
-        callback();
-    }
+    callbacks::before_death();
     report::end()
 }

@@ -4,36 +4,22 @@
 //! constructors. If its libraries' constructors make threads, it is suspended before those too.
 
 use super::runs;
-use crate::environment::{Strings, strings, variable};
+use crate::environment::variable;
 use crate::options::OPTIONS;
-use crate::program::{self, FIRST_START, FirstStart};
-use crate::sync::Setting;
+use crate::program::{self, FIRST_START, FirstStart, INVOCATION, pointers};
+
 use crate::sys::{self, call};
 use crate::{edge_map, fuzzer, output};
 use alloc::ffi::CString;
 use alloc::format;
-use alloc::vec::Vec;
-use core::ffi::{CStr, c_char};
+
+use core::ffi::CStr;
 
 const BEFORE_PROGRAM: &CStr = c"__MEMREZZ_FORK_EARLY";
 /// Holds the two fields of [`FirstStart`].
 const BEFORE_LIBRARIES: &CStr = c"__MEMREZZ_FORK_FIRST";
 
-static ORIGINAL: Setting<Option<Invocation>> = Setting::new(None);
-
-/// How the process was started. Start-up may change all of it, as `LLVMFuzzerInitialize` often does.
-struct Invocation {
-    arguments: Vec<CString>,
-    environment: Vec<CString>,
-    folder: Vec<u8>,
-}
-
-pub fn remember(arguments: Strings, environment: Strings) {
-    let copy = |list| strings(list).map(CString::from).collect();
-    let mut folder = alloc::vec![0; libc::PATH_MAX as usize];
-    call!(SYS_getcwd, folder.as_mut_ptr(), folder.len());
-    let (arguments, environment) = (copy(arguments), copy(environment));
-    ORIGINAL.set(Some(Invocation { arguments, environment, folder }));
+pub fn recall_first_start() {
     FIRST_START.set(variable(BEFORE_LIBRARIES).and_then(|value| {
         let (counters, is_harness) = str::from_utf8(value).ok()?.split_once(' ')?;
         Some(FirstStart { counters: counters.parse().ok()?, is_harness: is_harness.parse().ok()? })
@@ -48,7 +34,8 @@ pub fn restart_if_threaded() {
     const LINKS_OF_ONE_THREAD: u64 = 3;
     let mut tasks: libc::stat = sys::zeroed();
     call!(SYS_stat, c"/proc/self/task".as_ptr(), &raw mut tasks);
-    let Some(original) = ORIGINAL.as_ref().filter(|_| tasks.st_nlink > LINKS_OF_ONE_THREAD) else {
+    let Some(original) = INVOCATION.as_ref().filter(|_| tasks.st_nlink > LINKS_OF_ONE_THREAD)
+    else {
         return;
     };
     let setting = if FIRST_START.is_some() {
@@ -57,20 +44,17 @@ pub fn restart_if_threaded() {
         if let Some(channel) = fuzzer::channel() {
             runs::describe(&mut channel.hello);
         }
-        format!("{}={} {}\0", name(BEFORE_LIBRARIES), edge_map::needed(), program::is_harness())
+        format!("{}={} {}", name(BEFORE_LIBRARIES), edge_map::needed(), program::is_harness())
     } else {
-        format!("{}=1\0", name(BEFORE_PROGRAM))
+        format!("{}=1", name(BEFORE_PROGRAM))
     };
     if let Some(channel) = fuzzer::channel() {
         channel.hello.site_ranges.clear();
     }
-    let list = |strings: &[CString], last: &[*const c_char]| -> Vec<_> {
-        let given = strings.iter().map(|string| string.as_ptr());
-        given.chain(last.iter().copied()).chain([core::ptr::null()]).collect()
-    };
-    let arguments = list(&original.arguments, &[]);
-    let environment = list(&original.environment, &[setting.as_ptr().cast()]);
-    call!(SYS_chdir, original.folder.as_ptr());
+    let setting = CString::new(setting).unwrap_or_default();
+    let arguments = pointers(&original.arguments);
+    let environment = pointers(original.environment.iter().chain([&setting]));
+    original.return_to_folder();
     call!(SYS_execve, c"/proc/self/exe".as_ptr(), arguments.as_ptr(), environment.as_ptr());
     output::fatal(format_args!("start-up makes threads, and the program cannot be started again"))
 }

@@ -12,7 +12,6 @@ mod orphans;
 mod runs;
 mod snapshot;
 
-use crate::environment::Strings;
 use crate::heap::{POOL, recycled};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
@@ -74,14 +73,14 @@ pub fn worker() -> Option<u32> {
 }
 
 /// Under a fuzzer, the last step of the runtime's own start-up.
-pub fn before_libraries(arguments: Strings, environment: Strings) {
+pub fn before_libraries() {
     fuzzer::provide_evidence();
     if !fuzzer::is_afl() {
         binding::bind_all();
         // What start-up allocates is no leak of a run's.
         report::depot::switch(false);
     }
-    early::remember(arguments, environment);
+    early::recall_first_start();
     if program::FIRST_START.is_some() {
         suspend();
     }
@@ -94,10 +93,10 @@ pub extern "C" fn before_constructors() {
     }
 }
 
-/// The end of start-up. Under a fuzzer, it returns once for each run.
-pub fn start() {
+/// The end of start-up. Under a fuzzer, it returns once for each run. Later calls return false.
+pub fn start() -> bool {
     if *IS_READY {
-        return;
+        return false;
     }
     IS_READY.set(true);
     created_files::start_tracking(program::can_persist());
@@ -114,6 +113,7 @@ pub fn start() {
     }
     deep::start_alone();
     suspend();
+    true
 }
 
 fn suspend() {
@@ -121,6 +121,10 @@ fn suspend() {
         return;
     }
     early::restart_if_threaded();
+    if fuzzer::keeps_output() {
+        // Or each worker would print it again.
+        flush_output();
+    }
     let Some(runs) = Runs::greet() else { return };
     modules::index_globals();
     deep::prepare_for_runs();
@@ -146,6 +150,11 @@ fn suspend() {
     }
     // Probes go on into the program, so this is done on its stack.
     self::runs().into_iter().for_each(Runs::begin_deep_checks);
+}
+
+pub fn flush_output() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(core::ptr::null_mut()) };
 }
 
 extern "C" fn serve(_: usize) -> ! {

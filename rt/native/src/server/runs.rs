@@ -181,6 +181,15 @@ impl Runs {
         self.connection.input().or_else(|| self.afl()?.input())
     }
 
+    /// Keeps the current run's input out of the corpus.
+    pub fn reject_input(&mut self) {
+        if let Some((slot, _)) = self.connection.slot() {
+            slot.rejected = 1;
+        } else if let Some(afl) = self.afl() {
+            afl.is_rejected = true;
+        }
+    }
+
     pub fn begin(&mut self) {
         self.connection.begin_run(self.flags());
         entered::begin_run();
