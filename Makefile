@@ -3,7 +3,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev libbz2-dev libexpat1-dev \
-	libfreetype-dev libjq-dev libmruby-dev libpcap-dev zlib1g-dev
+	libfreetype-dev libjq-dev libmruby-dev libpcap-dev zlib1g-dev libprotobuf-dev protobuf-compiler
 TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
@@ -12,11 +12,14 @@ BENCH_PACKAGES := qemu-user valgrind afl++ libclang-rt-14-dev cmake pkg-config z
 # Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
 BENCH_PACKAGES += $(if $(shell command -v npm),,npm)
 SUBJECT_TEST_PACKAGES := dejagnu bison flex googletest
+DROP_IN_PACKAGES := cmake meson ninja-build dpkg-dev autoconf automake autopoint libtool gtk-doc-tools pkg-config rsync zip \
+	libacl1-dev libcurl4-openssl-dev libgmock-dev libidn2-dev liblzma-dev libssl-dev libunistring-dev zlib1g-dev \
+	libfuse-dev libselinux1-dev libudev-dev udev publicsuffix
 
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 
-.PHONY: build packages all-packages demo lint test bench endurance results package
+.PHONY: build packages all-packages demo lint test bench endurance drop-in results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -56,6 +59,10 @@ bench: build
 endurance: build
 	@$(INSTALL) $(BENCH_PACKAGES)
 	scripts/endurance $(PROGRAMS) results/endurance.md
+
+drop-in: build
+	@$(INSTALL) $(DROP_IN_PACKAGES)
+	scripts/drop-in $(PROGRAMS) $(PROGRAMS)/../drop-in
 
 results: build
 	$(PROGRAMS)/memrezz experiment report results/*.toml --summary results/README.md

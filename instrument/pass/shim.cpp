@@ -52,7 +52,8 @@ std::unique_ptr<SpecialCaseList> readLists(Text lines, LLVMContext &context) {
   if (paths.empty())
     return nullptr;
   std::string error;
-  auto list = SpecialCaseList::create({paths.begin(), paths.end()}, *vfs::getRealFileSystem(), error);
+  auto list =
+      SpecialCaseList::create({paths.begin(), paths.end()}, *vfs::getRealFileSystem(), error);
   if (list == nullptr)
     context.emitError("cannot use a coverage list: " + error);
   return list;

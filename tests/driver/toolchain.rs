@@ -42,8 +42,8 @@ fn many_compilers_may_start_on_an_empty_cache() {
     );
     (1..=12).for_each(|index| project.detects_bugs(&format!("./program{index}")));
     assert_eq!(
-        project.run("ls -A a\\ cache*/memrezz/*"),
-        "compiler_cache.h\nexports.txt\nharness.o\npass.so\nruntime.o\n"
+        project.run("ls -A a\\ cache*/memrezz/* | sed 's/-.*[.]/./'"),
+        "compiler_cache.h\nengine.a\nexports.txt\nmain.o\npass.so\nrun_driver.o\nruntime.o\n"
     );
 }
 

@@ -98,10 +98,10 @@ proptest! {
         noise in garbled("symbolize=0:log_path=/a,exitcode=300 quarantine_size_mb=7:detect_leaks"),
         exitcode: u8,
     ) {
-        Options::parse(&noise, drop);
+        Options::DEFAULT.with(&noise);
         // An open quote would take in the rest.
         let text = format!("{}:exitcode={exitcode}", noise.replace(['"', '\''], ""));
-        prop_assert_eq!(Options::parse(&text, drop).exitcode, exitcode);
+        prop_assert_eq!(Options::DEFAULT.with(&text).exitcode, exitcode);
     }
 
     #[test]

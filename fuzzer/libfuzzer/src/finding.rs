@@ -87,9 +87,11 @@ impl Finding {
                     tell!("ERROR: cannot write the inputs that it needs before it: {error}")
                 }
             }
-        } else if self.report.deep_check().is_some() {
+        } else if self.report.deep_check().is_some()
+            || self.report.text.contains("allocator_may_return_null")
+        {
             tell!(
-                "INFO: a deep check has found this, so run it with a flag: `{program} -runs=1 {path}`"
+                "INFO: only a run with a flag makes this check; to see it again, use `{program} -runs=1 {path}`"
             );
         }
     }

@@ -19,7 +19,7 @@ pub struct Harness {
     pub aborts_on_error: bool,
     reported_signals: usize,
     pub may_read_flags: bool,
-    first_arguments: Vec<OsString>,
+    pub first_arguments: Vec<OsString>,
     /// As `LLVMFuzzerInitialize` has left them.
     pub arguments: Vec<OsString>,
 }

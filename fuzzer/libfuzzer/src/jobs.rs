@@ -37,8 +37,8 @@ fn run_one(Job { harness, .. }: &Job, number: usize) -> Result<bool> {
     // Some flag must be left, or it would only replay.
     command
         .arg0(&harness.name)
-        .arg("-jobs=0")
-        .args(harness.arguments.iter().filter(|it| !is_for_jobs(it)));
+        .args(harness.first_arguments.iter().filter(|it| !is_for_jobs(it)))
+        .arg("-jobs=0");
     // SAFETY: the closure only makes a system call, which is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
     let status =

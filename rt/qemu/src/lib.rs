@@ -56,6 +56,7 @@ extern "C" fn qemu_plugin_install(plugin: Plugin, _: usize, count: c_int, list: 
     if OPTIONS.detect_leaks == Some(true) {
         warn(format_args!("ignoring `detect_leaks`: leaks are not found under emulation"));
     }
+    memrezz_rt_core::options::warn_of_unemulated();
     thread::adopt_first();
     if let Some(channel) = fuzzer::channel() {
         feedback::edges::count_into(&mut channel.counters);

@@ -115,10 +115,13 @@ impl<'a> Failures<'a> {
         self.awaited_verdicts += 1;
     }
 
-    /// Fuzzing waits for triage only if they would use one file, or if it must be repeatable.
+    /// Fuzzing waits for triage only if they would use one file, if it must be repeatable, or if
+    /// its runs print and may be about to end.
     pub fn await_verdicts(&mut self, state: &State, meter: &mut Meter) -> Result<()> {
         while self.awaited_verdicts > 0
-            && let waits = (state.programs.runs_share_files() || state.options.is_repeatable())
+            && let waits = (state.programs.runs_share_files()
+                || state.options.is_repeatable()
+                || state.options.libfuzzer.is_some() && state.options.until_bug)
             && let Some(answer) = self.confirmer.next_answer(waits)
         {
             self.awaited_verdicts -= 1;
@@ -158,7 +161,9 @@ impl<'a> Failures<'a> {
         let (input, origin) = (&failed.run.input, failed.origin);
         state.stats.totals.timeouts += 1;
         let started = meter.now();
-        if !self.slow_runs.lacks(&meter.last.run) || !meter.scheduler.allows(self.hang_checks) {
+        let is_affordable =
+            state.options.libfuzzer.is_some() || meter.scheduler.allows(self.hang_checks);
+        if !self.slow_runs.lacks(&meter.last.run) || !is_affordable {
             return Ok(false);
         }
         let cut_short = meter.last.run.clone();

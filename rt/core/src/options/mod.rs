@@ -5,7 +5,7 @@ mod parse;
 mod sources;
 mod table;
 
-pub use sources::{read_own, read_with_asans};
+pub use sources::{read_own, read_with_asans, warn_of_unemulated};
 
 use crate::sync::Setting;
 use core::ffi::c_int;

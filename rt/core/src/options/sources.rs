@@ -27,13 +27,13 @@ impl Source {
         Self { name: name.to_str().unwrap_or_default(), dialect, text }
     }
 
-    fn pairs(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+    fn text(self) -> &'static str {
         let invalid = |_| fatal(format_args!("{} is not valid UTF-8", self.name));
-        pairs(str::from_utf8(self.text).unwrap_or_else(invalid))
+        str::from_utf8(self.text).unwrap_or_else(invalid)
     }
 
     fn apply(self, options: &mut Options<'static>, depth: usize) {
-        for (name, value) in self.pairs() {
+        for (name, value) in pairs(self.text()) {
             if self.dialect != Dialect::Own && matches!(name, "include" | "include_if_exists") {
                 match read_text(value).filter(|_| depth < DEEPEST_INCLUDE) {
                     Some(text) => Self { name: value, text: text.as_bytes(), ..self }
@@ -68,6 +68,14 @@ impl Source {
     }
 }
 
+impl<'a> Options<'a> {
+    /// Passes over what is wrong in `text`, which [`read_own`] tells of.
+    pub fn with(mut self, text: &'a str) -> Self {
+        pairs(text).for_each(|(name, value)| _ = self.assign(name, value, Dialect::Own));
+        self
+    }
+}
+
 /// It allocates nothing, since the heap's size is among them.
 pub fn read_own() {
     let mut options = Options::DEFAULT;
@@ -99,14 +107,41 @@ pub fn read_with_asans(built_in: [&'static [u8]; 2]) {
         (options.detect_leaks, options.detect_stack_use_after_return) = (None, None);
         options.malloc_context_size = Options::DEFAULT.malloc_context_size;
     }
-    for (name, value) in Source::variable(OWN_VARIABLE, Dialect::Own).pairs() {
-        // Any problem has been told.
-        _ = options.assign(name, value, Dialect::Own);
-    }
-    OPTIONS.set(options);
-    if options.help {
+    OPTIONS.set(options.with(Source::variable(OWN_VARIABLE, Dialect::Own).text()));
+    if OPTIONS.help {
         let switches = asan::FUNCTION_SWITCHES.iter().map(|it| &it.0);
         warn(format_args!("these options are honoured; migrating.md tells of ASan's others"));
         HONOURED.iter().chain(switches).for_each(|name| warn(format_args!("    {name}")));
+    }
+}
+
+/// For the emulator, which has neither redzones beyond the heap nor a pass to help it.
+pub fn warn_of_unemulated() {
+    let is_for_runtime = |name: &&str| {
+        let starts = [
+            "allocator_",
+            "allow_user_p",
+            "check_",
+            "fast_",
+            "intercept_",
+            "leak_",
+            "max_allocation",
+            "replace_",
+            "report_globals",
+            "strict_",
+            "detect_container",
+            "detect_invalid_p",
+            "detect_odr",
+            "detect_stack",
+        ];
+        starts.iter().any(|start| name.starts_with(start))
+    };
+    let pairs = pairs(Source::variable(OWN_VARIABLE, Dialect::Own).text());
+    let differs = |&(name, value): &(&str, &'static str)| {
+        let mut alone = Options::DEFAULT;
+        alone.assign(name, value, Dialect::Own).is_ok() && alone != Options::DEFAULT
+    };
+    for name in pairs.filter(differs).map(|(name, _)| name).filter(is_for_runtime) {
+        warn(format_args!("ignoring `{name}`: it has no effect under emulation"));
     }
 }

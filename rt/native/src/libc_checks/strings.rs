@@ -242,10 +242,8 @@ impl Call {
     ) -> usize {
         /// The most bytes that encode one character, in any locale.
         const LONGEST: usize = 6;
-        let from = {
-            self.stores::<usize>(from_at);
-            peek(from_at)
-        };
+        self.stores::<usize>(from_at);
+        let from = peek(from_at);
         let surely_read = if to == 0 {
             UNLIMITED
         } else if From::SIZE > 1 {
@@ -253,7 +251,11 @@ impl Call {
         } else {
             room
         };
-        self.reads(from, From::extent(from, surely_read.min(most_read))).produces::<To>(to, room)
+        self.reads(from, From::extent(from, surely_read.min(most_read)));
+        // The pointer becomes null if the end of the string was converted too.
+        let written =
+            |length| To::bytes(super::bytes(length) + usize::from(peek::<usize>(from_at) == 0));
+        self.fills(to, if to == 0 { 0 } else { To::bytes(room) }, |_| self.run(), written)
     }
 
     /// For `iconv`, which moves both pointers past what it has converted.
