@@ -17,6 +17,7 @@ fn main() -> ExitCode {
             "runtime.o",
             "main.o",
             "run_driver.o",
+            "no_test.a",
             "exports.txt",
             "compiler_cache.h"
         ),

@@ -26,8 +26,15 @@ const SOURCES: &[&str] = &[
     "Cargo.lock",
     "Cargo.toml",
 ];
-const FILES: [&str; 6] =
-    ["pass.so", "runtime.o", "main.o", "run_driver.o", "exports.txt", "compiler_cache.h"];
+const FILES: [&str; 7] = [
+    "pass.so",
+    "runtime.o",
+    "main.o",
+    "run_driver.o",
+    "no_test.a",
+    "exports.txt",
+    "compiler_cache.h",
+];
 
 fn main() -> Result<()> {
     SOURCES.iter().for_each(|path| println!("cargo::rerun-if-changed={path}"));

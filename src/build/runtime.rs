@@ -74,11 +74,12 @@ pub fn build(llvm: &Llvm, work: &Path, out: &Path) -> Result<()> {
             [format!("--weaken-symbol={name}"), format!("--redefine-sym={name}={}", public(name))]
         }))
         .args([&merged, &runtime]))?;
-    for name in ["main", "run_driver"] {
+    for name in ["main", "run_driver", "no_test"] {
         let (source, object) =
             (format!("rt/native/entries/{name}.s"), out.join(format!("{name}.o")));
         run(llvm.tool("clang").args(["-c", &source, "-o"]).arg(object))?;
     }
+    run(llvm.tool("llvm-ar").args(["rcs", "no_test.a", "no_test.o"]).current_dir(out))?;
     build_for_preloading(llvm, &runtime, out)
 }
 

@@ -43,7 +43,7 @@ fn many_compilers_may_start_on_an_empty_cache() {
     (1..=12).for_each(|index| project.detects_bugs(&format!("./program{index}")));
     assert_eq!(
         project.run("ls -A a\\ cache*/memrezz/* | sed 's/-.*[.]/./'"),
-        "compiler_cache.h\nengine.a\nexports.txt\nmain.o\npass.so\nrun_driver.o\nruntime.o\n"
+        "compiler_cache.h\nengine.a\nexports.txt\nmain.o\nno_test.a\npass.so\nrun_driver.o\nruntime.o\n"
     );
 }
 

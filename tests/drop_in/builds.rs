@@ -17,6 +17,21 @@ fn libfuzzers_archive_may_be_named_in_any_way() {
 }
 
 #[test]
+fn a_probe_for_libfuzzers_archive_needs_no_harness() {
+    let work = project();
+    work.write("probe.c", "int main(void) { return 0; }");
+    work.write("empty.c", "");
+    work.run("$CC -DFINDABLE='\"overflow\"' -c harness.c; ar rc tests.a harness.o");
+    for linker in ["bfd", "gold", "lld"] {
+        let link = format!("$CC -fuse-ld={linker} -lFuzzer");
+        work.run(&format!("{link} probe.c; ./a.out"));
+        work.shell(&format!("{link} empty.c; ./a.out -runs=1"))
+            .expect(2, "has no LLVMFuzzerTestOneInput");
+        work.shell(&format!("{link} tests.a; ./a.out -seed=1")).expect(1, "heap-buffer-overflow");
+    }
+}
+
+#[test]
 fn a_harness_gets_the_libraries_that_clang_adds() {
     Pair::build(
         r#"echo '#include <math.h>

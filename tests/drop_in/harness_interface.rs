@@ -21,7 +21,7 @@ int main(int count, char **arguments) {
 fn a_program_hands_its_test_to_the_driver_and_may_reject_nearly_everything() {
     let work = project();
     work.write("main.c", OWN_MAIN);
-    for flags in ["-fsanitize=fuzzer-no-link", "-fsanitize=fuzzer -fuse-ld=lld -flto"] {
+    for flags in ["-fsanitize=fuzzer-no-link", "-lFuzzer -fuse-ld=lld -flto"] {
         work.run(&format!(
             "rm -rf c out; mkdir c; $CC -O1 -g {flags} main.c -o program; ./program main.c"
         ));

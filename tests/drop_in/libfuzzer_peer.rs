@@ -92,7 +92,7 @@ fn fuzzing_finds_a_failure_alone_in_jobs_and_forked() {
         ("../harness -jobs=2 -workers=2", 1, "crash fuzz"),
         ("../harness -fork=2", 1, "crash"),
         ("../harness -max_len=1 -runs=3000", 0, ""),
-        ("touch stop; ../harness -max_len=1 -stop_file=stop", 0, "stop"),
+        ("echo >stop; ../harness -max_len=1 -stop_file=stop", 0, "stop"),
         (
             "printf OVerlong >long; ../harness -minimize_crash=1 -runs=9999 -exact_artifact_path=min long; [ $(cat min) = OV ]",
             0,

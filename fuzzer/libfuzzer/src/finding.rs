@@ -48,6 +48,9 @@ impl Finding {
             (std::process::id(), self.class(job), job.flags.timeout().as_secs());
         let (headline, summary) = match class {
             Class::Error | Class::Leak => return print_as_asan(&self.report.text, job),
+            Class::Crash(words) if self.report.kind == kind::OVERWRITTEN_INPUT => {
+                (words.to_owned(), kind::OVERWRITTEN_INPUT)
+            }
             Class::Crash(words) => (words.to_owned(), words),
             Class::Timeout => {
                 tell!("ALARM: working on the last Unit for {seconds} seconds");

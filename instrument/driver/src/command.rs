@@ -92,6 +92,7 @@ pub fn for_clang(
             early.push(format!("--undefined={ENGINE}").into());
         }
         late.push(engine.into());
+        late.extend(request.names_libfuzzer.then(|| with_file("", "no_test.a")));
         if order == Order::AllocatorFirst {
             early.push(with_file("", "runtime.o"));
         } else {

@@ -94,6 +94,8 @@ pub struct Request {
     /// Where a link puts that.
     pub output: PathBuf,
     pub links_harness: bool,
+    /// By its file, rather than by `-fsanitize=fuzzer`.
+    pub names_libfuzzer: bool,
     pub omits_default_libraries: bool,
     pub saves_temporaries: bool,
     /// `-fno-sanitize=address` came last.
@@ -172,10 +174,10 @@ impl Request {
                     request.coverage_lists[1].push(path.to_owned());
                     continue;
                 }
-                (kind @ ("-fsanitize-recover" | "-fno-sanitize-recover"), list) => {
-                    if list.split(',').any(|name| name == "address" || name == "all") {
-                        request.recovers = kind == "-fsanitize-recover";
-                    }
+                (kind @ ("-fsanitize-recover" | "-fno-sanitize-recover"), list)
+                    if list.split(',').any(|name| name == "address" || name == "all") =>
+                {
+                    request.recovers = kind == "-fsanitize-recover";
                 }
                 _ if NEEDLESS.iter().any(|start| flag.starts_with(start)) => continue,
                 ("-x" | "--language", name) => name.clone_into(&mut language),
@@ -235,6 +237,7 @@ impl Request {
     ) -> Option<OsString> {
         let mut is_peer = |word: &[u8]| {
             let has_main = peers::has_main(&String::from_utf8_lossy(word));
+            self.names_libfuzzer |= has_main == Some(true);
             self.links_harness |= has_main == Some(true);
             has_main.is_some()
         };

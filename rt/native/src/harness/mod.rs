@@ -152,9 +152,9 @@ fn with_input<R>(take: impl FnOnce(&[u8]) -> R) -> R {
 /// A link with `-fsanitize=fuzzer` has a `main` that jumps here.
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_harness_main(mut count: c_int, mut arguments: Strings) -> c_int {
-    let Some(test) = weak_function!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
+    let Some(test) = hook!("LLVMFuzzerTestOneInput" as fn(usize, usize) -> c_int) else {
         output::fatal(format_args!(
-            "this program was linked with -fsanitize=fuzzer, but has no LLVMFuzzerTestOneInput"
+            "this program was linked as a harness, but has no LLVMFuzzerTestOneInput"
         ));
     };
     drive(&mut count, &mut arguments, test, false);

@@ -169,7 +169,7 @@ export! {
     fn __asan_report_error(_pc: usize, _bp: usize, _sp: usize, address: usize, is_store: c_int, size: usize) {
         let access = Access { function: None, address, size, is_store: is_store != 0 };
         let fault: Option<Fault> = check::find_fault_in_buffer(address, size);
-        fault.into_iter().for_each(|fault| report::bad_access(access, fault));
+        if let Some(fault) = fault { report::bad_access(access, fault) }
         report::plain("unknown-crash", format_args!("the program has reported {size} bytes at {address:#014x}"));
     }
 
