@@ -29,6 +29,10 @@ pub fn initialize(make_token: fn(u64) -> u64) -> bool {
         random = peek::<u64>(unsafe { libc::getauxval(libc::AT_RANDOM) } as usize + WORD)
             .rotate_left(17);
     }
+    // Some library calls are caught by the byte that they change, and a string ends with a zero.
+    if token::untagged(random) as u8 == 0 {
+        random |= 0x80;
+    }
     TOKEN.set(make_token(random));
     PADDING_KEPT.set(if SANITIZER.tags_padding() { u64::MAX } else { 0 });
     BOUNDARY_KEPT.set(SANITIZER.boundary(WORD - 1));
