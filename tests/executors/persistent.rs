@@ -88,8 +88,8 @@ fn a_harness_alone_replays_files_folders_and_stdin() {
         work.write(name, text);
     }
     let harness = || Command::new(&*HARNESS);
-    let replayed = succeed(harness().arg("-runs=1").args([path("file"), path("corpus")]));
-    assert_eq!(stdout(&replayed), "initialized with 4 arguments\n1 a\n2 b\n3 c\n");
+    let replayed = succeed(harness().args([path("file"), path("corpus")]));
+    assert_eq!(stdout(&replayed), "initialized with 3 arguments\n1 a\n2 b\n3 c\n");
     let piped = finish_with_stdin(&mut harness(), File::open(path("file")).unwrap());
     assert!(piped.expect(0, "").stdout.ends_with("\n1 a\n"));
     for (name, message) in [("bad", "heap-buffer-overflow"), ("missing", "cannot read the input")] {
