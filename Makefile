@@ -3,7 +3,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 # The libraries are for their headers, which the harnesses include.
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev libbz2-dev libexpat1-dev \
-	libfreetype-dev libjq-dev libmruby-dev libpcap-dev zlib1g-dev libprotobuf-dev protobuf-compiler
+	libfreetype-dev libjq-dev libmruby-dev libpcap-dev libjsmn-dev zlib1g-dev libprotobuf-dev protobuf-compiler
 TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3

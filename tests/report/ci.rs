@@ -1,7 +1,7 @@
 //! The manual's scripts, and SARIF.
 
 use crate::project::{CAMPAIGN, project};
-use crate::support::{self, SEEDED, assert_has};
+use crate::support::{self, assert_has};
 use serde_json::json;
 
 fn documented_script(name: &str) -> String {
@@ -16,9 +16,11 @@ fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
     let branching =
         r#"test "$SANITIZER $FUZZING_ENGINE $ARCHITECTURE" = "address libfuzzer x86_64""#;
     project.write_program("build.sh", documented_script("build.sh") + branching);
-    let seeded = format!("memrezz-fuzz {SEEDED}");
-    project.write("fuzz.sh", documented_script("fuzz.sh").replace("memrezz-fuzz", &seeded));
-    project.expect(1, "unset CC CXX; sh fuzz.sh 600");
+    project.write("fuzz.sh", documented_script("fuzz.sh"));
+    // A batch goes by the clock, so a seed shows the bug.
+    project.write("fuzz-build/harness_seed_corpus/bug", "!");
+    project.expect(1, "unset CC CXX; sh fuzz.sh 1");
+    project.expect(0, "unset CC CXX; sh fuzz.sh 1 --known findings/bugs");
     assert_has(&project.text("findings/report.html"), &["heap-buffer-overflow in parse"]);
 
     let log = project.json("findings/bugs.sarif");

@@ -54,7 +54,7 @@ impl<'a> Display<'a> {
             title: target.program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             is_terminal: std::io::stdout().is_terminal() && !is_dumb,
             instances: BTreeMap::new(),
-            bugs: options.output().bugs().count(),
+            bugs: options.output().bugs().count_open(),
             has_shown_report: false,
             panel_height: 0,
             shown_at: Instant::now(),
@@ -62,21 +62,22 @@ impl<'a> Display<'a> {
     }
 
     pub fn finish(mut self) {
-        self.bugs = self.options.output().bugs().count();
+        self.bugs = self.options.output().bugs().count_open();
         let summary = format!("finished: {}", self.line());
         self.instances.clear();
         self.print(&summary);
     }
 
     fn show_bug(&mut self, bug: &Bug, is_final: bool) {
-        self.bugs = self.options.output().bugs().count();
+        self.bugs = self.options.output().bugs().count_open();
         let shows_report = is_final && !self.has_shown_report;
         if shows_report {
             self.has_shown_report = true;
             self.print(&format!("\n{}\n", bug.report.text));
         }
         if bug.is_new || bug.new_caller.is_some() || shows_report {
-            self.print(&(bug.announcement("") + "\n"));
+            let remark = if self.options.knows(&bug.report) { " (known)" } else { "" };
+            self.print(&(bug.announcement(remark) + "\n"));
         }
     }
 

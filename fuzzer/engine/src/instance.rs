@@ -50,7 +50,13 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
     let instance = options.output().instance(&options.instance_name(events.instance));
     let folder = InstanceWriter::open(instance, options.resumes())?;
     programs.save_for_replays(&folder)?;
-    options.seed_folder().into_iter().try_for_each(|seeds| folder.note_unfinished_seeds(seeds))?;
+    let mut unfinished = if options.resumes() { folder.unfinished_seeds() } else { Vec::new() };
+    for path in options.seed_paths() {
+        unfinished.push(std::path::absolute(path)?);
+    }
+    unfinished.sort();
+    unfinished.dedup();
+    folder.note_unfinished_seeds(&unfinished)?;
     let saved = if options.resumes() { folder.load_state()? } else { Some(SavedState::default()) };
     let SavedState { totals, peers: sync_cursors, .. } = saved.unwrap_or_else(|| {
         events.note("the saved state is missing or damaged, so the counters start from zero");

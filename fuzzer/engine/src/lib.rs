@@ -59,11 +59,11 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
     }
 }
 
-/// Returns how many bugs the output folder holds at the end, with what else `--fail-on` names.
+/// Returns [`Options::failures`] at the end.
 fn fuzz(options: &Arc<Options>, companion_server: &'static [u8]) -> Result<usize> {
     options.check()?;
     let target = options.target()?;
-    let seeds = options.seed_folder().map(seed_archive::list).transpose()?.unwrap_or_default();
+    let seeds = seed_archive::list(&options.seed_paths())?;
     let mut display = Display::new(options, &target);
     session::run(options, &target, &seeds, companion_server, &mut display)?;
     display.finish();

@@ -6,8 +6,8 @@ use libafl_bolts::rands::StdRand;
 use memrezz_abi::evidence::kind;
 use memrezz_abi::libfuzzer::make_ascii;
 use memrezz_fuzzer_feedback::Strategy;
-use memrezz_output::Output;
-use memrezz_output::bugs::Bugs;
+use memrezz_output::bugs::{BugFolder, Description, Known};
+use memrezz_output::{Output, is_instance_name};
 use memrezz_sync::HostOptions;
 use memrezz_target::Target;
 use memrezz_target::emulation::Emulation;
@@ -18,17 +18,20 @@ use memrezz_target::verdict::Report;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+/// In place of seeds, as in AFL++.
+const RESUME: &str = "-";
 const EXAMPLES: &str = "\
 Examples:
   memrezz-fuzz -i seeds -o out -- ./parser @@
   memrezz-fuzz -o out --until-bug -j 4 -- ./harness
   memrezz-fuzz -i seeds -o out -w ./parser-msan -- ./parser @@
   memrezz-fuzz -Q -i seeds -o out -- /usr/bin/xmllint @@
-  memrezz-fuzz -i - -o out -V 600 -- ./parser @@
+  memrezz-fuzz --resume -i seeds -o out -V 600 -- ./parser @@
 
-Exit status: 0 no bug, 1 the output folder holds a bug, 2 it could not run.";
+Exit status: 0 no bug, 1 the output folder holds an open bug, 2 it could not run.";
 
 fn long_version_flag() -> clap::Arg {
     clap::Arg::new("version").long("version").action(clap::ArgAction::Version).help("Print version")
@@ -40,9 +43,17 @@ fn long_version_flag() -> clap::Arg {
 // `-V` is the time limit, as in AFL++.
 #[command(disable_version_flag = true, arg = long_version_flag())]
 pub struct Options {
-    /// The folder or the zip archive of seeds, or - to resume. Without it, start from nothing
+    /// A folder or a zip archive of seeds, or - to resume. Repeatable. Without it, start from nothing
     #[arg(short = 'i', value_name = "SEEDS")]
-    seeds: Option<PathBuf>,
+    seeds: Vec<PathBuf>,
+
+    /// Continue the campaign in OUT, or start one if there is none
+    #[arg(long)]
+    resume: bool,
+
+    /// A folder of bugs that are reported, but give no status 1 and do not end --until-bug. Repeatable
+    #[arg(long = "known", value_name = "DIR")]
+    known_folders: Vec<PathBuf>,
 
     /// The output folder
     #[arg(short = 'o', value_name = "OUT")]
@@ -107,6 +118,10 @@ pub struct Options {
     #[arg(short = 'M', visible_short_alias = 'S', value_name = "NAME", value_parser = parse_name)]
     name: Option<String>,
 
+    /// For `memrezz batch`: instances with other names fuzz other programs, so their inputs are of no use
+    #[arg(long, requires = "name", hide = true)]
+    pub apart: bool,
+
     /// Also take inputs from this folder, which another fuzzer fills
     #[arg(short = 'F', value_name = "DIR")]
     pub foreign_folders: Vec<PathBuf>,
@@ -141,6 +156,14 @@ pub struct Options {
 
     #[arg(skip)]
     pub libfuzzer: Option<LibfuzzerRules>,
+
+    /// Once they have been run on the target.
+    #[arg(skip)]
+    pub(crate) known: OnceLock<Known>,
+
+    /// Whether the output held a campaign before this one touched it.
+    #[arg(skip)]
+    has_past: OnceLock<bool>,
 }
 
 /// For a harness that has been given libFuzzer's flags. It gets no input over `-G`, and none
@@ -176,7 +199,24 @@ impl Options {
 
     /// Whether a report of this kind ends the campaign.
     pub fn ends_at(&self, report: &Report) -> bool {
-        self.until_bug && (report.is_crash() || self.failing_kinds().contains(&&*report.kind))
+        self.until_bug
+            && (report.is_crash() || self.failing_kinds().contains(&&*report.kind))
+            && !self.knows(report)
+    }
+
+    pub fn has_known_folders(&self) -> bool {
+        !self.known_folders.is_empty()
+    }
+
+    pub fn read_known(&self) -> Result<Vec<(BugFolder, Description)>> {
+        self.known_folders.iter().try_fold(Vec::new(), |mut all, folder| {
+            all.extend(Known::read(folder)?);
+            Ok(all)
+        })
+    }
+
+    pub fn knows(&self, report: &Report) -> bool {
+        self.known.get().is_some_and(|known| known.has(report))
     }
 
     pub fn only_ascii(&self) -> bool {
@@ -205,21 +245,36 @@ impl Options {
         Output::new(&self.output)
     }
 
-    /// How many bugs the output folder holds, with what else `--fail-on` names.
+    /// How many open bugs the output folder holds that are not known, with what else `--fail-on` names.
     pub fn failures(&self) -> usize {
-        self.output().failures(&self.failing_kinds())
+        self.output().failures(&self.failing_kinds(), self.known.get())
     }
 
     pub fn strategy(&self, instance: usize) -> &Strategy {
         &self.strategies[instance % self.strategies.len()]
     }
 
-    pub fn resumes(&self) -> bool {
-        self.seeds.as_deref() == Some(Path::new("-"))
+    pub fn must_resume(&self) -> bool {
+        self.seeds.iter().any(|path| path == Path::new(RESUME))
     }
 
-    pub fn seed_folder(&self) -> Option<&Path> {
-        self.seeds.as_deref().filter(|_| !self.resumes())
+    pub fn may_resume(&self) -> bool {
+        self.resume || self.must_resume()
+    }
+
+    /// The first call must come before the output is touched.
+    pub fn resumes(&self) -> bool {
+        let has_begun = |index| self.output().instance(&self.instance_name(index)).path().is_dir();
+        self.must_resume()
+            || self.resume && *self.has_past.get_or_init(|| (0..self.jobs).any(has_begun))
+    }
+
+    pub fn seed_paths(&self) -> Vec<&Path> {
+        self.seeds.iter().map(PathBuf::as_path).filter(|&path| path != Path::new(RESUME)).collect()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.name.is_some()
     }
 
     pub fn rand(&self, instance: usize) -> StdRand {
@@ -287,12 +342,9 @@ fn parse_timeout(text: &str) -> Result<Timeout, &'static str> {
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    match name.len() {
-        _ if name == Bugs::FOLDER_NAME => Err("that folder holds the bugs; choose another name"),
-        1..=64 if is_plain => Ok(name.to_owned()),
-        _ => Err("use up to 64 letters, digits, hyphens and underscores"),
-    }
+    is_instance_name(name).then(|| name.to_owned()).ok_or(
+        "use up to 64 letters, digits, hyphens and underscores; bugs, hangs and unconfirmed are taken",
+    )
 }
 
 #[cfg(test)]
@@ -307,7 +359,7 @@ mod tests {
     #[test]
     fn afls_spellings_are_understood() {
         let options = parse("-i - -S b -t 50+ -m 2G -- ./target -i @@").unwrap();
-        assert!(options.resumes() && options.seed_folder().is_none());
+        assert!(options.resumes() && options.seed_paths().is_empty());
         assert_eq!(options.instance_name(0), "b");
         assert_eq!(
             options.timeout,

@@ -4,6 +4,7 @@ use crate::options::Options;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memrezz_abi::deep::Checks;
 use memrezz_output::InstanceWriter;
+use memrezz_output::bugs::Description;
 use memrezz_output::names::field_value;
 use memrezz_target::foreign::{hides_input_from_msan, preload, standalone};
 use memrezz_target::process::{Runner, SharedSigns};
@@ -13,7 +14,7 @@ use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -38,6 +39,8 @@ pub struct Programs {
     signs: SharedSigns,
     /// Why the campaign is refused, once one instance has looked.
     refusal: OnceLock<Option<String>>,
+    /// Whether the stored bugs have been run on them.
+    pub is_reviewed: Mutex<bool>,
 }
 
 impl Programs {
@@ -86,6 +89,7 @@ impl Programs {
             builds,
             signs: SharedSigns::default(),
             refusal: OnceLock::new(),
+            is_reviewed: Mutex::new(false),
         })
     }
 
@@ -159,6 +163,13 @@ impl Programs {
         let path = &self.all[number].program;
         let name = field_value(&path.file_name().unwrap_or_default().to_string_lossy());
         format!("{name:.MAX_NAME_BYTES$}-{:04x}", xxh3_64(path.as_os_str().as_bytes()) as u16)
+    }
+
+    /// By its path, or else by its name, since a checkout may be anywhere.
+    pub fn finder_of(&self, bug: &Description) -> Option<usize> {
+        let finder = Path::new(bug.command.first()?);
+        let by_name = || self.all.iter().position(|it| bug.was_found_by(&it.program));
+        self.all.iter().position(|it| it.program == finder).or_else(by_name)
     }
 
     pub fn with_label(&self, label: &str) -> Option<usize> {

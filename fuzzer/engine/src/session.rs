@@ -40,14 +40,15 @@ pub fn run(
     }
     let output = options.output();
     let folder_of = |instance| output.instance(&options.instance_name(instance));
-    if options.resumes() {
+    options.read_known()?;
+    if options.must_resume() {
         // A resume may add instances, which start from what the first one has.
         ensure!(
             folder_of(0).path().is_dir(),
             "{} holds no campaign to resume; check -o, or start one with -i SEEDS",
             folder_of(0).path().display()
         );
-    } else {
+    } else if !options.resumes() {
         (0..options.jobs).map(folder_of).try_for_each(|it| InstanceWriter::ensure_unused(&it))?;
     }
     inputs::ensure_spared(target, seeds.files.iter().map(|(_, path)| path))?;

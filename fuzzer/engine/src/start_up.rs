@@ -4,6 +4,7 @@ use crate::events::Events;
 use crate::mutate::Dictionary;
 use crate::options::Options;
 use crate::programs::{Programs, TARGET};
+use crate::triage;
 use anyhow::{Result, bail, ensure};
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_abi::module::Feedback;
@@ -76,9 +77,11 @@ pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
     let survivors = find_survivors(&mut executor, assignment)?;
     if !options.run.allow_untested {
         programs.ensure_tested(&survivors, timeout)?;
-        if target.input_file.is_some() {
-            executor.restart(kind)?;
-        }
+    }
+    // Only now: on a target that tests nothing, every bug would seem fixed.
+    triage::review(assignment)?;
+    if target.input_file.is_some() {
+        executor.restart(kind)?;
     }
     let reason = match options.executor.fixed() {
         Some(_) => "as asked".to_owned(),

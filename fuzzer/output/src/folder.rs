@@ -1,6 +1,6 @@
 //! The folder that a campaign or a triage gets after `-o`.
 
-use crate::bugs::store::Bugs;
+use crate::bugs::{Bugs, Description, Known};
 use crate::files::{self, cannot_write};
 use crate::instance::{Instance, Subfolder};
 use crate::names::{SavedInput, field_value};
@@ -18,24 +18,30 @@ pub(crate) const UNCONFIRMED_FOLDER: &str = "unconfirmed";
 const TRIAGED_LIST: &str = ".triaged";
 
 #[derive(Clone)]
-pub struct Output(PathBuf);
+pub struct Output {
+    path: PathBuf,
+    bugs: Bugs,
+    hangs: Bugs,
+}
 
 impl Output {
     pub fn new(path: &Path) -> Self {
-        Self(path.to_owned())
+        let [bugs, hangs] =
+            [Bugs::FOLDER_NAME, Bugs::HANGS_FOLDER_NAME].map(|name| Bugs::new(path, name));
+        Self { path: path.to_owned(), bugs, hangs }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn instance(&self, name: &str) -> Instance {
-        Instance(self.0.join(name))
+        Instance(self.path.join(name))
     }
 
     /// Whatever may have inputs to share, with `worker2` before `worker10`.
     pub fn members(&self) -> Vec<Instance> {
-        let mut folders: Vec<_> = files::entries(&self.0).collect();
+        let mut folders: Vec<_> = files::entries(&self.path).collect();
         folders.sort_by_key(|folder| (folder.as_os_str().len(), folder.clone()));
         folders.into_iter().map(Instance).collect()
     }
@@ -46,12 +52,12 @@ impl Output {
     }
 
     pub fn bugs(&self) -> Bugs {
-        Bugs::new(&self.0, Bugs::FOLDER_NAME)
+        self.bugs.clone()
     }
 
     /// With the runs over the memory limit.
     pub fn hangs(&self) -> Bugs {
-        Bugs::new(&self.0, Bugs::HANGS_FOLDER_NAME)
+        self.hangs.clone()
     }
 
     /// Of those two, the one where `report` belongs.
@@ -59,14 +65,21 @@ impl Output {
         if report.is_crash() { self.bugs() } else { self.hangs() }
     }
 
-    /// How many bugs it holds, with the hangs of these kinds.
-    pub fn failures(&self, kinds: &[&str]) -> usize {
-        let hangs = self.hangs().descriptions().into_iter();
-        self.bugs().count() + hangs.filter(|it| kinds.contains(&it.report.kind.as_str())).count()
+    /// How many open bugs it holds that are not `known`, with the hangs of these kinds.
+    pub fn failures(&self, kinds: &[&str], known: Option<&Known>) -> usize {
+        let counts =
+            |it: &Description| it.is_open() && !known.is_some_and(|known| known.has(&it.report));
+        let bugs = self
+            .bugs
+            .all()
+            .into_iter()
+            .filter(|it| it.description().is_none_or(|bug| counts(&bug)));
+        let hangs = self.hangs.descriptions().into_iter().filter(counts);
+        bugs.count() + hangs.filter(|it| kinds.contains(&it.report.kind.as_str())).count()
     }
 
     pub fn unconfirmed_folder(&self) -> PathBuf {
-        self.0.join(UNCONFIRMED_FOLDER)
+        self.path.join(UNCONFIRMED_FOLDER)
     }
 
     /// The hash keeps apart crashes of one name, such as those of two instances.
@@ -84,7 +97,7 @@ impl Output {
 
     pub fn note_triaged(&self, inputs: impl Iterator<Item = Result<Vec<u8>>>) -> Result<()> {
         let (mut known, mut lines, list) =
-            (self.triaged(), String::new(), self.0.join(TRIAGED_LIST));
+            (self.triaged(), String::new(), self.path.join(TRIAGED_LIST));
         for input in inputs {
             let hash = xxh3_128(&input?);
             lines.extend(known.insert(hash).then(|| format!("{hash:032x}\n")));
@@ -106,7 +119,14 @@ impl Output {
     }
 
     fn triaged(&self) -> HashSet<u128> {
-        let list = fs::read_to_string(self.0.join(TRIAGED_LIST)).unwrap_or_default();
+        let list = fs::read_to_string(self.path.join(TRIAGED_LIST)).unwrap_or_default();
         list.lines().filter_map(|line| u128::from_str_radix(line, 16).ok()).collect()
     }
+}
+
+/// Whether an instance may have this folder.
+pub fn is_instance_name(name: &str) -> bool {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    let is_taken = [Bugs::FOLDER_NAME, Bugs::HANGS_FOLDER_NAME, UNCONFIRMED_FOLDER].contains(&name);
+    (1..=64).contains(&name.len()) && is_plain && !is_taken
 }

@@ -19,7 +19,7 @@ pub mod status;
 mod writer;
 
 pub use files::create_folder;
-pub use folder::Output;
+pub use folder::{Output, is_instance_name};
 pub use inbox::Inbox;
 pub use instance::{Instance, Subfolder};
 pub use saved_state::SavedState;

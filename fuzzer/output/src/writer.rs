@@ -9,14 +9,14 @@ use crate::saved_state::SavedState;
 use crate::stats::{PLOT_HEADER, Stats};
 use anyhow::{Context, Result, ensure};
 use memrezz_fuzzer_feedback::Finds;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const STATE_FILE: &str = "state.json";
-/// Holds the path of the seeds until all of them have been run.
+/// Holds the paths of the seeds, with zeroes between them, until all of them have been run.
 const UNFINISHED_SEEDS: &str = ".seeds";
 /// More than these come from a stray file with a high number, not from replaced entries.
 const MOST_GAPS: usize = 1 << 20;
@@ -33,7 +33,7 @@ impl InstanceWriter {
         let is_filled = |it| files::entries(&instance.subfolder(it)).next().is_some();
         ensure!(
             !Subfolder::ALL.into_iter().any(is_filled),
-            "{} holds an earlier campaign; resume it with `-i -`, or choose another folder with -o",
+            "{} holds an earlier campaign; resume it with --resume or `-i -`, or choose another folder with -o",
             instance.path().display()
         );
         Ok(())
@@ -127,15 +127,18 @@ impl InstanceWriter {
         files::write_durably(self.instance.path(), path, bytes).with_context(|| disk_is_full(path))
     }
 
-    pub fn note_unfinished_seeds(&self, folder: &Path) -> Result<()> {
-        self.write(
-            &self.file(UNFINISHED_SEEDS),
-            std::path::absolute(folder)?.as_os_str().as_bytes(),
-        )
+    pub fn note_unfinished_seeds(&self, paths: &[PathBuf]) -> Result<()> {
+        let paths: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        match paths.is_empty() {
+            true => Ok(()),
+            false => self.write(&self.file(UNFINISHED_SEEDS), &paths.join(&0)),
+        }
     }
 
-    pub fn unfinished_seeds(&self) -> Option<PathBuf> {
-        Some(OsString::from_vec(fs::read(self.file(UNFINISHED_SEEDS)).ok()?).into())
+    pub fn unfinished_seeds(&self) -> Vec<PathBuf> {
+        let list = fs::read(self.file(UNFINISHED_SEEDS)).unwrap_or_default();
+        let paths = list.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        paths.map(|path| OsStr::from_bytes(path).into()).collect()
     }
 
     pub fn note_finished_seeds(&self) {

@@ -22,6 +22,8 @@ pub struct Offer {
 pub struct LocalSync {
     output: Output,
     own_name: String,
+    /// If there is one, only the instance of this name and its workers are peers.
+    pub family: Option<String>,
     foreign_folders: Vec<PathBuf>,
     /// With their sizes, since a file may have been seen while it was being written.
     unnumbered: HashSet<(u64, PathBuf)>,
@@ -29,7 +31,7 @@ pub struct LocalSync {
 
 impl LocalSync {
     pub fn new(output: Output, own_name: String, foreign_folders: Vec<PathBuf>) -> Self {
-        Self { output, own_name, foreign_folders, unnumbered: HashSet::new() }
+        Self { output, own_name, family: None, foreign_folders, unnumbered: HashSet::new() }
     }
 
     /// `cursors` has, for each peer, the first number that has not been tried.
@@ -37,6 +39,10 @@ impl LocalSync {
         let mut offers = Vec::new();
         for member in self.output.members() {
             let peer = member.name();
+            let head = peer.split("-worker").next();
+            if self.family.as_ref().is_some_and(|family| Some(family.as_str()) != head) {
+                continue;
+            }
             // This instance's own queue has such files if it resumes a campaign of AFL++.
             offers.extend(self.new_among(member.unnumbered_entries(), &peer));
             if peer == self.own_name {

@@ -16,8 +16,8 @@ pub struct Listing {
     pub files: Vec<(u64, PathBuf)>,
     /// What could not be listed, and why.
     pub problems: Vec<String>,
-    /// Where the files are for as long as this lives, if they are an archive's.
-    pub unpacked: Option<TempDir>,
+    /// Where the files of archives are for as long as this lives.
+    pub unpacked: Vec<TempDir>,
 }
 
 /// The regular files at any depth under `folder`, except hidden ones. A file lists as itself.

@@ -11,8 +11,20 @@ use zip::ZipArchive;
 
 const MOST_BYTES: u64 = 4 << 30;
 
-/// The seeds in a folder, or in an archive. A seed that is an archive itself belongs in a folder.
-pub fn list(path: &Path) -> Result<Listing> {
+/// The seeds in folders and archives. A seed that is an archive itself belongs in a folder.
+pub fn list(paths: &[impl AsRef<Path>]) -> Result<Listing> {
+    let mut all = Listing::default();
+    for path in paths {
+        let Listing { files, problems, unpacked } = list_one(path.as_ref())?;
+        all.files.extend(files);
+        all.problems.extend(problems);
+        all.unpacked.extend(unpacked);
+    }
+    all.files.sort();
+    Ok(all)
+}
+
+fn list_one(path: &Path) -> Result<Listing> {
     let name = shown(path);
     if !path.is_file() || !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip")) {
         return inputs::list(path).with_context(|| {
@@ -22,7 +34,7 @@ pub fn list(path: &Path) -> Result<Listing> {
     let folder = roomy_folder()?;
     let root = folder.path().join(path.file_name().unwrap_or_default());
     unpack(path, &root).with_context(|| format!("cannot unpack the zip archive {name}"))?;
-    Ok(Listing { unpacked: Some(folder), ..inputs::list(&root)? })
+    Ok(Listing { unpacked: vec![folder], ..inputs::list(&root)? })
 }
 
 /// Each member gets a folder of its own, so that no name can lead elsewhere or meet another. A link

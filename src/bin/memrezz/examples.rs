@@ -3,9 +3,11 @@
 use clap::Command;
 
 const EXAMPLES: &[&str] = &[
+    "memrezz batch -o out -V 600 -j 4 fuzz-build",
     "memrezz compare-executors out/default/queue -- ./parser @@",
     "memrezz coverage -i out -o coverage -- ./parser-coverage @@",
     "memrezz distill -i out -o corpus -- ./parser @@",
+    "memrezz distill --add -i out -o corpus -- ./parser @@",
     "memrezz doctor",
     "memrezz emulate -- xmllint --noout page.xml",
     "memrezz experiment run mine.toml",

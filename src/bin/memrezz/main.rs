@@ -23,6 +23,8 @@ const LLVM: Llvm =
 #[derive(Parser)]
 #[command(name = "memrezz", version)]
 enum Command {
+    /// Fuzz several harnesses within one budget; the status is 1 if there is an open bug
+    Batch(memrezz_batch::Args),
     /// Run files or folders of inputs; the status is 1 if any fails
     Replay(replay::Args),
     /// Group any fuzzer's crashes into one folder for each bug; the status is 1 if there is any
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
     memrezz_driver::second_name::try_beside_this_program();
     let parsed = Command::from_arg_matches(&command().get_matches());
     let result = match parsed.unwrap_or_else(|error| error.exit()) {
+        Command::Batch(args) => memrezz_batch::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Triage(args) => triage::run(&args),
         Command::Minimize(args) => minimize::run(&args),

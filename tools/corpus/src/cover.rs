@@ -56,8 +56,8 @@ impl Marks {
     }
 
     /// The indices, in order, of inputs that show every mark, and of which none can be spared.
-    /// `inputs` holds the marks of each, smallest input first.
-    pub fn cover(&self, inputs: &[&[u32]]) -> Vec<usize> {
+    /// `inputs` holds the marks of each, smallest input first. What the `present` show is not needed.
+    pub fn cover(&self, inputs: &[&[u32]], present: &[&[u32]]) -> Vec<usize> {
         let mut holders = vec![0u32; self.numbers.len()];
         let mut smallest = vec![0; self.numbers.len()];
         for (index, marks) in inputs.iter().enumerate().rev() {
@@ -73,6 +73,7 @@ impl Marks {
         // How many chosen inputs show each mark that counts.
         let mut shown: Vec<Option<u32>> = vec![None; self.numbers.len()];
         wanted.iter().for_each(|&(_, &number)| shown[number as usize] = Some(0));
+        present.iter().copied().flatten().for_each(|&mark| shown[mark as usize] = None);
         let tally = |shown: &mut [Option<u32>], index: usize, change| {
             for &mark in inputs[index] {
                 shown[mark as usize] =
@@ -108,7 +109,7 @@ mod tests {
     fn cover(runs: &[Run]) -> Vec<usize> {
         let mut marks = Marks::default();
         let inputs: Vec<_> = runs.iter().map(|run| marks.add(run)).collect();
-        marks.cover(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        marks.cover(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), &[])
     }
 
     fn taking(edges: &[u32]) -> Run {

@@ -6,8 +6,8 @@ use memrezz_abi::channel::flags;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::{Run, Strategy};
-use memrezz_output::create_folder;
 use memrezz_output::finder::{self, Wanted};
+use memrezz_output::{Output, create_folder};
 use memrezz_target::cleanup::draft;
 use memrezz_target::executor::{
     ChannelExecutor, Executor, ExecutorKind, Failure, MAX_INPUT_LEN, Request,
@@ -16,6 +16,7 @@ use memrezz_target::inputs;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::{counted, say, shown, warn};
 use memrezz_target::tool::{Setup, TargetArgs, parallel, status};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -30,9 +31,12 @@ pub struct Args {
     /// A folder of inputs, or the output folder of a campaign. Repeatable
     #[arg(short = 'i', required = true, value_name = "CORPUS")]
     corpus: Vec<PathBuf>,
-    /// The folder for the inputs that are kept, which must be new or empty
+    /// The folder for the inputs that are kept, which must be new or empty unless --add is given
     #[arg(short = 'o', value_name = "DIR")]
     output: PathBuf,
+    /// Add only what DIR does not show yet, under names made from the content. Nothing is removed
+    #[arg(long)]
+    add: bool,
     /// Keep the edges (e), stores (s) and loads (l) that this strategy looks at
     #[arg(long, value_name = "EXPR", default_value = "hybrid")]
     strategy: Strategy,
@@ -41,13 +45,24 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let inputs = finder::find(&args.corpus, Wanted::Corpus)?;
+    let mut inputs = finder::find(&args.corpus, Wanted::Corpus)?;
     let setup = Setup::new(&args.target, &inputs, Some(&args.output))?;
     let output = shown(&args.output);
     let cannot_write = || format!("cannot write to {output}; choose another folder with -o");
     create_folder(&args.output).with_context(cannot_write)?;
     let is_empty = fs::read_dir(&args.output).with_context(cannot_write)?.next().is_none();
-    ensure!(is_empty, "{output} is not empty; choose a new folder with -o");
+    ensure!(
+        is_empty || args.add,
+        "{output} is not empty; choose a new folder with -o, or use --add"
+    );
+    ensure!(
+        Output::new(&args.output).instances().is_empty(),
+        "{output} holds a campaign; after -o, name a corpus"
+    );
+    let offered = inputs.len();
+    let present = inputs::list(&args.output).with_context(cannot_write)?;
+    present.problems.iter().for_each(|problem| warn(problem));
+    inputs.extend(present.files.into_iter().map(|(_, path)| path));
 
     // A target that cannot be fuzzed has the better message.
     drop(Observer::start(&setup, &args.strategy)?);
@@ -60,9 +75,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Ok(move |path: &PathBuf| observer.observe(path, marks))
     })?;
     let mut failures = 0;
-    for (path, sighting) in inputs.iter().zip(&sightings) {
+    for (index, (path, sighting)) in inputs.iter().zip(&sightings).enumerate() {
         if let Err(failure) = sighting {
-            warn(&format!("left out {}, which {failure}", shown(path)));
+            let fate = if index < offered { "left out" } else { "the corpus keeps" };
+            warn(&format!("{fate} {}, which {failure}", shown(path)));
             failures += 1;
         }
     }
@@ -70,15 +86,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let shown_by_each: Vec<&[u32]> =
         sightings.iter().map(|marks| marks.as_deref().unwrap_or(&[])).collect();
-    let kept = marks.into_inner().expect("no holder panics").cover(&shown_by_each);
+    let (new, present) = shown_by_each.split_at(offered);
+    let kept = marks.into_inner().expect("no holder panics").cover(new, present);
     let mut bytes = 0;
     for &index in &kept {
         let input = finder::read(&inputs[index])?;
-        save(&input, &inputs[index], &args.output).with_context(cannot_write)?;
+        let name = match args.add {
+            true => sha1_smol::Sha1::from(&input).hexdigest().into(),
+            false => inputs[index].file_name().unwrap_or_default().to_owned(),
+        };
+        save(&input, &name, &args.output).with_context(cannot_write)?;
         bytes += input.len();
     }
-    let (all, bytes) = (counted(inputs.len(), "input"), counted(bytes, "byte"));
-    say(&format!("kept {} of {all} in {output}, {bytes} in all", kept.len()));
+    let (all, bytes) = (counted(offered, "input"), counted(bytes, "byte"));
+    let (verb, place) = if args.add { ("added", "to") } else { ("kept", "in") };
+    say(&format!("{verb} {} of {all} {place} {output}, {bytes} in all", kept.len()));
     Ok(status(failures > 0))
 }
 
@@ -130,9 +152,11 @@ impl Observer {
     }
 }
 
-/// Under the name that it had, with a number after it if an input from another folder has that.
-fn save(input: &[u8], from: &Path, folder: &Path) -> std::io::Result<()> {
-    let name = from.file_name().unwrap_or_default();
+/// With a number after its name if another input has that.
+fn save(input: &[u8], name: &OsStr, folder: &Path) -> std::io::Result<()> {
+    if fs::read(folder.join(name)).is_ok_and(|saved| saved == input) {
+        return Ok(());
+    }
     let (mut path, mut number) = (folder.join(name), 1);
     let mut file = draft().tempfile_in(folder)?;
     file.write_all(input)?;

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use memrezz_output::bugs::{BugFolder, Description, repetition};
-use memrezz_target::verdict::{Access, Caller, Frame};
+use memrezz_target::verdict::{Access, Caller, Frame, Signature};
 
 /// Or a group of hangs, or of runs over the memory limit.
 pub struct Bug {
     pub own: Description,
-    /// What to say after the summary if its input alone does not repeat it.
+    /// What to say after the summary if its input alone does not repeat it, or if it has come back.
     pub repetition: String,
     /// The other callers through which it has been reached.
     pub callers: Vec<String>,
@@ -36,7 +36,9 @@ impl Bug {
             callers.extend(Caller::first_new(&other.report, &known).map(|it| it.to_string()));
             known.push(other.report);
         }
-        let repetition = repetition(own.repeats, own.earlier_inputs);
+        let has_returned = own.is_open() && own.history.regressions > 0;
+        let repetition = repetition(own.repeats, own.earlier_inputs)
+            + if has_returned { " (a regression)" } else { "" };
         Ok(Self { own, repetition, callers, folder: folder.clone() })
     }
 
@@ -50,17 +52,15 @@ impl Bug {
 
     /// The frame that the summary names: the innermost in the target's own code.
     pub fn culprit(&self) -> Option<&Frame> {
+        let signature = Signature::of(&self.own.report).to_string();
         let located = || self.own.report.frames.iter().filter(|frame| frame.place().is_some());
         let is_at = |frame: &&Frame| {
             frame.place().is_some_and(|(file, line)| {
-                self.own.summary.ends_with(&format!(" {}:{line}", file_name(file)))
+                signature.ends_with(&format!(" {}:{line}", file_name(file)))
             })
         };
         let is_in = |frame: &&Frame| {
-            frame
-                .function
-                .as_ref()
-                .is_some_and(|name| self.own.summary.ends_with(&format!(" {name}")))
+            frame.function.as_ref().is_some_and(|name| signature.ends_with(&format!(" {name}")))
         };
         located().find(is_at).or_else(|| located().find(is_in))
     }

@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 pub struct Campaign {
     pub instances: Vec<Status>,
     pub folders: Vec<Instance>,
+    /// The open ones.
     pub bugs: Vec<Bug>,
+    /// Bugs and hangs.
+    pub fixed: Vec<Bug>,
     /// With the runs over the memory limit, grouped by their stacks.
     pub hangs: Vec<Bug>,
     /// The crashes that have had no verdict.
@@ -29,10 +32,14 @@ impl Campaign {
             !folders.is_empty() || output.bugs().exist() || !hangs.is_empty(),
             "{shown} holds no campaign; name the folder that memrezz-fuzz got after -o"
         );
+        let all = Bug::read_all(output.bugs().all())?.into_iter().chain(hangs);
+        let (open, fixed): (Vec<_>, _) = all.partition(|bug| bug.own.is_open());
+        let (bugs, hangs) = open.into_iter().partition(|bug| bug.own.report.is_crash());
         Ok(Self {
             instances: folders.iter().map(Instance::status).collect::<Result<_>>()?,
             folders,
-            bugs: Bug::read_all(output.bugs().all())?,
+            bugs,
+            fixed,
             hangs,
             untriaged: output.untriaged_crashes(),
         })

@@ -45,6 +45,7 @@ fn to_json(campaign: &Campaign) -> String {
         "instances": campaign.instances,
         "bugs": listed(&campaign.bugs),
         "hangs": listed(&campaign.hangs),
+        "fixed": listed(&campaign.fixed),
         "untriaged_crashes": campaign.untriaged.len(),
     });
     format!("{status:#}")
@@ -66,6 +67,8 @@ fn to_text(campaign: &Campaign) -> String {
         lines.push(HANGS_HEADING.to_owned());
         lines.extend(campaign.hangs.iter().flat_map(bug_lines));
     }
+    lines.extend((!campaign.fixed.is_empty()).then(|| "Fixed".to_owned()));
+    lines.extend(campaign.fixed.iter().map(|bug| format!("  {}", bug.own.summary)));
     lines.extend(campaign.untriaged_note());
     lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
 }

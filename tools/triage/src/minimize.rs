@@ -6,7 +6,7 @@ use memrezz_target::process::Minimizer;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::{counted, say, shown, spinner, warn};
 use memrezz_target::tool::{DeepOptions, Setup, TargetArgs};
-use memrezz_target::verdict::Signature;
+use memrezz_target::verdict::title;
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -19,7 +19,7 @@ const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An input that crashes
+    /// An input that crashes or hangs
     #[arg(short = 'i', value_name = "INPUT")]
     input: PathBuf,
     /// The file to create
@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         is_out_of_time: &|| started.elapsed().as_secs() >= args.seconds,
         on_progress: &show,
     };
-    let minimized = minimizer.minimize(std::slice::from_ref(&input))?;
+    let minimized = minimizer.minimize_failure(std::slice::from_ref(&input))?;
     bar.finish_and_clear();
     let minimized = minimized
         .with_context(|| format!("{from} does not crash the target; {}", setup.advice()))?;
@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     saved.with_context(cannot_write)?;
     let (size, before) = (counted(smallest.len(), "byte"), input.len());
-    say(&format!("{to}: {size}, from {before}; {}", Signature::of(&minimized.report)));
+    say(&format!("{to}: {size}, from {before}; {}", title(&minimized.report)));
     ensure!(!stop::is_interrupted(), Stopped);
     if !minimized.is_complete {
         warn("the time ran out; minimise the result again, or raise -V");

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result};
 use memrezz_abi::evidence::kind;
-use memrezz_output::bugs::{Bug, Bugs, Finding};
+use memrezz_output::bugs::{Bug, Bugs, Description, Finding};
 use memrezz_output::finder::{self, Wanted};
 use memrezz_output::{Output, create_folder};
 use memrezz_target::process::Minimizer;
 use memrezz_target::terminal::{counted, say, shown, warn};
 use memrezz_target::tool::{DeepOptions, Setup, TargetArgs, parallel, status};
 use memrezz_target::verdict::{Caller, Report, Signature, Verdict};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
@@ -48,12 +49,31 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     create_folder(folder).with_context(|| {
         format!("cannot write to {}; choose another folder with -o", shown(folder))
     })?;
+    review(output, &setup, &crashes)?;
+
+    // Each folder is written once the verdicts before its own are in, so that the same input
+    // stands for a bug each time. Verdicts are void if runs turn out to share files.
+    let (ready, written, jobs) =
+        (Mutex::new(HashMap::new()), Mutex::new((0, BTreeMap::new())), setup.jobs());
+    let take = |index: usize| ready.lock().expect("no holder panics").remove(crashes.get(index)?);
     let verdicts = setup.judge_all("grouping", &crashes, |runner, path| {
-        runner.repeat(&finder::read_sequence(path)?)
+        let verdict = runner.repeat(&finder::read_sequence(path)?)?;
+        ready.lock().expect("no holder panics").insert(path.to_owned(), verdict.clone());
+        if let Ok(mut written) = written.try_lock() {
+            let (next, groups) = &mut *written;
+            while setup.jobs() == jobs
+                && let Some(verdict) = take(*next)
+            {
+                add(groups, &crashes[*next], verdict, &setup, output)?;
+                *next += 1;
+            }
+        }
+        Ok(verdict)
     })?;
 
-    let (mut groups, mut unconfirmed) = (BTreeMap::new(), 0);
-    for (path, verdict) in crashes.iter().zip(verdicts) {
+    let ((next, mut groups), mut unconfirmed) =
+        (written.into_inner().expect("no holder panics"), 0);
+    for (index, (path, verdict)) in crashes.iter().zip(verdicts).enumerate() {
         let label = match &verdict {
             Verdict::Failed(report) if report.is_crash() => None,
             Verdict::Failed(report) => Some(report.kind.as_str()),
@@ -64,8 +84,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             output.keep_unconfirmed(path, &finder::read(path)?, label)?;
             unconfirmed += 1;
         }
-        if let Verdict::Failed(report) = verdict {
-            add(&mut groups, path, report, &setup, output)?;
+        if index >= next {
+            add(&mut groups, path, verdict, &setup, output)?;
         }
     }
     output.note_triaged(crashes.iter().map(|path| finder::read(path)))?;
@@ -76,7 +96,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let bugs = output.bugs();
     let mut unminimized = bugs.unminimized();
-    unminimized.retain(|id| groups.contains_key(id) && args.minimize_for > 0);
+    let ids: HashSet<_> = groups.values().map(|group| &group.bug.id).collect();
+    unminimized.retain(|id| ids.contains(id) && args.minimize_for > 0);
     minimize(&bugs, &unminimized, &setup, Duration::from_secs(args.minimize_for))?;
 
     let found = groups.values().filter(|group| group.bug.report.is_crash()).count();
@@ -93,14 +114,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(status(has_failed))
 }
 
+/// Gives the stored bugs of this program their states, and their present lines.
+fn review(output: &Output, setup: &Setup, crashes: &[PathBuf]) -> Result<()> {
+    let is_own =
+        |bug: &Description| bug.report.is_crash() && bug.was_found_by(&setup.target.program);
+    let samples: Vec<_> = crashes.iter().take(1).flat_map(|path| finder::read(path)).collect();
+    // On a target that tests nothing, every bug would seem fixed.
+    if !output.bugs().descriptions().iter().any(is_own) || setup.ensure_tested(&samples).is_err() {
+        return Ok(());
+    }
+    output.review(|bug| is_own(bug).then(|| setup.runner()), |text| say(&text))
+}
+
 /// Only the first input of a bug, and of each of its callers, is recorded.
 fn add(
     groups: &mut BTreeMap<String, Group>,
     path: &Path,
-    report: Report,
+    verdict: Verdict,
     setup: &Setup,
     output: &Output,
 ) -> Result<()> {
+    let Verdict::Failed(report) = verdict else { return Ok(()) };
     let (id, bugs) = (Signature::of(&report).id(), output.place_for(&report));
     let record = || {
         bugs.record(

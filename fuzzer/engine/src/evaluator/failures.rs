@@ -10,6 +10,7 @@ use anyhow::Result;
 use memrezz_abi::evidence::kind;
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms, worth};
 use memrezz_output::Subfolder;
+use memrezz_output::bugs::State as BugState;
 use memrezz_output::names::{CrashTag, SavedInput};
 use memrezz_output::stats::time_of_day;
 use memrezz_target::executor::{FailedRun, Failure, Request};
@@ -44,13 +45,24 @@ pub struct Failures<'a> {
     /// Of the hangs and the runs over the memory limit that have been saved.
     saved_inputs: HashSet<u128>,
     hang_checks: Account,
+    /// As opposed to those of the campaign that is resumed.
+    pub has_new_crash: bool,
 }
 
 impl<'a> Failures<'a> {
     pub fn new(confirmer: &'a Confirmer, scheduler: &mut Scheduler) -> Self {
         let (keys, callers, slow_runs, saved_inputs) = Default::default();
         let hang_checks = scheduler.open(HANG_CHECKS);
-        Self { confirmer, keys, callers, awaited_verdicts: 0, slow_runs, saved_inputs, hang_checks }
+        Self {
+            confirmer,
+            keys,
+            callers,
+            awaited_verdicts: 0,
+            slow_runs,
+            saved_inputs,
+            hang_checks,
+            has_new_crash: false,
+        }
     }
 
     /// `has_edges` says that it is the meter's last run.
@@ -82,6 +94,7 @@ impl<'a> Failures<'a> {
         if !run.was_logged {
             state.folder.write_durably(&file.evidence_path(), run.report.text.as_bytes())?;
         }
+        self.has_new_crash = true;
         let stats = &mut state.stats;
         stats.saved_crashes += 1;
         (stats.totals.last_crash, stats.totals.runs_at_last_crash) = (time_of_day(), from.runs);
@@ -202,10 +215,15 @@ impl<'a> Failures<'a> {
         for mut file in state.folder.instance.inputs(Subfolder::Crashes) {
             state.stats.saved_crashes += 1;
             let CrashTag { key, stack, found_by } = file.crash_tag();
+            let bug_state = file.bug().map(|id| bugs.state(id));
+            // Should a fixed bug come back, its key and its stack must be news.
+            if bug_state == Some(Some(BugState::Fixed)) {
+                continue;
+            }
             self.callers.stacks.extend(stack);
             let program = found_by.map_or(Some(TARGET), |label| programs.with_label(&label));
             // Otherwise its key would keep a bug whose folder is gone from being reported again.
-            if program.is_some() && file.bug().is_some_and(|id| !bugs.has(id)) {
+            if program.is_some() && bug_state == Some(None) {
                 file.remove_label()?;
             }
             match (file.label(), program) {

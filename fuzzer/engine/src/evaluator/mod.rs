@@ -243,8 +243,13 @@ impl<'a> Evaluator<'a> {
 
     /// Whether nothing more is to be run after the campaign.
     pub fn is_settled(&self) -> bool {
-        let State { options, stats, .. } = &self.state;
+        let options = &self.state.options;
         stop::is_interrupted()
-            || options.until_bug && (stats.saved_crashes > 0 || options.failures() > 0)
+            || options.until_bug && (self.has_failing_crash() || options.failures() > 0)
+    }
+
+    /// Whether it has saved a crash that fails the job, whatever its verdict will be.
+    pub fn has_failing_crash(&self) -> bool {
+        self.failures.has_new_crash && !self.state.options.has_known_folders()
     }
 }

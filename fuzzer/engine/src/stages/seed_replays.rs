@@ -82,7 +82,7 @@ impl SeedReplays {
         while !evaluator.is_settled() && self.replay_next(false, evaluator)? {}
         // One that hangs takes long, and the status of a campaign with a crash is settled.
         while !evaluator.is_settled()
-            && evaluator.state.stats.saved_crashes == 0
+            && !evaluator.has_failing_crash()
             && self.replay_next(true, evaluator)?
         {}
         note_unreplayed(self.waiting(), "seed", "the seeds", evaluator);

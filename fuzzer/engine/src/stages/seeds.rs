@@ -14,6 +14,7 @@ use memrezz_target::executor::Failure;
 use memrezz_target::inputs::{self, Listing};
 use memrezz_target::{seed_archive, stop};
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -23,16 +24,25 @@ const MAX_NOTES: usize = 20;
 pub struct Seeds<'a> {
     listing: &'a Listing,
     /// Those of the campaign that is resumed, whose files the replays may need.
-    unfinished: Option<Rc<Listing>>,
+    unfinished: Rc<[Listing]>,
     replays: SeedReplays,
 }
 
 impl Stage for Seeds<'_> {
     fn start(&mut self, evaluator: &mut Evaluator) -> Result<()> {
-        self.unfinished = unfinished_seeds(evaluator).map(Rc::new);
-        let unfinished = self.unfinished.clone();
+        self.unfinished = unfinished_seeds(evaluator).into();
         let queued = load_queue(evaluator)?;
-        self.load(unfinished.as_deref().unwrap_or(self.listing), &queued, evaluator)?;
+        self.unfinished
+            .clone()
+            .iter()
+            .try_for_each(|seeds| self.load(seeds, &queued, evaluator).map(drop))?;
+        let used = self.load(self.listing, &queued, evaluator)?;
+        if !evaluator.state.options.seed_paths().is_empty() {
+            evaluator
+                .state
+                .events
+                .note_once(format!("using {used} of {} seeds", self.listing.files.len()));
+        }
         self.replays.forget_if_done(evaluator);
         if evaluator.state.corpus.count() == 0 && !stop::is_requested() {
             start_from_nothing(evaluator)?;
@@ -51,19 +61,20 @@ impl Stage for Seeds<'_> {
 
 impl<'a> Seeds<'a> {
     pub fn new(listing: &'a Listing, scheduler: &mut Scheduler) -> Self {
-        Self { listing, unfinished: None, replays: SeedReplays::new(scheduler) }
+        Self { listing, unfinished: Rc::new([]), replays: SeedReplays::new(scheduler) }
     }
 
+    /// Returns how many are in the queue.
     fn load(
         &mut self,
         seeds: &Listing,
         queued: &HashSet<u128>,
         evaluator: &mut Evaluator,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (options, events) = (evaluator.state.options.clone(), evaluator.state.events.clone());
         let mut notes: Vec<_> =
             seeds.problems.iter().map(|it| format!("skipped a seed: {it}")).collect();
-        let mut seen = HashSet::new();
+        let (mut seen, mut used) = (HashSet::new(), 0);
         for (index, (size, path)) in seeds.files.iter().enumerate() {
             let is_own = index % options.jobs == events.instance;
             if stop::is_requested() {
@@ -74,15 +85,20 @@ impl<'a> Seeds<'a> {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let remark = match inputs::read(path, options.max_len) {
                 Err(error) => Some(format!("cannot be read ({error}); skipped")),
-                Ok(input) if queued.contains(&xxh3_128(&input)) => None,
+                Ok(input) if queued.contains(&xxh3_128(&input)) => {
+                    used += 1;
+                    None
+                }
                 Ok(input) if !seen.insert(xxh3_128(&input)) => {
                     Some("is a duplicate; skipped".to_owned())
                 }
-                Ok(input) if load_input(&input, Origin::Seed { name: &name }, evaluator)? => is_cut
-                    .then(|| {
+                Ok(input) if load_input(&input, Origin::Seed { name: &name }, evaluator)? => {
+                    used += 1;
+                    is_cut.then(|| {
                         let flag = if options.libfuzzer.is_some() { "-max_len" } else { "-G" };
                         format!("is too long; using its first {} bytes (see {flag})", input.len())
-                    }),
+                    })
+                }
                 Ok(_) => {
                     failure = evaluator.meter.last.outcome.failure;
                     Some(format!("{}; skipped", fault(failure)))
@@ -102,21 +118,22 @@ impl<'a> Seeds<'a> {
         if notes.len() > MAX_NOTES {
             events.note_once(format!("and {} more notes like these", notes.len() - MAX_NOTES));
         }
-        if options.seed_folder().is_some() {
-            let used = evaluator.state.corpus.count();
-            events.note_once(format!("using {used} of {} seeds", seeds.files.len()));
-        }
-        Ok(())
+        Ok(used)
     }
 }
 
-/// Those of the campaign that is resumed, if it had not run them all.
-fn unfinished_seeds(Evaluator { state, .. }: &Evaluator) -> Option<Listing> {
-    let folder = state.folder.unfinished_seeds().filter(|_| state.options.resumes())?;
-    let listing = seed_archive::list(&folder);
-    let fate = if listing.is_ok() { "loading the rest" } else { "they can no longer be read" };
-    state.events.note_once(format!("not all seeds in {} had been run; {fate}", folder.display()));
-    listing.ok()
+/// Those of the campaign that is resumed, if it had not run them all and they are not given again.
+fn unfinished_seeds(Evaluator { state, .. }: &Evaluator) -> Vec<Listing> {
+    let given: Vec<_> =
+        state.options.seed_paths().into_iter().flat_map(std::path::absolute).collect();
+    let paths = state.folder.unfinished_seeds().into_iter();
+    let list = |path: PathBuf| {
+        let listing = seed_archive::list(&[&path]);
+        let fate = if listing.is_ok() { "loading the rest" } else { "they can no longer be read" };
+        state.events.note_once(format!("not all seeds in {} had been run; {fate}", path.display()));
+        listing.ok()
+    };
+    paths.filter(|path| state.options.resumes() && !given.contains(path)).filter_map(list).collect()
 }
 
 /// Running the queue again rebuilds the feedback's state, and suits a rebuilt target too.

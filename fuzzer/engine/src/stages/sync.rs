@@ -29,7 +29,9 @@ impl Stage for SyncStage {
 impl SyncStage {
     pub fn new(options: &Options, instance: usize) -> Self {
         let (name, folders) = (options.instance_name(instance), options.foreign_folders.clone());
-        Self { sync: LocalSync::new(options.output(), name, folders), next: Instant::now() }
+        let mut sync = LocalSync::new(options.output(), name, folders);
+        sync.family = options.apart.then(|| options.instance_name(0));
+        Self { sync, next: Instant::now() }
     }
 
     fn import(&mut self, evaluator: &mut Evaluator) -> Result<()> {

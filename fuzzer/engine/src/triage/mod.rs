@@ -3,5 +3,7 @@
 mod confirmer;
 mod context;
 mod minimizer;
+mod review;
 
 pub use confirmer::{Confirmer, Crash, Job};
+pub use review::review;

@@ -1,12 +1,13 @@
 //! What one bug's folder holds.
 
-use super::script::replay_script;
+use super::history::{History, State};
+
 use crate::files::{self, flush_folder};
 use anyhow::{Result, ensure};
-use memrezz_target::process::environment::Variable;
+
 use memrezz_target::process::write_sequence;
 use memrezz_target::terminal::{counted, printable};
-use memrezz_target::verdict::{Report, Signature};
+use memrezz_target::verdict::{Report, Signature, title};
 use memrezz_target::{Target, cleanup};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, Permissions};
@@ -79,6 +80,8 @@ pub struct Description {
     /// `None` unless a campaign has found it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_ancestry: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub history: History,
 }
 
 /// A description without the key is of a bug that a new process had shown.
@@ -88,13 +91,12 @@ fn has_repeated() -> Option<bool> {
 
 impl Description {
     pub(crate) fn of(finding: &Finding, target: &Target) -> Self {
-        let signature = Signature::of(&finding.report);
         let command = std::iter::once(target.program.as_os_str())
             .chain(target.args.iter().map(|arg| arg.as_os_str()));
         Self {
             version: JSON_VERSION,
-            id: signature.id(),
-            summary: signature.to_string(),
+            id: Signature::of(&finding.report).id(),
+            summary: title(&finding.report),
             report: finding.report.clone(),
             command: command.map(|word| word.to_string_lossy().into_owned()).collect(),
             input_bytes: finding.input().len(),
@@ -103,7 +105,24 @@ impl Description {
             earlier_inputs: finding.earlier().len(),
             repeats: finding.repeats,
             memory_ancestry: finding.memory_ancestry.clone(),
+            history: History::default(),
         }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.history.state == State::Open
+    }
+
+    /// By the program's name, since a checkout may be anywhere.
+    pub fn was_found_by(&self, program: &Path) -> bool {
+        self.command
+            .first()
+            .is_some_and(|finder| Path::new(finder).file_name() == program.file_name())
+    }
+
+    /// The id that a finding of it has today.
+    pub(crate) fn present_id(&self) -> &str {
+        self.history.moved_to.as_ref().unwrap_or(&self.id)
     }
 
     /// How much use it is to whoever must fix the bug.
@@ -195,6 +214,17 @@ impl BugFolder {
         paths.sort();
         paths.into_iter().chain([self.input_path()]).map(fs::read).collect()
     }
+
+    /// Its own inputs first. A fix that only stops those is not one.
+    pub(crate) fn every_sequence(&self) -> io::Result<Vec<Vec<Vec<u8>>>> {
+        let mut all = vec![self.inputs()?];
+        all.extend(fs::read(self.0.join(ORIGINAL)).map(|input| vec![input]));
+        all.dedup();
+        for other in [self.callers(), self.symptoms()].iter().flat_map(|it| Self::all_in(it)) {
+            all.push(other.inputs()?);
+        }
+        Ok(all)
+    }
 }
 
 /// The files of a bug's folder, on the disk but not yet in their place.
@@ -225,22 +255,13 @@ impl Draft {
         Ok(draft)
     }
 
-    /// Adds what minimising leaves as it is.
-    pub fn complete(
-        self,
-        finding: &Finding,
-        target: &Target,
-        variables: &[Variable],
-    ) -> Result<Self> {
-        self.write(ORIGINAL, finding.input())?;
-        let script = replay_script(
-            target,
-            finding.report.deep_checks(),
-            &std::env::current_dir()?,
-            variables,
-        );
-        files::write(&self.0.path().join(SCRIPT), &script, 0o700)?.sync_all()?;
-        Ok(self)
+    /// Minimising leaves this and the script as they are.
+    pub fn with_original(self, finding: &Finding) -> io::Result<Self> {
+        self.write(ORIGINAL, finding.input()).and(Ok(self))
+    }
+
+    pub fn with_script(self, script: &[u8]) -> io::Result<Self> {
+        files::write(&self.0.path().join(SCRIPT), script, 0o700)?.sync_all().and(Ok(self))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {

@@ -12,6 +12,7 @@ const INPUT: &[u8] = b"\"$input\"";
 const PROLOGUE: &str = r#"#!/bin/sh
 # Runs the target on a copy of the input beside this script.
 # Arguments go before the target's command line, as in: replay.sh gdb --args
+# MEMREZZ_TARGET names another build to run.
 set -e
 here=$(dirname -- "$(realpath -- "$0")")
 scratch=$(mktemp -d)
@@ -19,6 +20,19 @@ trap 'rm -rf -- "$scratch"' EXIT
 trap 'exit 130' HUP INT TERM
 # A debugger stops at an abort. Otherwise reports go by way of files, which the target cannot close.
 if [ $# -gt 0 ]; then ending=abort_on_error=1; else ending="log_path='$scratch/.report'"; fi"#;
+/// Follows lines that set `program`, and `tail`: its path from the folder that holds both it and the bug.
+const FIND_PROGRAM: &str = r#"above=$here
+until [ "$above" = / ] || { [ -f "$above/$tail" ] && [ -x "$above/$tail" ] && [ -O "$above/$tail" ]; }; do
+    above=$(dirname -- "$above")
+done
+[ "$above" = / ] || program=$above/$tail
+[ -z "${MEMREZZ_TARGET-}" ] || program=$(realpath -ms -- "$MEMREZZ_TARGET")
+if [ ! -f "$program" ]; then
+    echo "replay.sh: there is no $program; name a build in MEMREZZ_TARGET" >&2
+    exit 2
+fi"#;
+/// Another build must not get the libraries of the first.
+const OWN_LIBRARIES: &str = r#"[ -z "${MEMREZZ_TARGET-}" ] || libraries=${LD_LIBRARY_PATH-}"#;
 const BORROW_INPUT_FILE: &str = r#"saved="$input.memrezz-saved.$$"
 if [ -f "$input" ]; then
     mv -- "$input" "$saved"
@@ -34,16 +48,26 @@ for report in "$scratch"/.report.*; do
 done
 exit $status"#;
 
-/// A script that runs the target, in `directory`, on the inputs beside the script.
+/// A script that runs the target, in `directory`, on the inputs beside the script. It will be somewhere
+/// in `output`, which is absolute.
 pub(crate) fn replay_script(
     target: &Target,
     deep: Checks,
     directory: &Path,
+    output: &Path,
     variables: &[Variable],
 ) -> Vec<u8> {
     let mut script = Vec::new();
     let mut line = |parts: &[&[u8]]| script.extend(parts.concat().into_iter().chain(*b"\n"));
     line(&[PROLOGUE.as_bytes()]);
+    let tail = output.ancestors().find_map(|above| target.program.strip_prefix(above).ok());
+    line(&[
+        b"program=",
+        &quote(&target.program),
+        b"\ntail=",
+        &quote(tail.unwrap_or(&target.program)),
+    ]);
+    line(&[FIND_PROGRAM.as_bytes()]);
     for Variable { name, value } in variables {
         let demand = || {
             format!("\"${{{name}:?the bug needs it; it may be a secret, so it was not stored}}\"")
@@ -66,11 +90,15 @@ pub(crate) fn replay_script(
     line(&[b"[ ! -d \"$here/earlier\" ] || export ", earlier.as_bytes(), b"=\"$here/earlier\""]);
 
     // Only for the target, because `rm` could not use an instrumented library.
-    let libraries = target.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path));
-    let variables = libraries.chain(target.variables.iter().map(|(name, value)| (*name, value)));
-    let settings: Vec<u8> = variables
-        .flat_map(|(name, value)| [name.as_bytes(), b"=", &quote(value), b" "].concat())
-        .collect();
+    let mut settings = Vec::new();
+    if let Some(path) = &target.library_path {
+        line(&[b"libraries=", &quote(path), b"\n", OWN_LIBRARIES.as_bytes()]);
+        settings.extend(b"LD_LIBRARY_PATH=\"$libraries\" ");
+    }
+    let variables = target.variables.iter();
+    settings.extend(
+        variables.flat_map(|(name, value)| [name.as_bytes(), b"=", &quote(value), b" "].concat()),
+    );
     // A debugger needs the terminal, and must never take the input for its commands.
     let (named_stdin, redirection): (&[u8], &[u8]) = match target.reads_stdin() {
         true if target.has_runtime => (&[stdin.as_bytes(), b"=", INPUT, b" "].concat(), b""),
@@ -86,7 +114,9 @@ pub(crate) fn replay_script(
 }
 
 fn words(target: &Target) -> Vec<u8> {
-    let mut words = Vec::from_iter(target.launch_words().into_iter().map(quote));
+    let word =
+        |word: &OsStr| if word == target.program { b"\"$program\"".to_vec() } else { quote(word) };
+    let mut words = Vec::from_iter(target.launch_words().into_iter().map(word));
     for arg in &target.args {
         let parts = around_placeholders(arg).into_iter().map(|part| match part {
             [] if !arg.is_empty() => Vec::new(),

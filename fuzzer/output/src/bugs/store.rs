@@ -2,20 +2,25 @@
 //! hangs and runs over the memory limit.
 
 use super::folder::{BugFolder, Description, Draft, Finding, repetition};
+use super::history::{History, State, build_hash};
+use super::index::Index;
+use super::script::replay_script;
 use crate::files::{self, cannot_write};
 use anyhow::{Context, Result};
 use memrezz_abi::evidence::kind;
 use memrezz_target::Target;
 use memrezz_target::process::{Minimizer, Runner, environment};
 use memrezz_target::terminal::shown;
-use memrezz_target::verdict::{Caller, Report, Signature, Verdict};
+use memrezz_target::verdict::{Caller, Report, Signature, Verdict, title};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Bugs {
     output: PathBuf,
     folder: PathBuf,
+    index: Arc<Mutex<Index>>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +32,8 @@ pub struct Bug {
     pub report_path: PathBuf,
     /// False if an earlier crash had already shown this bug.
     pub is_new: bool,
+    /// Whether it had been fixed.
+    pub is_regression: bool,
     /// Whether it has replaced a finding that was less easy to repeat.
     pub is_improved: bool,
     /// How it is repeated, as in [`Description`].
@@ -39,12 +46,18 @@ pub struct Bug {
 impl Bug {
     /// Two lines on a bug or a hang. `remark` follows its summary.
     pub fn announcement(&self, remark: &str) -> String {
-        let noun = if self.report.is_crash() { "bug" } else { "failure" };
+        let noun = match self.report.is_crash() {
+            _ if self.is_regression => "regression",
+            true => "bug",
+            false => "failure",
+        };
         let caller = self.new_caller.as_ref().map(|it| format!(", also through {it}"));
-        let (caller, signature) = (caller.unwrap_or_default(), &self.signature);
+        let is_symptom = Signature::of(&self.report) != self.signature;
+        let title = if is_symptom { self.signature.to_string() } else { title(&self.report) };
+        let caller = caller.unwrap_or_default();
         let repetition = repetition(self.repeats, self.earlier_inputs);
         let report = shown(&self.report_path);
-        format!("{noun}: {signature}{caller}{repetition}{remark}\n  report: {report}")
+        format!("{noun}: {title}{caller}{repetition}{remark}\n  report: {report}")
     }
 }
 
@@ -53,7 +66,7 @@ impl Bugs {
     pub(crate) const HANGS_FOLDER_NAME: &str = "hangs";
 
     pub(crate) fn new(output: &Path, name: &str) -> Self {
-        Self { output: output.to_owned(), folder: output.join(name) }
+        Self { output: output.to_owned(), folder: output.join(name), index: Arc::default() }
     }
 
     pub fn exist(&self) -> bool {
@@ -64,6 +77,7 @@ impl Bugs {
         BugFolder::all_in(&self.folder)
     }
 
+    /// With the fixed ones.
     pub fn count(&self) -> usize {
         self.all().len()
     }
@@ -72,24 +86,43 @@ impl Bugs {
         self.all().iter().filter_map(BugFolder::description).collect()
     }
 
+    /// One that cannot be read is not known to be fixed.
+    pub fn count_open(&self) -> usize {
+        self.all().iter().filter(|it| it.description().is_none_or(|bug| bug.is_open())).count()
+    }
+
     fn get(&self, id: &str) -> BugFolder {
         BugFolder(self.folder.join(id))
     }
 
-    /// Whether a bug has a folder, of its own or among the symptoms of another.
-    pub fn has(&self, id: &str) -> bool {
-        self.get(id).0.exists() || self.all().iter().any(|it| it.symptoms().join(id).exists())
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock().expect("no holder panics")
+    }
+
+    /// `None` unless a bug has a folder, of its own or among the symptoms of another.
+    pub fn state(&self, id: &str) -> Option<State> {
+        let own = Some(self.get(id)).filter(|folder| folder.0.exists());
+        let folder =
+            own.or_else(|| self.all().into_iter().find(|it| it.symptoms().join(id).exists()))?;
+        Some(folder.description().map_or(State::Open, |bug| bug.history.state))
+    }
+
+    fn place(&self, signature: &Signature) -> BugFolder {
+        let mut index = self.index();
+        index.refresh(&self.folder);
+        index.place(&self.folder, &signature.id())
     }
 
     /// Whether the bug of `report` has a folder whose inputs repeat it.
     pub fn can_repeat(&self, report: &Report) -> bool {
-        let description = self.get(&Signature::of(report).id()).description();
-        description.is_some_and(|bug| bug.repeats == Some(true))
+        let description = self.place(&Signature::of(report)).description();
+        description.is_some_and(|bug| bug.is_open() && bug.repeats == Some(true))
     }
 
     /// The bugs whose minimising never began, or was cut short.
     pub fn unminimized(&self) -> Vec<String> {
-        let is_due = |bug: Description| !bug.minimized && bug.repeats == Some(true);
+        let is_due =
+            |bug: Description| bug.is_open() && !bug.minimized && bug.repeats == Some(true);
         let folders = self.all().into_iter().filter(|it| it.description().is_some_and(is_due));
         folders.map(|folder| folder.id()).collect()
     }
@@ -100,17 +133,13 @@ impl Bugs {
         program.is_some_and(|program| program == target.program.to_string_lossy())
     }
 
-    fn signatures(&self) -> Vec<(BugFolder, Signature)> {
-        let read = |it: BugFolder| it.description().map(|bug| (it, Signature::of(&bug.report)));
-        self.all().into_iter().filter_map(read).collect()
-    }
-
     /// Gives a finding a folder. If its bug has one, the finding may improve it, or add a caller.
     pub fn record(&self, runner: &Runner, finding: &Finding) -> Result<Bug> {
         let own = Signature::of(&finding.report);
-        let cause = self.signatures().into_iter().find(|(_, cause)| own.is_symptom_of(cause));
+        let place = self.place(&own);
+        let cause = self.index().open(|cause| own.is_symptom_of(cause)).into_iter().next();
         let is_symptom = cause.is_some();
-        let (folder, signature) = cause.unwrap_or_else(|| (self.get(&own.id()), own));
+        let (folder, signature) = cause.unwrap_or((place, own));
         let (id, report, report_path) = (folder.id(), finding.report.clone(), folder.report_path());
         let new = Description::of(finding, runner.target);
         let mut bug = Bug {
@@ -119,6 +148,7 @@ impl Bugs {
             report,
             report_path,
             is_new: false,
+            is_regression: false,
             is_improved: false,
             repeats: new.repeats,
             earlier_inputs: new.earlier_inputs,
@@ -129,12 +159,19 @@ impl Bugs {
                 _ if is_symptom => {}
                 None if folder.0.exists() => {}
                 None => {
-                    bug.is_new = self.draft(runner, finding)?.create(&folder)?;
-                    self.gather_symptoms()?;
+                    let new = self.draft(runner, finding, &bug.id, History::default())?;
+                    bug.is_new = new.create(&folder)?;
+                    self.gather_symptoms(&folder, &bug.signature)?;
+                }
+                Some(old) if !old.is_open() => {
+                    (bug.is_new, bug.is_regression) = (true, true);
+                    self.index().forget(&folder);
+                    self.draft(runner, finding, &bug.id, old.history)?.update(&folder)?;
                 }
                 Some(old) if old.worth() < new.worth() => {
                     bug.is_improved = true;
-                    self.replace(runner, &folder, old, self.draft(runner, finding)?)?;
+                    let new = self.draft(runner, finding, &bug.id, old.history.clone())?;
+                    self.replace(runner, &folder, old, new)?;
                 }
                 Some(_) => bug.new_caller = self.add_caller(runner, &folder, finding)?,
             }
@@ -147,16 +184,68 @@ impl Bugs {
         Ok(bug)
     }
 
-    fn draft(&self, runner: &Runner, finding: &Finding) -> Result<Draft> {
+    fn draft(
+        &self,
+        runner: &Runner,
+        finding: &Finding,
+        id: &str,
+        history: History,
+    ) -> Result<Draft> {
+        let script = self.script(runner, finding)?;
+        let description = Description {
+            id: id.to_owned(),
+            history: history.seen(id, &finding.report, runner),
+            ..Description::of(finding, runner.target)
+        };
+        files::create_folder(&self.output)?;
+        let draft = Draft::new(&self.output, finding, &description)?;
+        Ok(draft.with_original(finding)?.with_script(&script)?)
+    }
+
+    fn script(&self, runner: &Runner, finding: &Finding) -> Result<Vec<u8>> {
         let Finding { inputs, report, repeats, .. } = finding;
         let variables = match repeats {
             _ if report.kind == kind::TIMEOUT => Vec::new(),
             Some(false) => Vec::new(),
             _ => environment::needed(&runner.for_report(report), inputs, &Signature::of(report))?,
         };
-        files::create_folder(&self.output)?;
-        let draft = Draft::new(&self.output, finding, &Description::of(finding, runner.target))?;
-        draft.complete(finding, runner.target, &variables)
+        let (directory, output) = (std::env::current_dir()?, std::path::absolute(&self.output)?);
+        Ok(replay_script(runner.target, report.deep_checks(), &directory, &output, &variables))
+    }
+
+    /// For a stored bug that a new build has shown again. Returns its title there.
+    pub(super) fn follow(
+        &self,
+        runner: &Runner,
+        folder: &BugFolder,
+        old: Description,
+        finding: &Finding,
+    ) -> Result<String> {
+        let description = Description {
+            history: old.history.seen(&old.id, &finding.report, runner),
+            id: old.id,
+            original_bytes: old.original_bytes,
+            minimized: old.minimized && folder.inputs()? == finding.inputs,
+            memory_ancestry: old.memory_ancestry,
+            ..Description::of(finding, runner.target)
+        };
+        let script = self.script(runner, finding)?;
+        self.index().forget(folder);
+        Draft::new(&self.output, finding, &description)?.with_script(&script)?.update(folder)?;
+        Ok(description.summary)
+    }
+
+    /// For a stored bug that a new build does not have.
+    pub(super) fn close(
+        &self,
+        runner: &Runner,
+        folder: &BugFolder,
+        mut bug: Description,
+    ) -> Result<()> {
+        (bug.history.state, bug.history.build_hash) = (State::Fixed, Some(build_hash(runner)));
+        self.index().forget(folder);
+        let finding = Finding::new(folder.inputs()?, bug.report.clone(), bug.repeats);
+        Ok(Draft::new(&self.output, &finding, &bug)?.update(folder)?)
     }
 
     /// The fault may lie with any caller of a shared helper, so each one is named.
@@ -170,7 +259,10 @@ impl Bugs {
         let reports: Vec<_> = folders.filter_map(|it| Some(it.description()?.report)).collect();
         let Some(caller) = Caller::first_new(&finding.report, &reports) else { return Ok(None) };
         let folder = BugFolder(bug.callers().join(caller.id()));
-        Ok(self.draft(runner, finding)?.create(&folder)?.then_some(caller))
+        Ok(self
+            .draft(runner, finding, &bug.id(), History::default())?
+            .create(&folder)?
+            .then_some(caller))
     }
 
     /// The new inputs may come through another caller than the `old` did, which stays named.
@@ -192,14 +284,18 @@ impl Bugs {
     }
 
     /// A symptom that was found before its cause moves into the folder of the cause.
-    fn gather_symptoms(&self) -> Result<()> {
-        let all = self.signatures();
-        for (folder, symptom) in &all {
-            if let Some((cause, _)) = all.iter().find(|(_, cause)| symptom.is_symptom_of(cause)) {
-                files::create_folder(&cause.symptoms())?;
-                // Another instance may be quicker. If it fails otherwise, it stays a bug of its own.
-                let _ = fs::rename(&folder.0, cause.symptoms().join(folder.id()));
-            }
+    fn gather_symptoms(&self, folder: &BugFolder, cause: &Signature) -> Result<()> {
+        let mut index = self.index();
+        index.refresh(&self.folder);
+        for (symptom, _) in index.open(|it| it.is_symptom_of(cause)) {
+            files::create_folder(&folder.symptoms())?;
+            // Another instance may be quicker. If it fails otherwise, it stays a bug of its own.
+            let _ = fs::rename(&symptom.0, folder.symptoms().join(symptom.id()));
+        }
+        // Another instance may have written the cause of this one meanwhile.
+        for (first, _) in index.open(|it| cause.is_symptom_of(it)) {
+            files::create_folder(&first.symptoms())?;
+            let _ = fs::rename(&folder.0, first.symptoms().join(folder.id()));
         }
         Ok(())
     }
@@ -214,7 +310,7 @@ impl Bugs {
         let minimizer =
             Minimizer { runner: minimizer.runner.for_report(&old.report), ..*minimizer };
         let runner = &minimizer.runner;
-        let is_this_bug = |report: &Report| Signature::of(report).id() == id;
+        let is_this_bug = |report: &Report| Signature::of(report).id() == old.present_id();
         let minimized = minimizer.minimize(&inputs)?.filter(|found| is_this_bug(&found.report));
         let Some(minimized) = minimized else { return Ok(()) };
         let finding = match runner.repeat(&minimized.inputs)? {
@@ -227,6 +323,8 @@ impl Bugs {
             original_bytes: old.original_bytes,
             minimized: minimized.is_complete,
             memory_ancestry: old.memory_ancestry.clone(),
+            id: old.id.clone(),
+            history: old.history.clone(),
             ..Description::of(&finding, runner.target)
         };
         // A better finding may have come meanwhile.

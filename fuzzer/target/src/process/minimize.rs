@@ -36,6 +36,25 @@ impl Minimizer<'_> {
         self.search(inputs, true)
     }
 
+    /// The same, but a hang is shrunk too. Candidates first get a short time, which a slow input
+    /// outlasts as well, so the result must then hang for the whole time.
+    pub fn minimize_failure(&self, inputs: &[Vec<u8>]) -> Result<Option<Minimized>> {
+        let started = Instant::now();
+        let Verdict::Failed(report) = self.runner.repeat(inputs)? else { return Ok(None) };
+        let whole = self.runner.timeout;
+        if report.kind != kind::TIMEOUT {
+            return self.shrink(inputs, report, self.patience(started), true).map(Some);
+        }
+        if whole > LEAST_TIMEOUT {
+            let hasty = self.shrink(inputs, report.clone(), LEAST_TIMEOUT, true)?;
+            if matches!(self.runner.run_bare(&hasty.inputs)?, Verdict::Failed(it) if it.kind == kind::TIMEOUT)
+            {
+                return Ok(Some(hasty));
+            }
+        }
+        self.shrink(inputs, report, whole, true).map(Some)
+    }
+
     /// The fewest of `history`, the inputs that one process ran, that make a new one crash.
     pub fn find_sequence(&self, history: &[Vec<u8>]) -> Result<Option<Minimized>> {
         // The cause is usually recent, and a short sequence is quick to run.
@@ -56,8 +75,22 @@ impl Minimizer<'_> {
             Verdict::Failed(report) if report.kind != kind::TIMEOUT => report,
             _ => return Ok(None),
         };
+        self.shrink(inputs, report, self.patience(started), shrinks_each).map(Some)
+    }
+
+    fn patience(&self, started: Instant) -> Duration {
+        (SLOWDOWN * started.elapsed()).max(LEAST_TIMEOUT).min(self.runner.timeout)
+    }
+
+    fn shrink(
+        &self,
+        inputs: &[Vec<u8>],
+        report: Report,
+        timeout: Duration,
+        shrinks_each: bool,
+    ) -> Result<Minimized> {
         let runner = Runner {
-            timeout: (SLOWDOWN * started.elapsed()).max(LEAST_TIMEOUT).min(self.runner.timeout),
+            timeout,
             must_stop: &|| (self.runner.must_stop)() || (self.is_out_of_time)(),
             ..self.runner.for_report(&report)
         };
@@ -82,7 +115,7 @@ impl Minimizer<'_> {
             Err(error) if error.is::<Stopped>() => false,
             result => result.map(|()| shrinks_each)?,
         };
-        Ok(Some(Minimized { inputs, report, is_complete }))
+        Ok(Minimized { inputs, report, is_complete })
     }
 }
 

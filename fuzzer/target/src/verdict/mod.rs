@@ -1,5 +1,6 @@
 //! From the evidence of a run to its [`Verdict`], its [`Report`], and the [`Signature`] of its bug.
 
+mod cause;
 mod evidence;
 mod judgement;
 mod report;
@@ -7,6 +8,7 @@ mod samples;
 mod signature;
 mod symbolizer;
 
+pub use cause::title;
 pub(crate) use evidence::EvidenceFile;
 pub use judgement::Verdict;
 pub(crate) use judgement::{End, Facts, judge};

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 const LAST_LINES: usize = 3;
+pub(super) const LAST_WORDS_HEADING: &str = "Before it aborted, the target printed:";
 const MAX_LINE_CHARS: usize = 500;
 const UBSAN_HEADLINE: &str = ": runtime error: ";
 const UBSAN_SUMMARY: &str = "SUMMARY: UndefinedBehaviorSanitizer: ";
@@ -114,6 +115,11 @@ impl Report {
         self.frames.first().is_some_and(|frame| frame.function.is_some())
     }
 
+    /// As opposed to one of clang's sanitizers.
+    pub fn is_by_memrezz(&self) -> bool {
+        self.text.lines().next().is_some_and(|line| line.contains("ERROR: MemRezz: "))
+    }
+
     /// As opposed to a hang, or a run over the memory limit.
     pub fn is_crash(&self) -> bool {
         ![kind::TIMEOUT, kind::OUT_OF_MEMORY].contains(&self.kind.as_str())
@@ -128,11 +134,7 @@ fn last_words(before_report: &[&str]) -> String {
     let quote = |line: &&&str| format!("> {line:.MAX_LINE_CHARS$}\n");
     let quoted: String =
         lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(quote).collect();
-    if quoted.is_empty() {
-        quoted
-    } else {
-        format!("\nBefore it aborted, the target printed:\n{quoted}")
-    }
+    if quoted.is_empty() { quoted } else { format!("\n{LAST_WORDS_HEADING}\n{quoted}") }
 }
 
 /// Interpreters print such lines too, so UBSan's summary must follow.

@@ -31,6 +31,14 @@ pub struct Args {
     source_root: PathBuf,
 }
 
+impl Args {
+    /// The page and the SARIF file, both in `output`.
+    pub fn with_both_files(output: &Path) -> Self {
+        let [html, sarif] = ["report.html", "bugs.sarif"].map(|name| Some(output.join(name)));
+        Self { output: output.to_owned(), html, sarif, source_root: ".".into() }
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let campaign = Campaign::read(&args.output)?;
     let save = |path: &Path, text: String| {

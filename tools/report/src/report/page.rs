@@ -36,6 +36,10 @@ pub fn render(campaign: &Campaign) -> Result<String> {
             h2 { (HANGS_HEADING) }
             @for hang in &campaign.hangs { (bug_section(hang)) }
         }
+        @if !campaign.fixed.is_empty() {
+            h2 { "Fixed" }
+            ul { @for bug in &campaign.fixed { li { (bug.own.summary) } } }
+        }
         @if !charts.is_empty() {
             h2 { "Progress" }
             div.charts { @for chart in charts { (chart) } }
