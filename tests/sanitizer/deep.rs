@@ -85,7 +85,7 @@ fn the_line_that_a_report_shows_silences_its_finding_and_no_other() {
         assert_eq!([case, other].map(|case| status(line, case)), [Some(0), Some(1)], "{line}");
         let check = line.split(':').next().unwrap();
         assert_eq!(status(&format!("{check}:fixtures/{fixture}"), other), Some(0));
-        assert_eq!(status("leak:main", other), Some(2));
+        assert_eq!(status("no_such_check:main", other), Some(2));
     }
 }
 

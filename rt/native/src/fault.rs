@@ -4,6 +4,7 @@ use crate::frames::{self, StackObject};
 use crate::metadata::GlobalObject;
 use crate::modules;
 use crate::poison::Reason;
+use crate::sys;
 use core::ffi::CStr;
 use core::ops::Range;
 use memrezz_abi::deep::Check;
@@ -42,7 +43,9 @@ impl Place {
         if let Some(global) = global {
             return Some((global.bytes(), Self::Global(global)));
         }
-        let frame = frames::live_frame_over(address, 0)?;
+        // It may be any number, such as a wild pointer that was freed.
+        let can_read = frames::is_in_use_here(address) || sys::is_readable(address);
+        let frame = can_read.then(|| frames::live_frame_over(address, 0))??;
         let (index, bytes) = frame.objects().enumerate().find(|(_, it)| it.contains(&address))?;
         Some((bytes.clone(), Self::Stack(StackObject { bytes, frame, index })))
     }
