@@ -47,8 +47,8 @@ unsafe fn path<'a>(name: *const c_char) -> &'a Path {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn afl_custom_init(afl: *mut c_void, _seed: c_uint) -> *mut c_void {
-    let settings = or_stop(Settings::read());
+extern "C" fn afl_custom_init(afl: *mut c_void, seed: c_uint) -> *mut c_void {
+    let settings = or_stop(Settings::read(seed.into()));
     let (target, seen) = or_stop(Connection::new(&settings.strategy, settings.slots));
     let (name, value) = target.variable();
     // SAFETY: `afl-fuzz` has one thread.

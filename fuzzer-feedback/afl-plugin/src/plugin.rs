@@ -56,7 +56,7 @@ impl Plugin {
         target: Connection,
         seen: &'static mut SeenFeatures,
     ) -> Result<Self> {
-        let Settings { strategy, slots, folder, resumes } = settings;
+        let Settings { strategy, slots, folder, resumes, seed } = settings;
         let feedback = target.vet_target()?;
         let edge_suffices = strategy.edge_suffices();
         target.order.hides_edges = (!edge_suffices).into();
@@ -67,7 +67,6 @@ impl Plugin {
         let identity = xxh3_64_with_seed(settings.as_bytes(), *target.identity);
         say(format_args!("strategy {strategy}, with {slots} slots of the map"));
 
-        let seed = xxh3_64(&std::process::id().to_le_bytes());
         let searches = Searches::new(search::all(&strategy, feedback == Feedback::Tuned, seed));
         let mut corpus = Corpus::new(seen, strategy);
         let deep = DeepRuns::new(folder.as_ref().map(|folder| folder.join("queue")));

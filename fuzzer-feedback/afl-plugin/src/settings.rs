@@ -15,11 +15,13 @@ pub struct Settings {
     /// The instance's output folder. Tools such as `afl-showmap` have none.
     pub folder: Option<PathBuf>,
     pub resumes: bool,
+    /// From AFL++'s own random numbers, so that its `-s` holds for the searches too.
+    pub seed: u64,
 }
 
 impl Settings {
     /// Call before AFL++ reads its seeds, which removes the sign of a resume.
-    pub fn read() -> Result<Self> {
+    pub fn read(seed: u64) -> Result<Self> {
         let strategy = variable("MEMREZZ_STRATEGY").unwrap_or("hybrid".to_owned());
         let strategy = strategy
             .parse()
@@ -32,7 +34,7 @@ impl Settings {
         })?;
         let folder = env::var_os("__AFL_OUT_DIR").map(PathBuf::from);
         let resumes = folder.as_ref().is_some_and(|folder| folder.join("_resume").is_dir());
-        Ok(Self { strategy, slots, folder, resumes })
+        Ok(Self { strategy, slots, folder, resumes, seed })
     }
 }
 
