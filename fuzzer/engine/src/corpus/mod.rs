@@ -14,6 +14,8 @@ use memory_schedule::MemorySchedule;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_fuzzer_feedback::{Finds, Hit};
 use memrezz_output::names::SavedInput;
+use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_128;
 
 /// Trimming preserves this many of an entry's features, records first.
 const MAX_REMEMBERED_FEATURES: usize = 64;
@@ -50,9 +52,15 @@ pub struct Corpus {
     for_memory: Vec<EntryId>,
     live_for_memory: usize,
     retired: usize,
+    /// Of every input that has been added.
+    hashes: FxHashSet<u128>,
 }
 
 impl Corpus {
+    pub fn has_had(&self, input: &[u8]) -> bool {
+        self.hashes.contains(&xxh3_128(input))
+    }
+
     pub fn count(&self) -> usize {
         self.entries.len() - self.retired
     }
@@ -60,6 +68,7 @@ impl Corpus {
     /// With `is_one_queue`, an entry is scheduled as for edges whatever it was kept for.
     pub fn add(&mut self, arrival: &Arrival, file: SavedInput, is_one_queue: bool) -> &Entry {
         let (Arrival { input, origin, finds, hits, cost }, id) = (*arrival, self.entries.len());
+        self.hashes.insert(xxh3_128(input));
         let is_member = finds.for_edges
             || is_one_queue
             || self.edges.len() == 0

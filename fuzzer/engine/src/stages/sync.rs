@@ -47,8 +47,10 @@ impl SyncStage {
                 break;
             }
             meter.timeout = meter.timeout_for(state.corpus.edges.usual_cost());
-            // A peer removes an input that has been replaced.
-            if let Ok(input) = inputs::read(&offer.path, state.options.max_len) {
+            // A peer removes an input that has been replaced. A shared folder offers this campaign's own.
+            if let Ok(input) = inputs::read(&offer.path, state.options.max_len)
+                && !state.corpus.has_had(&input)
+            {
                 let memory = if evaluator.may_log() {
                     Signals::LOAD | Signals::STORE
                 } else {
