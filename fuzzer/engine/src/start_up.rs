@@ -79,7 +79,7 @@ pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
         programs.ensure_tested(&survivors, timeout)?;
     }
     // Only now: on a target that tests nothing, every bug would seem fixed.
-    triage::review(assignment)?;
+    triage::review(options, programs, events)?;
     if target.input_file.is_some() {
         executor.restart(kind)?;
     }

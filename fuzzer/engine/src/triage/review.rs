@@ -1,7 +1,8 @@
 //! Before a campaign begins, runs the stored and the known bugs on its builds.
 
-use crate::programs::TARGET;
-use crate::start_up::Assignment;
+use crate::events::Events;
+use crate::options::Options;
+use crate::programs::{Programs, TARGET};
 use anyhow::Result;
 use memrezz_abi::evidence::kind;
 use memrezz_output::bugs::{Description, Known};
@@ -9,7 +10,7 @@ use memrezz_target::process::REPLAY_TIMEOUT;
 use memrezz_target::stop;
 
 /// The first instance to come here does it, and the others wait.
-pub fn review(Assignment { options, programs, events, .. }: &Assignment) -> Result<()> {
+pub fn review(options: &Options, programs: &Programs, events: &Events) -> Result<()> {
     let mut is_done = programs.is_reviewed.lock().expect("no holder panics");
     if std::mem::replace(&mut is_done, true) {
         return Ok(());

@@ -2,7 +2,6 @@
 //! own hooks. One test keeps all of it out of the others' way.
 
 use super::Call;
-use super::strings::Char;
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::unwind;
@@ -41,16 +40,6 @@ pub fn is_unusual() -> bool {
 }
 
 impl Call {
-    /// For a function that may stop early. `strict_string_checks` wants the whole string, or its
-    /// first `limit` characters, all the same.
-    #[inline(always)]
-    pub(super) fn strictly<C: Char>(self, string: usize, limit: usize) -> Self {
-        if is_unusual() && OPTIONS.strict_string_checks {
-            self.reads(string, C::extent(string, limit));
-        }
-        self
-    }
-
     /// Returns `result`, once the program's hook has seen it.
     #[inline(always)]
     pub(super) fn tells(self, result: usize) -> usize {

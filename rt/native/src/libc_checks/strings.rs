@@ -58,6 +58,16 @@ pub fn folded(character: u32) -> u32 {
 }
 
 impl Call {
+    /// For a function that may stop early. `strict_string_checks` wants the whole string, or its
+    /// first `limit` characters, all the same.
+    #[inline(always)]
+    pub(super) fn strictly<C: Char>(self, string: usize, limit: usize) -> Self {
+        if strictness::is_unusual() && OPTIONS.strict_string_checks {
+            self.reads(string, C::extent(string, limit));
+        }
+        self
+    }
+
     #[inline(always)]
     pub(super) fn string<C: Char>(self, string: usize) -> Self {
         self.reads(string, C::extent(string, UNLIMITED))
