@@ -165,7 +165,6 @@ impl Bugs {
                 }
                 Some(old) if !old.is_open() => {
                     (bug.is_new, bug.is_regression) = (true, true);
-                    self.index().forget(&folder);
                     self.draft(runner, finding, &bug.id, old.history)?.update(&folder)?;
                 }
                 Some(old) if old.worth() < new.worth() => {
@@ -178,6 +177,7 @@ impl Bugs {
             anyhow::Ok(())
         };
         write().with_context(|| cannot_write(&folder.0))?;
+        self.index().reread(&folder);
         if let Some(caller) = &bug.new_caller {
             bug.report_path = BugFolder(folder.callers().join(caller.id())).report_path();
         }
@@ -213,7 +213,8 @@ impl Bugs {
         Ok(replay_script(runner.target, report.deep_checks(), &directory, &output, &variables))
     }
 
-    /// For a stored bug that a new build has shown again. Returns its title there.
+    /// For a stored bug that a new build has shown again. Returns its title there. Its script stays,
+    /// since its user may have edited it.
     pub(super) fn follow(
         &self,
         runner: &Runner,
@@ -221,17 +222,23 @@ impl Bugs {
         old: Description,
         finding: &Finding,
     ) -> Result<String> {
+        let has_same_inputs = folder.inputs()? == finding.inputs;
+        if old.is_open()
+            && has_same_inputs
+            && Signature::of(&finding.report).id() == old.present_id()
+        {
+            return Ok(old.summary);
+        }
         let description = Description {
             history: old.history.seen(&old.id, &finding.report, runner),
             id: old.id,
             original_bytes: old.original_bytes,
-            minimized: old.minimized && folder.inputs()? == finding.inputs,
+            minimized: old.minimized && has_same_inputs,
             memory_ancestry: old.memory_ancestry,
             ..Description::of(finding, runner.target)
         };
-        let script = self.script(runner, finding)?;
-        self.index().forget(folder);
-        Draft::new(&self.output, finding, &description)?.with_script(&script)?.update(folder)?;
+        Draft::new(&self.output, finding, &description)?.update(folder)?;
+        self.index().reread(folder);
         Ok(description.summary)
     }
 
@@ -243,9 +250,10 @@ impl Bugs {
         mut bug: Description,
     ) -> Result<()> {
         (bug.history.state, bug.history.build_hash) = (State::Fixed, Some(build_hash(runner)));
-        self.index().forget(folder);
         let finding = Finding::new(folder.inputs()?, bug.report.clone(), bug.repeats);
-        Ok(Draft::new(&self.output, &finding, &bug)?.update(folder)?)
+        Draft::new(&self.output, &finding, &bug)?.update(folder)?;
+        self.index().reread(folder);
+        Ok(())
     }
 
     /// The fault may lie with any caller of a shared helper, so each one is named.
@@ -291,6 +299,7 @@ impl Bugs {
             files::create_folder(&folder.symptoms())?;
             // Another instance may be quicker. If it fails otherwise, it stays a bug of its own.
             let _ = fs::rename(&symptom.0, folder.symptoms().join(symptom.id()));
+            index.reread(&symptom);
         }
         // Another instance may have written the cause of this one meanwhile.
         for (first, _) in index.open(|it| cause.is_symptom_of(it)) {
