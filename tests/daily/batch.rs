@@ -44,6 +44,7 @@ fn a_week_in_a_real_library() {
             .all(|(name, input)| input.len() <= 64 && !name.contains("sync"))
     );
 
+    work.memrezz("status out").expect(0, "target    3 harnesses");
     let (tuesday, alerts) = day(&work, PLANT, "-o out");
     tuesday.expect(1, "1 open bug\n");
     assert!(alerts.len() == 1 && alerts[0].contains("in jsmn_parse_string"), "{alerts:?}");

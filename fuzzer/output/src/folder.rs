@@ -17,6 +17,9 @@ pub(crate) const UNCONFIRMED_FOLDER: &str = "unconfirmed";
 /// A campaign labels its own crashes. For those of another fuzzer, this has a line with each hash.
 const TRIAGED_LIST: &str = ".triaged";
 
+/// Its presence says that the instances fuzz different programs.
+const BATCH_MARK: &str = ".batch";
+
 #[derive(Clone)]
 pub struct Output {
     path: PathBuf,
@@ -49,6 +52,14 @@ impl Output {
     /// The members that have statistics.
     pub fn instances(&self) -> Vec<Instance> {
         self.members().into_iter().filter(|member| member.stats_path().is_file()).collect()
+    }
+
+    pub fn mark_as_batch(&self) -> std::io::Result<()> {
+        fs::write(self.path.join(BATCH_MARK), "")
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.path.join(BATCH_MARK).exists()
     }
 
     pub fn bugs(&self) -> Bugs {

@@ -51,6 +51,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (harnesses, mut faults) = harness::find(&args.harnesses)?;
     let (output, folder) = (Output::new(&args.output), shown(&args.output));
     create_folder(output.path())
+        .and_then(|()| output.mark_as_batch())
         .with_context(|| format!("cannot write to {folder}; choose another folder with -o"))?;
     let _cleanup = Cleanup::start(Some(output.path()), None)?;
 

@@ -11,7 +11,6 @@ use nix::unistd::Pid;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
@@ -49,8 +48,6 @@ impl Slice {
             .arg("--")
             .arg(&harness.program)
             .envs(&harness.settings.variables)
-            // Or it would get Ctrl-C twice.
-            .process_group(0)
             .stdin(Stdio::null())
             .stdout(logs[0].try_clone()?)
             .stderr(logs[1].try_clone()?)
@@ -78,7 +75,8 @@ impl Slice {
             log.rewind().and_then(|()| log.read_to_end(&mut bytes))?;
             std::io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
         });
-        let (printed, complaint) = (printed?, complaint?.replace(&format!("{FUZZER}: "), ""));
+        let printed = printed?.replace("resume with `-i -`", "run the batch again");
+        let complaint = complaint?.replace(&format!("{FUZZER}: "), "");
         let found = finds(&self.instance).saturating_sub(self.earlier_finds) as f64;
         Ok(Some(match status.code() {
             Some(0 | 1) => End {

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use memrezz_output::status::{Figures, Status};
 use memrezz_output::{Instance, Output};
 use memrezz_target::terminal::counted;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,7 @@ pub struct Campaign {
     pub hangs: Vec<Bug>,
     /// The crashes that have had no verdict.
     pub untriaged: Vec<PathBuf>,
+    is_batch: bool,
 }
 
 impl Campaign {
@@ -42,6 +44,7 @@ impl Campaign {
             fixed,
             hangs,
             untriaged: output.untriaged_crashes(),
+            is_batch: output.is_batch(),
         })
     }
 
@@ -57,20 +60,42 @@ impl Campaign {
         self.instances.iter().filter(|instance| instance.is_running).count()
     }
 
-    /// Instances share their inputs, so edges and corpus are the largest one's, not a sum.
+    /// The instances that share their inputs: all of them, or in a batch those of each harness.
+    fn groups(&self) -> Vec<Vec<&Status>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for instance in &self.instances {
+            groups.entry(self.is_batch.then_some(&instance.target)).or_default().push(instance);
+        }
+        groups.into_values().collect()
+    }
+
+    pub fn target(&self) -> Option<String> {
+        match self.groups().len() {
+            count @ 2.. => Some(format!("{count} harnesses")),
+            _ => self.instances.first().map(|first| first.target.clone()),
+        }
+    }
+
+    /// Among instances that share their inputs, edges and corpus are the largest one's, not a sum.
     pub fn total(&self) -> Figures {
         let sum = |of: fn(&Figures) -> u64| self.instances.iter().map(|i| of(&i.figures)).sum();
         let most = |of: fn(&Figures) -> u64| {
             self.instances.iter().map(|instance| of(&instance.figures)).max().unwrap_or(0)
+        };
+        let of_groups = |of: fn(&Figures) -> u64| {
+            self.groups()
+                .iter()
+                .filter_map(|group| group.iter().map(|it| of(&it.figures)).max())
+                .sum()
         };
         let at_work = self.instances.iter().filter(|i| i.is_running || self.running() == 0);
         Figures {
             seconds: most(|of| of.seconds),
             runs: sum(|of| of.runs),
             runs_per_second: at_work.map(|instance| instance.figures.runs_per_second).sum(),
-            edges: most(|of| of.edges),
-            total_edges: most(|of| of.total_edges),
-            corpus: most(|of| of.corpus),
+            edges: of_groups(|of| of.edges),
+            total_edges: of_groups(|of| of.total_edges),
+            corpus: of_groups(|of| of.corpus),
             edge_finds: sum(|of| of.edge_finds),
             store_finds: sum(|of| of.store_finds),
             load_finds: sum(|of| of.load_finds),

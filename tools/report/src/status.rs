@@ -53,8 +53,8 @@ fn to_json(campaign: &Campaign) -> String {
 
 fn to_text(campaign: &Campaign) -> String {
     let mut lines = Vec::new();
-    if let Some(first) = campaign.instances.first() {
-        let rows = [("target", first.target.clone())].into_iter().chain(overview(campaign));
+    if let Some(target) = campaign.target() {
+        let rows = [("target", target)].into_iter().chain(overview(campaign));
         lines.extend(rows.map(|(label, value)| format!("{label:<10}{value}")));
         lines.push(String::new());
         lines

@@ -18,7 +18,8 @@ const CONTEXT_LINES: u32 = 4;
 const SHOWN_INPUT_BYTES: usize = 512;
 
 pub fn render(campaign: &Campaign) -> Result<String> {
-    let target = campaign.instances.first().map(|instance| instance.target.as_str());
+    let target = campaign.target();
+    let target = target.as_deref();
     let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
     let (charts, sites) = (charts::draw(&campaign.folders)?, closest::sites(&campaign.folders));
     let signals = signal_rows(campaign);
