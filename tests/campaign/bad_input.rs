@@ -16,7 +16,7 @@ fn a_faulty_command_line_names_the_cause_and_writes_nothing() {
         ("-i - -- ./target", "no campaign to resume", "-i SEEDS"),
         ("-x words -- ./target", "words, line 3", "name="),
         ("-F absent -- ./target", "cannot read absent", "-F"),
-        ("-S bugs -- ./target", "are taken", "another name"),
+        ("-S bugs -- ./target", "are taken", "letters, digits"),
         ("-j 2 -f file -- ./target", "cannot share", "@@"),
         ("--executor persistent -- ./target", "cannot run persistently", "snapshot"),
     ] {
