@@ -4,6 +4,7 @@ mod afl_build;
 mod batch;
 mod channel;
 mod companion;
+mod cpu_time;
 mod failed_run;
 mod heap_size;
 mod history;

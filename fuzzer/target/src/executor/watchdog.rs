@@ -1,5 +1,6 @@
 //! Waits for a server's runs, and ends one that passes its limits.
 
+use super::cpu_time::CpuTime;
 use super::interface::Request;
 use super::server::{Reply, Server};
 use crate::memory::{MemoryLimit, resident_bytes};
@@ -18,6 +19,10 @@ const KILL_PATIENCE: Duration = Duration::from_secs(2);
 const KILL_INTERVAL: Duration = Duration::from_millis(10);
 /// Making a worker is not part of its first run, and may take this much longer.
 const WORKER_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A run that waits for a core may be overdue by this many time-outs, or by the least.
+const MOST_DELAYS: u32 = 10;
+const LEAST_DELAY: Duration = Duration::from_millis(200);
 
 pub const KILLED: End = End::Signalled(Signal::SIGKILL as i32);
 
@@ -40,6 +45,7 @@ pub struct Watchdog<'a> {
 impl Watchdog<'_> {
     /// Sends the request. With no reply yet, it also returns why the run is to be ended.
     pub fn await_batch(&mut self, runs: usize, progress: &Progress) -> (Reply, Option<End>) {
+        let cpu_time = CpuTime::of(progress.worker.load(Relaxed));
         if !self.server.send(0) {
             return (Reply::Gone, None);
         }
@@ -56,8 +62,19 @@ impl Watchdog<'_> {
                 0 => asked + WORKER_PATIENCE,
                 nanoseconds => Duration::from_nanos(nanoseconds).max(asked),
             };
-            patience = (started + timeout).min(limit).saturating_sub(monotonic_time()).min(timeout);
-            if let Some(end) = self.passed_limit(progress.worker.load(Relaxed), patience) {
+            let (due, now) = ((started + timeout).min(limit), monotonic_time());
+            let worker = progress.worker.load(Relaxed);
+            patience = due.saturating_sub(now).min(timeout);
+            if (due..due + LEAST_DELAY.max(MOST_DELAYS * timeout)).contains(&now) {
+                let is_first = progress.earlier_runs.load(Relaxed) == 0;
+                let earlier = if is_first { Duration::ZERO } else { started - asked };
+                // Some time always goes to the kernel and to this thread.
+                let used = cpu_time
+                    .of_waiting_run(worker, earlier)
+                    .filter(|&it| it < timeout.mul_f64(0.9));
+                patience = used.map_or(Duration::ZERO, |used| timeout - used);
+            }
+            if let Some(end) = self.passed_limit(worker, patience) {
                 return (reply, Some(end));
             }
         }
