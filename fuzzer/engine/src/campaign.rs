@@ -135,7 +135,7 @@ impl<'a> Campaign<'a> {
         }
         let entry = &state.corpus.entries[id];
         (state.stats.memory_share, state.stats.current_entry) = (memory_share, entry.file.number);
-        meter.timeout = meter.timeout_for(entry.cost.max(state.corpus.edges.usual_cost()));
+        meter.expected_cost = Some(entry.cost.max(state.corpus.edges.usual_cost()));
         let parent = entry.input_for(purpose).to_vec();
         Ok(Turn { id, purpose, parent, cost: entry.cost, memory_share, budget: 0, is_idle: false })
     }

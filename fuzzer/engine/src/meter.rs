@@ -22,13 +22,12 @@ const COUNTED_LEAK_CHECK: u64 = 2 * MILLISECOND;
 /// The automatic time-out is this many times the cost of the entry, or of a usual one.
 const TIMEOUT_FACTOR: u64 = 8;
 const LEAST_TIMEOUT: Duration = Duration::from_millis(20);
-/// A busy machine would often pass this one by chance, so it applies only while turns take
-/// several times their due: then a few slow mutants are using most of the time.
+/// It applies while [`SLOW_RUNS`] is overdrawn.
 const LEAST_TIGHT_TIMEOUT: Duration = Duration::from_millis(3);
 /// Replacing an emulated worker costs about this much.
 const LEAST_EMULATED_TIMEOUT: Duration = Duration::from_millis(20);
-const TIGHTENING_OVERRUN: f64 = 2.0;
-const OVERRUN_WEIGHT: f64 = 0.02;
+/// For what mutants take beyond the tight time-out. A few slow ones would else use most of the time.
+const SLOW_RUNS: Terms = Terms::fixed(0.03, 50 * MILLISECOND);
 
 #[derive(Clone, Default)]
 pub struct Inspection {
@@ -44,15 +43,14 @@ pub struct Meter {
     pub build: usize,
     pub clock: Clock,
     pub scheduler: Scheduler,
-    /// For one run without logging.
-    pub timeout: Duration,
+    /// Of the inputs at hand, without logging. `None` gives them the full time-out.
+    pub expected_cost: Option<u64>,
     pub last: Inspection,
     pub runs: u64,
     pub logged_runs: u64,
     most_runs: u64,
     given_timeout: Timeout,
-    /// How many times their due the last turns took.
-    recent_overrun: f64,
+    slow_runs: Account,
     worker_started_at_run: u64,
     leak_checks: Account,
 }
@@ -64,14 +62,14 @@ impl Meter {
             build: 0,
             clock: Clock::new(options.is_repeatable()),
             leak_checks: scheduler.open(LEAK_CHECKS),
+            slow_runs: scheduler.open(SLOW_RUNS),
             scheduler,
-            timeout: options.timeout.limit,
+            expected_cost: None,
             last: Inspection::default(),
             runs: 0,
             logged_runs: 0,
             most_runs: options.runs.unwrap_or(u64::MAX),
             given_timeout: options.timeout,
-            recent_overrun: 1.0,
             worker_started_at_run: 0,
         }
     }
@@ -106,24 +104,36 @@ impl Meter {
         stop::is_requested() || self.runs_left() == 0
     }
 
+    /// For one run without logging.
+    pub fn timeout(&self) -> Duration {
+        self.expected_cost.map_or(self.given_timeout.limit, |cost| self.timeout_for(cost))
+    }
+
     /// For inputs that are expected to cost `cost`.
     pub fn timeout_for(&self, cost: u64) -> Duration {
+        let is_tight = !self.scheduler.allows(self.slow_runs);
+        self.timeout_from(if is_tight { LEAST_TIGHT_TIMEOUT } else { LEAST_TIMEOUT }, cost)
+    }
+
+    fn timeout_from(&self, least: Duration, cost: u64) -> Duration {
         let Timeout { limit, is_automatic } = self.given_timeout;
         if !is_automatic || self.clock.is_counted() {
             return limit;
         }
-        let least = if self.executor.target().is_emulated() {
-            LEAST_EMULATED_TIMEOUT
-        } else if self.recent_overrun > TIGHTENING_OVERRUN {
-            LEAST_TIGHT_TIMEOUT
-        } else {
-            LEAST_TIMEOUT
-        };
+        let least =
+            if self.executor.target().is_emulated() { LEAST_EMULATED_TIMEOUT } else { least };
         Duration::from_nanos(TIMEOUT_FACTOR * cost).max(least).min(limit)
     }
 
-    pub fn note_overrun(&mut self, overrun: f64) {
-        self.recent_overrun += OVERRUN_WEIGHT * (overrun - self.recent_overrun);
+    /// For the `slots` that finished, and a run that `timed_out` after them.
+    fn charge_slow_runs(&mut self, flags: u32, slots: Range<usize>, timed_out: Option<Duration>) {
+        let Some(cost) = self.expected_cost else { return };
+        let tight = request(flags, self.timeout_from(LEAST_TIGHT_TIMEOUT, cost)).timeout;
+        let times =
+            slots.map(|slot| Duration::from_nanos(self.executor.batch().slot(slot).nanoseconds));
+        let excess =
+            times.chain(timed_out).map(|it| it.min(self.given_timeout.limit).saturating_sub(tight));
+        self.scheduler.charge(self.slow_runs, excess.sum::<Duration>().as_nanos() as u64);
     }
 
     pub fn inspect(&mut self, input: &[u8], flags: u32) -> Result<Option<Failure>> {
@@ -131,7 +141,7 @@ impl Meter {
     }
 
     pub fn request(&self, flags: u32) -> Request {
-        request(flags, self.timeout)
+        request(flags, self.timeout())
     }
 
     /// A request that only a hang times out under.
@@ -154,7 +164,7 @@ impl Meter {
         flags: u32,
         usual_cost: u64,
     ) -> Result<Option<(usize, Failure)>> {
-        let (mut request, started) = (request(flags, self.timeout), self.now());
+        let (mut request, started) = (self.request(flags), self.now());
         let is_worn = self.runs - self.worker_started_at_run >= RUNS_PER_WORKER
             || self.executor.usage().is_worker_swollen;
         if is_worn && self.executor.kind() == ExecutorKind::Persistent {
@@ -167,6 +177,12 @@ impl Meter {
         if self.executor.batch().channel.request.leak_checks < request.leak_checks {
             self.charge_since_or_count(self.leak_checks, started, COUNTED_LEAK_CHECK);
         }
+        let timed_out = matches!(failed, Some((_, Failure::Timeout))).then_some(request.timeout);
+        self.charge_slow_runs(
+            flags,
+            slots.start..failed.map_or(slots.end, |(slot, _)| slot),
+            timed_out,
+        );
         let end = failed.map_or(slots.end, |(slot, _)| slot + 1);
         self.count((end - slots.start) as u64, flags, usual_cost);
         Ok(failed)

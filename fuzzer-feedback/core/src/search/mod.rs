@@ -33,6 +33,11 @@ pub trait Runner {
     /// The following inputs are made from this entry. Returns its input, unless it has been removed.
     fn set_parent(&mut self, entry: usize) -> Option<Vec<u8>>;
 
+    /// Whether one run of the parent costs as much as very many usual ones, where that is known.
+    fn is_parent_slow(&self) -> bool {
+        false
+    }
+
     /// The run may take `patience` nanoseconds, if that is more than the parent's mutants get.
     fn inspect(&mut self, input: &[u8], flags: u32, patience: u64) -> Result<Outcome>;
 

@@ -173,6 +173,11 @@ impl Corpus {
         self.affordable_runs(USUAL_RUNS as usize, cost) < USUAL_RUNS as usize
     }
 
+    /// Whether one run costs more than a whole turn. Checks and logging multiply that.
+    pub fn is_very_slow(&self, cost: u64) -> bool {
+        cost > self.turn_cost()
+    }
+
     /// How many of `runs` to make when each costs `cost`. One slow entry could otherwise use up a
     /// stage's whole budget.
     pub fn affordable_runs(&self, runs: usize, cost: u64) -> usize {

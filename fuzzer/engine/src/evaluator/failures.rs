@@ -188,7 +188,7 @@ impl<'a> Failures<'a> {
         let failure = meter
             .inspect_as(input, Request { samples_hangs: true, must_stop, ..meter.patiently(0) })?;
         meter.charge_since(self.hang_checks, started);
-        if failure.is_some() || u128::from(meter.last.cost) > meter.timeout.as_nanos() / 2 {
+        if failure.is_some() || u128::from(meter.last.cost) > meter.timeout().as_nanos() / 2 {
             self.slow_runs.learn(&cut_short);
         }
         match failure {

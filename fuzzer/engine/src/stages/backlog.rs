@@ -189,7 +189,8 @@ impl Backlog {
             let (input, cost, number) = (arrival.input.to_vec(), arrival.cost, Some(number));
             let edges = || arrival.hits.iter().map(|hit| hit.edge).collect();
             let entry = Candidate { input, source, operation: "none", cost, number };
-            self.add_entry(entry, (arrival.finds.first_edges > 0).then(edges));
+            let is_pioneer = arrival.finds.first_edges > 0 && !state.corpus.is_very_slow(cost);
+            self.add_entry(entry, is_pioneer.then(edges));
         }
     }
 }

@@ -34,7 +34,6 @@ impl Stage for HavocStage {
         }
         let overrun = self.run_mutants(turn, evaluator)?;
         self.sample(turn, evaluator)?;
-        evaluator.meter.note_overrun(overrun);
         let corpus = &mut evaluator.state.corpus;
         let finds = corpus.edges.len() - members;
         if finds == 0 {

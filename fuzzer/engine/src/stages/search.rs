@@ -20,6 +20,8 @@ use std::time::Duration;
 /// Many of a search's logged runs time out, so they wait longer than plain ones only if their parent
 /// is slow.
 const MOST_SLOWDOWN: u64 = 32;
+/// A parent is slow if a turn of havoc has room for fewer of its runs.
+const SLOW_PARENTS_PER_TURN: u64 = 2;
 
 pub struct SearchStage {
     search: Box<dyn Search>,
@@ -57,7 +59,7 @@ impl Stage for SearchStage {
     }
 
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
-        let (deadline, timeout) = (evaluator.meter.now() + turn.budget, evaluator.meter.timeout);
+        let (deadline, cost) = (evaluator.meter.now() + turn.budget, evaluator.meter.expected_cost);
         let own_turn = Turn { parent: Vec::new(), ..*turn };
         let mut runs = Runs { evaluator, turn: own_turn, operation: self.search.name() };
         while !turn.is_idle
@@ -70,7 +72,7 @@ impl Stage for SearchStage {
             turn.is_idle = !self.search.step(&mut runs)?;
             runs.evaluator.report_if_due()?;
         }
-        evaluator.meter.timeout = timeout;
+        evaluator.meter.expected_cost = cost;
         Ok(())
     }
 }
@@ -106,8 +108,12 @@ impl Runner for Runs<'_, '_> {
         let Evaluator { state: State { corpus, .. }, meter, .. } = self.evaluator;
         let entry = &corpus.entries[id];
         (self.turn.id, self.turn.cost, self.turn.parent) = (id, entry.cost, entry.input.to_vec());
-        meter.timeout = meter.timeout_for(entry.cost.max(corpus.edges.usual_cost()));
+        meter.expected_cost = Some(entry.cost.max(corpus.edges.usual_cost()));
         (!entry.is_retired).then(|| self.turn.parent.clone())
+    }
+
+    fn is_parent_slow(&self) -> bool {
+        self.evaluator.state.corpus.is_very_slow(SLOW_PARENTS_PER_TURN * self.turn.cost)
     }
 
     fn inspect(&mut self, input: &[u8], flags: u32, patience: u64) -> Result<Outcome> {
@@ -119,7 +125,7 @@ impl Runner for Runs<'_, '_> {
         let is_pumped = is_pumped(input, self.turn.parent.len());
         let patience = Duration::from_nanos(patience).min(state.options.timeout.limit);
         let mut request = meter.request(flags);
-        let usual = meter.timeout.max(Duration::from_nanos(MOST_SLOWDOWN * self.turn.cost));
+        let usual = meter.timeout().max(Duration::from_nanos(MOST_SLOWDOWN * self.turn.cost));
         request.timeout = request.timeout.min(usual).max(patience);
         if let Some(failure) = meter.inspect_as(input, request)? {
             return self.fail(input, failure);

@@ -98,7 +98,7 @@ impl Switching {
         let (active, kind) = (meter.build, meter.executor.kind());
         self.idle.iter_mut().filter(|it| it.kind() != kind).try_for_each(|it| it.restart(kind))?;
         let request =
-            Request::new(flags, state.options.timeout.limit.min(PATIENCE * meter.timeout));
+            Request::new(flags, state.options.timeout.limit.min(PATIENCE * meter.timeout()));
         let mut executors: Vec<_> = self.idle.iter_mut().collect();
         executors.insert(active, &mut meter.executor);
         let mut sampling = Sampling { executors, request, crashes: Vec::new() };
