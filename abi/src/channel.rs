@@ -21,7 +21,7 @@
 use crate::distance::{Distances, MAX_DISTANCES};
 use crate::feature::Feature;
 use crate::signal::Signals;
-use crate::sites::SiteRange;
+use crate::sites::ModuleRange;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const CONTROL_FD: i32 = 198;
@@ -132,8 +132,7 @@ pub struct Hello {
     pub identity: u64,
     /// As [`crate::module::Module::dictionary`], for all modules.
     pub dictionary: List<u8, MAX_DICTIONARY_BYTES>,
-    /// One for each module.
-    pub site_ranges: List<SiteRange, MAX_MODULES>,
+    pub modules: List<ModuleRange, MAX_MODULES>,
 }
 
 /// Bits of [`Request::flags`].

@@ -30,6 +30,7 @@ pub mod evidence;
 pub mod feature;
 pub mod frame;
 pub mod libfuzzer;
+pub mod lines;
 pub mod module;
 pub mod plugin;
 pub mod seen;
@@ -41,6 +42,6 @@ pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

@@ -18,11 +18,12 @@ pub const FUNCTION: u8 = b'f';
 /// The module's next site. The text is its line, or 0 if that is unknown.
 pub const SITE: u8 = b'l';
 
-/// Where a module's sites begin among those of the process.
+/// Where a module's sites and edges begin among those of the process.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct SiteRange {
+pub struct ModuleRange {
     pub identity: u64,
-    pub first: u32,
-    pub count: u32,
+    pub first_site: u32,
+    pub sites: u32,
+    pub first_edge: u32,
 }

@@ -84,21 +84,23 @@ impl<'ctx> Flow<'ctx> {
         Some(body)
     }
 
-    /// The blocks that need a counter. Any other either leads only to blocks that it dominates, or
-    /// is the only way on from all the blocks before it; those tell whether it ran.
-    pub fn blocks_to_count(&self) -> Vec<BasicBlock<'ctx>> {
+    /// For each block, `None` if it needs a counter. Any other either leads only to blocks that it
+    /// dominates, or is the only way on from all the blocks before it; those tell whether it ran.
+    pub fn witnesses(&self) -> Vec<Option<Vec<usize>>> {
         let before = simple_fast(&self.graph, NodeIndex::new(0));
         let after = simple_fast(Reversed(&self.graph), NodeIndex::new(self.blocks.len()));
         let is_parent = |tree: &Dominators<NodeIndex>, parent: usize, child: usize| {
             tree.immediate_dominator(NodeIndex::new(child)) == Some(NodeIndex::new(parent))
         };
-        let needs_counter = |&block: &usize| {
+        let witnesses = |block: usize| {
             let leads = self.successors(block).count() > 0
                 && self.successors(block).all(|next| is_parent(&before, block, next));
             let joins = self.predecessors(block).count() > 1
                 && self.predecessors(block).all(|last| is_parent(&after, block, last));
-            block == 0 || !leads && !joins
+            let next = self.successors(block).filter(|_| leads);
+            let last = self.predecessors(block).filter(|_| joins);
+            (block > 0 && (leads || joins)).then(|| next.chain(last).collect())
         };
-        (0..self.blocks.len()).filter(needs_counter).map(|block| self.blocks[block]).collect()
+        (0..self.blocks.len()).map(witnesses).collect()
     }
 }

@@ -20,7 +20,9 @@ fn the_documented_scripts_take_an_autotools_project_to_an_alert() {
     // A batch goes by the clock, so a seed shows the bug.
     project.write("fuzz-build/harness_seed_corpus/bug", "!");
     project.expect(1, "unset CC CXX; sh fuzz.sh 1");
-    project.expect(0, "unset CC CXX; sh fuzz.sh 1 --known findings/bugs");
+    project
+        .expect(0, "git init -q; git -c user.name=a -c user.email=a commit -q --allow-empty -m a");
+    project.expect(0, "unset CC CXX; sh fuzz.sh 1 --known findings/bugs --changed HEAD");
     assert_has(&project.text("findings/report.html"), &["heap-buffer-overflow in parse"]);
 
     let log = project.json("findings/bugs.sarif");

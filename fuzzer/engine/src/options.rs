@@ -55,6 +55,10 @@ pub struct Options {
     #[arg(long = "known", value_name = "DIR")]
     known_folders: Vec<PathBuf>,
 
+    /// Put first the inputs that reach lines changed since this git commit
+    #[arg(long, value_name = "REV")]
+    pub changed: Option<String>,
+
     /// The output folder
     #[arg(short = 'o', value_name = "OUT")]
     output: PathBuf,

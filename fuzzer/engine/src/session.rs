@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use memrezz_output::InstanceWriter;
 use memrezz_sync::HostSync;
 use memrezz_target::Target;
+use memrezz_target::changes::Changes;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::inputs::{self, Listing};
 use memrezz_target::stop::{self, Stopped};
@@ -38,6 +39,7 @@ pub fn run(
             format!("cannot read {}; check the folder after -F", folder.display())
         })?;
     }
+    let changes = options.changed.as_deref().map(Changes::since).transpose()?;
     let output = options.output();
     let folder_of = |instance| output.instance(&options.instance_name(instance));
     options.read_known()?;
@@ -60,8 +62,14 @@ pub fn run(
     std::thread::scope(|scope| {
         let start = |instance| {
             let events = Events { instance, sender: sender.clone() };
-            let assignment =
-                Assignment { options, programs: &programs, seeds, dictionary: &dictionary, events };
+            let assignment = Assignment {
+                options,
+                programs: &programs,
+                seeds,
+                dictionary: &dictionary,
+                changes: changes.as_ref(),
+                events,
+            };
             scope.spawn(|| instance::run(assignment).inspect_err(|_| stop::request()))
         };
         let instances: Vec<_> = (0..options.jobs).map(start).collect();

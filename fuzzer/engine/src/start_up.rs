@@ -12,6 +12,7 @@ use memrezz_abi::seen::SeenFeatures;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Run;
 use memrezz_output::Subfolder;
+use memrezz_target::changes::Changes;
 use memrezz_target::checks::stability;
 use memrezz_target::executor::{
     ChannelExecutor, Executor, ExecutorKind, FailedRun, Failure, Request, Shared, selection,
@@ -58,6 +59,7 @@ pub struct Assignment<'a> {
     pub programs: &'a Arc<Programs>,
     pub seeds: &'a Listing,
     pub dictionary: &'a Dictionary,
+    pub changes: Option<&'a Changes>,
     pub events: Events,
 }
 

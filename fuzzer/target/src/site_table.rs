@@ -2,7 +2,7 @@
 
 use crate::executor::{ChannelExecutor, Executor};
 use crate::loaded;
-use memrezz_abi::sites::{FILE, FUNCTION, MODULE, SECTION, SITE, SiteRange};
+use memrezz_abi::sites::{FILE, FUNCTION, MODULE, ModuleRange, SECTION, SITE};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ pub struct Place {
 #[derive(Default)]
 pub struct SiteTable {
     /// In order of their first site.
-    ranges: Vec<SiteRange>,
+    ranges: Vec<ModuleRange>,
     /// By a module's identity.
     places: HashMap<u64, Vec<Place>>,
 }
@@ -28,15 +28,15 @@ impl SiteTable {
         let sections =
             executor.loaded_files().into_iter().filter_map(|f| loaded::section(&f, SECTION));
         let places = sections.flat_map(|section| parse(&section)).collect();
-        Self { ranges: executor.hello().site_ranges.as_slice().to_vec(), places }
+        Self { ranges: executor.hello().modules.as_slice().to_vec(), places }
     }
 
     pub fn place(&self, site: usize) -> Option<&Place> {
-        let after = self.ranges.partition_point(|range| range.first as usize <= site);
+        let after = self.ranges.partition_point(|range| range.first_site as usize <= site);
         let range = self.ranges[..after].last()?;
         let places = self.places.get(&range.identity)?;
-        let index = site.checked_sub(range.first as usize)?;
-        places.get(index).filter(|_| places.len() == range.count as usize)
+        let index = site.checked_sub(range.first_site as usize)?;
+        places.get(index).filter(|_| places.len() == range.sites as usize)
     }
 }
 
@@ -67,10 +67,8 @@ mod tests {
     #[test]
     fn a_site_is_found_in_its_module_whatever_the_order_of_the_tables() {
         let section = b"m7\0pb.c\0fg\0l30\0m5\0pa.c\0ff\0l10\0fh\0l20\0";
-        let ranges = [(5, 0, 2), (6, 2, 0), (7, 2, 1)].map(|(identity, first, count)| SiteRange {
-            identity,
-            first,
-            count,
+        let ranges = [(5, 0, 2), (6, 2, 0), (7, 2, 1)].map(|(identity, first_site, sites)| {
+            ModuleRange { identity, first_site, sites, first_edge: 0 }
         });
         let table =
             SiteTable { ranges: ranges.into(), places: parse(section).into_iter().collect() };

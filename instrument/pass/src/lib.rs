@@ -22,6 +22,7 @@ mod frame;
 mod globals;
 mod initializers;
 mod library_calls;
+mod line_table;
 mod linkage;
 mod logging;
 mod metadata;
@@ -32,10 +33,12 @@ mod shim;
 mod site_table;
 mod stack;
 mod statistics;
+mod table;
 mod tokens;
 mod unchecked;
 mod unguarded;
 
+use edges::Edges;
 use elements::Elements;
 use emit::{Emitter, remove_attributes};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
@@ -113,7 +116,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         without_copies: copies::too_dear(&functions),
         has_arrays_in_sections: variables.iter().any(|&it| unguarded::is_array_in_section(it)),
         is_cxx,
-        edges: 0,
+        edges: Edges::default(),
         elements: (settings.feedback == Feedback::Tuned).then(Elements::default),
         statistics: Statistics::default(),
         safe_uses: SafeUses::default(),
@@ -126,7 +129,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     guarded.extend(exported.iter().filter_map(|export| export.describe(&emitter)));
     guarded.extend(bases::before_globals(&emitter, &module.get_globals().collect::<Vec<_>>()));
     let summary = registration::Summary {
-        edges: pass.edges,
+        edges: pass.edges.count,
         elements: pass.elements.map_or(0, |elements| elements.count),
         sites: pass.logger.sites,
         globals: guarded,
@@ -135,7 +138,10 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         lacks_checks: settings.sanitizer != Sanitizer::None
             && !functions.iter().any(|&it| Value::of(it).has_attribute("sanitize_address")),
     };
-    registration::add(&emitter, settings, &functions, &summary);
+    let identity = registration::identity(module, &functions, summary.edges);
+    summary.sites.write(module, identity);
+    pass.edges.lines.write(module, identity);
+    registration::add(&emitter, settings, identity, &summary);
     if settings.prints_statistics {
         pass.statistics.print(module.get_source_file_name(), summary.edges, summary.elements);
     }
@@ -159,7 +165,7 @@ struct Pass<'a, 'ctx> {
     without_copies: FxHashSet<Value<'ctx>>,
     has_arrays_in_sections: bool,
     is_cxx: bool,
-    edges: u32,
+    edges: Edges,
     elements: Option<Elements<'ctx>>,
     statistics: Statistics,
     /// For telling which globals need no redzone.
@@ -178,7 +184,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         // The front end adds this for `no_sanitize("coverage")`, and the shim for a list.
         self.logger.is_muted = Value::of(function).has_attribute("nosanitize_coverage");
         if !self.logger.is_muted {
-            edges::count(emitter, function, &mut self.edges);
+            self.edges.add(emitter, function);
             self.elements.iter_mut().for_each(|elements| elements.mark(emitter, function));
         }
         let is_short_of_registers = assembly::is_short_of_registers(function);

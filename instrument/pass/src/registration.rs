@@ -49,18 +49,20 @@ pub fn declare_descriptor<'ctx>(module: &Module<'ctx>) -> GlobalValue<'ctx> {
     descriptor
 }
 
+/// See [`memrezz_abi::module::Module::identity`].
+pub fn identity(module: &Module, functions: &[FunctionValue], edges: u32) -> u64 {
+    let names = functions.iter().map(|function| function.get_name().to_bytes());
+    let source = module.get_source_file_name().to_bytes();
+    names.chain([source]).fold(edges.into(), |hash, name| xxh3_64_with_seed(name, hash))
+}
+
 pub fn add<'ctx>(
     emitter: &Emitter<'ctx>,
     settings: Settings,
-    functions: &[FunctionValue<'ctx>],
+    identity: u64,
     summary: &Summary<'ctx>,
 ) {
     let (module, source) = (emitter.module, emitter.module.get_source_file_name().to_bytes());
-    let names = functions.iter().map(|function| function.get_name().to_bytes());
-    let identity = names
-        .chain([source])
-        .fold(summary.edges.into(), |hash, name| xxh3_64_with_seed(name, hash));
-    summary.sites.write(module, identity);
     let counts = [summary.edges, summary.sites.count].map(u32::to_le_bytes);
     let null = emitter.pointer.const_null();
     let globals = summary.globals.first().map_or(null, |first| {

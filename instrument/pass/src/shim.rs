@@ -7,7 +7,8 @@
 use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::LLVMLinkage;
 use inkwell::llvm_sys::core::*;
-use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
+use inkwell::llvm_sys::debuginfo::*;
+use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMMetadataRef, LLVMModuleRef, LLVMValueRef};
 use inkwell::module::Module;
 use inkwell::types::AsTypeRef;
 use inkwell::values::{
@@ -65,9 +66,44 @@ pub fn source_location(instruction: Value) -> SourceLocation {
         unsafe { memrezz_source_location(instruction.as_value_ref(), folder, file, function) };
     let [folder, file, function] =
         texts.map(|text| unsafe { std::slice::from_raw_parts(text.start, text.length) });
+    SourceLocation { file: joined(folder, file), function: function.to_vec(), line }
+}
+
+fn joined(folder: &[u8], file: &[u8]) -> Vec<u8> {
     let is_whole = folder.is_empty() || file.starts_with(b"/");
-    let file = if is_whole { file.to_vec() } else { [folder, b"/", file].concat() };
-    SourceLocation { file, function: function.to_vec(), line }
+    if is_whole { file.to_vec() } else { [folder, b"/", file].concat() }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SourceFile(LLVMMetadataRef);
+
+impl SourceFile {
+    pub fn path(self) -> Vec<u8> {
+        let [folder, file] = [LLVMDIFileGetDirectory, LLVMDIFileGetFilename].map(|get| {
+            let mut length = 0;
+            let start = unsafe { get(self.0, &mut length) };
+            if length == 0 {
+                &[]
+            } else {
+                unsafe { std::slice::from_raw_parts(start.cast(), length as usize) }
+            }
+        });
+        joined(folder, file)
+    }
+}
+
+/// The instruction's own line, and those of the calls that it was inlined at.
+pub fn source_lines(instruction: Value) -> impl Iterator<Item = (SourceFile, u32)> {
+    assert!(instruction.instruction().is_some());
+    let if_any = |it: LLVMMetadataRef| (!it.is_null()).then_some(it);
+    let own = if_any(unsafe { LLVMInstructionGetDebugLoc(instruction.as_value_ref()) });
+    let all =
+        std::iter::successors(own, move |&it| if_any(unsafe { LLVMDILocationGetInlinedAt(it) }));
+    all.filter_map(move |location| {
+        let file = if_any(unsafe { LLVMDIScopeGetFile(LLVMDILocationGetScope(location)) })?;
+        let line = unsafe { LLVMDILocationGetLine(location) };
+        (line > 0).then_some((SourceFile(file), line))
+    })
 }
 
 /// Makes the compilation fail, once the pass has returned.

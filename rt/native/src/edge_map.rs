@@ -6,7 +6,7 @@ use crate::{fuzzer, program};
 use memrezz_abi::channel::Channel;
 use memrezz_abi::edges::BLOCK;
 use memrezz_abi::module::Module;
-use memrezz_abi::sites::SiteRange;
+use memrezz_abi::sites::ModuleRange;
 
 /// AFL++ keeps the first counter for itself.
 const FIRST_EDGE: usize = 1;
@@ -46,8 +46,13 @@ impl Placements {
             first_element: self.elements as u32,
         };
         if let Some(channel) = fuzzer::channel() {
-            let (identity, first) = (module.identity, placement.first_site);
-            channel.hello.site_ranges.push(SiteRange { identity, first, count: module.sites });
+            let Placement { identity, first_site, first_edge, .. } = placement;
+            channel.hello.modules.push(ModuleRange {
+                identity,
+                first_site,
+                sites: module.sites,
+                first_edge,
+            });
         }
         self.edges += module.edges as usize;
         self.sites += module.sites as usize;

@@ -3,6 +3,7 @@
 use crate::options_file::Settings;
 use anyhow::{Context, Result, ensure};
 use memrezz_output::is_instance_name;
+use memrezz_target::Target;
 use memrezz_target::terminal::{shown, warn};
 use object::{Object, ObjectSymbol};
 use std::ffi::OsString;
@@ -20,6 +21,18 @@ pub struct Harness {
     pub program: PathBuf,
     pub seeds: Vec<PathBuf>,
     pub settings: Settings,
+}
+
+impl Harness {
+    pub fn target(&self) -> Result<Target> {
+        let mut target = Target::new(&[&self.program])?;
+        // A target's variables have fixed names. These are few, and are needed almost to the end.
+        let variables = self.settings.variables.iter();
+        target
+            .variables
+            .extend(variables.map(|(name, value)| (&*name.clone().leak(), value.into())));
+        Ok(target)
+    }
 }
 
 /// Also returns what is wrong with those that are left out.

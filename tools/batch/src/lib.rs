@@ -5,6 +5,7 @@
 
 mod harness;
 mod options_file;
+mod reach;
 mod review;
 mod shares;
 mod slice;
@@ -14,6 +15,7 @@ use harness::Harness;
 use memrezz_output::bugs::Known;
 use memrezz_output::{Output, create_folder};
 use memrezz_report::report;
+use memrezz_target::changes::Changes;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::stop;
 use memrezz_target::terminal::{counted, say, shown, warn};
@@ -41,6 +43,9 @@ pub struct Args {
     /// A folder of bugs that are reported, but give no status 1. Repeatable
     #[arg(long, value_name = "DIR")]
     known: Vec<PathBuf>,
+    /// Put first the harnesses and the inputs that reach lines changed since this git commit
+    #[arg(long, value_name = "REV")]
+    changed: Option<String>,
     /// A harness, or a folder of them as OSS-Fuzz builds it
     #[arg(required = true, value_name = "HARNESS")]
     harnesses: Vec<PathBuf>,
@@ -48,6 +53,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let known = args.known.iter().map(|folder| Known::read(folder)).collect::<Result<Vec<_>>>()?;
+    let changes = args.changed.as_deref().map(Changes::since).transpose()?;
     let (harnesses, mut faults) = harness::find(&args.harnesses)?;
     let (output, folder) = (Output::new(&args.output), shown(&args.output));
     create_folder(output.path())
@@ -56,7 +62,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let _cleanup = Cleanup::start(Some(output.path()), None)?;
 
     let known = review::review(&output, &harnesses, known.into_iter().flatten().collect())?;
-    faults.extend(fuzz(args, &harnesses, &output)?);
+    faults.extend(fuzz(args, &harnesses, changes.as_ref(), &output)?);
 
     let bugs: Vec<_> =
         output.bugs().descriptions().into_iter().filter(|bug| bug.is_open()).collect();
@@ -76,16 +82,26 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// Returns what kept any harness from being fuzzed.
-fn fuzz(args: &Args, harnesses: &[Harness], output: &Output) -> Result<Vec<String>> {
+fn fuzz(
+    args: &Args,
+    harnesses: &[Harness],
+    changes: Option<&Changes>,
+    output: &Output,
+) -> Result<Vec<String>> {
     let (started, budget) = (Instant::now(), Duration::from_secs(args.seconds.into()));
     let mut shares = Shares::new(harnesses.len(), args.jobs.into(), budget);
+    if let Some(changes) = changes.filter(|_| harnesses.len() > 1) {
+        shares.prefer(&reach::rank(harnesses, changes, output, budget));
+    }
     let (mut running, mut faults, mut said) =
         (Vec::<(usize, Slice)>::new(), Vec::new(), HashSet::new());
     loop {
         while !stop::is_requested()
             && let Some(turn) = shares.next(budget.saturating_sub(started.elapsed()))
         {
-            running.push((turn.harness, Slice::start(&harnesses[turn.harness], &turn, output)?));
+            let slice =
+                Slice::start(&harnesses[turn.harness], &turn, args.changed.as_deref(), output)?;
+            running.push((turn.harness, slice));
         }
         if running.is_empty() {
             let missed = shares.unfuzzed().map(|index| &harnesses[index].name);

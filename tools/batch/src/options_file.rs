@@ -11,6 +11,7 @@ use std::path::Path;
 pub struct Settings {
     /// For `memrezz-fuzz`.
     pub flags: Vec<OsString>,
+    pub max_len: Option<usize>,
     pub variables: BTreeMap<String, String>,
 }
 
@@ -64,7 +65,7 @@ impl Settings {
             // The campaign shows no output, and 0 leaves the length to the fuzzer.
             ("libfuzzer", "close_fd_mask") => _ = number()?,
             ("libfuzzer", "max_len" | "only_ascii") if number()? == 0 => {}
-            ("libfuzzer", "max_len") => self.flags.push(format!("-G{value}").into()),
+            ("libfuzzer", "max_len") => self.max_len = Some(number()? as usize),
             ("libfuzzer", "timeout") => {
                 self.flags.push(format!("-t{}+", u64::from(number()?) * 1000).into())
             }
@@ -103,7 +104,8 @@ mod tests {
     #[test]
     fn a_file_from_windows_reads_as_a_clean_one() {
         let settings = read("\u{feff}[libfuzzer]\r\n# why\r\nmax_len = 9\r\ntimeout: 2\r\n\r\n[asan]\r\ndetect_leaks=0").unwrap();
-        assert_eq!(settings.flags, ["-G9", "-t2000+"]);
+        assert_eq!(settings.flags, ["-t2000+"]);
+        assert_eq!(settings.max_len, Some(9));
         assert!(settings.variables["ASAN_OPTIONS"].ends_with(":detect_leaks=0"));
     }
 

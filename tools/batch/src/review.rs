@@ -8,7 +8,7 @@ use memrezz_output::bugs::{BugFolder, Description, Known};
 use memrezz_target::process::{REPLAY_TIMEOUT, Runner, SharedSigns};
 use memrezz_target::terminal::say;
 use memrezz_target::verdict::Verdict;
-use memrezz_target::{Target, checks, stop};
+use memrezz_target::{checks, stop};
 
 pub fn review(
     output: &Output,
@@ -20,7 +20,7 @@ pub fn review(
     let finders =
         harnesses.iter().filter(|harness| bugs().any(|bug| bug.was_found_by(&harness.program)));
     let targets: Vec<_> =
-        finders.filter_map(|it| Some((target(it)?, SharedSigns::default()))).collect();
+        finders.filter_map(|it| Some((it.target().ok()?, SharedSigns::default()))).collect();
     let runners = targets.iter().map(|(target, signs)| Runner {
         target,
         timeout: REPLAY_TIMEOUT,
@@ -44,12 +44,4 @@ pub fn review(
     };
     let known = Known::locate(&known, runner_for)?;
     output.review(runner_for, |text| say(&text)).and(Ok(known))
-}
-
-fn target(harness: &Harness) -> Option<Target> {
-    let mut target = Target::new(&[&harness.program]).ok()?;
-    // A target's variables have fixed names. These are few, and are needed almost to the end.
-    let variables = harness.settings.variables.iter();
-    target.variables.extend(variables.map(|(name, value)| (&*name.clone().leak(), value.into())));
-    Some(target)
 }

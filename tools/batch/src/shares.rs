@@ -6,6 +6,10 @@ use std::time::Duration;
 const SLICES_PER_HARNESS: u32 = 4;
 /// The harness that is finding most gets this many times the share of one that finds nothing.
 const MOST_WEIGHT: f64 = 6.0;
+/// One that reaches changed lines gets this many times the share that it has earned.
+const CHANGED_WEIGHT: f64 = 12.0;
+/// The others begin with this charge, so that they wait for its first few slices.
+const HANDICAP: f64 = 0.2;
 const SHORTEST_SLICE: Duration = Duration::from_secs(1);
 
 pub struct Turn {
@@ -23,6 +27,8 @@ struct Account {
     finds_per_second: f64,
     cores_in_use: usize,
     has_failed: bool,
+    /// Among those that reach changed lines.
+    rank: Option<usize>,
 }
 
 pub struct Shares {
@@ -38,16 +44,27 @@ impl Shares {
         Self { accounts: vec![Account::default(); harnesses], cores, slice }
     }
 
+    /// The harnesses that reach changed lines, the best first.
+    pub fn prefer(&mut self, ranked: &[usize]) {
+        for (harness, account) in self.accounts.iter_mut().enumerate() {
+            account.rank = ranked.iter().position(|&it| it == harness);
+            account.charged = if account.rank.is_some() { 0.0 } else { HANDICAP };
+        }
+    }
+
     /// `None` while no core is free, and once the time is up. Even then each gets its first slice.
     pub fn next(&mut self, left: Duration) -> Option<Turn> {
         let free = self.cores - self.accounts.iter().map(|it| it.cores_in_use).sum::<usize>();
         let has_time = left >= SHORTEST_SLICE / 2;
         let may_start =
             |it: &Account| it.cores_in_use == 0 && !it.has_failed && (has_time || it.slices == 0);
-        let waiting = self.accounts.iter().filter(|it| may_start(it)).count();
+        let waiting = self.accounts.iter().filter(|it| may_start(it));
+        let (preferred, waiting) =
+            (waiting.clone().filter(|it| it.rank.is_some()).count(), waiting.count());
         let (harness, account) = (self.accounts.iter_mut().enumerate())
             .filter(|(_, it)| free > 0 && may_start(it))
-            .min_by(|(_, a), (_, b)| a.charged.total_cmp(&b.charged))?;
+            .min_by(|(_, a), (_, b)| a.charged.total_cmp(&b.charged).then(a.rank.cmp(&b.rank)))?;
+        let waiting = if account.rank.is_some() { preferred } else { waiting };
         (account.cores_in_use, account.slices) = (free.div_ceil(waiting), account.slices + 1);
         let seconds = self.slice.min(left).max(SHORTEST_SLICE).as_secs_f64().round() as u64;
         Some(Turn { harness, seconds, cores: account.cores_in_use, is_first: account.slices == 1 })
@@ -60,7 +77,7 @@ impl Shares {
         let account = &mut self.accounts[harness];
         // The root keeps a small harness that still finds from being starved by a large one.
         let weight = 1.0 + (MOST_WEIGHT - 1.0) * (account.finds_per_second / best).sqrt();
-        account.charged += 1.0 / weight;
+        account.charged += 1.0 / weight / account.rank.map_or(1.0, |_| CHANGED_WEIGHT);
         (account.cores_in_use, account.has_failed) = (0, finds_per_second.is_none());
     }
 
@@ -89,6 +106,24 @@ mod tests {
         let [idle, busy, broken] = slices(&[Some(0.0), Some(9.0), None], 120)[..] else { panic!() };
         assert!(idle >= 2 && busy >= 3 * idle && broken == 1, "{idle} {busy} {broken}");
         assert_eq!(slices(&[Some(1.0); 5], 2), [1; 5]);
+    }
+
+    #[test]
+    fn those_that_reach_changes_go_first_with_every_core_and_get_most() {
+        let mut left = Duration::from_secs(160);
+        let (mut shares, mut order) = (Shares::new(4, 1, left), Vec::new());
+        shares.prefer(&[3, 1]);
+        while let Some(turn) = shares.next(left) {
+            left = left.saturating_sub(Duration::from_secs(turn.seconds));
+            shares.note_end(turn.harness, Some(0.0));
+            order.push(turn.harness);
+        }
+        assert_eq!(order[..4], [3, 1, 3, 1]);
+        assert_eq!(shares.accounts.iter().map(|it| it.slices).collect::<Vec<_>>(), [1, 7, 1, 7]);
+
+        let mut shares = Shares::new(4, 3, left);
+        shares.prefer(&[2]);
+        assert_eq!(shares.next(left).map(|turn| (turn.harness, turn.cores)), Some((2, 3)));
     }
 
     #[test]

@@ -33,7 +33,12 @@ pub struct End {
 }
 
 impl Slice {
-    pub fn start(harness: &Harness, turn: &Turn, output: &Output) -> Result<Self> {
+    pub fn start(
+        harness: &Harness,
+        turn: &Turn,
+        changed: Option<&str>,
+        output: &Output,
+    ) -> Result<Self> {
         let (program, instance) =
             (std::env::current_exe()?.with_file_name(FUZZER), output.instance(&harness.name));
         let (logs, earlier_finds) =
@@ -44,6 +49,8 @@ impl Slice {
             .args([format!("-V{}", turn.seconds), format!("-j{}", turn.cores)])
             .args(seeds.flat_map(|path| ["-i".as_ref(), path.as_os_str()]))
             .args(&harness.settings.flags)
+            .args(harness.settings.max_len.map(|bytes| format!("-G{bytes}")))
+            .args(changed.map(|revision| format!("--changed={revision}")))
             .arg(OsString::from_iter(["-o=".as_ref(), output.path().as_os_str()]))
             .arg("--")
             .arg(&harness.program)

@@ -3,6 +3,7 @@
 //! As in AFL, each edge has a favoured entry: the smallest and fastest that takes it. Those of edges
 //! that few mutants reach get most turns, so effort spreads over the program and not over the corpus.
 
+use super::changed::Changed;
 use super::entry::EntryId;
 use super::picker::Picker;
 use libafl_bolts::rands::Rand;
@@ -17,6 +18,8 @@ const MAX_RARITY: f64 = 4.0;
 /// For a favoured entry that has had no turn.
 const FRESH_BOOST: f64 = 8.0;
 const MAX_LUCK: f64 = 4.0;
+/// Of the turns. The rest may find other ways to the changes.
+const CHANGED_SHARE: f64 = 0.9;
 
 struct Member {
     id: EntryId,
@@ -50,6 +53,7 @@ pub struct EdgeSchedule {
     members: Vec<Member>,
     edges: Vec<Edge>,
     picker: Picker,
+    pub changed: Changed,
     sum_of_log_costs: f64,
     pub favoured: usize,
     pub waiting: usize,
@@ -104,11 +108,14 @@ impl EdgeSchedule {
     /// Weights fall as other members heat the same edges. They are brought up to date only when
     /// picked, and the pick stands with the chance that keeps it fair.
     pub fn pick(&mut self, rand: &mut impl Rand) -> Option<usize> {
+        let is_for_changes = !self.changed.picker.is_empty() && rand.coinflip(CHANGED_SHARE);
+        let picker: fn(&Self) -> &Picker =
+            if is_for_changes { |it| &it.changed.picker } else { |it| &it.picker };
         loop {
-            let number = self.picker.pick(rand)?;
-            let earlier = self.picker.weight(number);
+            let number = picker(self).pick(rand)?;
+            let earlier = picker(self).weight(number);
             self.weigh(number);
-            if rand.next_float() * earlier <= self.picker.weight(number) {
+            if rand.next_float() * earlier <= picker(self).weight(number) {
                 return Some(number);
             }
         }
@@ -141,6 +148,7 @@ impl EdgeSchedule {
     }
 
     fn challenge(&mut self, number: usize, hits: &[Hit]) {
+        self.changed.note(number, hits);
         let needed = hits.last().map_or(0, |hit| hit.edge as usize + 1);
         self.edges.resize(needed.max(self.edges.len()), Edge::default());
         let burden = self.members[number].burden();
@@ -185,7 +193,9 @@ impl EdgeSchedule {
         let speed = (usual_cost / member.cost.max(1) as f64).sqrt().clamp(0.1, 2.0);
         let boost =
             if member.turns == 0 && member.wins > 0 { FRESH_BOOST } else { 1.0 + member.luck };
-        self.picker.set(number, claim * speed * boost / member.overrun);
+        let weight = claim * speed * boost / member.overrun;
+        self.picker.set(number, weight);
+        self.changed.weigh(number, weight);
     }
 }
 
@@ -226,5 +236,26 @@ mod tests {
         }
         assert!(turns[1..].iter().all(|&rare| 2 * rare > 3 * turns[0]), "{turns:?}");
         assert_eq!(schedule.waiting, 0);
+    }
+
+    #[test]
+    fn a_change_that_one_entry_reaches_gets_as_many_turns_as_one_that_many_do() {
+        let (changed, mut rand) = (Changed::new([100, 101, 102]), StdRand::with_seed(1));
+        let mut schedule = EdgeSchedule { changed, ..EdgeSchedule::default() };
+        for id in 0..100 {
+            let last = if id == 0 {
+                100
+            } else if id < 20 {
+                101
+            } else {
+                103
+            };
+            schedule.add(id, 1000, 10, &hits(&[id as u32, last]));
+        }
+        let mut turns = [0; 100];
+        (0..1000).for_each(|_| turns[schedule.pick(&mut rand).unwrap()] += 1);
+        let [rare, common, others] = [0..1, 1..20, 20..100].map(|it| turns[it].iter().sum::<u32>());
+        assert!(rare > 300 && common > 300 && (40..120).contains(&others), "{turns:?}");
+        assert_eq!([101, 102].map(|edge| schedule.changed.is_reached(edge)), [true, false]);
     }
 }

@@ -1,11 +1,13 @@
 //! The inputs that a campaign has kept, and which of them is mutated next. No step looks at the
 //! whole corpus.
 
+mod changed;
 mod edge_schedule;
 mod entry;
 mod memory_schedule;
 mod picker;
 
+pub use changed::Changed;
 pub use entry::{Entry, EntryId, Origin, Purpose, Reasons};
 
 use edge_schedule::EdgeSchedule;

@@ -25,6 +25,11 @@ impl Picker {
         position - 1
     }
 
+    /// Whether there is nothing to pick.
+    pub fn is_empty(&self) -> bool {
+        self.total == 0
+    }
+
     pub fn weight(&self, item: usize) -> f64 {
         self.weights[item] as f64 / UNIT
     }

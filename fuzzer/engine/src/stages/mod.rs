@@ -1,6 +1,7 @@
 //! The stages of a campaign, one to a file.
 
 mod backlog;
+mod changes;
 pub mod companions;
 pub mod deep_checks;
 pub mod executor_check;
@@ -37,6 +38,7 @@ pub fn all<'a>(
     // A harness with its own mutator may rely on the form that it gives to every input.
     let edits_bytes = target.executor.hello().can_mutate == 0;
     let stages = [
+        changes::ChangesStage::new(assignment, &target.executor).and_then(stage),
         stage(trim::Trim(Purpose::Edges)).filter(|_| edits_bytes),
         stage(trim::Trim(Purpose::Memory)).filter(|_| edits_bytes),
         stage(speed_trim::SpeedTrim).filter(|_| edits_bytes && !options.only_ascii()),

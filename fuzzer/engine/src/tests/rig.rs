@@ -53,8 +53,14 @@ impl Rig {
     pub fn evaluator(&self, program: Program) -> Evaluator<'_> {
         let Self { options, programs, .. } = self;
         let (seeds, dictionary) = (&Listing::default(), &Dictionary::default());
-        let assignment =
-            Assignment { options, programs, seeds, dictionary, events: self.events.clone() };
+        let assignment = Assignment {
+            options,
+            programs,
+            seeds,
+            dictionary,
+            changes: None,
+            events: self.events.clone(),
+        };
         let seen = Shared::zeroed().unwrap();
         let executor = FakeExecutor::new(program, programs.builds()[0].clone(), &seen);
         let meter = Meter::new(Box::new(executor), Scheduler::default(), options);

@@ -100,7 +100,7 @@ impl Launcher {
         channel.setup.heap_gib = self.heap.gib();
         channel.hello.version = 0;
         channel.hello.dictionary.clear();
-        channel.hello.site_ranges.clear();
+        channel.hello.modules.clear();
         channel.setup.version = memrezz_abi::VERSION;
         channel.setup.executor = self.kind as u32;
         self.evidence.take();

@@ -49,7 +49,7 @@ pub fn restart_if_threaded() {
         format!("{}=1", name(BEFORE_PROGRAM))
     };
     if let Some(channel) = fuzzer::channel() {
-        channel.hello.site_ranges.clear();
+        channel.hello.modules.clear();
     }
     let setting = CString::new(setting).unwrap_or_default();
     let arguments = pointers(&original.arguments);
