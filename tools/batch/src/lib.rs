@@ -89,10 +89,12 @@ fn fuzz(
     output: &Output,
 ) -> Result<Vec<String>> {
     let (started, budget) = (Instant::now(), Duration::from_secs(args.seconds.into()));
-    let mut shares = Shares::new(harnesses.len(), args.jobs.into(), budget);
-    if let Some(changes) = changes.filter(|_| harnesses.len() > 1) {
-        shares.prefer(&reach::rank(harnesses, changes, output, budget));
-    }
+    let ranked = changes
+        .filter(|_| harnesses.len() > 1)
+        .map(|it| reach::rank(harnesses, it, output, budget));
+    let loading = |harness: &Harness| slice::loading_time(&output.instance(&harness.name));
+    let loadings: Vec<_> = harnesses.iter().map(loading).collect();
+    let mut shares = Shares::new(&loadings, &ranked.unwrap_or_default(), args.jobs.into(), budget);
     let (mut running, mut faults, mut said) =
         (Vec::<(usize, Slice)>::new(), Vec::new(), HashSet::new());
     loop {
@@ -118,7 +120,11 @@ fn fuzz(
             // Each slice would repeat the notes of the first.
             let lines = end.printed.lines().map(|line| format!("{name}: {line}"));
             lines.filter(|line| said.insert(line.clone())).for_each(|line| say(&line));
-            shares.note_end(number, end.finds_per_second.as_ref().ok().copied());
+            shares.note_end(
+                number,
+                end.finds_per_second.as_ref().ok().copied(),
+                loading(&harnesses[number]),
+            );
             faults.extend(
                 end.finds_per_second
                     .err()

@@ -16,6 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Of the budget, for all harnesses together.
 const SHARE: f64 = 0.1;
 const LEAST_TIME: Duration = Duration::from_millis(500);
+/// To tell how commonly a harness reaches the changes.
+const ENOUGH_INPUTS: usize = 100;
 const TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The greater is the better claim.
@@ -47,7 +49,7 @@ pub fn rank(
 }
 
 fn survey(harness: &Harness, changes: &Changes, output: &Output, time: Duration) -> Result<Reach> {
-    let mut executor = ChannelExecutor::alone(&harness.target()?, ExecutorKind::Snapshot)?;
+    let mut executor = ChannelExecutor::alone(&harness.target()?, ExecutorKind::Persistent)?;
     let code = changes.code_in(&executor).unwrap_or_default();
     let changed: HashSet<_> = code.into_iter().flat_map(|it| it.edges).collect();
     if changed.is_empty() {
@@ -70,7 +72,7 @@ fn survey(harness: &Harness, changes: &Changes, output: &Output, time: Duration)
         let mut edges = run.hits.iter().filter_map(|hit| changed.get(&hit.edge)).peekable();
         (runs, reaching) = (runs + 1, reaching + usize::from(edges.peek().is_some()));
         reached.extend(edges);
-        if started.elapsed() > time || stop::is_requested() {
+        if reaching >= ENOUGH_INPUTS || started.elapsed() > time || stop::is_requested() {
             break;
         }
     }

@@ -12,9 +12,12 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const FUZZER: &str = "memrezz-fuzz";
+
+/// An input of the queue is run twice, alone, and perhaps logged.
+const RUNS_TO_LOAD: u64 = 8;
 
 pub struct Slice {
     fuzzer: Child,
@@ -116,4 +119,10 @@ impl Drop for Slice {
 
 fn finds(instance: &Instance) -> u64 {
     instance.status().map_or(0, |status| status.figures.edge_finds + status.figures.crashes)
+}
+
+/// About how long a slice takes to run its queue again.
+pub fn loading_time(instance: &Instance) -> Duration {
+    let figures = instance.status().map(|status| status.figures).unwrap_or_default();
+    Duration::from_millis(1000 * RUNS_TO_LOAD * figures.corpus / figures.runs_per_second.max(1))
 }

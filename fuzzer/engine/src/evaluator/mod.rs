@@ -93,7 +93,7 @@ impl<'a> Evaluator<'a> {
     /// `first` is a run without logging, to compare this one with.
     fn evaluate(&mut self, input: &[u8], origin: Origin, first: Option<Inspection>) -> Result<()> {
         let started = self.meter.now();
-        let is_logged = first.as_ref().is_none_or(|first| self.is_worth_logging(first));
+        let is_logged = first.as_ref().is_none_or(|first| self.is_worth_logging(first, origin));
         let logs = if is_logged { self.logging.flags } else { 0 };
         let flags = flags::LONG_QUARANTINE | self.logging.element_flags | logs;
         let failure = self.meter.inspect_as(input, self.meter.patiently(flags))?;
@@ -118,9 +118,17 @@ impl<'a> Evaluator<'a> {
 
     /// When logging has used up its budget, only a quick input with an edge that was never taken
     /// gets more. The features of the others stay new, for one of their mutants to bring.
-    fn is_worth_logging(&self, Inspection { run, cost, .. }: &Inspection) -> bool {
-        self.logging.can_afford(*cost, &self.meter.scheduler)
-            || !self.state.corpus.is_slow(*cost) && self.state.features.has_first_edge(run)
+    /// A queue that is resumed is logged about as far as it was at first, or loading it would take
+    /// several times as long.
+    fn is_worth_logging(&self, Inspection { run, cost, .. }: &Inspection, origin: Origin) -> bool {
+        let State { corpus, features, .. } = &self.state;
+        let is_affordable = match origin {
+            Origin::Resumed(_) if self.logging.has_budget() => {
+                !features.novelty(run).contains(Signals::EDGE)
+            }
+            _ => self.logging.can_afford(*cost, &self.meter.scheduler),
+        };
+        is_affordable || !corpus.is_slow(*cost) && features.has_first_edge(run)
     }
 
     fn find_unstable_edges(&mut self, input: &[u8], first: &Run) -> Result<()> {
