@@ -12,9 +12,12 @@
 //!    0 if it finished the batch, else a wait status for the run [`Progress::current`], whose
 //!    worker died or whose [`crate::evidence`] shows a failure. Later inputs were not run; another request can ask for them.
 //!
-//! To end a run that takes too long, the fuzzer kills [`Progress::worker`] and reads the status.
+//! To end a run that takes too long, the fuzzer kills one of [`Progress::workers`] and reads the status.
 //! If the batch ended just before, that status is 0; the next request then gets a new worker.
 //! When the control pipe closes, the target kills its worker and exits.
+//!
+//! Further servers may be started on the same channel, each with its own pipes and its own [`start`].
+//! Only one has a request at a time.
 //!
 //! Every field is valid with any bits, because a faulty target can write anything here.
 
@@ -64,6 +67,7 @@ pub struct Channel {
     pub slots: [Slot; MAX_BATCH],
     pub setup: Setup,
     pub hello: Hello,
+    pub late_start: LateStart,
     /// Filled by a run with [`flags::INSPECT`] and a `LOG_` flag, without duplicates as far as a
     /// small cache can tell. A record appears with the run's best value.
     pub features: List<Feature, MAX_FEATURES>,
@@ -73,6 +77,8 @@ pub struct Channel {
     pub distances: List<Distances, MAX_DISTANCES>,
     /// Filled by the fuzzer, for requests with [`flags::MUTATE`].
     pub hints: List<Hint, MAX_HINTS>,
+    /// The runtime's own record of where modules count, which all its servers must agree on.
+    pub placements: [u64; 1 << 16],
     pub inputs: [u8; MAX_INPUT_BYTES],
 }
 
@@ -87,6 +93,29 @@ pub mod executor {
     pub const PERSISTENT: u32 = 2;
 }
 
+/// Where a server suspends the program.
+pub mod start {
+    /// Before `main`, or where the program says. Only this server fills in [`super::Hello`].
+    pub const USUAL: u32 = 0;
+    /// At the first touch of the input, or at an earlier call that runs could not share.
+    pub const LATE: u32 = 1;
+    /// The same, for runs that log. The functions that are under way must be in their logging copies.
+    pub const LATE_LOGGING: u32 = 2;
+    pub const COUNT: usize = 3;
+}
+
+/// What a server says of its late start, when it greets.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LateStart {
+    /// Since `main` began.
+    pub nanoseconds: u64,
+    /// The system call that it stopped before, or [`AT_INPUT`].
+    pub obstacle: u32,
+}
+
+pub const AT_INPUT: u32 = u32::MAX;
+
 /// How the target hands an input to the program. A harness always gets it from memory.
 pub mod delivery {
     /// It rewrites and rewinds descriptor 0, which must be a file open for reading and writing.
@@ -100,6 +129,8 @@ pub struct Setup {
     pub version: u32,
     pub executor: u32,
     pub delivery: u32,
+    /// Of the server that was started last.
+    pub start: u32,
     /// For a `min-shadow` build: one of [`HEAP_SIZES_GIB`], or 0 for the smallest.
     pub heap_gib: u32,
     /// A C string.
@@ -115,6 +146,8 @@ pub struct Hello {
     pub feedback: u32,
     /// Non-zero for a `LLVMFuzzerTestOneInput` harness or a program with `__AFL_LOOP`.
     pub can_persist: u32,
+    /// Non-zero if servers can have a late [`start`].
+    pub can_start_late: u32,
     /// Non-zero if the harness defines `LLVMFuzzerCustomMutator`.
     pub can_mutate: u32,
     /// Non-zero if the harness defines `LLVMFuzzerCustomCrossOver`.
@@ -165,6 +198,8 @@ pub mod flags {
     pub const ELEMENTS: u32 = 1 << 12;
     /// Before each run of a harness, apply [`crate::libfuzzer::make_ascii`] in place.
     pub const ASCII: u32 = 1 << 13;
+    /// Another server has had the last request, and has left its traces in the marks and the input file.
+    pub const AFTER_ANOTHER: u32 = 1 << 14;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
     pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;
@@ -241,9 +276,9 @@ pub struct Progress {
     pub started: AtomicU64,
     /// The slot that is running.
     pub current: AtomicU32,
-    /// The process that runs it.
-    pub worker: AtomicU32,
-    /// How many runs that process had finished before this one.
+    /// The process that serves runs, for each [`start`].
+    pub workers: [AtomicU32; start::COUNT],
+    /// How many runs the current one had finished before this one.
     pub earlier_runs: AtomicU32,
     /// Non-zero if the run was ended because it needs a larger [`Setup::heap_gib`], which is no
     /// fault of the program's. With the largest, or for a request that even the largest cannot

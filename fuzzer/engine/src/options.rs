@@ -28,6 +28,7 @@ Examples:
   memrezz-fuzz -i seeds -o out -- ./parser @@
   memrezz-fuzz -o out --until-bug -j 4 -- ./harness
   memrezz-fuzz -i seeds -o out -w ./parser-msan -- ./parser @@
+  memrezz-fuzz --socket -i seeds -o out -- ./server --foreground
   memrezz-fuzz -Q -i seeds -o out -- /usr/bin/xmllint @@
   memrezz-fuzz --resume -i seeds -o out -V 600 -- ./parser @@
 
@@ -131,7 +132,7 @@ pub struct Options {
     pub foreign_folders: Vec<PathBuf>,
 
     /// Also run new kinds of input through this build, made by clang with MSan, UBSan or ASan
-    #[arg(short = 'w', value_name = "BINARY")]
+    #[arg(short = 'w', value_name = "BINARY", conflicts_with = "socket")]
     pub companions: Vec<PathBuf>,
 
     /// The share of the time that all the builds after -w get together

@@ -15,7 +15,7 @@ use memrezz_output::Subfolder;
 use memrezz_target::changes::Changes;
 use memrezz_target::checks::stability;
 use memrezz_target::executor::{
-    ChannelExecutor, Executor, ExecutorKind, FailedRun, Failure, Request, Shared, selection,
+    ChannelExecutor, Executor, ExecutorKind, FailedRun, Failure, Request, Shared, selection::Choice,
 };
 use memrezz_target::inputs::{self, Listing};
 use memrezz_target::stop::{self, Stopped};
@@ -85,11 +85,10 @@ pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
     if target.input_file.is_some() {
         executor.restart(kind)?;
     }
-    let reason = match options.executor.fixed() {
-        Some(_) => "as asked".to_owned(),
-        None => selection::select(&mut executor, &survivors, timeout, !options.is_repeatable())?,
-    };
+    let Choice { reason, start } =
+        options.executor.apply(&mut executor, &survivors, timeout, !options.is_repeatable())?;
     events.note(format!("using the {} executor: {reason}", executor.kind().name()));
+    start.into_iter().for_each(|start| events.note_once(start));
     if events.instance == 0
         && let Some(warning) = stability::check(&mut executor, &survivors, timeout)?
     {
@@ -170,7 +169,7 @@ fn find_survivors(executor: &mut dyn Executor, assignment: &Assignment) -> Resul
     match last_failure {
         Failure::Timeout => bail!(
             "the target {program} hangs on every input tried: none finished within {} ms; raise the \
-             time-out with -t, or check that it waits for nothing but its input",
+             time-out with -t, or check that it waits for nothing but its input; a server needs --socket",
             options.timeout.limit.as_millis()
         ),
         Failure::OutOfMemory => {

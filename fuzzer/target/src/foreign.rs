@@ -51,9 +51,11 @@ pub fn hides_input_from_msan(program: &[u8]) -> bool {
 /// Whether `target`, whose file holds `program`, is a binary that runs without MemRezz's runtime.
 /// Only a binary can be judged unseen: a script may start an instrumented program.
 pub fn is_foreign(target: &Target, program: &[u8]) -> bool {
-    !target.is_emulated()
-        && program.starts_with(b"\x7fELF")
-        && !has(program, CHANNEL_VARIABLE.to_bytes())
+    !target.is_emulated() && program.starts_with(b"\x7fELF") && !has_runtime(program)
+}
+
+pub(crate) fn has_runtime(program: &[u8]) -> bool {
+    has(program, CHANNEL_VARIABLE.to_bytes())
 }
 
 /// The command line that runs one input with no fuzzer. `program` is what the target's file holds.

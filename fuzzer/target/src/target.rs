@@ -1,6 +1,7 @@
 //! The program under test, and how to start it.
 
 use crate::cleanup::{MARK, MARK_VARIABLE};
+use crate::foreign::has_runtime;
 use crate::libtool;
 use crate::memory::MemoryLimit;
 use crate::sanitizers::{join, needs_own_symbolizer, sanitizer_variables};
@@ -43,6 +44,8 @@ pub struct Target {
     /// The words that go before the program to emulate it, or none.
     pub emulator: Vec<OsString>,
     pub memory_limit: MemoryLimit,
+    /// Whether it is a server, whose runtime takes its standard input to its first client.
+    pub uses_socket: bool,
     /// Whether the files that runs create are left where they are.
     pub keeps_files: bool,
     /// Whether other instances run it in the same working folder.
@@ -78,6 +81,7 @@ impl Target {
             variables: Vec::new(),
             emulator: Vec::new(),
             memory_limit: MemoryLimit::default(),
+            uses_socket: false,
             keeps_files: false,
             shares_folder: false,
             has_runtime: false,
@@ -89,7 +93,29 @@ impl Target {
     /// Another program, to be run as this one is.
     pub fn with_program(&self, command_line: &[impl AsRef<OsStr>]) -> Result<Self> {
         let Self { program, args, library_path, .. } = Self::new(command_line)?;
-        Ok(Self { program, args, library_path, ..self.clone() })
+        let mut other = Self { program, args, library_path, ..self.clone() };
+        other.use_socket_if(self.uses_socket).and(Ok(other))
+    }
+
+    /// Only the runtime keeps a server off the network.
+    pub fn use_socket_if(&mut self, is_wanted: bool) -> Result<()> {
+        if is_wanted {
+            let (program, bytes) = (self.program.display(), std::fs::read(&self.program)?);
+            ensure!(
+                !self.is_emulated(),
+                "--socket does not work with -Q; build {program} with memrezz-cc"
+            );
+            ensure!(
+                has_runtime(&bytes),
+                "{program} could open real ports; with --socket, name a server that memrezz-cc has built"
+            );
+            ensure!(
+                self.reads_stdin(),
+                "with --socket the input is in no file; leave out @@ and -f"
+            );
+        }
+        self.uses_socket = is_wanted;
+        Ok(())
     }
 
     pub fn is_emulated(&self) -> bool {
@@ -191,7 +217,8 @@ impl Target {
             format!("handle_caught_signals=1:keep_files={keeps_files}:malloc_limit_mb={limit}");
         let users = std::env::var(OPTIONS_VARIABLE).unwrap_or_default();
         let sharing = if self.shares_folder { "shares_folder=1" } else { "" };
-        join(&[&own, sharing, &users, &format!("handle_abort=1:deep_checks={deep}"), last])
+        let socket = if self.uses_socket { "socket=1" } else { "" };
+        join(&[&own, sharing, &users, socket, &format!("handle_abort=1:deep_checks={deep}"), last])
     }
 }
 

@@ -84,9 +84,7 @@ impl Connection {
                 .unwrap_or_else(|| fatal(format_args!("cannot open the input file")))
         });
         describe(channel);
-        if !fuzzer::shows_output() && !fuzzer::keeps_output() {
-            silence_program();
-        }
+        silence_unless_shown();
         let executor = match channel.setup.executor {
             executor::PERSISTENT if channel.hello.can_persist != 0 => executor::PERSISTENT,
             executor::SNAPSHOT => executor::SNAPSHOT,
@@ -145,6 +143,10 @@ impl Connection {
         if let Some(channel) = channel() {
             shared.next_slot = channel.request.first;
             channel.counters[..MAX_EDGES.min(channel.hello.edges as usize)].fill(0);
+            if channel.request.flags & flags::AFTER_ANOTHER != 0 {
+                self.input_file_is_stale = true;
+                shared.scratch.has_marks = true;
+            }
         }
         shared.phase = Phase::Pending;
         Some(core::mem::replace(&mut shared.request, NO_REQUEST))
@@ -259,13 +261,20 @@ impl Connection {
     pub fn await_worker(&self, worker: c_int) -> c_int {
         let progress = channel().map(|channel| &channel.progress);
         let (mut status, mut usage) = (0, sys::zeroed::<libc::rusage>());
-        progress.inspect(|progress| progress.worker.store(worker as u32, Relaxed));
+        let own = fuzzer::start() as usize % start::COUNT;
+        progress.inspect(|progress| progress.workers[own].store(worker as u32, Relaxed));
         sys::retry(|| call!(SYS_wait4, worker, &raw mut status, 0, &raw mut usage));
         if let Some(progress) = progress {
-            progress.worker.store(0, Relaxed);
+            progress.workers[own].store(0, Relaxed);
             progress.peak_resident.fetch_max(usage.ru_maxrss as u32, Relaxed);
         }
         status
+    }
+}
+
+pub fn silence_unless_shown() {
+    if !fuzzer::shows_output() && !fuzzer::keeps_output() {
+        silence_program();
     }
 }
 

@@ -6,13 +6,14 @@ use crate::output::fatal;
 use crate::sync::Setting;
 use crate::sys::{self, call};
 use core::sync::atomic::Ordering::Relaxed;
-use memrezz_abi::channel::{CHANNEL_FD, CHANNEL_VARIABLE, Channel, STATUS_FD};
+use memrezz_abi::channel::{CHANNEL_FD, CHANNEL_VARIABLE, Channel, STATUS_FD, start};
 
 /// For work that is not the input's: a search for leaks, or a looping worker's constructors.
 pub const EXCUSED_NANOSECONDS: u64 = 1_000_000_000;
 
 static CHANNEL: Setting<*mut Channel> = Setting::new(core::ptr::null_mut());
 static IS_PRESENT: Setting<bool> = Setting::new(false);
+static START: Setting<u32> = Setting::new(start::USUAL);
 static KEEPS_OUTPUT: Setting<bool> = Setting::new(false);
 pub(crate) static IS_SERVED: Setting<bool> = Setting::new(false);
 
@@ -21,6 +22,7 @@ pub(crate) fn find(serves_afl: bool) {
     if variable(CHANNEL_VARIABLE).is_some() && has_pipes() {
         CHANNEL.set(sys::map_shared(size_of::<Channel>(), CHANNEL_FD).unwrap_or(0) as *mut _);
     }
+    START.set(channel().map_or(start::USUAL, |channel| channel.setup.start));
     KEEPS_OUTPUT.set(variable(memrezz_abi::libfuzzer::OUTPUT_VARIABLE).is_some());
     let has_afl = serves_afl && variable(memrezz_abi::afl::MAP_VARIABLE).is_some();
     IS_PRESENT.set(!CHANNEL.is_null() || has_afl);
@@ -44,6 +46,17 @@ pub fn is_afl() -> bool {
 #[inline]
 pub fn is_served() -> bool {
     *IS_SERVED
+}
+
+/// This server's [`start`].
+#[inline]
+pub fn start() -> u32 {
+    *START
+}
+
+#[inline]
+pub fn starts_late() -> bool {
+    start() != start::USUAL
 }
 
 /// Whether the user has asked to see what runs print.

@@ -18,8 +18,10 @@ static MAP: Setting<Option<Map>> = Setting::new(None);
 struct Map {
     address: usize,
     capacity: usize,
-    /// Shared with all workers, so that a library which runs load has the same place in each.
+    /// Shared with all workers and servers, so that a library which runs load has the same place in each.
     placements: *mut Placements,
+    /// A late server numbers the modules of start-up apart, since the first server has done that for all.
+    is_apart: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,10 +36,20 @@ struct Placements {
     edges: usize,
     sites: usize,
     elements: usize,
+    has_late: usize,
     late: [Placement; LATE_MODULES],
 }
 
 impl Placements {
+    /// Of what an earlier process has left.
+    fn cleared(&mut self) -> *mut Self {
+        if core::mem::take(&mut self.has_late) != 0 {
+            self.late.fill(sys::zeroed());
+        }
+        (self.edges, self.sites, self.elements) = (0, 0, 0);
+        self
+    }
+
     fn place(&mut self, module: &Module) -> Placement {
         let placement = Placement {
             identity: module.identity,
@@ -45,7 +57,7 @@ impl Placements {
             first_site: self.sites as u32,
             first_element: self.elements as u32,
         };
-        if let Some(channel) = fuzzer::channel() {
+        if let Some(channel) = fuzzer::channel().filter(|_| !is_apart()) {
             let Placement { identity, first_site, first_edge, .. } = placement;
             channel.hello.modules.push(ModuleRange {
                 identity,
@@ -69,7 +81,7 @@ impl Placements {
             return self.place(module);
         };
         if self.late[index].first_edge == 0 {
-            self.late[index] = self.place(module);
+            (self.late[index], self.has_late) = (self.place(module), 1);
         }
         self.late[index]
     }
@@ -81,9 +93,27 @@ fn map() -> Option<Map> {
             Some(channel) => (channel.counters.as_mut_ptr() as usize, channel.counters.len()),
             None => attach(memrezz_abi::afl::MAP_VARIABLE)?,
         };
-        MAP.set(Some(Map { address, capacity, placements: fuzzer::shared_memory() }));
+        let is_apart = fuzzer::starts_late();
+        let common = fuzzer::channel().filter(|_| !is_apart).map(|it| placements_in(it).cleared());
+        let placements = common.unwrap_or_else(fuzzer::shared_memory);
+        MAP.set(Some(Map { address, capacity, placements, is_apart }));
     }
     *MAP
+}
+
+fn is_apart() -> bool {
+    MAP.is_some_and(|map| map.is_apart)
+}
+
+fn placements_in(channel: &mut Channel) -> &mut Placements {
+    assert!(size_of::<Placements>() <= size_of_val(&channel.placements));
+    // SAFETY: it fits, and is valid with any bits.
+    unsafe { &mut *channel.placements.as_mut_ptr().cast() }
+}
+
+/// In a late server, at the point where the first is suspended.
+pub fn join_first_server(channel: &mut Channel) {
+    MAP.set(map().map(|map| Map { placements: placements_in(channel), is_apart: false, ..map }));
 }
 
 /// The address and size of the System V segment that one of AFL++'s variables names.
@@ -106,16 +136,21 @@ impl Map {
 pub fn adopt(module: &mut Module) {
     let Some(map) = map() else { return };
     let placements = map.placements();
-    let placement =
-        if fuzzer::is_served() { placements.place_late(module) } else { placements.place(module) };
+    let placement = if fuzzer::is_served() || fuzzer::starts_late() && !map.is_apart {
+        placements.place_late(module)
+    } else {
+        placements.place(module)
+    };
     module.first_site = placement.first_site;
     // What does not fit, as in a map whose size AFL++ has already fixed, shares counters.
     if let Some(last_fit) = map.capacity.checked_sub(module.edges as usize) {
         module.counters = (map.address + placement.first_edge as usize % (last_fit + 1)) as *mut u8;
     }
     if let Some(channel) = fuzzer::channel() {
-        (channel.hello.edges, channel.hello.sites) =
-            (counters().len() as u32, placements.sites as u32);
+        if !map.is_apart {
+            (channel.hello.edges, channel.hello.sites) =
+                (counters().len() as u32, placements.sites as u32);
+        }
         place_marks(module, placement.first_element as usize, channel);
     }
 }

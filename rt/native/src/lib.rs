@@ -4,10 +4,11 @@
 //! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
 //! happens to equal a token is ever reported.
 //!
-//! Each module uses only those before it: `linkage`, `hooks`, `loader`, `program` and `seccomp`;
+//! Each module uses only those before it: `linkage`, `hooks`, `loader`, `processes`, `program` and `seccomp`;
 //! `metadata`; `threads`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and
 //! `objects`; `fault` and `report`; `check`, `registration` and `initializers`; `deep` and
-//! `pointer_pairs`; `heap` and `log`; `libc_checks` and `leaks`; `interface` and `server`; `harness`;
+//! `pointer_pairs`; `heap` and `log`; `libc_checks` and `leaks`; `interface` and `server`; `harness`
+//! and `socket`;
 //! `startup`.
 //!
 //! A function that stands in for one of the C or C++ library's is exported with a prefix, which the
@@ -42,11 +43,13 @@ mod objects;
 mod plugins;
 mod pointer_pairs;
 mod poison;
+mod processes;
 mod program;
 mod registration;
 mod report;
 mod seccomp;
 mod server;
+mod socket;
 mod stack_objects;
 mod startup;
 mod test_case;

@@ -197,6 +197,12 @@ pub fn find_originals() {
     unsafe { libc::dlerror() };
 }
 
+/// Has the checks of the function `name` call `function`. Returns what they called before.
+pub fn replace_original(name: &str, function: usize) -> usize {
+    let found = originals().iter().find(|it| it.name.to_bytes() == name.as_bytes());
+    found.map_or(0, |original| original.address.swap(function, Relaxed))
+}
+
 /// Whether `address` is in the runtime's own code, which the build gathers into one section.
 pub fn is_runtime_code(address: usize) -> bool {
     (weak_symbol!("__start_memrezz_text")..weak_symbol!("__stop_memrezz_text")).contains(&address)

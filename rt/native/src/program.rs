@@ -76,6 +76,18 @@ pub fn can_persist() -> bool {
     is_harness() || weak_symbol!("__memrezz_uses_afl_loop") != 0
 }
 
+/// Whether it says itself where a run, or what counts of one, begins.
+pub fn marks_its_runs() -> bool {
+    can_persist()
+        || uses_afl_buffer()
+        || uses_afl_init()
+        || weak_symbol!("__memrezz_afl_starts_off") != 0
+}
+
+pub fn uses_afl_init() -> bool {
+    weak_symbol!("__memrezz_uses_afl_init") != 0
+}
+
 pub fn takes_input_from_memory() -> bool {
     is_harness() || uses_afl_buffer()
 }

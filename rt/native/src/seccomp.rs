@@ -5,10 +5,10 @@ use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use libc::*;
 
-const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
+pub const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 // Offsets in `struct seccomp_data`.
-const NUMBER: u32 = 0;
-const ARCHITECTURE: u32 = 4;
+pub const NUMBER: u32 = 0;
+pub const ARCHITECTURE: u32 = 4;
 const SITE: u32 = 8;
 pub const FIRST_ARGUMENT: u32 = 16;
 
@@ -32,7 +32,7 @@ pub fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filt
     }
 }
 
-const fn answer(action: u32) -> sock_filter {
+pub const fn answer(action: u32) -> sock_filter {
     sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
 }
 
@@ -61,9 +61,21 @@ fn program(allowed: &[c_long], rules: &[sock_filter]) -> Program {
     program
 }
 
-/// Lets through the runtime's own calls, the `allowed` ones, and those that `rules` allow. These
-/// begin with the call's number loaded.
-pub fn install(allowed: &[c_long], rules: &[sock_filter], on_trap: Handler) -> bool {
+/// Those of the call that has been trapped.
+pub fn arguments(context: &ucontext_t) -> [usize; 6] {
+    [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9]
+        .map(|name| context.uc_mcontext.gregs[name as usize] as usize)
+}
+
+/// Returns the earlier action.
+pub fn set_trap_action(action: &sigaction) -> Option<sigaction> {
+    let (set, mut earlier) =
+        (real!(sigaction as fn(c_int, *const sigaction, *mut sigaction) -> c_int), sys::zeroed());
+    (set(SIGSYS, action, &mut earlier) == 0).then_some(earlier)
+}
+
+/// The same.
+pub fn handle_traps(on_trap: Handler) -> Option<sigaction> {
     let mut action: sigaction = sys::zeroed();
     // The program's stack may be a coroutine's, with no room for a signal's frame.
     action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
@@ -71,13 +83,19 @@ pub fn install(allowed: &[c_long], rules: &[sock_filter], on_trap: Handler) -> b
     // A handler that switched coroutines would leave this one's frame for the next trap to overwrite.
     let unblocked = [SIGSYS, SIGSEGV, SIGBUS].iter().fold(0, |all, signal| all | 1 << (signal - 1));
     sys::poke::<u64>(&raw mut action.sa_mask as usize, !unblocked);
-    let mut program = program(allowed, rules);
-    let header = sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
-    // SAFETY: the handler has the signature that `SA_SIGINFO` asks for.
-    let has_handler = unsafe { sigaction(SIGSYS, &action, core::ptr::null_mut()) } == 0;
+    set_trap_action(&action)
+}
+
+/// Lets through the runtime's own calls, the `allowed` ones, and those that `rules` allow. These
+/// begin with the call's number loaded.
+pub fn install(allowed: &[c_long], rules: &[sock_filter], on_trap: Handler) -> bool {
+    handle_traps(on_trap).is_some() && add_filter(&program(allowed, rules))
+}
+
+pub fn add_filter(program: &[sock_filter]) -> bool {
+    let header = sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     // No filter here guards against an attacker, so none needs the mitigations that slow it down.
     let flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    has_handler
-        && call!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
+    call!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
         && call!(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const header) == 0
 }

@@ -6,7 +6,7 @@ use crate::options::{self, OPTIONS};
 use crate::program::{self, Invocation, MAIN, Main};
 use crate::{
     check, deep, fuzzer, harness, hooks, leaks, libc_checks, linkage, metadata, modules, output,
-    poison, report, server, threads,
+    poison, report, server, socket, threads,
 };
 use core::ffi::c_int;
 use memrezz_rt_core::heap::space;
@@ -43,11 +43,15 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     if is_fuzzed || program::engine() != 0 {
         Invocation::remember(arguments, environment);
     }
+    if !is_fuzzed {
+        harness::replay::take_standard_input();
+    }
+    if OPTIONS.socket {
+        socket::enable();
+    }
     if is_fuzzed {
         harness::extra_counters::place();
         server::before_libraries();
-    } else {
-        harness::replay::take_standard_input();
     }
 }
 
@@ -72,6 +76,9 @@ unsafe extern "C" {
 }
 
 extern "C" fn before_fork() {
+    // A server needs the locks.
+    server::late::start_before(libc::SYS_fork as u32);
+    socket::share_with_children();
     modules::NEWEST.acquire();
     poison::PAGES.acquire();
     report::depot::DEPOT.acquire();

@@ -9,6 +9,7 @@ const EXAMPLES: &[&str] = &[
     "memrezz distill -i out -o corpus -- ./parser @@",
     "memrezz distill --add -i out -o corpus -- ./parser @@",
     "memrezz doctor",
+    "memrezz doctor -- ./parser @@",
     "memrezz emulate -- xmllint --noout page.xml",
     "memrezz experiment run mine.toml",
     "memrezz experiment run mine.toml --slurm --sbatch=--partition=long",

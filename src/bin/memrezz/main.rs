@@ -39,8 +39,8 @@ enum Command {
     Report(report::Args),
     /// Measure the source coverage of a corpus, as lcov and HTML
     Coverage(coverage::Args),
-    /// Check the toolchain and this machine, and run a self-test
-    Doctor,
+    /// Check the toolchain and this machine, and run a self-test; or say how a target would be run
+    Doctor(doctor::Args),
     /// Run a program that was not built with memrezz-cc under QEMU, and check its use of the heap
     Emulate(emulation::Args),
     /// Build, test and reproduce the real programs that MemRezz has recipes for
@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(&args).map(succeeded),
         Command::Report(args) => report::run(&args).map(succeeded),
         Command::Coverage(args) => coverage::run(&args, &LLVM).map(succeeded),
-        Command::Doctor => doctor::run(&LLVM),
+        Command::Doctor(args) => doctor::run(&args, &LLVM),
         Command::Emulate(args) => emulation::run(&args, &EMULATOR).map(|never| match never {}),
         Command::Subject(command) => command.run().map(succeeded),
         Command::Experiment(command) => command.run().map(succeeded),

@@ -5,9 +5,11 @@ use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_output::finder;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::emulation::Emulation;
+use memrezz_target::executor::late_start;
 use memrezz_target::executor::selection::Behaviour;
 use memrezz_target::executor::{ChannelExecutor, Executor, ExecutorKind, Shared};
 use memrezz_target::terminal::{printable, say};
+use memrezz_target::tool::Socket;
 use memrezz_target::tool::status;
 use memrezz_target::{cores, stop};
 use std::ffi::OsString;
@@ -30,6 +32,8 @@ pub struct Args {
     corpus: PathBuf,
     #[command(flatten)]
     emulation: Emulation,
+    #[command(flatten)]
+    socket: Socket,
     /// The target and its arguments, with @@ for the input file
     #[arg(last = true, required = true, value_name = "TARGET")]
     command: Vec<OsString>,
@@ -98,7 +102,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let _core = cores::bind_to_free_core();
     // A target may reposition its descriptors; appending keeps its output whole regardless.
     let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
-    let (target, printed) = (args.emulation.target(&args.command)?, Some(output.try_clone()?));
+    let (target, printed) =
+        (args.socket.apply(args.emulation.target(&args.command)?)?, Some(output.try_clone()?));
     let executor =
         ChannelExecutor::start(&target, ExecutorKind::Fork, &Shared::zeroed()?, printed)?;
     let mut observer = Observer { executor, output };
@@ -106,6 +111,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let forked = forked.collect::<Result<Vec<_>>>()?;
 
     observer.executor.restart(ExecutorKind::Snapshot)?;
+    late_start::attempt(&mut observer.executor, corpus.first().map_or(&[], |(_, it)| it), TIMEOUT)?;
     let mut differences = vec![None; corpus.len()];
     for order in 0..args.orders {
         for index in shuffled(corpus.len(), order) {

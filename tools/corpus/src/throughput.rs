@@ -5,9 +5,10 @@ use memrezz_fuzzer_feedback::Run;
 use memrezz_output::finder;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::emulation::Emulation;
-use memrezz_target::executor::selection::{Selection, select};
+use memrezz_target::executor::selection::Selection;
 use memrezz_target::executor::{ChannelExecutor, Executor, ExecutorKind, Failure, Request};
 use memrezz_target::terminal::say;
+use memrezz_target::tool::Socket;
 use memrezz_target::{cores, stop};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ pub struct Args {
     corpus: PathBuf,
     #[command(flatten)]
     emulation: Emulation,
+    #[command(flatten)]
+    socket: Socket,
     /// The target and its arguments, with @@ for the input file
     #[arg(last = true, required = true, value_name = "TARGET")]
     command: Vec<OsString>,
@@ -44,12 +47,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let _cleanup = Cleanup::start(None, None)?;
     let _core = cores::bind_to_free_core();
     let kind = args.executor.fixed().unwrap_or(ExecutorKind::Fork);
-    let mut executor = ChannelExecutor::alone(&args.emulation.target(&args.command)?, kind)?;
+    let mut executor =
+        ChannelExecutor::alone(&args.socket.apply(args.emulation.target(&args.command)?)?, kind)?;
     args.executor.check(&executor)?;
-    if args.executor.fixed().is_none() {
-        let sample = &corpus[..corpus.len().min(INPUTS_TO_CHOOSE_BY)];
-        select(&mut executor, sample, TIMEOUT, true)?;
-    }
+    args.executor.apply(
+        &mut executor,
+        &corpus[..corpus.len().min(INPUTS_TO_CHOOSE_BY)],
+        TIMEOUT,
+        true,
+    )?;
     // The replay stops anywhere in the corpus, which must not favour small inputs.
     corpus.sort_by_cached_key(|input| xxhash_rust::xxh3::xxh3_64(input));
 

@@ -69,8 +69,9 @@ fn compared_sizes(runner: &Runner) -> Result<Vec<usize>> {
 fn unread(runner: &Runner) -> String {
     let target: &Target = runner.target;
     let remedy = match target.fixed_input_file() {
-        _ if target.reads_stdin() => {
-            "it never reads stdin. If it takes a file, put @@ where the file's name goes".to_owned()
+        _ if target.uses_socket => "it never waits for a client. Keep it in the foreground, and check its arguments".to_owned(),
+ _ if target.reads_stdin() => {
+            "it never reads stdin. If it takes a file, put @@ where the file's name goes; if it is a server, add --socket".to_owned()
         }
         Some(file) => format!("it never reads {}. Check the path after -f", file.display()),
         None => {

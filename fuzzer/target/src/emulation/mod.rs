@@ -59,6 +59,7 @@ impl Emulation {
             let stray = options.first().map(|option| option.display());
             return stray.map_or(Ok(()), |option| anyhow::bail!("{option} needs -Q; add that"));
         }
+        ensure!(!target.uses_socket, "--socket does not work with -Q; leave that out");
         Plan::new(&target.program, &self.settings)?;
         let memrezz = std::env::current_exe()?.with_file_name("memrezz");
         ensure!(memrezz.is_file(), "-Q needs {}; install all of MemRezz", memrezz.display());

@@ -5,15 +5,14 @@ use super::failed_run::{FailedRun, FailedRuns};
 use super::integrity::IntegrityCheck;
 use super::interface::{Executor, ExecutorKind, Failure, Request, Usage};
 use super::launch::Launcher;
-use super::server::Server;
+use super::servers::Servers;
 use super::shared::Shared;
 use super::watchdog::{Served, Watchdog};
 use crate::loaded;
-use crate::memory::resident_bytes;
 use crate::target::Target;
 use crate::verdict::{End, Facts, Verdict, judge};
 use anyhow::{Context, Result, ensure};
-use memrezz_abi::channel::{self, flags};
+use memrezz_abi::channel::{self, Channel, LateStart, flags};
 use memrezz_abi::evidence::kind;
 use memrezz_abi::module::Sanitizer;
 use memrezz_abi::seen::SeenFeatures;
@@ -31,13 +30,11 @@ type Failed = Option<(usize, Failure)>;
 
 /// The target dies with the thread that started it, or when this is dropped.
 pub struct ChannelExecutor {
-    server: Server,
+    servers: Servers,
     launcher: Launcher,
     batch: Batch,
     integrity: IntegrityCheck,
     failed_runs: FailedRuns,
-    /// What start-up has made resident.
-    server_bytes: u64,
     earlier_escapes: u64,
     losses_in_a_row: u32,
     was_scribbled_on: bool,
@@ -53,10 +50,9 @@ impl ChannelExecutor {
         output: Option<File>,
     ) -> Result<Self> {
         let (mut launcher, mut batch) = (Launcher::new(target, kind, seen, output)?, Batch::new()?);
-        let server = launcher.launch(&mut batch.channel)?;
+        let servers = Servers::launch(&mut launcher, &mut batch.channel)?;
         Ok(Self {
-            server_bytes: resident_bytes(server.pid()),
-            server,
+            servers,
             launcher,
             integrity: IntegrityCheck::of(&batch.channel),
             batch,
@@ -73,7 +69,7 @@ impl ChannelExecutor {
     }
 
     pub fn loaded_files(&self) -> Vec<PathBuf> {
-        loaded::files(self.server.pid())
+        loaded::files(self.servers.first.server.pid())
     }
 
     fn worker_bytes(&self) -> u64 {
@@ -120,16 +116,21 @@ impl ChannelExecutor {
 
     /// Counts the request's searches for leaks down.
     fn hand_over(&mut self, slots: Range<usize>, request: &mut Request) -> Result<Failed> {
-        self.write_request(&slots, *request);
         let is_persistent = self.kind() == ExecutorKind::Persistent;
         let left_by_runs = if is_persistent { self.worker_bytes() } else { 0 };
+        let route = self.servers.route(request.flags, &mut self.launcher, &mut self.batch.channel);
+        let (flags, timeout) =
+            (request.flags | route.added_flags, request.timeout + route.added_time);
+        let routed = Request { flags, timeout, ..*request };
+        write_request(&mut self.batch.channel, &slots, routed);
         let Launcher { target, evidence, afl_build, input_file, .. } = &mut self.launcher;
         let mut watchdog = Watchdog {
-            server: &mut self.server,
+            server: &mut route.to.server,
+            start: route.start,
             evidence,
-            request: *request,
+            request: routed,
             memory_limit: target.memory_limit,
-            resident_before: left_by_runs.max(self.server_bytes),
+            resident_before: left_by_runs.max(route.to.bytes),
         };
         let served = if let Some(build) = afl_build {
             build.serve(&mut self.batch, input_file, &mut watchdog, target.error_statuses)?
@@ -166,24 +167,6 @@ impl ChannelExecutor {
         Ok(failure.map(|failure| (current, failure)))
     }
 
-    fn write_request(&mut self, slots: &Range<usize>, Request { flags, leak_checks, .. }: Request) {
-        let channel = &mut *self.batch.channel;
-        if flags & flags::INSPECT != 0 {
-            channel.features.clear();
-            channel.comparisons.clear();
-            channel.distances.clear();
-        }
-        let (first, end, progress) = (slots.start as u32, slots.end as u32, &channel.progress);
-        channel.request = channel::Request { first, end, flags, leak_checks };
-        progress.current.store(first, Relaxed);
-        progress.earlier_runs.store(0, Relaxed);
-        progress.needs_larger_heap.store(0, Relaxed);
-        progress.started.store(0, Relaxed);
-        if flags & flags::NEW_WORKER != 0 {
-            progress.worker_resident.store(0, Relaxed);
-        }
-    }
-
     fn judge(&mut self, end: End, slot: usize, flags: u32) -> Result<Failure> {
         let evidence = self.launcher.evidence.get();
         let (key, own_signal) = (evidence.key.load(Relaxed), evidence.signal.load(Relaxed) as i32);
@@ -214,7 +197,7 @@ impl ChannelExecutor {
     /// The batch becomes empty inputs.
     fn replace_channel(&mut self) -> Result<()> {
         self.was_scribbled_on = true;
-        self.server.kill();
+        self.servers.kill();
         self.batch.channel = Shared::zeroed()?;
         self.replace_server()
     }
@@ -253,7 +236,7 @@ impl Executor for ChannelExecutor {
 
     fn usage(&self) -> Usage {
         let (progress, heap) = (&self.batch.channel.progress, &self.launcher.heap);
-        let grown = self.worker_bytes().saturating_sub(self.server_bytes);
+        let grown = self.worker_bytes().saturating_sub(self.servers.first.bytes);
         Usage {
             escapes: self.earlier_escapes + u64::from(progress.escapes.load(Relaxed)),
             escape_reason: progress.escape_reason.load(Relaxed),
@@ -270,12 +253,23 @@ impl Executor for ChannelExecutor {
     }
 
     fn restart(&mut self, kind: ExecutorKind) -> Result<()> {
-        self.server.stop();
-        self.earlier_escapes += u64::from(self.batch.channel.progress.escapes.swap(0, Relaxed));
         self.launcher.kind = kind;
-        self.server = self.launcher.launch(&mut self.batch.channel)?;
+        self.servers.restart(&mut self.launcher, &mut self.batch.channel)?;
+        self.earlier_escapes += u64::from(self.batch.channel.progress.escapes.swap(0, Relaxed));
         self.integrity = IntegrityCheck::of(&self.batch.channel);
         Ok(())
+    }
+
+    fn late_start(&self) -> Option<LateStart> {
+        self.servers.late_start().filter(|_| self.kind() == ExecutorKind::Snapshot)
+    }
+
+    fn start_late(&mut self) -> Result<()> {
+        self.servers.start_late(&mut self.launcher, &mut self.batch.channel)
+    }
+
+    fn give_up_late_start(&mut self) {
+        self.servers.give_up_late_start();
     }
 
     fn run(&mut self, slots: Range<usize>, mut request: Request) -> Result<Failed> {
@@ -283,5 +277,26 @@ impl Executor for ChannelExecutor {
             true => self.run_singly(slots, &mut request),
             false => self.run_growing(slots, &mut request),
         }
+    }
+}
+
+fn write_request(
+    channel: &mut Channel,
+    slots: &Range<usize>,
+    Request { flags, leak_checks, .. }: Request,
+) {
+    if flags & flags::INSPECT != 0 {
+        channel.features.clear();
+        channel.comparisons.clear();
+        channel.distances.clear();
+    }
+    let (first, end, progress) = (slots.start as u32, slots.end as u32, &channel.progress);
+    channel.request = channel::Request { first, end, flags, leak_checks };
+    progress.current.store(first, Relaxed);
+    progress.earlier_runs.store(0, Relaxed);
+    progress.needs_larger_heap.store(0, Relaxed);
+    progress.started.store(0, Relaxed);
+    if flags & flags::NEW_WORKER != 0 {
+        progress.worker_resident.store(0, Relaxed);
     }
 }

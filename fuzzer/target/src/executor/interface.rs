@@ -5,7 +5,7 @@ use super::failed_run::FailedRuns;
 use crate::stop;
 use crate::target::Target;
 use anyhow::Result;
-use memrezz_abi::channel::{Comparison, Hello, Slot, executor, flags};
+use memrezz_abi::channel::{Comparison, Hello, LateStart, Slot, executor, flags};
 use memrezz_abi::module::{Feedback, Sanitizer};
 use memrezz_fuzzer_feedback::Run;
 use std::ops::Range;
@@ -104,6 +104,18 @@ pub trait Executor {
 
     /// Starts the target afresh. The batch stays.
     fn restart(&mut self, kind: ExecutorKind) -> Result<()>;
+
+    /// `Some` while its snapshots are taken past `main`.
+    fn late_start(&self) -> Option<LateStart> {
+        None
+    }
+
+    /// For an executor that takes snapshots, of a target with [`Hello::can_start_late`]. It outlasts a restart.
+    fn start_late(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn give_up_late_start(&mut self) {}
 
     /// Runs the batch's `slots` in order, up to the first that fails. Returns that slot with its
     /// failure.

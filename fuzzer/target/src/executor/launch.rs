@@ -13,7 +13,7 @@ use crate::target::{OPTIONS_VARIABLE, Target, os_name};
 use crate::terminal::printable;
 use crate::verdict::{EvidenceFile, Report, symbolize};
 use anyhow::{Context, Result, bail};
-use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel};
+use memrezz_abi::channel::{CHANNEL_VARIABLE, Channel, start};
 use memrezz_abi::deep::Checks;
 use memrezz_abi::libfuzzer::OUTPUT_VARIABLE;
 use memrezz_abi::seen::SeenFeatures;
@@ -81,10 +81,11 @@ impl Launcher {
     }
 
     /// Start-up too may need more than the heap's present size.
-    pub fn launch(&mut self, channel: &mut Shared<Channel>) -> Result<Server> {
+    pub fn launch(&mut self, channel: &mut Shared<Channel>, start: u32) -> Result<Server> {
+        channel.setup.start = start;
         loop {
             match self.launch_once(channel) {
-                Err(_) if self.grows_heap(channel) => {}
+                Err(_) if start == start::USUAL && self.grows_heap(channel) => {}
                 launched => return launched,
             }
         }
@@ -98,9 +99,11 @@ impl Launcher {
     fn launch_once(&mut self, channel: &mut Shared<Channel>) -> Result<Server> {
         channel.progress.needs_larger_heap.store(0, Relaxed);
         channel.setup.heap_gib = self.heap.gib();
-        channel.hello.version = 0;
-        channel.hello.dictionary.clear();
-        channel.hello.modules.clear();
+        if channel.setup.start == start::USUAL {
+            (channel.hello.version, channel.hello.can_start_late) = (0, 0);
+            channel.hello.dictionary.clear();
+            channel.hello.modules.clear();
+        }
         channel.setup.version = memrezz_abi::VERSION;
         channel.setup.executor = self.kind as u32;
         self.evidence.take();

@@ -11,10 +11,12 @@ mod history;
 mod input_file;
 mod integrity;
 mod interface;
+pub mod late_start;
 mod launch;
 mod segment;
 pub mod selection;
 mod server;
+mod servers;
 mod shared;
 mod watchdog;
 

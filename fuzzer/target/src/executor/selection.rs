@@ -1,6 +1,7 @@
 //! Executor selection: takes the kind that was asked for, or tries snapshots against forking.
 
 use super::interface::{Executor, ExecutorKind, Failure, Request};
+use super::late_start;
 use anyhow::{Result, ensure};
 use memrezz_abi::channel::NO_SNAPSHOTS;
 use memrezz_fuzzer_feedback::Run;
@@ -115,8 +116,22 @@ pub struct Comparison {
     mostly_escapes: bool,
 }
 
-/// Runs `inputs` under both kinds. The executor must be taking snapshots, and is left so.
+/// Runs `inputs` under both kinds. The executor must be taking snapshots, and is left so. A late
+/// start is the first suspect if they disagree, and is given up.
 pub fn compare(
+    executor: &mut dyn Executor,
+    inputs: &[Vec<u8>],
+    timeout: Duration,
+) -> Result<Comparison> {
+    let comparison = compare_once(executor, inputs, timeout)?;
+    if !comparison.disagrees || executor.late_start().is_none() {
+        return Ok(comparison);
+    }
+    executor.give_up_late_start();
+    compare_once(executor, inputs, timeout)
+}
+
+fn compare_once(
     executor: &mut dyn Executor,
     inputs: &[Vec<u8>],
     timeout: Duration,
@@ -159,27 +174,74 @@ pub fn why_runs_escape(executor: &dyn Executor) -> String {
 
 pub const DISAGREEMENT: &str = "snapshot runs do not behave as forked runs do";
 
-/// Restarts the executor as the best kind for a target that survives `inputs`, and says why.
-/// Without `may_time`, the result is the same on every machine.
-pub fn select(
-    executor: &mut dyn Executor,
-    inputs: &[Vec<u8>],
-    timeout: Duration,
-    may_time: bool,
-) -> Result<String> {
+pub struct Choice {
+    pub reason: String,
+    /// Where snapshots are taken, if the program leaves that open.
+    pub start: Option<String>,
+}
+
+impl Selection {
+    /// Makes the executor the best that this allows, for a target that survives `inputs`. Without
+    /// `may_time`, the result is the same on every machine.
+    pub fn apply(
+        self,
+        executor: &mut dyn Executor,
+        inputs: &[Vec<u8>],
+        timeout: Duration,
+        may_time: bool,
+    ) -> Result<Choice> {
+        let reason = match self {
+            Self::Auto => select_without_trial(executor)?,
+            Self::Snapshot if executor.hello().can_start_late != 0 => None,
+            _ => Some("as asked"),
+        };
+        if let Some(reason) = reason {
+            return Ok(Choice { reason: reason.to_owned(), start: None });
+        }
+        executor.restart(ExecutorKind::Snapshot)?;
+        let objection =
+            late_start::attempt(executor, inputs.first().map_or(&[], |it| it), timeout)?;
+        let comparison = compare(executor, inputs, timeout)?;
+        let reason = if self == Self::Auto {
+            select_by(comparison, executor, may_time)?
+        } else {
+            "as asked".to_owned()
+        };
+        let at_main = || {
+            format!(
+                "runs start at main: {}",
+                objection.as_deref().unwrap_or(late_start::DISAGREEMENT)
+            )
+        };
+        let is_open =
+            executor.kind() == ExecutorKind::Snapshot && executor.hello().can_start_late != 0;
+        let start =
+            is_open.then(|| executor.late_start().map_or_else(at_main, late_start::describe));
+        Ok(Choice { reason, start })
+    }
+}
+
+fn select_without_trial(executor: &mut dyn Executor) -> Result<Option<&'static str>> {
     if executor.hello().can_persist != 0 {
         executor.restart(ExecutorKind::Persistent)?;
-        return Ok("the target is a harness, or loops by itself".to_owned());
+        return Ok(Some("the target is a harness, or loops by itself"));
     }
     if executor.is_afl_build() {
         executor.restart(ExecutorKind::Fork)?;
-        return Ok("snapshots need a target built by memrezz-cc".to_owned());
+        return Ok(Some("snapshots need a target built by memrezz-cc"));
     }
-    executor.restart(ExecutorKind::Snapshot)?;
-    let Comparison { disagrees, speedup, mostly_escapes, .. } = compare(executor, inputs, timeout)?;
+    Ok(None)
+}
+
+fn select_by(
+    comparison: Comparison,
+    executor: &mut dyn Executor,
+    may_time: bool,
+) -> Result<String> {
+    let Comparison { disagrees, speedup, mostly_escapes, .. } = comparison;
     let objection = if disagrees {
         DISAGREEMENT.to_owned()
-    } else if mostly_escapes {
+    } else if mostly_escapes && !(may_time && late_start::saves_much(executor)) {
         why_runs_escape(executor)
     } else if may_time && speedup * SLOWER < 1.0 {
         format!("it is {:.1} times as fast as snapshots on this target", speedup.recip())

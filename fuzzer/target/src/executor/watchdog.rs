@@ -35,6 +35,8 @@ pub enum Served {
 
 pub struct Watchdog<'a> {
     pub server: &'a mut Server,
+    /// The server's own.
+    pub start: usize,
     pub evidence: &'a EvidenceFile,
     pub request: Request,
     pub memory_limit: MemoryLimit,
@@ -45,7 +47,7 @@ pub struct Watchdog<'a> {
 impl Watchdog<'_> {
     /// Sends the request. With no reply yet, it also returns why the run is to be ended.
     pub fn await_batch(&mut self, runs: usize, progress: &Progress) -> (Reply, Option<End>) {
-        let cpu_time = CpuTime::of(progress.worker.load(Relaxed));
+        let cpu_time = CpuTime::of(progress.workers[self.start].load(Relaxed));
         if !self.server.send(0) {
             return (Reply::Gone, None);
         }
@@ -63,7 +65,7 @@ impl Watchdog<'_> {
                 nanoseconds => Duration::from_nanos(nanoseconds).max(asked),
             };
             let (due, now) = ((started + timeout).min(limit), monotonic_time());
-            let worker = progress.worker.load(Relaxed);
+            let worker = progress.workers[self.start].load(Relaxed);
             patience = due.saturating_sub(now).min(timeout);
             if (due..due + LEAST_DELAY.max(MOST_DELAYS * timeout)).contains(&now) {
                 let is_first = progress.earlier_runs.load(Relaxed) == 0;
@@ -82,8 +84,9 @@ impl Watchdog<'_> {
 
     /// Takes what [`Self::await_batch`] returned.
     pub fn finish(&mut self, reply: Reply, cut_short: Option<End>, progress: &Progress) -> Served {
-        let is_sampled =
-            cut_short.is_some_and(|end| self.sample_if_wanted(progress.worker.load(Relaxed), end));
+        let is_sampled = cut_short.is_some_and(|end| {
+            self.sample_if_wanted(progress.workers[self.start].load(Relaxed), end)
+        });
         match if cut_short.is_some() { self.end_run(progress) } else { reply } {
             // The batch has ended just in time, unless it is the samples that woke it.
             Reply::Word(0) if !is_sampled => Served::Finished,
@@ -119,7 +122,7 @@ impl Watchdog<'_> {
     fn end_run(&mut self, progress: &Progress) -> Reply {
         let limit = monotonic_time() + KILL_PATIENCE;
         loop {
-            self.server.kill_worker(progress.worker.load(Relaxed));
+            self.server.kill_worker(progress.workers[self.start].load(Relaxed));
             match self.server.reply(KILL_INTERVAL) {
                 Reply::NotYet if monotonic_time() < limit => {}
                 reply => return reply,

@@ -5,7 +5,7 @@ pub mod parallel;
 mod setup;
 
 pub use deep::DeepOptions;
-pub use setup::{RunOptions, Setup, TargetArgs};
+pub use setup::{RunOptions, Setup, Socket, TargetArgs};
 
 use anyhow::{Context, Result, ensure};
 use std::process::{Command, ExitCode};

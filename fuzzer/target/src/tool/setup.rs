@@ -30,6 +30,9 @@ pub struct RunOptions {
     #[arg(short = 'e', value_name = "EXT", value_parser = parse_extension, conflicts_with = "input_file")]
     extension: Option<String>,
 
+    #[command(flatten)]
+    socket: Socket,
+
     /// Leave the files that runs create, even where they affect later runs
     #[arg(long)]
     keep_files: bool,
@@ -37,6 +40,19 @@ pub struct RunOptions {
     /// Go on even if the target never reads its input, or its code has no checks
     #[arg(long)]
     pub allow_untested: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Socket {
+    /// Give the input to a server, on its first connection or as its first datagram. No port is opened
+    #[arg(long)]
+    socket: bool,
+}
+
+impl Socket {
+    pub fn apply(&self, mut target: Target) -> Result<Target> {
+        target.use_socket_if(self.socket).and(Ok(target))
+    }
 }
 
 impl RunOptions {
@@ -49,7 +65,7 @@ impl RunOptions {
         target.input_extension = self.extension.clone();
         target.memory_limit = self.memory_limit.unwrap_or_else(|| MemoryLimit::protective(jobs));
         target.keeps_files = self.keep_files;
-        Ok(())
+        target.use_socket_if(self.socket.socket)
     }
 }
 
@@ -208,7 +224,7 @@ impl Setup {
 
     /// What to try when inputs that should crash do not.
     pub fn advice(&self) -> &'static str {
-        if self.target.reads_stdin() {
+        if self.target.reads_stdin() && !self.target.uses_socket {
             "if the target reads a file, put @@ among its arguments"
         } else {
             "check that this is the build and the command line that crashed"

@@ -31,7 +31,7 @@ pub struct Scratch {
     pub(super) novelty: AtomicU8,
     /// Of the current run.
     flags: u32,
-    pub(super) has_marks: bool,
+    pub(crate) has_marks: bool,
     /// For each of the listed distances, its index in `listed`.
     pub(super) listed_at: [u16; MAX_DISTANCES],
     /// For a feature's key, where the list may already hold it. Entries are verified against the

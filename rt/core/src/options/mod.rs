@@ -72,6 +72,8 @@ pub struct Options<'a> {
     /// Whether other instances run the program in the same working folder.
     pub shares_folder: bool,
     pub sleep_before_dying: u32,
+    /// Whether the input arrives at a socket of the program.
+    pub socket: bool,
     pub strict_init_order: bool,
     pub strict_memcmp: bool,
     pub strict_string_checks: bool,
@@ -123,6 +125,7 @@ impl Options<'_> {
         report_globals: true,
         report_name: "MemRezz",
         shares_folder: false,
+        socket: false,
         sleep_before_dying: 0,
         strict_init_order: false,
         strict_memcmp: true,

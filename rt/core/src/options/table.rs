@@ -117,6 +117,7 @@ table! { o, value, dialect;
     "report_globals" => o.report_globals = value.level()? > 0,
     "report_name" => o.report_name = value.text()?,
     "shares_folder" => o.shares_folder = value.flag()?,
+    "socket" => o.socket = value.flag()?,
     "sleep_before_dying" => o.sleep_before_dying = value.number()?,
     "strict_init_order" => o.strict_init_order = value.flag()?,
     "strict_memcmp" => o.strict_memcmp = value.flag()?,

@@ -13,9 +13,10 @@ const DEPTH: usize = 256;
 static FRAMES: [Setting<Option<Frame>>; DEPTH] = [const { Setting::new(None) }; DEPTH];
 static COUNT: Setting<usize> = Setting::new(0);
 
+/// After a late start, the frames that are under way are the run's own.
 #[inline]
 pub fn begin_run() {
-    if *LOGGING {
+    if *LOGGING && !crate::fuzzer::starts_late() {
         COUNT.set(0);
     }
 }

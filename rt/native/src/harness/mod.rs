@@ -43,7 +43,7 @@ pub fn starts_server_itself() -> bool {
     if program::uses_afl_buffer() {
         test_case::reserve();
     }
-    program::is_harness() || weak_symbol!("__memrezz_uses_afl_init") != 0
+    program::is_harness() || program::uses_afl_init()
 }
 
 /// The end of start-up, however often it is called.

@@ -44,6 +44,8 @@ export! {
     }
 
     fn __afl_coverage_off() {
+        // What is logged depends on the run.
+        server::late::start_before(memrezz_abi::channel::AT_INPUT);
         if PAUSED.is_none() {
             let mut set_aside = SET_ASIDE.lock();
             set_aside.clear();

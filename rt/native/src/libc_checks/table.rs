@@ -224,6 +224,9 @@ table! { c;
     recvmsg: (fd, message, flags) => c.receives_message(message);
     sendmmsg: (fd, list, n, flags) => c.passes_messages(list, n, false);
     recvmmsg: (fd, list, n, flags, time) => c.passes_messages(list, n, true);
+    // These have no checks, but a server's stand-ins take the place of their originals.
+    socket | bind | listen | connect | shutdown | setsockopt | sendfile | sendfile64 | dup2 | dup3: (a, b, d, e, f, g) => c.run();
+    select | pselect | epoll_wait | epoll_pwait | chmod | chown: (a, b, d, e, f, g) => c.run();
     getaddrinfo: (host, service, hints, to) => c.path(host).path(service).loads::<libc::addrinfo>(hints).stores::<usize>(to).run();
     getifaddrs: (to) => c.stores::<usize>(to).run();
     gethostbyname | gethostbyname2 | getprotobyname | getnetbyname: (name, family) => c.path(name).run();
@@ -273,6 +276,17 @@ table! { c;
     pthread_join: (thread, to) => c.stores::<usize>(to).run();
     pthread_getname_np: (thread, to, n) => c.may_fill(to, n);
     pthread_setname_np: (thread, name) => c.path(name).run();
+}
+
+export! {
+    /// It has more arguments than a row can.
+    fn __recvfrom_chk(fd: usize, to: usize, n: usize, room: usize, flags: usize, from: usize, size: usize) -> usize {
+        if n <= room {
+            return recvfrom(fd, to, n, flags, from, size);
+        }
+        check::write(c"recvfrom", to, n);
+        real!(__chk_fail as fn() -> usize)()
+    }
 }
 
 /// `MB_LEN_MAX`

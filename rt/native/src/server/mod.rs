@@ -8,6 +8,7 @@ mod afl;
 mod binding;
 mod context;
 mod early;
+pub mod late;
 mod orphans;
 mod runs;
 mod snapshot;
@@ -112,7 +113,11 @@ pub fn start() -> bool {
         evidence::note_ready();
     }
     deep::start_alone();
-    suspend();
+    if fuzzer::starts_late() {
+        late::watch(suspend)
+    } else {
+        suspend()
+    }
     true
 }
 
@@ -121,11 +126,11 @@ fn suspend() {
         return;
     }
     early::restart_if_threaded();
-    if fuzzer::keeps_output() {
+    if fuzzer::keeps_output() && !fuzzer::starts_late() {
         // Or each worker would print it again.
         flush_output();
     }
-    let Some(runs) = Runs::greet() else { return };
+    let Some(runs) = Runs::greet(*IS_READY) else { return };
     modules::index_globals();
     deep::prepare_for_runs();
     POOL.lock().end_start_up();
@@ -328,6 +333,7 @@ impl Server {
         self.runs.escape_if_audited(exit_code);
         created_files::remove_all();
         let can_go_on = self.snapshot.as_mut().is_some_and(Snapshot::restore);
+        self.runs.is_leaving = !can_go_on;
         self.runs.finish(exit_code);
         if !can_go_on {
             sys::exit(0);

@@ -9,7 +9,7 @@ use crate::metadata::{self, SANITIZER, baselines::marks};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, call};
-use crate::{deep, edge_map, leaks, modules, program, report};
+use crate::{deep, edge_map, fuzzer, leaks, modules, program, report};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
@@ -28,6 +28,9 @@ pub struct Runs {
     pipes: [(u64, u64); 2],
     /// Whether this worker has made deep checks.
     is_deep: bool,
+    /// Such a worker leaves the answer to the server, which must be done with it before another
+    /// server has a request.
+    pub is_leaving: bool,
 }
 
 /// Fills in the greeting, from the modules that have been loaded.
@@ -38,6 +41,7 @@ pub fn describe(hello: &mut Hello) {
     hello.checks_leaks = leaks::is_wanted().into();
     hello.checks_deeply = metadata::is_sanitized().into();
     hello.can_persist = program::can_persist().into();
+    hello.can_start_late = 0;
     hello.can_mutate = (program::is_harness() && program::mutator().is_some()).into();
     hello.can_cross_over = (program::is_harness() && program::cross_over().is_some()).into();
     modules::for_each_dictionary(|words| hello.dictionary.extend(words));
@@ -45,22 +49,31 @@ pub fn describe(hello: &mut Hello) {
 
 impl Runs {
     /// `None` if nobody listens, as under an AFL++ tool that only wants the edges of one run.
-    pub fn greet() -> Option<Self> {
+    pub fn greet(is_ready: bool) -> Option<Self> {
         if channel().is_none() {
             return Afl::greet().map(|(afl, connection)| Self {
                 connection,
                 afl,
                 pipes: pipes(),
                 is_deep: false,
+                is_leaving: false,
             });
         }
-        let connection = Connection::greet(!program::takes_input_from_memory(), |channel| {
-            if program::FIRST_START.is_none() {
-                describe(&mut channel.hello);
-            }
-        });
+        let connection =
+            Connection::greet(!program::takes_input_from_memory() && !OPTIONS.socket, |channel| {
+                if program::FIRST_START.is_none() && !fuzzer::starts_late() {
+                    describe(&mut channel.hello);
+                    channel.hello.can_start_late = (is_ready && !program::marks_its_runs()).into();
+                }
+            });
         marks::count_accesses_at(&connection.shared().metadata_accesses);
-        Some(Self { connection, afl: core::ptr::null_mut(), pipes: pipes(), is_deep: false })
+        Some(Self {
+            connection,
+            afl: core::ptr::null_mut(),
+            pipes: pipes(),
+            is_deep: false,
+            is_leaving: false,
+        })
     }
 
     pub fn afl(&self) -> Option<&'static mut Afl> {
@@ -193,6 +206,7 @@ impl Runs {
     pub fn begin(&mut self) {
         self.connection.begin_run(self.flags());
         entered::begin_run();
+        super::late::count_start_up();
     }
 
     pub fn finish(&mut self, exit_code: u8) {
@@ -206,7 +220,7 @@ impl Runs {
 
     pub fn answer(&self, status: c_int) {
         // The program may have put files of its own under the pipes' numbers.
-        if self.persists() && pipes() != self.pipes {
+        if self.persists() && pipes() != self.pipes || self.is_leaving && self.afl.is_null() {
             self.connection.leave(Phase::Unanswered);
         }
         self.connection.answer(status);

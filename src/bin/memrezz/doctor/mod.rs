@@ -3,16 +3,28 @@
 mod finding;
 mod machine;
 mod self_test;
+mod target;
 
 use anyhow::Result;
 use finding::Finding;
 use memrezz_report::Llvm;
+use memrezz_target::Target;
 use memrezz_target::terminal::say;
-use memrezz_target::tool::output_of;
+use memrezz_target::tool::{Socket, output_of};
 use self_test::SelfTest;
+use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 
-pub fn run(llvm: &Llvm) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    socket: Socket,
+    /// In place of the self-test: a target and its arguments, with @@ for the input file
+    #[arg(last = true, value_name = "TARGET", required_if_eq("socket", "true"))]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args, llvm: &Llvm) -> Result<ExitCode> {
     let mut is_healthy = true;
     let mut show = |name: &str, finding: Result<Finding>| {
         let passed = finding.is_ok();
@@ -33,7 +45,12 @@ pub fn run(llvm: &Llvm) -> Result<ExitCode> {
     show("/dev/shm", Ok(machine::shared_memory()));
 
     let test = SelfTest::new()?;
-    if show("clang", test.compiler()) {
+    if !args.command.is_empty() {
+        match Target::new(&args.command).and_then(|it| target::examine(&args.socket.apply(it)?)) {
+            Ok(findings) => findings.into_iter().for_each(|(name, it)| _ = show(name, Ok(it))),
+            Err(error) => _ = show("target", Err(error)),
+        }
+    } else if show("clang", test.compiler()) {
         if show("compile C", test.compile_c()) {
             show("detect", test.detect());
             if show("fuzz", test.fuzz()) {

@@ -150,13 +150,15 @@ impl DeepChecks {
     /// Returns false if nothing was waiting.
     fn check_batch(&mut self, lanes: Lanes, evaluator: &mut Evaluator) -> Result<bool> {
         let (started, mut candidates, mut cost) = (Instant::now(), Vec::new(), 0);
+        // These runs begin at `main`.
+        let late_start = evaluator.meter.executor.late_start().filter(|_| !evaluator.meter.clock.is_counted());
         let batch = evaluator.meter.executor.batch_mut();
         batch.clear();
         while cost < BATCH_COST
             && let Some(mut candidate) = self.waiting.borrow_mut().0.take(lanes)
         {
             candidate.cost = evaluator.state.corpus.entries[candidate.source].cost;
-            cost += candidate.cost;
+            cost += candidate.cost + late_start.map_or(0, |it| it.nanoseconds);
             let has_room = batch.push(&candidate.input);
             candidates.push(candidate);
             if !has_room {

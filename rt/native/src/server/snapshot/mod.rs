@@ -8,6 +8,7 @@
 mod filter;
 mod image;
 mod process;
+mod start_up_mappings;
 
 pub use process::Outcome;
 

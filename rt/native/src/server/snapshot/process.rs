@@ -1,5 +1,6 @@
 //! The kernel's side of a worker: descriptors, mappings, signals, timers and the working directory.
 
+use super::start_up_mappings::StartUpMappings;
 use crate::maps::{for_each_part, is_covered};
 use crate::sys::{self, MASK_BYTES, PAGE, call, peek, poke, round_up};
 use arrayvec::ArrayVec;
@@ -64,6 +65,7 @@ pub struct Process {
     signal_stack: stack_t,
     /// What the run has mapped.
     mappings: ArrayVec<Range<usize>, 256>,
+    start_up_mappings: StartUpMappings,
     changes: Changes,
 }
 
@@ -109,6 +111,7 @@ impl Process {
             mask: mask & !TRAP_SIGNAL,
             signal_stack,
             mappings,
+            start_up_mappings: StartUpMappings::record()?,
             changes,
         })
     }
@@ -135,8 +138,7 @@ impl Process {
     /// Makes a trapped call for the program, if it can be undone. The program goes on with `context`.
     #[inline(never)]
     pub fn perform(&mut self, number: c_long, context: &mut ucontext_t) -> Outcome {
-        let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9]
-            .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
+        let arguments = crate::seccomp::arguments(context);
         let [first, second, third, fourth, ..] = arguments;
         // SAFETY: these are the program's own arguments.
         let run = || unsafe { sys::syscall(number, arguments) };
@@ -179,6 +181,7 @@ impl Process {
                     .remove_mapping(run(), pages())
                     .map_or(Outcome::CannotUndo, Outcome::Done);
             }
+            SYS_munmap if self.start_up_mappings.hide(pages()) => return Outcome::Done(0),
             SYS_mremap if fourth as c_int & !MREMAP_MAYMOVE == 0 && is_own() => {
                 return self
                     .remove_mapping(run(), pages())
@@ -318,6 +321,7 @@ impl Process {
         for pages in self.mappings.drain(..) {
             call!(SYS_munmap, pages.start, pages.len());
         }
+        self.start_up_mappings.restore();
         if changes.directory {
             call!(SYS_fchdir, self.directory);
         }
