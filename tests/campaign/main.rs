@@ -9,8 +9,10 @@ mod deep_checks;
 mod engine;
 mod executors;
 mod feedback;
+mod late_start;
 mod lifetime;
 mod searches;
+mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 mod switching;

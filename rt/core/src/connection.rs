@@ -57,6 +57,8 @@ pub struct Connection {
     pub file: Option<InputFile>,
     /// The program may have removed, replaced or altered the file.
     pub input_file_is_stale: bool,
+    /// Whether the file is written only for the runs that turn out to need it.
+    pub defers_input: bool,
     offsets: Offsets,
     scanner: Scanner,
     pub runs_of_worker: u32,
@@ -114,6 +116,7 @@ impl Connection {
             logger,
             file,
             input_file_is_stale: true,
+            defers_input: false,
             offsets: Offsets::record(),
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
@@ -173,7 +176,7 @@ impl Connection {
     /// `flags` say what the run is to log.
     #[inline]
     pub fn begin_run(&mut self, flags: u32) {
-        let (shared, is_stale) = (self.shared(), core::mem::take(&mut self.input_file_is_stale));
+        let shared = self.shared();
         if let (Some(Channel { progress, .. }), Some((slot, _))) = (channel(), self.slot()) {
             let now = self.next_start.take().unwrap_or_else(sys::monotonic_nanoseconds);
             progress.started.store(now, Relaxed);
@@ -182,17 +185,25 @@ impl Connection {
             shared.metadata_accesses.store(0, Relaxed);
             slot.rejected = 0;
         }
-        if let Some(file) = &self.file {
-            if is_stale {
-                file.reopen();
-            }
-            file.deliver(self.input().unwrap_or_default());
+        if !self.defers_input {
+            self.deliver();
         }
         self.restart_logging(flags);
         if self.runs_of_worker == 0 || self.executor != executor::PERSISTENT {
             self.offsets.rewind();
         }
         shared.phase = Phase::Running;
+    }
+
+    #[inline]
+    pub fn deliver(&mut self) {
+        let is_stale = core::mem::take(&mut self.input_file_is_stale);
+        if let Some(file) = &self.file {
+            if is_stale {
+                file.reopen();
+            }
+            file.deliver(self.input().unwrap_or_default());
+        }
     }
 
     /// For when another process has made the current run already.

@@ -1,7 +1,7 @@
 //! Puts a run's input where an unmodified program will look for it.
 
 use crate::sys::{self, call};
-use alloc::ffi::CString;
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 use memrezz_abi::channel::{STATUS_FD, Setup, delivery};
@@ -22,7 +22,7 @@ pub fn open_aside(path: &CStr, flags: c_int) -> Option<c_int> {
 pub struct InputFile {
     pub descriptor: c_int,
     /// `None` for standard input.
-    path: Option<CString>,
+    path: Option<&'static CStr>,
 }
 
 const FLAGS: c_int = libc::O_RDWR | libc::O_CREAT;
@@ -33,12 +33,16 @@ impl InputFile {
             return Some(Self { descriptor: set_aside(libc::STDIN_FILENO)?, path: None });
         }
         let path = CStr::from_bytes_until_nul(&setup.input_path).ok()?;
-        Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(path.into()) })
+        Some(Self { descriptor: open_aside(path, FLAGS)?, path: Some(Box::leak(path.into())) })
+    }
+
+    pub fn path(&self) -> Option<&'static CStr> {
+        self.path
     }
 
     /// For when the program may have removed, replaced or altered the file.
     pub fn reopen(&self) {
-        let Some(path) = &self.path else {
+        let Some(path) = self.path else {
             // Flags such as `O_APPEND` are shared with the program's descriptor.
             call!(SYS_fcntl, self.descriptor, libc::F_SETFL, 0);
             return;

@@ -110,6 +110,13 @@ impl Image {
         Some(descriptor)
     }
 
+    /// For `work` that writes none of the saved pages, but has faults. Each would cost a search.
+    pub fn excuse_faults<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (before, result) = (faults(), work());
+        self.faults += faults() - before;
+        result
+    }
+
     /// Returns false, and restores nothing, if a new worker would be quicker.
     pub fn restore(&mut self) -> bool {
         if faults() != self.faults {

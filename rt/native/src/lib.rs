@@ -5,7 +5,7 @@
 //! happens to equal a token is ever reported.
 //!
 //! Each module uses only those before it: `linkage`, `hooks`, `loader`, `processes`, `program` and `seccomp`;
-//! `metadata`; `threads`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and
+//! `metadata`; `threads`, `readable`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and
 //! `objects`; `fault` and `report`; `check`, `registration` and `initializers`; `deep` and
 //! `pointer_pairs`; `heap` and `log`; `libc_checks` and `leaks`; `interface` and `server`; `harness`
 //! and `socket`;
@@ -45,6 +45,7 @@ mod pointer_pairs;
 mod poison;
 mod processes;
 mod program;
+mod readable;
 mod registration;
 mod report;
 mod seccomp;

@@ -6,7 +6,7 @@ use crate::options::{self, OPTIONS};
 use crate::program::{self, Invocation, MAIN, Main};
 use crate::{
     check, deep, fuzzer, harness, hooks, leaks, libc_checks, linkage, metadata, modules, output,
-    poison, report, server, socket, threads,
+    poison, readable, report, server, socket, threads,
 };
 use core::ffi::c_int;
 use memrezz_rt_core::heap::space;
@@ -18,6 +18,7 @@ extern "C" fn initialize(_: c_int, arguments: Strings, environment: Strings) {
     metadata::ensure_heap();
     check::entry::choose_register_saving();
     threads::initialize(arguments as usize);
+    readable::initialize(arguments);
     linkage::find_originals();
     read_asans_options();
     let is_fuzzed = fuzzer::is_present();

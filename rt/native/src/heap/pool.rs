@@ -286,12 +286,20 @@ impl Pool {
 
     /// Sets start-up's objects apart, so that runs allocate from pages of their own.
     pub fn end_start_up(&mut self) {
+        self.bins = EMPTY_BINS;
+        self.end_late_start_up();
+    }
+
+    /// Runs go on in the spans that start-up has begun. Their objects then lie in the same order as
+    /// if they had come from `main`, which a program that compares pointers would show.
+    pub fn end_late_start_up(&mut self) {
         space::skip_to_fresh_pages();
         // What most runs need is then mapped once for all.
         space::open_ahead(recycled::BYTES);
         self.run_start = [0, 1].map(|zone| space::unused(zone).start);
         self.quarantine = Quarantine::EMPTY;
-        (self.bins, self.frontier) = (EMPTY_BINS, 0);
+        self.bins.iter_mut().for_each(|bin| bin.free = 0);
+        self.frontier = 0;
         // Every run must find the same memory, whether or not another has used it before.
         sys::zero(self.run_start[0]..self.dirty_end.max(self.run_start[0]));
         metadata::lift(self.run_start[0]..self.forbidden_end.max(self.run_start[0]));

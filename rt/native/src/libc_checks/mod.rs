@@ -19,6 +19,7 @@ pub use strictness::notice as notice_strictness;
 use crate::deep::uninit::trace;
 use crate::linkage::Original;
 use crate::metadata::is_sanitized;
+use crate::readable::is_readable;
 use crate::report::{self, Access, suppressions};
 use crate::sys::{self, peek, view};
 use crate::{check, log};
@@ -221,7 +222,7 @@ impl Call {
     }
 
     fn vectors(self, list: usize, length: usize) -> &'static [libc::iovec] {
-        if !sys::is_readable(list) {
+        if !is_readable(list) {
             return &[];
         }
         let length = count(length).min(libc::UIO_MAXIOV as usize);

@@ -4,6 +4,7 @@ use super::{Call, strictness};
 use crate::deep::uninit::trace;
 use crate::log;
 use crate::options::OPTIONS;
+use crate::readable::is_readable;
 use crate::sys::{self, peek, poke, view};
 
 pub const UNLIMITED: usize = usize::MAX;
@@ -75,7 +76,7 @@ impl Call {
 
     /// For a string that may be null, or that the kernel may refuse with `EFAULT`.
     pub(super) fn path(self, string: usize) -> Self {
-        if sys::is_readable(string) { self.string::<u8>(string) } else { self }
+        if is_readable(string) { self.string::<u8>(string) } else { self }
     }
 
     /// For `strlen` and `strnlen`.

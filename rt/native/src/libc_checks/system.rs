@@ -3,6 +3,7 @@
 
 use super::{Call, count};
 use crate::check;
+use crate::readable::is_readable;
 use crate::sys::{self, peek};
 use libc::{msghdr, socklen_t};
 
@@ -43,7 +44,7 @@ impl Call {
         size_at: usize,
         call: impl FnOnce() -> usize,
     ) -> usize {
-        if buffer == 0 || !sys::is_readable(size_at) {
+        if buffer == 0 || !is_readable(size_at) {
             return call();
         }
         self.stores::<socklen_t>(size_at);
@@ -59,7 +60,7 @@ impl Call {
 
     fn message(self, address: usize) -> msghdr {
         self.kernel_loads::<msghdr>(address);
-        if sys::is_readable(address) { peek(address) } else { sys::zeroed() }
+        if is_readable(address) { peek(address) } else { sys::zeroed() }
     }
 
     pub(super) fn sends_message(self, address: usize) -> usize {

@@ -22,6 +22,7 @@ const MOST_FUTILE_RETURNS: u32 = 100;
 static ACTIONS: [Setting<Option<Action>>; SIGNALS] = [const { Setting::new(None) }; SIGNALS];
 /// The last signal whose handler has not returned, and its stack if it was a wild access.
 static UNFINISHED: Setting<Option<(Signal, Option<Trace>)>> = Setting::new(None);
+static HAS_RUN_HANDLER: Setting<bool> = Setting::new(false);
 static FUTILE_RETURNS: Setting<u32> = Setting::new(0);
 
 pub fn install(signal: c_int, action: &Action, keeps_it: bool) {
@@ -53,6 +54,7 @@ pub fn offer(signal: &Signal, info: &libc::siginfo_t, context: &mut libc::uconte
     if is_first_fault {
         note_unfinished(signal);
     }
+    HAS_RUN_HANDLER.set(true);
     block_during_handler(signal.number, &action);
     type Handler = extern "C" fn(c_int, &libc::siginfo_t, &mut libc::ucontext_t);
     // SAFETY: the program installed this handler. A plain one ignores the further arguments.
@@ -67,6 +69,10 @@ pub fn offer(signal: &Signal, info: &libc::siginfo_t, context: &mut libc::uconte
     FUTILE_RETURNS.set(if is_futile { *FUTILE_RETURNS + 1 } else { 0 });
     // `abort` goes on to end the process.
     signal.number != SIGABRT && *FUTILE_RETURNS < MOST_FUTILE_RETURNS
+}
+
+pub fn has_run_handler() -> bool {
+    *HAS_RUN_HANDLER
 }
 
 fn note_unfinished(signal: &Signal) {

@@ -133,7 +133,11 @@ fn suspend() {
     let Some(runs) = Runs::greet(*IS_READY) else { return };
     modules::index_globals();
     deep::prepare_for_runs();
-    POOL.lock().end_start_up();
+    if fuzzer::starts_late() {
+        POOL.lock().end_late_start_up()
+    } else {
+        POOL.lock().end_start_up()
+    }
     let Some(stack) = sys::reserve(STACK_BYTES + size_of::<Server>()) else {
         output::fatal(format_args!("the fork server is out of memory"));
     };
@@ -199,7 +203,7 @@ impl Server {
         let address = core::ptr::from_ref(self) as usize;
         let own_memory =
             address - STACK_BYTES..sys::round_up(address + size_of::<Self>(), sys::PAGE);
-        self.snapshot = Snapshot::take(own_memory, self.runs.connection.file.as_ref());
+        self.snapshot = Snapshot::take(own_memory, self.runs.connection.file.as_ref(), on_call);
     }
 
     fn choose_worker(&mut self) -> u32 {
@@ -258,7 +262,7 @@ impl Server {
         } else {
             self.worker = worker;
             if let Some(snapshot) = &mut self.snapshot
-                && !snapshot.arm(on_trap)
+                && !snapshot.arm(&mut self.runs.connection, on_trap)
             {
                 self.runs.escape(NO_SNAPSHOTS);
             }
@@ -345,9 +349,16 @@ impl Server {
 
 /// The seccomp filter has stopped a snapshot worker's system call.
 extern "C" fn on_trap(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontext_t) {
-    let Some(Server { snapshot: Some(snapshot), runs, .. }) = server() else { return };
-    let number = context.uc_mcontext.gregs[libc::REG_RAX as usize];
-    let result = match snapshot.process.perform(number, context) {
+    if let Some(Server { snapshot: Some(snapshot), .. }) = server() {
+        snapshot.detours.take(context);
+    }
+}
+
+fn on_call(number: libc::c_long, arguments: [usize; 6]) -> isize {
+    let Some(Server { snapshot: Some(snapshot), runs, .. }) = server() else {
+        unreachable!("only a snapshot worker has detours")
+    };
+    match snapshot.perform(number, arguments, &mut runs.connection) {
         Outcome::Done(result) => result,
         Outcome::ChangedFiles(result) => {
             runs.connection.input_file_is_stale = true;
@@ -355,8 +366,7 @@ extern "C" fn on_trap(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontex
         }
         Outcome::Exit(code) => end_snapshot_run(code),
         Outcome::CannotUndo => runs.escape(number as u32),
-    };
-    context.uc_mcontext.gregs[libc::REG_RAX as usize] = result as i64;
+    }
 }
 
 /// The first exit handler runs last, when only the streams are left to flush. Ending a snapshot

@@ -97,7 +97,7 @@ fn send(peer: c_int, bytes: &[u8]) -> usize {
 /// Returns whether there was a knock or a datagram.
 fn clear(door: &Fake) -> bool {
     let mut knock = 0u8;
-call!(SYS_recvfrom, door.copy, &raw mut knock, 1, MSG_DONTWAIT, 0, 0) >= 0
+    call!(SYS_recvfrom, door.copy, &raw mut knock, 1, MSG_DONTWAIT, 0, 0) >= 0
 }
 
 impl Client {

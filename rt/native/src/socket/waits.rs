@@ -62,7 +62,7 @@ pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T
             return None;
         }
         let pause = [0, nap];
- call!(SYS_nanosleep, pause.as_ptr(), 0);
+        call!(SYS_nanosleep, pause.as_ptr(), 0);
     }
 }
 

@@ -30,6 +30,11 @@ impl Entry {
         let recipe = Arc::new(Recipe::load(subject, base)?);
         only.map(|name| names::look_up("program", name, &recipe.programs)).transpose()?;
         let programs = recipe.programs.keys().filter(|name| only.is_none_or(|only| only == *name));
+        if let Some(name) = programs.clone().find(|&name| recipe.programs[name].socket) {
+            anyhow::bail!(
+                "{subject}:{name} is a server, and the other fuzzers would have it open a real port; leave it out"
+            );
+        }
         Ok(programs.map(|name| Self { recipe: recipe.clone(), program: name.clone() }).collect())
     }
 }

@@ -49,6 +49,9 @@ pub struct Program {
     pub args: Vec<String>,
     #[serde(default)]
     pub harness: bool,
+    /// Whether it is a server, which needs `--socket`.
+    #[serde(default)]
+    pub socket: bool,
     /// In place of the recipe's.
     seeds: Option<String>,
     /// In place of the recipe's.

@@ -151,7 +151,8 @@ impl DeepChecks {
     fn check_batch(&mut self, lanes: Lanes, evaluator: &mut Evaluator) -> Result<bool> {
         let (started, mut candidates, mut cost) = (Instant::now(), Vec::new(), 0);
         // These runs begin at `main`.
-        let late_start = evaluator.meter.executor.late_start().filter(|_| !evaluator.meter.clock.is_counted());
+        let late_start =
+            evaluator.meter.executor.late_start().filter(|_| !evaluator.meter.clock.is_counted());
         let batch = evaluator.meter.executor.batch_mut();
         batch.clear();
         while cost < BATCH_COST

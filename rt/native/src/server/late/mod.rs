@@ -6,6 +6,7 @@
 
 mod calls;
 
+use crate::heap::POOL;
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, call};
@@ -52,6 +53,7 @@ pub fn watch(suspend: fn()) {
     edge_map::join_first_server(channel);
     edge_map::counters().fill(0);
     silence_unless_shown();
+    POOL.lock().end_start_up();
     LOGGING.set(fuzzer::start() == start::LATE_LOGGING);
     // What it allocates from here on, a run can leak.
     report::depot::switch(leaks::is_wanted());

@@ -1,7 +1,11 @@
 //! The kernel's side of a worker: descriptors, mappings, signals, timers and the working directory.
 
+use super::filter;
 use super::start_up_mappings::StartUpMappings;
+use crate::linkage::is_runtime_code;
 use crate::maps::{for_each_part, is_covered};
+use crate::readable::is_readable;
+use crate::report::caught_signals;
 use crate::sys::{self, MASK_BYTES, PAGE, call, peek, poke, round_up};
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
@@ -46,6 +50,8 @@ struct Inherited {
 struct Changes {
     /// A bit for each signal.
     actions: u64,
+    mask: bool,
+    descriptors: bool,
     timers: bool,
     directory: bool,
     umask: Option<isize>,
@@ -60,12 +66,14 @@ pub struct Process {
     actions: [Action; SIGNALS],
     /// Handlers that the kernel removes when they run.
     one_shot_actions: u64,
+    /// Whether any is the program's. A run that leaves a handler has changed the mask without a call.
+    has_handlers: bool,
     mask: u64,
     /// The one that the program knows of.
     signal_stack: stack_t,
     /// What the run has mapped.
     mappings: ArrayVec<Range<usize>, 256>,
-    start_up_mappings: StartUpMappings,
+    pub start_up_mappings: StartUpMappings,
     changes: Changes,
 }
 
@@ -108,6 +116,9 @@ impl Process {
             directory,
             actions,
             one_shot_actions,
+            has_handlers: actions
+                .iter()
+                .any(|it| it.handler > SIG_IGN && !is_runtime_code(it.handler)),
             mask: mask & !TRAP_SIGNAL,
             signal_stack,
             mappings,
@@ -135,10 +146,17 @@ impl Process {
         Some(self.gaps[0].clone())
     }
 
-    /// Makes a trapped call for the program, if it can be undone. The program goes on with `context`.
+    pub fn inherited(&self) -> impl Iterator<Item = c_int> {
+        self.inherited.iter().map(|each| each.descriptor)
+    }
+
+    pub fn expect_new_descriptors(&mut self) {
+        self.changes.descriptors = true;
+    }
+
+    /// Makes a trapped call for the program, if it can be undone.
     #[inline(never)]
-    pub fn perform(&mut self, number: c_long, context: &mut ucontext_t) -> Outcome {
-        let arguments = crate::seccomp::arguments(context);
+    pub fn perform(&mut self, number: c_long, arguments: [usize; 6]) -> Outcome {
         let [first, second, third, fourth, ..] = arguments;
         // SAFETY: these are the program's own arguments.
         let run = || unsafe { sys::syscall(number, arguments) };
@@ -146,6 +164,7 @@ impl Process {
         let is_own = || is_covered(pages(), &self.mappings);
         #[allow(non_upper_case_globals)]
         match number {
+            _ if filter::is_harmless(number, first, &self.gaps[0]) => {}
             SYS_exit_group => return Outcome::Exit(first as u8),
             SYS_unlink | SYS_unlinkat | SYS_rename | SYS_renameat | SYS_renameat2 | SYS_chmod
             | SYS_fchmod | SYS_fchmodat => {
@@ -159,10 +178,6 @@ impl Process {
             }
             SYS_fcntl
                 if matches!(second as c_int, F_GETFD | F_GETFL | F_DUPFD | F_DUPFD_CLOEXEC) => {}
-            // These wait, and no signal could interrupt them here.
-            SYS_fcntl if matches!(second as c_int, F_SETLKW | F_OFD_SETLKW) => {
-                return Outcome::CannotUndo;
-            }
             SYS_fcntl => {
                 self.disturb(first);
                 return Outcome::ChangedFiles(run());
@@ -189,13 +204,11 @@ impl Process {
             }
             SYS_rt_sigaction if second == 0 => {}
             SYS_rt_sigaction => return self.set_action(arguments),
-            SYS_rt_sigprocmask => {
-                let mask_at = &raw mut context.uc_sigmask as usize;
-                return Outcome::Done(Self::set_mask(first as c_int, second, third, mask_at));
-            }
+            SYS_rt_sigprocmask if second == 0 || !is_readable(second) => {}
+            SYS_rt_sigprocmask => return self.set_mask(arguments),
             SYS_sigaltstack if first == 0 && second == 0 => {}
             SYS_sigaltstack if first == 0 => {
-                poke(second, self.signal_stack_in(context));
+                poke(second, self.known_signal_stack());
                 return Outcome::Done(0);
             }
             SYS_prlimit64 if third == 0 => {}
@@ -211,15 +224,14 @@ impl Process {
         Outcome::Done(run())
     }
 
-    /// The kernel would answer for the trap, which is always on the signal stack.
-    fn signal_stack_in(&self, context: &ucontext_t) -> stack_t {
-        let pointer = context.uc_mcontext.gregs[REG_RSP as usize] as usize;
-        let height = pointer.wrapping_sub(context.uc_stack.ss_sp as usize);
-        let mut stack = self.signal_stack;
-        if stack.ss_size != 0 && height < context.uc_stack.ss_size {
-            stack.ss_flags |= SS_ONSTACK;
+    /// The worker may have a larger one.
+    fn known_signal_stack(&self) -> stack_t {
+        let (mut known, mut real) = (self.signal_stack, self.signal_stack);
+        call!(SYS_sigaltstack, 0, &raw mut real);
+        if known.ss_size != 0 {
+            known.ss_flags |= real.ss_flags & SS_ONSTACK;
         }
-        stack
+        known
     }
 
     fn disturb(&mut self, descriptor: usize) {
@@ -265,21 +277,10 @@ impl Process {
         Outcome::Done(call!(SYS_rt_sigaction, signal, &raw const action, old, size))
     }
 
-    fn set_mask(how: c_int, new: usize, old: usize, mask_at: usize) -> isize {
-        let before: u64 = peek(mask_at);
-        if new != 0 {
-            let after = match (how, peek::<u64>(new)) {
-                (SIG_BLOCK, signals) => before | signals,
-                (SIG_UNBLOCK, signals) => before & !signals,
-                (SIG_SETMASK, signals) => signals,
-                _ => return -EINVAL as isize,
-            };
-            poke(mask_at, after & !TRAP_SIGNAL);
-        }
-        if old != 0 {
-            poke(old, before);
-        }
-        0
+    fn set_mask(&mut self, [how, new, old, size, ..]: [usize; 6]) -> Outcome {
+        let signals = peek::<u64>(new) & !TRAP_SIGNAL;
+        self.changes.mask = true;
+        Outcome::Done(call!(SYS_rt_sigprocmask, how, &raw const signals, old, size))
     }
 
     /// Returns false if the run has left a signal pending.
@@ -291,9 +292,14 @@ impl Process {
                 call!(SYS_setitimer, timer, &raw const stopped, 0);
             }
         }
-        // A run that exits from a signal handler has changed the mask without a call.
-        let (mut mask, mut pending) = (0u64, 0u64);
-        call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
+        let (mut mask, mut pending) = (self.mask, 0u64);
+        if changes.mask
+            || changes.actions != 0
+            || self.has_handlers
+            || caught_signals::has_run_handler()
+        {
+            call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
+        }
         if mask != 0 {
             call!(SYS_rt_sigpending, &raw mut pending, MASK_BYTES);
         }
@@ -310,7 +316,7 @@ impl Process {
         if mask != self.mask {
             call!(SYS_rt_sigprocmask, SIG_SETMASK, &raw const self.mask, 0, MASK_BYTES);
         }
-        for gap in &self.gaps {
+        for gap in self.gaps.iter().filter(|_| changes.descriptors) {
             call!(SYS_close_range, gap.start, gap.end - 1, 0);
         }
         for each in self.inherited.iter_mut().filter(|each| each.is_disturbed) {

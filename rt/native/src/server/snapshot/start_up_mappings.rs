@@ -1,11 +1,11 @@
-//! A program unmaps at its end what it has mapped at its start. A worker only takes all access away,
-//! which faults just the same and can be undone.
+//! The memory that was mapped before the snapshot.
 
-use crate::maps;
 use crate::sys::{self, PAGE};
+use crate::{maps, readable};
 use arrayvec::ArrayVec;
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 use core::ops::Range;
+use memrezz_rt_core::heap::{object_at, space};
 
 type Protected = (Range<usize>, c_int);
 
@@ -25,7 +25,26 @@ impl StartUpMappings {
         Some(Self { all, hidden: ArrayVec::new() })
     }
 
-    /// Returns false, and does nothing, unless they lie in one mapping.
+    /// Whether the program is sure to have this access to `size` bytes.
+    pub fn allows(&self, start: usize, size: usize, access: c_int) -> bool {
+        let bytes = start..start.saturating_add(size);
+        let holds = |all: &Range<usize>| all.start <= bytes.start && bytes.end <= all.end;
+        if space::contains(start) {
+            return object_at(start).is_some_and(|object| holds(&object));
+        }
+        readable::is_on_live_stack(&bytes)
+            || self.hidden.is_empty()
+                && self.all.iter().rev().any(|(all, given)| holds(all) && given & access != 0)
+    }
+
+    pub fn holds_string(&self, address: usize, string: &CStr) -> bool {
+        let bytes = string.to_bytes_with_nul();
+        self.allows(address, bytes.len(), libc::PROT_READ)
+            && sys::view::<u8>(address, bytes.len()) == bytes
+    }
+
+    /// A program unmaps at its end what it has mapped at its start. This only takes all access away,
+    /// which faults just the same and can be undone. It returns false unless they lie in one mapping.
     pub fn hide(&mut self, pages: Range<usize>) -> bool {
         let holds = |(all, _): &&Protected| all.start <= pages.start && pages.end <= all.end;
         let Some(&(_, protection)) = self.all.iter().find(holds) else { return false };
