@@ -88,7 +88,7 @@ fn a_target_that_never_reads_its_input_is_told_from_one_that_does() {
 #[test]
 fn unstable_runs_are_warned_of_and_a_steady_harness_is_not() {
     let work = Workspace::with("habits", "");
-    work.fuzz("-o coins -E 1 --allow-untested -- ./target tosses-coins")
+    work.fuzz("-o coins -E 1 --executor fork --allow-untested -- ./target tosses-coins")
         .expect(0, "warning: runs are unstable");
     work.build("tests/campaign/fixtures/parser.c", "-DHARNESS -fsanitize=fuzzer");
     assert_quiet(work.fuzz("-o harness -E 1 -- ./target").expect(0, "persistent"));

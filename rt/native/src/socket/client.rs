@@ -26,6 +26,8 @@ pub struct Client {
     has_hung_up: AtomicBool,
     /// Calls that have found nothing to do, since the last that did.
     pub futile_calls: AtomicU32,
+    /// Calls that have found something.
+    pub fruitful_calls: AtomicU32,
     /// One thread at a time decides whether the server waits.
     pub has_watcher: AtomicBool,
 }
@@ -45,6 +47,7 @@ static OWN: Client = Client {
     sent: AtomicUsize::new(0),
     has_hung_up: AtomicBool::new(false),
     futile_calls: AtomicU32::new(0),
+    fruitful_calls: AtomicU32::new(0),
     has_watcher: AtomicBool::new(false),
 };
 static CLIENT: Setting<&Client> = Setting::new(&OWN);

@@ -16,6 +16,7 @@ const MOST_FUTILE_CALLS: u32 = 64;
 const NAP_NANOSECONDS: u64 = 20_000;
 /// For a wait that is not the watcher's, or not for the client.
 const LONG_NAP_NANOSECONDS: u64 = 500_000;
+const MOST_LOOKS: usize = 100;
 /// A thread that has not read the input yet may only be asleep.
 const PATIENCE_NANOSECONDS: u64 = 20_000_000;
 
@@ -26,7 +27,12 @@ pub const FOR_EVER: u64 = u64::MAX;
 pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let (client, mut began) = (client(), None);
     client.begin();
-    let mut attempt = || attempt().inspect(|_| client.futile_calls.store(0, Relaxed));
+    let mut attempt = || {
+        attempt().inspect(|_| {
+            client.futile_calls.store(0, Relaxed);
+            client.fruitful_calls.fetch_add(1, Relaxed);
+        })
+    };
     loop {
         if let Some(result) = attempt() {
             return Some(result);
@@ -41,7 +47,7 @@ pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T
         };
         let mut nap = LONG_NAP_NANOSECONDS;
         if client.begin() && !client.has_watcher.swap(true, Acquire) {
-            let is_idle = is_alone() || are_others_idle();
+            let is_idle = is_alone() || have_others_no_work();
             // The last of them may have left work for this thread.
             let result = (!is_alone()).then(&mut attempt).flatten();
             let step = (is_idle && result.is_none()).then(|| client.step());
@@ -61,13 +67,23 @@ pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T
         if waited() >= timeout {
             return None;
         }
-        let pause = [0, nap];
-        call!(SYS_nanosleep, pause.as_ptr(), 0);
+        let (alarm, pause) = (&client.fruitful_calls, [0, nap]);
+        call!(SYS_futex, alarm.as_ptr(), libc::FUTEX_WAIT, alarm.load(Relaxed), pause.as_ptr());
     }
 }
 
 fn is_alone() -> bool {
     is_single_threaded() && client().root().is_none()
+}
+
+/// Those that nap between attempts look idle, so they are woken to make one more.
+fn have_others_no_work() -> bool {
+    let calls = &client().fruitful_calls;
+    let before = calls.load(Relaxed);
+    are_others_idle()
+        && (call!(SYS_futex, calls.as_ptr(), libc::FUTEX_WAKE, c_int::MAX) == 0
+            || (0..MOST_LOOKS).any(|_| are_others_idle()))
+        && calls.load(Relaxed) == before
 }
 
 /// Twice, since one may wake another that has been looked at already.

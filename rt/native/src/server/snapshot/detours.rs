@@ -3,9 +3,9 @@
 //! A trap costs many times what a call does. So its instruction is replaced by a jump, where that
 //! takes no guess about the code around it. A site that is left alone only goes on trapping.
 
-use crate::loader;
 use crate::sync::Setting;
 use crate::sys::{self, PAGE, poke, round_down, view};
+use crate::{loader, threads};
 use core::arch::naked_asm;
 use core::ffi::c_long;
 use core::ops::Range;
@@ -18,12 +18,18 @@ const SHORT_JUMP: u8 = 0xEB;
 /// Its last five bytes are an address that is never used, so they can hold a jump.
 const LONG_NOP: [u8; 8] = [0x0F, 0x1F, 0x84, 0, 0, 0, 0, 0];
 const JUMP_BYTES: usize = 5;
+const STACK_BYTES: usize = 64 << 10;
 const STUB_BYTES: usize = 32;
 
 /// Takes a call's number and arguments, and returns its result.
 pub type Handler = fn(c_long, [usize; 6]) -> isize;
 
 static HANDLER: Setting<Handler> = Setting::new(|_, _| -libc::ENOSYS as isize);
+
+/// Where the handler can run on the program's own stack: the main one, and that for signals.
+static ROOMY: Setting<[[usize; 2]; 2]> = Setting::new([[0; 2]; 2]);
+/// The top of a stack for elsewhere, since a coroutine's may have no room. The second is 0 while it is in use.
+static SPARE_STACK: Setting<[usize; 2]> = Setting::new([0; 2]);
 
 pub struct Detours {
     library_code: Range<usize>,
@@ -34,8 +40,14 @@ pub struct Detours {
 
 impl Detours {
     /// Before the snapshot is taken.
-    pub fn new(handler: Handler) -> Self {
+    pub fn new(handler: Handler, signal_stack: &libc::stack_t) -> Option<Self> {
         HANDLER.set(handler);
+        let (main, for_signals) = (threads::main_stack(), signal_stack.ss_sp as usize);
+        ROOMY.set([
+            [main.start + STACK_BYTES, main.end],
+            [for_signals, for_signals + signal_stack.ss_size],
+        ]);
+        SPARE_STACK.set([sys::reserve(STACK_BYTES)? + STACK_BYTES; 2]);
         let (inside, mut library_code) = (real!(_Fork as fn()) as usize, 0..0);
         loader::for_each(|file| {
             if let Some(segment) = file.segment_at(inside) {
@@ -46,14 +58,11 @@ impl Detours {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let stubs = sys::map(PAGE, PROT_READ | PROT_EXEC, flags, -1);
         let is_near = |page: &usize| page.abs_diff(inside) < i32::MAX as usize / 2;
-        Self {
-            library_code,
-            has_avx: memrezz_abi::cpu::has_avx(),
-            free: stubs.filter(is_near).map_or(0..0, |page| page..page + PAGE),
-        }
+        let free = stubs.filter(is_near).map_or(0..0, |page| page..page + PAGE);
+        Some(Self { library_code, free, has_avx: memrezz_abi::cpu::has_avx() })
     }
 
-    /// The program goes on in the handler, on its own stack and with its own signal mask.
+    /// The program goes on in the handler, with its own signal mask.
     pub fn take(&mut self, context: &mut libc::ucontext_t) {
         let registers = &mut context.uc_mcontext.gregs;
         let (number, next) = (registers[REG_RAX as usize], registers[REG_RIP as usize]);
@@ -147,16 +156,28 @@ macro_rules! entry {
                 ".cfi_startproc",
                 ".cfi_def_cfa rsp, 0",
                 ".cfi_register rip, rcx",
-                "lea rsp, [rsp - 128]", // The red zone.
-                ".cfi_def_cfa_offset 128",
-                ".irp register, rcx, rbp",
-                "push \\register",
-                ".cfi_adjust_cfa_offset 8",
+                "mov r11, rsp",
+                ".cfi_def_cfa_register r11",
+                ".irp range, 0, 16",
+                "cmp rsp, [rip + {roomy} + \\range]",
+                "jb 2f",
+                "cmp rsp, [rip + {roomy} + \\range + 8]",
+                "jbe 3f",
+                "2:",
                 ".endr",
-                ".cfi_offset rip, -136",
-                ".cfi_offset rbp, -144",
+                "cmp qword ptr [rip + {spare} + 8], 0",
+                "je 3f",
+                "mov qword ptr [rip + {spare} + 8], 0",
+                "mov rsp, [rip + {spare}]",
+                "3: lea rsp, [rsp - 128]", // The red zone.
+                ".irp register, r11, rcx, rbp",
+                "push \\register",
+                ".endr",
                 "mov rbp, rsp",
-                ".cfi_def_cfa_register rbp",
+                // The caller's rbp, rip and rsp lie at rbp.
+                ".cfi_escape 0x10, 6, 2, 0x76, 0",
+                ".cfi_escape 0x10, 16, 2, 0x76, 8",
+                ".cfi_escape 0x0F, 3, 0x76, 16, 0x06",
                 ".irp register, r9, r8, r10, rdx, rsi, rdi",
                 "push \\register",
                 ".endr",
@@ -172,16 +193,26 @@ macro_rules! entry {
                 concat!($move, " ", $register, "\\n, [rsp + \\n * ", $bytes, "]"),
                 ".endr",
                 "lea rsp, [rbp - 48]",
-                ".irp register, rdi, rsi, rdx, r10, r8, r9, rbp, rcx",
+                ".irp register, rdi, rsi, rdx, r10, r8, r9",
                 "pop \\register",
                 ".endr",
-                "lea rsp, [rsp + 128]",
-                ".cfi_def_cfa rsp, 0",
-                ".cfi_register rip, rcx",
+                "lea r11, [rbp + 24 + 128]",
+                "mov rcx, [rbp + 8]",
+                "pop rbp",
                 ".cfi_restore rbp",
+                ".cfi_register rip, rcx",
+                ".cfi_escape 0x0F, 3, 0x77, 8, 0x06",
+                "mov rsp, [rsp + 8]",
+                ".cfi_def_cfa rsp, 0",
+                "cmp r11, [rip + {spare}]",
+                "jne 4f",
+                "mov [rip + {spare} + 8], r11",
+                "4:",
                 "jmp rcx",
                 ".cfi_endproc",
                 dispatch = sym dispatch,
+                roomy = sym ROOMY,
+                spare = sym SPARE_STACK,
             )
         }
     };

@@ -45,9 +45,9 @@ impl Snapshot {
         input: Option<&InputFile>,
         on_call: detours::Handler,
     ) -> Option<Self> {
-        let (input, detours) =
-            (input.map_or(STATUS_FD, |file| file.descriptor), Detours::new(on_call));
+        let input = input.map_or(STATUS_FD, |file| file.descriptor);
         let process = Process::record([CONTROL_FD, STATUS_FD, input])?;
+        let detours = Detours::new(on_call, &process.worker_signal_stack)?;
         Some(Self { image: image::take(own_memory)?, process, detours, files: None })
     }
 

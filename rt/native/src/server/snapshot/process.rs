@@ -71,6 +71,7 @@ pub struct Process {
     mask: u64,
     /// The one that the program knows of.
     signal_stack: stack_t,
+    pub worker_signal_stack: stack_t,
     /// What the run has mapped.
     mappings: ArrayVec<Range<usize>, 256>,
     pub start_up_mappings: StartUpMappings,
@@ -108,6 +109,14 @@ impl Process {
         call!(SYS_rt_sigprocmask, SIG_BLOCK, 0, &raw mut mask, MASK_BYTES);
         let mut signal_stack: stack_t = sys::zeroed();
         call!(SYS_sigaltstack, 0, &raw mut signal_stack);
+        let worker_signal_stack = match signal_stack.ss_size {
+            SIGNAL_STACK_BYTES.. => stack_t { ss_flags: 0, ..signal_stack },
+            _ => stack_t {
+                ss_sp: sys::reserve(SIGNAL_STACK_BYTES)? as *mut c_void,
+                ss_flags: 0,
+                ss_size: SIGNAL_STACK_BYTES,
+            },
+        };
         let (gaps, mappings, changes) = Default::default();
         Some(Self {
             inherited,
@@ -121,6 +130,7 @@ impl Process {
                 .any(|it| it.handler > SIG_IGN && !is_runtime_code(it.handler)),
             mask: mask & !TRAP_SIGNAL,
             signal_stack,
+            worker_signal_stack,
             mappings,
             start_up_mappings: StartUpMappings::record()?,
             changes,
@@ -129,11 +139,7 @@ impl Process {
 
     /// In a new worker. Returns the numbers that a run's own descriptors get first.
     pub fn arm(&mut self, page_map: c_int) -> Option<Range<c_int>> {
-        if self.signal_stack.ss_size < SIGNAL_STACK_BYTES {
-            let ss_sp = sys::reserve(SIGNAL_STACK_BYTES)? as *mut c_void;
-            let stack = stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
-            (call!(SYS_sigaltstack, &raw const stack, 0) == 0).then_some(())?;
-        }
+        (call!(SYS_sigaltstack, &raw const self.worker_signal_stack, 0) == 0).then_some(())?;
         self.own.push(page_map);
         let kept =
             self.own.iter().copied().chain(self.inherited.iter().map(|each| each.descriptor));
