@@ -12,11 +12,16 @@ fn runs_start_as_late_as_is_sound_and_doctor_says_why() {
         ("none @@", AT_INPUT),
         ("size @@", AT_INPUT),
         ("id @@", "could not share what `getpid` does"),
-        ("lock @@", "runs start at main: runs from a later snapshot do not behave"),
+        ("lock @@", AT_INPUT),
+        ("closes @@", AT_INPUT),
+        ("clock @@", "runs start at main: runs from a later snapshot do not behave"),
+        ("protects @@", "runs start at main: most runs could not be restored"),
+        ("exits @@", "runs start at main: the program has exited"),
     ] {
         work.shell("rm -rf out").expect(0, "");
-        work.fuzz(&format!("-o out -s 1 -E 500 -t 300 -- ./target {arguments}")).expect(0, start);
-        assert_eq!(work.count("out/default", "snapshot_escapes"), 0, "{arguments}");
+        work.fuzz(&format!("-o out -s 1 -E 500 --allow-untested -- ./target {arguments}"))
+            .expect(0, start);
+        assert_eq!(work.stat("out/default", "executor"), "snapshot");
     }
     work.memrezz("doctor -- ./target id @@").expect(0, "note    start").and("`getpid`");
     work.memrezz("doctor -- ./missing").expect(1, "does not exist");

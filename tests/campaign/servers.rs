@@ -2,7 +2,9 @@
 
 use crate::support::Workspace;
 
-const WAYS: [&str; 12] = [
+const WAYS: [&str; 14] = [
+    "doze tcp",
+    "console tcp",
     "block tcp",
     "poll tcp",
     "spin tcp",

@@ -13,7 +13,7 @@ fn checkout(edit: &str) -> Workspace {
     work.write("build/text_seed_corpus/a", "a b");
     work.shell(&format!(
         "mkdir lib; mv formats.c 'lib/\"ä\" b.c'; git init -q -b main; git add lib json.c; {COMMIT}
-         git config color.ui always; git config diff.noprefix true; {edit}; {BUILD}"
+         echo '*.c -diff' >.gitattributes; git config color.ui always; git config diff.noprefix true; {edit}; {BUILD}"
     ))
     .expect(0, "");
     work

@@ -169,8 +169,9 @@ fn find_survivors(executor: &mut dyn Executor, assignment: &Assignment) -> Resul
     match last_failure {
         Failure::Timeout => bail!(
             "the target {program} hangs on every input tried: none finished within {} ms; raise the \
-             time-out with -t, or check that it waits for nothing but its input; a server needs --socket",
-            options.timeout.limit.as_millis()
+             time-out with -t, or check that it waits for nothing but its input{}",
+            options.timeout.limit.as_millis(),
+            if executor.target().uses_socket { "" } else { "; a server needs --socket" }
         ),
         Failure::OutOfMemory => {
             bail!(

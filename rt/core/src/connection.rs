@@ -86,7 +86,10 @@ impl Connection {
                 .unwrap_or_else(|| fatal(format_args!("cannot open the input file")))
         });
         describe(channel);
-        silence_unless_shown();
+        // That has been done at `main`, and the program may have other files under those numbers by now.
+        if !fuzzer::starts_late() {
+            silence_unless_shown();
+        }
         let executor = match channel.setup.executor {
             executor::PERSISTENT if channel.hello.can_persist != 0 => executor::PERSISTENT,
             executor::SNAPSHOT => executor::SNAPSHOT,

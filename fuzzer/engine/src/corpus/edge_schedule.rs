@@ -78,6 +78,11 @@ impl EdgeSchedule {
         (self.sum_of_log_costs / self.len().max(1) as f64).exp() as u64
     }
 
+    pub fn add_to_costs(&mut self, cost: u64) {
+        self.members.iter_mut().for_each(|member| member.cost += cost);
+        self.sum_of_log_costs = self.members.iter().map(|it| (it.cost.max(1) as f64).ln()).sum();
+    }
+
     /// Returns the new member's number.
     pub fn add(&mut self, id: EntryId, cost: u64, len: usize, hits: &[Hit]) -> usize {
         let number = self.picker.push();

@@ -167,6 +167,12 @@ impl Corpus {
         self.entries[id].member.is_some_and(|member| self.edges.is_favoured(member))
     }
 
+    /// For when every run has become that much slower.
+    pub fn add_to_costs(&mut self, cost: u64) {
+        self.entries.iter_mut().for_each(|entry| entry.cost += cost);
+        self.edges.add_to_costs(cost);
+    }
+
     pub fn turn_cost(&self) -> u64 {
         (USUAL_RUNS * self.edges.usual_cost()).max(LEAST_TURN_COST)
     }

@@ -22,10 +22,13 @@ pub struct ExecutorCheck {
     /// Each build counts its own escapes.
     build: usize,
     drifts: u32,
+    /// What a late start has spared each run, if there was one at the last turn.
+    spared: Option<u64>,
 }
 
 impl Stage for ExecutorCheck {
     fn perform(&mut self, _turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
+        self.follow_late_start(evaluator);
         let meter = &evaluator.meter;
         if self.build != meter.build {
             (self.build, self.escapes_at_last) = (meter.build, meter.executor.usage().escapes);
@@ -46,12 +49,8 @@ impl Stage for ExecutorCheck {
         {
             evaluator.meter.executor.restart(ExecutorKind::Fork)?;
             evaluator.state.events.note(format!("falling back to the fork executor: {objection}"));
-        } else if starts_late && evaluator.meter.executor.late_start().is_none() {
-            evaluator
-                .state
-                .events
-                .note(format!("runs now start at main: {}", late_start::DISAGREEMENT));
         }
+        self.follow_late_start(evaluator);
         self.runs_at_last = evaluator.meter.runs;
         self.escapes_at_last = evaluator.meter.executor.usage().escapes;
         Ok(())
@@ -59,6 +58,21 @@ impl Stage for ExecutorCheck {
 }
 
 impl ExecutorCheck {
+    /// Time-outs go by the entries' costs, which lack start-up.
+    fn follow_late_start(&mut self, Evaluator { state, meter, .. }: &mut Evaluator) {
+        let spared = meter.executor.late_start().map(|it| it.nanoseconds);
+        if let (Some(lost), None) = (std::mem::replace(&mut self.spared, spared), spared)
+            && self.build == meter.build
+        {
+            let cost = if meter.clock.is_counted() { 0 } else { lost };
+            state.corpus.add_to_costs(cost);
+            meter.expected_cost = meter.expected_cost.map(|it| it + cost);
+            state
+                .events
+                .note("runs now start at main, since a later snapshot no longer suits the target");
+        }
+    }
+
     fn objection_to_snapshots(
         &mut self,
         runs: u64,
@@ -70,7 +84,11 @@ impl ExecutorCheck {
             runs,
         ) && (state.options.is_repeatable() || !late_start::saves_much(executor))
         {
-            return Ok(Some(selection::why_runs_escape(executor)));
+            if !late_start::may_cause_escapes(executor) {
+                return Ok(Some(selection::why_runs_escape(executor)));
+            }
+            executor.give_up_late_start();
+            return Ok(None);
         }
         let (entries, edges) = (&state.corpus.entries, &state.corpus.edges);
         let random = (0..RANDOM_INPUTS).map(|_| state.rand.below_or_zero(edges.len()));

@@ -1,6 +1,7 @@
 //! Asks git which lines have changed.
 
 use anyhow::{Context, Result, ensure};
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -9,12 +10,14 @@ use std::process::{Command, Stdio};
 
 /// They hold whatever the user's configuration says. Each file is listed once, and has one patch.
 const DIFF: &str = "-c diff.autoRefreshIndex=true diff --no-ext-diff --no-textconv --no-color \
-                    --no-relative --ignore-submodules --find-renames --diff-filter=AMRC";
+                    --text --no-relative --ignore-submodules --find-renames --diff-filter=AMRC";
 
 pub struct Diff {
     /// Of the checkout.
     pub root: PathBuf,
     pub files: Vec<ChangedFile>,
+    /// All that git tracks, by their whole paths.
+    pub tracked: HashSet<PathBuf>,
 }
 
 pub struct ChangedFile {
@@ -43,7 +46,10 @@ impl Diff {
         let patches = hunks(&String::from_utf8_lossy(&diff("-U0 --inter-hunk-context=0")?));
         ensure!(paths.len() == patches.len(), "the checkout changed while git compared it");
         let file = |(path, hunks)| ChangedFile { path: OsStr::from_bytes(path).into(), hunks };
-        Ok(Self { root, files: paths.into_iter().zip(patches).map(file).collect() })
+        let tracked = git(&["ls-files", "-z", "--full-name", ":/"])?;
+        let tracked =
+            tracked.split(|&byte| byte == 0).map(|it| root.join(OsStr::from_bytes(it))).collect();
+        Ok(Self { root, tracked, files: paths.into_iter().zip(patches).map(file).collect() })
     }
 }
 

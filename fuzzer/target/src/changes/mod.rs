@@ -57,7 +57,7 @@ impl Changes {
     }
 
     /// A target may have been built elsewhere, or from a copy. So a changed file that is not among
-    /// its sources stands for those whose paths end in its own.
+    /// its sources stands for those outside git whose paths end in its own.
     fn match_paths<'a>(
         &self,
         sources: BTreeSet<&'a Path>,
@@ -71,8 +71,9 @@ impl Changes {
             by_path.insert(if compiled.contains(&whole) { whole } else { file.path.clone() }, file);
         }
         let longest_match = |path: &Path| {
-            let mut endings = (0..path.iter().count())
-                .map(|skipped| PathBuf::from_iter(path.iter().skip(skipped)));
+            let most_skipped = if self.0.tracked.contains(path) { 1 } else { path.iter().count() };
+            let mut endings =
+                (0..most_skipped).map(|skipped| PathBuf::from_iter(path.iter().skip(skipped)));
             endings.find_map(|ending| by_path.get(&ending).copied())
         };
         sources.iter().filter_map(|(path, real)| Some((*path, longest_match(real)?))).collect()
@@ -87,12 +88,22 @@ mod tests {
     fn a_file_is_known_by_its_whole_path_or_else_by_the_longest_ending() {
         let file = |path: &str| diff::ChangedFile { path: path.into(), hunks: Vec::new() };
         let files = ["a.c", "b.c", "lib/b.c"].map(file).into();
-        let changes = Changes(Diff { root: "/checkout".into(), files });
-        let sources =
-            ["/checkout/a.c", "/checkout/test/a.c", "/src/lib/x/../b.c", "./b.c", "/src/xb.c"];
+        let changes = Changes(Diff {
+            root: "/checkout".into(),
+            files,
+            tracked: ["/checkout/x/b.c".into()].into(),
+        });
+        let sources = [
+            "/checkout/a.c",
+            "/checkout/test/a.c",
+            "/src/lib/x/../b.c",
+            "./b.c",
+            "/src/xb.c",
+            "/checkout/x/b.c",
+        ];
         let matches = changes.match_paths(sources.map(Path::new).into());
         let matched =
             sources.map(|it| matches.get(Path::new(it)).and_then(|file| file.path.to_str()));
-        assert_eq!(matched, [Some("a.c"), None, Some("lib/b.c"), Some("b.c"), None]);
+        assert_eq!(matched, [Some("a.c"), None, Some("lib/b.c"), Some("b.c"), None, None]);
     }
 }

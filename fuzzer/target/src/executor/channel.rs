@@ -118,7 +118,7 @@ impl ChannelExecutor {
     fn hand_over(&mut self, slots: Range<usize>, request: &mut Request) -> Result<Failed> {
         let is_persistent = self.kind() == ExecutorKind::Persistent;
         let left_by_runs = if is_persistent { self.worker_bytes() } else { 0 };
-        let route = self.servers.route(request.flags, &mut self.launcher, &mut self.batch.channel);
+        let route = self.servers.route(*request, &mut self.launcher, &mut self.batch.channel);
         let (flags, timeout) =
             (request.flags | route.added_flags, request.timeout + route.added_time);
         let routed = Request { flags, timeout, ..*request };

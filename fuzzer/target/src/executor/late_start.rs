@@ -12,6 +12,10 @@ const LONG_START_UP: Duration = Duration::from_millis(2);
 
 pub const DISAGREEMENT: &str = "runs from a later snapshot do not behave as forked runs do";
 
+pub const ESCAPES: &str = "most runs could not be restored to a later snapshot";
+/// It may do so only for now, as for another's lock file.
+const EXITS: &str = "the program has exited before it touched its input";
+
 /// For an executor that takes snapshots, and an input that its target survives. Returns any objection.
 pub fn attempt(
     executor: &mut dyn Executor,
@@ -24,17 +28,27 @@ pub fn attempt(
     if let Err(error) = executor.start_late() {
         return Ok(Some(format!("{error:#}")));
     }
-    // A lock that start-up holds in the name of its thread is one that no run can take again.
+    let exits = executor.late_start().is_some_and(|it| it.obstacle == Sysno::exit_group as u32);
     let outcome = executor.inspect(survivor, Request::new(0, timeout), &mut Run::default())?;
-    if outcome.failure == Some(Failure::Timeout) {
-        executor.give_up_late_start();
-        return Ok(Some(DISAGREEMENT.to_owned()));
-    }
-    Ok(None)
+    // Comparisons pass over runs that time out.
+    let objection = if exits {
+        Some(EXITS)
+    } else {
+        (outcome.failure == Some(Failure::Timeout)).then_some(DISAGREEMENT)
+    };
+    objection.inspect(|_| executor.give_up_late_start());
+    Ok(objection.map(str::to_owned))
 }
 
 pub fn saves_much(executor: &dyn Executor) -> bool {
     executor.late_start().is_some_and(|it| Duration::from_nanos(it.nanoseconds) > LONG_START_UP)
+}
+
+/// A run may change what it has mapped itself, but not what came before its snapshot.
+pub fn may_cause_escapes(executor: &dyn Executor) -> bool {
+    let on_memory = [Sysno::mmap, Sysno::mprotect, Sysno::mremap, Sysno::munmap, Sysno::madvise];
+    executor.late_start().is_some()
+        && on_memory.map(|it| it as u32).contains(&executor.usage().escape_reason)
 }
 
 pub fn is_at_input(executor: &dyn Executor) -> bool {

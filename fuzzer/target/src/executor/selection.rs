@@ -3,7 +3,7 @@
 use super::interface::{Executor, ExecutorKind, Failure, Request};
 use super::late_start;
 use anyhow::{Result, ensure};
-use memrezz_abi::channel::NO_SNAPSHOTS;
+use memrezz_abi::channel::{NO_SNAPSHOTS, flags::LOG_COMPARISONS};
 use memrezz_fuzzer_feedback::Run;
 use std::mem::discriminant;
 use std::time::{Duration, Instant};
@@ -56,8 +56,12 @@ pub struct Behaviour {
 
 impl Behaviour {
     pub fn observe(executor: &mut dyn Executor, input: &[u8], timeout: Duration) -> Result<Self> {
+        Self::under(Request::new(0, timeout), executor, input)
+    }
+
+    fn under(request: Request, executor: &mut dyn Executor, input: &[u8]) -> Result<Self> {
         let (mut run, started) = (Run::default(), Instant::now());
-        let outcome = executor.inspect(input, Request::new(0, timeout), &mut run)?;
+        let outcome = executor.inspect(input, request, &mut run)?;
         let (failure, exit_code) = (outcome.failure, outcome.slot.exit_code);
         Ok(Self { run, failure, exit_code, took: started.elapsed() })
     }
@@ -84,8 +88,11 @@ impl Trial {
     fn run(executor: &mut dyn Executor, inputs: &[Vec<u8>], timeout: Duration) -> Result<Self> {
         let mut trial: Vec<Vec<Behaviour>> = inputs.iter().map(|_| Vec::new()).collect();
         for _ in 0..PASSES {
-            for (passes, input) in trial.iter_mut().zip(inputs) {
-                passes.push(Behaviour::observe(executor, input, timeout)?);
+            for (index, (passes, input)) in trial.iter_mut().zip(inputs).enumerate() {
+                // After a late start, runs that log have a server of their own.
+                let logs = index % 3 == 2 && executor.late_start().is_some();
+                let request = Request::new(if logs { LOG_COMPARISONS } else { 0 }, timeout);
+                passes.push(Behaviour::under(request, executor, input)?);
             }
         }
         Ok(Self(trial))
@@ -199,9 +206,17 @@ impl Selection {
             return Ok(Choice { reason: reason.to_owned(), start: None });
         }
         executor.restart(ExecutorKind::Snapshot)?;
-        let objection =
+        let mut objection =
             late_start::attempt(executor, inputs.first().map_or(&[], |it| it), timeout)?;
-        let comparison = compare(executor, inputs, timeout)?;
+        let mut comparison = compare(executor, inputs, timeout)?;
+        if comparison.mostly_escapes
+            && late_start::may_cause_escapes(executor)
+            && !(may_time && late_start::saves_much(executor))
+        {
+            executor.give_up_late_start();
+            (comparison, objection) =
+                (compare(executor, inputs, timeout)?, Some(late_start::ESCAPES.to_owned()));
+        }
         let reason = if self == Self::Auto {
             select_by(comparison, executor, may_time)?
         } else {

@@ -3,7 +3,7 @@
 //! The first is suspended before `main`. With a late start, it is left only the runs that must see
 //! the whole program.
 
-use super::interface::ExecutorKind;
+use super::interface::{ExecutorKind, Request};
 use super::launch::Launcher;
 use super::server::Server;
 use super::shared::Shared;
@@ -87,7 +87,7 @@ impl Servers {
 
     pub fn route(
         &mut self,
-        flags: u32,
+        Request { flags, samples_hangs, .. }: Request,
         launcher: &mut Launcher,
         channel: &mut Shared<Channel>,
     ) -> Route<'_> {
@@ -95,7 +95,9 @@ impl Servers {
         let logs = flags & flags::LOGS != 0;
         let (late, mut start) =
             (usize::from(logs), if logs { start::LATE_LOGGING } else { start::LATE });
-        if late_start.is_none() || flags & (flags::DEEP | flags::OWN_PROCESS) != 0 {
+        // A hang must not be the late start's own doing.
+        if late_start.is_none() || samples_hangs || flags & (flags::DEEP | flags::OWN_PROCESS) != 0
+        {
             start = start::USUAL;
         } else if self.late[late].is_none() {
             self.late[late] = Started::launch(launcher, channel, start).ok();

@@ -226,7 +226,7 @@ table! { c;
     recvmmsg: (fd, list, n, flags, time) => c.passes_messages(list, n, true);
     // These have no checks, but a server's stand-ins take the place of their originals.
     socket | bind | listen | connect | shutdown | setsockopt | sendfile | sendfile64 | dup2 | dup3: (a, b, d, e, f, g) => c.run();
-    select | pselect | epoll_wait | epoll_pwait | chmod | chown: (a, b, d, e, f, g) => c.run();
+    select | pselect | epoll_wait | epoll_pwait | sleep | usleep | nanosleep | chmod | chown: (a, b, d, e, f, g) => c.run();
     getaddrinfo: (host, service, hints, to) => c.path(host).path(service).loads::<libc::addrinfo>(hints).stores::<usize>(to).run();
     getifaddrs: (to) => c.stores::<usize>(to).run();
     gethostbyname | gethostbyname2 | getprotobyname | getnetbyname: (name, family) => c.path(name).run();

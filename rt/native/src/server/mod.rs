@@ -228,7 +228,9 @@ impl Server {
 
     fn start_worker(&mut self, worker: u32) -> c_int {
         // `_Fork` runs no `atfork` handlers: to the program, a worker is still the first process.
-        match real!(_Fork as fn() -> c_int)() {
+        // A bare call leaves it the server's thread id too, in whose name a late start may hold locks.
+        let keeps_id = worker == executor::SNAPSHOT && fuzzer::starts_late();
+        match if keeps_id { call!(SYS_fork) as c_int } else { real!(_Fork as fn() -> c_int)() } {
             0 => self.become_worker(worker),
             ..0 => output::fatal(format_args!("the fork server cannot fork")),
             id => id,

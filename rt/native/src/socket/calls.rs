@@ -4,7 +4,7 @@
 use super::address::{Address, LOOPBACK, LOOPBACK_6};
 use super::client::client;
 use super::fake::{self, Fake, Role};
-use super::waits::{FOR_EVER, wait};
+use super::waits::{FOR_EVER, is_sleep_a_wait, wait};
 use crate::linkage;
 use crate::sys::{self, call, peek, poke, view};
 use core::ffi::c_int;
@@ -80,14 +80,15 @@ stand_ins! { library;
     recvmsg: [fd, message, flags, ..] => receive_message(fd, message, flags);
     recvmmsg: [fd, list, _, flags, ..] => receive_messages(fd, list, flags);
 
-    write | send | sendto: [fd, _, n, ..] => Fake::of(fd).and(Some(n as isize));
-    writev: [fd, list, n, ..] => Fake::of(fd).map(|_| total(list, n as c_int as usize));
-    sendmsg: [fd, message, ..] => Fake::of(fd).map(|_| size_of_message(message));
-    sendmmsg: [fd, list, n, ..] => Fake::of(fd).map(|_| drop_messages(list, n as c_uint as usize));
+    write | send | sendto: [fd, _, n, ..] => drop_sent(fd, || n as isize);
+    writev: [fd, list, n, ..] => drop_sent(fd, || total(list, n as c_int as usize));
+    sendmsg: [fd, message, ..] => drop_sent(fd, || size_of_message(message));
+    sendmmsg: [fd, list, n, ..] => drop_sent(fd, || drop_messages(list, n as c_uint as usize));
     sendfile | sendfile64 | vdprintf | __vdprintf_chk: [fd, b, c, d, ..] => to_nowhere(fd, |fd| library.answer([fd, b, c, d, 0, 0]));
     dup2 | dup3: [fd, new, flags, ..] => as_standard_stream(fd, new, |fd| library.answer([fd, new, flags, 0, 0, 0]));
     fdopen: [fd, mode, ..] => Fake::of(fd).map(|_| open_stream(fd, mode));
 
+    sleep | usleep | nanosleep: _ => is_sleep_a_wait().then_some(0);
     poll | __poll_chk: [list, n, time, room, ..] => wait_on(n, milliseconds(time), || library.answer([list, n, 0, room, 0, 0]));
     ppoll | __ppoll_chk: [list, n, time, mask, room, _] => wait_on(n, duration(time, 1), || library.answer([list, n, no_time(), mask, room, 0]));
     select: [n, a, b, c, time, _] => wait_on_sets(n, [a, b, c], duration(time, 1000), || library.answer([n, a, b, c, [0u64; 2].as_mut_ptr() as usize, 0]));
@@ -185,7 +186,10 @@ fn receive(descriptor: usize, fake: &Fake, message: &mut msghdr, flags: usize) -
         Some(call!(SYS_recvmsg, descriptor, &raw mut *message, flags | MSG_DONTWAIT))
             .filter(|&it| it != error(EAGAIN))
     };
-    attempt().or_else(|| wait(timeout_of(descriptor, flags), attempt)).or(Some(error(EAGAIN)))
+    attempt()
+        .or_else(|| wait(timeout_of(descriptor, flags), attempt))
+        .inspect(note_progress)
+        .or(Some(error(EAGAIN)))
 }
 
 /// Or all that there will be.
@@ -257,6 +261,16 @@ fn receive_messages(descriptor: usize, list: usize, flags: usize) -> Answer {
     Some(if size < 0 { size } else { 1 })
 }
 
+fn drop_sent(descriptor: usize, count: impl FnOnce() -> isize) -> Answer {
+    Fake::of(descriptor).map(|_| count()).inspect(note_progress)
+}
+
+fn note_progress(&count: &isize) {
+    if count > 0 {
+        client().note_progress();
+    }
+}
+
 fn total(vectors: usize, count: usize) -> isize {
     let vectors = view::<iovec>(vectors, count.min(UIO_MAXIOV as usize));
     vectors.iter().fold(0, |sum: isize, it| sum.saturating_add_unsigned(it.iov_len))
@@ -278,7 +292,7 @@ fn to_nowhere(descriptor: usize, write: impl FnOnce(usize) -> isize) -> Answer {
     let nowhere = Fake::of(descriptor).and_then(|_| sys::open(c"/dev/null", O_WRONLY))?;
     let result = write(nowhere as usize);
     sys::close(nowhere);
-    Some(result)
+    Some(result).inspect(note_progress)
 }
 
 /// The library's own streams call no stand-in, so they must never have to wait.

@@ -1,6 +1,7 @@
 //! The client: it knocks at each of the server's doors until one opens, sends the input, and hangs up.
 
 use super::fake::{self, Fake, Role};
+use crate::environment::path_in;
 use crate::sync::{Lock, Setting};
 use crate::sys::{self, call};
 use crate::{fuzzer, server};
@@ -9,6 +10,7 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::*};
 use libc::{MSG_DONTWAIT, MSG_NOSIGNAL, STDIN_FILENO};
 use memrezz_abi::channel::AT_INPUT;
+use memrezz_abi::evidence::INPUT_VARIABLE;
 use memrezz_rt_core::input::set_aside;
 
 /// The most that UDP carries.
@@ -24,7 +26,7 @@ pub struct Client {
 
     sent: AtomicUsize,
     has_hung_up: AtomicBool,
-    /// Calls that have found nothing to do, since the last that did.
+    /// Waits that have returned at once, since the server last took or sent a byte.
     pub futile_calls: AtomicU32,
     /// Calls that have found something.
     pub fruitful_calls: AtomicU32,
@@ -58,10 +60,15 @@ pub fn client() -> &'static Client {
     *CLIENT
 }
 
-/// The server itself gets an empty one. A pipe is read at once, since probes would share it.
+/// The server itself gets an empty one. Only AFL++'s file is read later, since many servers close
+/// all that they inherit.
 pub fn take_standard_input() {
-    if call!(SYS_lseek, STDIN_FILENO, 0, libc::SEEK_CUR) < 0 {
+    if !fuzzer::is_present() {
+        // MemRezz's commands tell by the access time whether the server has taken its input.
+        let flags = call!(SYS_fcntl, STDIN_FILENO, libc::F_GETFL);
+        call!(SYS_fcntl, STDIN_FILENO, libc::F_SETFL, flags as c_int | libc::O_NOATIME);
         *INPUT.lock() = Some(Vec::leak(sys::read_to_end(STDIN_FILENO)));
+        call!(SYS_fcntl, STDIN_FILENO, libc::F_SETFL, flags);
     }
     SOURCE.set(set_aside(STDIN_FILENO));
     if let Some(nothing) = sys::open(c"/dev/null", libc::O_RDWR).filter(|&it| it != STDIN_FILENO) {
@@ -123,6 +130,17 @@ impl Client {
         self.is_admitted.load(Relaxed)
     }
 
+    pub fn note_progress(&self) {
+        self.futile_calls.store(0, Relaxed);
+    }
+
+    /// Whether the server has yet to close the connection.
+    pub fn is_connected(&self) -> bool {
+        let mut peer =
+            libc::pollfd { fd: fake::peer_of_connection().unwrap_or(-1), events: 0, revents: 0 };
+        peer.fd >= 0 && call!(SYS_poll, &raw mut peer, 1, 0) == 0
+    }
+
     /// Takes back the last knock.
     fn withdraw(&self) {
         let last = self.knocks.load(Relaxed).checked_sub(1);
@@ -134,6 +152,8 @@ impl Client {
         let is_first = self.begin() && !self.is_admitted.swap(true, Relaxed);
         if is_first {
             self.withdraw();
+            _ = path_in(INPUT_VARIABLE).filter(|_| !fuzzer::is_present()).map(sys::read_file);
+            self.note_progress();
         }
         is_first
     }

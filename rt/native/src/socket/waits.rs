@@ -11,13 +11,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use memrezz_abi::channel::executor;
 use memrezz_rt_core::report::die_if_failed;
 
-/// A server that asks this often without waiting, and finds nothing, is waiting all the same.
+/// A server that asks this often, and takes and sends nothing, is waiting all the same.
 const MOST_FUTILE_CALLS: u32 = 64;
+const SLEEPS_PER_WAIT: u32 = 4;
 const NAP_NANOSECONDS: u64 = 20_000;
 /// For a wait that is not the watcher's, or not for the client.
 const LONG_NAP_NANOSECONDS: u64 = 500_000;
 const MOST_LOOKS: usize = 100;
-/// A thread that has not read the input yet may only be asleep.
+/// A thread that still holds the connection may only be asleep.
 const PATIENCE_NANOSECONDS: u64 = 20_000_000;
 
 /// In nanoseconds.
@@ -27,17 +28,16 @@ pub const FOR_EVER: u64 = u64::MAX;
 pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let (client, mut began) = (client(), None);
     client.begin();
-    let mut attempt = || {
-        attempt().inspect(|_| {
-            client.futile_calls.store(0, Relaxed);
-            client.fruitful_calls.fetch_add(1, Relaxed);
-        })
-    };
+    let is_futile = || client.futile_calls.fetch_add(1, Relaxed) >= MOST_FUTILE_CALLS;
+    let mut attempt = || attempt().inspect(|_| _ = client.fruitful_calls.fetch_add(1, Relaxed));
     loop {
         if let Some(result) = attempt() {
+            // It may have a descriptor that is always ready, and so never wait.
+            if is_futile() && matches!(step_if_idle(|| false), Some(Step::Done)) {
+                end_run();
+            }
             return Some(result);
         }
-        let is_futile = || client.futile_calls.fetch_add(1, Relaxed) >= MOST_FUTILE_CALLS;
         if timeout == 0 && !is_futile() {
             return None;
         }
@@ -45,31 +45,52 @@ pub fn wait<T>(timeout: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T
             let now = sys::monotonic_nanoseconds();
             now - *began.get_or_insert(now)
         };
-        let mut nap = LONG_NAP_NANOSECONDS;
-        if client.begin() && !client.has_watcher.swap(true, Acquire) {
-            let is_idle = is_alone() || have_others_no_work();
-            // The last of them may have left work for this thread.
-            let result = (!is_alone()).then(&mut attempt).flatten();
-            let step = (is_idle && result.is_none()).then(|| client.step());
-            client.has_watcher.store(false, Release);
-            match step {
-                None if result.is_some() => return result,
-                None => nap = NAP_NANOSECONDS,
-                Some(Step::Taken) => continue,
-                Some(Step::Ignored) => {}
-                Some(Step::Done) if !client.has_unread() => end_run(),
-                // It may read on when its timer is due.
-                Some(Step::Done) if timeout != FOR_EVER && !is_futile() => return None,
-                Some(Step::Done) if is_alone() || waited() > PATIENCE_NANOSECONDS => end_run(),
-                Some(Step::Done) => {}
+        // The last of the others may have left work for this thread.
+        let mut result = None;
+        let step = step_if_idle(|| {
+            result = (!is_alone()).then(&mut attempt).flatten();
+            result.is_some()
+        });
+        match step {
+            None if result.is_some() => return result,
+            Some(Step::Taken) => continue,
+            Some(Step::Done) if !client.is_connected() => end_run(),
+            // It may read on when its timer is due.
+            Some(Step::Done) if timeout != FOR_EVER && client.has_unread() && !is_futile() => {
+                return None;
             }
+            Some(Step::Done) if is_alone() || waited() > PATIENCE_NANOSECONDS => end_run(),
+            _ if waited() >= timeout => return None,
+            _ => {}
         }
-        if waited() >= timeout {
-            return None;
-        }
+        let nap = if step.is_none() && !client.has_watcher.load(Relaxed) {
+            NAP_NANOSECONDS
+        } else {
+            LONG_NAP_NANOSECONDS
+        };
         let (alarm, pause) = (&client.fruitful_calls, [0, nap]);
         call!(SYS_futex, alarm.as_ptr(), libc::FUTEX_WAIT, alarm.load(Relaxed), pause.as_ptr());
     }
+}
+
+/// A server that has found nothing and then sleeps is waiting. Returns whether to skip the sleep.
+pub fn is_sleep_a_wait() -> bool {
+    let calls = &client().futile_calls;
+    let is_wait = is_alone() && calls.load(Relaxed) > 0 && client().begin();
+    calls.fetch_add(if is_wait { MOST_FUTILE_CALLS / SLEEPS_PER_WAIT } else { 0 }, Relaxed);
+    is_wait
+}
+
+/// `None` if the server has no door yet, another thread is deciding, or there is work.
+fn step_if_idle(has_work: impl FnOnce() -> bool) -> Option<Step> {
+    let client = client();
+    (client.begin() && !client.has_watcher.swap(true, Acquire)).then_some(())?;
+    let step = ((is_alone() || have_others_no_work()) && !has_work()).then(|| client.step());
+    client.has_watcher.store(false, Release);
+    if matches!(step, Some(Step::Taken)) {
+        client.note_progress();
+    }
+    step
 }
 
 fn is_alone() -> bool {

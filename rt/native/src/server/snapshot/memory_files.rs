@@ -4,7 +4,7 @@
 //! not known here, the file is written and opened for real, and the rest of the run goes on with that.
 
 use super::start_up_mappings::StartUpMappings;
-use crate::sys::{self, call, poke};
+use crate::sys::{self, call, peek, poke};
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
@@ -32,6 +32,8 @@ pub struct MemoryFiles {
     /// `None` for standard input.
     path: Option<&'static CStr>,
     input_status: stat,
+    /// That of the real file, when this run wrote it.
+    written: Option<stat>,
     /// Of each standard stream that leads to `/dev/null`.
     nowhere: [Option<stat>; STANDARD_STREAMS],
     /// What a run's first descriptors get.
@@ -74,6 +76,7 @@ impl MemoryFiles {
         let mut files = Self {
             path,
             input_status,
+            written: None,
             nowhere,
             numbers,
             opened: ArrayVec::new(),
@@ -100,7 +103,8 @@ impl MemoryFiles {
     }
 
     /// Gives the kernel the descriptors, once the file has been written.
-    pub fn make_real(&mut self, close: impl FnOnce(c_int)) {
+    pub fn make_real(&mut self, file: c_int, close: impl FnOnce(c_int)) {
+        self.written = status_of(file);
         self.is_real = true;
         if self.has_closed_stdin {
             close(STDIN_FILENO);
@@ -158,7 +162,9 @@ impl MemoryFiles {
             }
         }
         if self.is_real {
-            return Served::Elsewhere;
+            return self
+                .status_as_before(number, arguments)
+                .map_or(Served::Elsewhere, Served::Done);
         }
         if self.has_closed_stdin && descriptor == STDIN_FILENO {
             return Served::NeedsFile;
@@ -212,6 +218,28 @@ impl MemoryFiles {
             _ => None,
         };
         result.map_or(Served::NeedsFile, Served::Done)
+    }
+
+    /// Writing the file has changed its times, and a program may check that they stay.
+    #[expect(non_upper_case_globals, reason = "the C library's names")]
+    fn status_as_before(&self, number: c_long, arguments: &[usize; 6]) -> Option<isize> {
+        let at = match number {
+            SYS_stat | SYS_lstat | SYS_fstat => arguments[1],
+            SYS_newfstatat => arguments[2],
+            _ => return None,
+        };
+        // SAFETY: these are the program's own arguments.
+        let result = unsafe { sys::syscall(number, *arguments) };
+        let version = |it: &stat| (it.st_dev, it.st_ino, it.st_ctime, it.st_ctime_nsec);
+        if result == 0
+            && let real = peek::<stat>(at)
+            && self.written.is_some_and(|it| version(&it) == version(&real))
+        {
+            let mut status = self.input_status;
+            (status.st_size, status.st_blocks) = (real.st_size, real.st_blocks);
+            poke(at, status);
+        }
+        Some(result)
     }
 
     fn open(&mut self, flags: c_int) -> Option<isize> {

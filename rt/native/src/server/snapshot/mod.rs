@@ -82,7 +82,8 @@ impl Snapshot {
                 Served::Elsewhere => {}
                 Served::NeedsFile => {
                     connection.deliver();
-                    files.make_real(|it| {
+                    let file = connection.file.as_ref().map_or(-1, |it| it.descriptor);
+                    files.make_real(file, |it| {
                         _ = self.process.perform(libc::SYS_close, [it as usize; 6])
                     });
                 }

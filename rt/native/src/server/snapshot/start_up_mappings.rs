@@ -44,14 +44,18 @@ impl StartUpMappings {
     }
 
     /// A program unmaps at its end what it has mapped at its start. This only takes all access away,
-    /// which faults just the same and can be undone. It returns false unless they lie in one mapping.
+    /// which faults just the same and can be undone. It returns false unless they were all mapped then.
     pub fn hide(&mut self, pages: Range<usize>) -> bool {
-        let holds = |(all, _): &&Protected| all.start <= pages.start && pages.end <= all.end;
-        let Some(&(_, protection)) = self.all.iter().find(holds) else { return false };
-        pages.start.is_multiple_of(PAGE)
+        let part = |(all, protection): &Protected| {
+            (all.start.max(pages.start)..all.end.min(pages.end), *protection)
+        };
+        let parts = self.all.iter().map(part).filter(|(part, _)| !part.is_empty());
+        let can_hide = pages.start.is_multiple_of(PAGE)
             && !pages.is_empty()
-            && self.hidden.try_push((pages.clone(), protection)).is_ok()
-            && sys::protect(pages, libc::PROT_NONE)
+            && parts.clone().map(|(part, _)| part.len()).sum::<usize>() == pages.len()
+            && parts.clone().count() <= self.hidden.remaining_capacity();
+        self.hidden.extend(parts.filter(|_| can_hide));
+        can_hide && sys::protect(pages, libc::PROT_NONE)
     }
 
     #[inline]
