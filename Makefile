@@ -4,7 +4,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev libbz2-dev libexpat1-dev \
 	libfreetype-dev libjq-dev libmruby-dev libpcap-dev libjsmn-dev zlib1g-dev libprotobuf-dev protobuf-compiler
-TEST_PACKAGES := afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
+TEST_PACKAGES := git afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
@@ -19,7 +19,7 @@ DROP_IN_PACKAGES := cmake meson ninja-build dpkg-dev autoconf automake autopoint
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 
-.PHONY: build packages all-packages demo lint test bench endurance drop-in results package
+.PHONY: build packages all-packages demo lint test bench endurance planted-bugs drop-in results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -59,6 +59,10 @@ bench: build
 endurance: build
 	@$(INSTALL) $(BENCH_PACKAGES)
 	scripts/endurance $(PROGRAMS) results/endurance.md
+
+planted-bugs: build
+	@$(INSTALL) $(BENCH_PACKAGES) git
+	scripts/planted-bugs $(PROGRAMS) $(PROGRAMS)/../planted-bugs results/planted-bugs.md
 
 drop-in: build
 	@$(INSTALL) $(DROP_IN_PACKAGES)
