@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 const PASSES: usize = 3;
 /// Snapshots are given up for speed only if they are clearly slower.
 const SLOWER: f64 = 1.25;
+/// The share of their edges in which two runs may differ.
+const RESEMBLANCE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Selection {
@@ -79,6 +81,12 @@ impl Behaviour {
     fn matches(&self, other: &Self) -> bool {
         self.ends_like(other) && self.run.differing_edges(&other.run).is_empty()
     }
+
+    /// As under another seed for a hash.
+    fn resembles(&self, other: &Self) -> bool {
+        let differing = self.run.differing_edges(&other.run).len();
+        self.ends_like(other) && differing as f64 <= RESEMBLANCE * other.run.hits.len() as f64
+    }
 }
 
 /// For each input, its behaviour in each pass.
@@ -99,11 +107,11 @@ impl Trial {
     }
 
     /// For each input: whether it is steady under `forked`, and departs from that here.
-    fn departures(&self, forked: &Self) -> Vec<bool> {
+    fn departures(&self, forked: &Self, agree: fn(&Behaviour, &Behaviour) -> bool) -> Vec<bool> {
         let departs = |(own, forked): (&Vec<Behaviour>, &Vec<Behaviour>)| {
             own.iter().chain(forked).all(Behaviour::is_complete)
                 && forked.iter().all(|pass| pass.matches(&forked[0]))
-                && own.iter().filter(|pass| !pass.matches(&forked[0])).count() > PASSES / 2
+                && own.iter().filter(|pass| !agree(pass, &forked[0])).count() > PASSES / 2
         };
         self.0.iter().zip(&forked.0).map(departs).collect()
     }
@@ -150,11 +158,14 @@ fn compare_once(
     let forked = Trial::run(executor, inputs, timeout)?;
     executor.restart(ExecutorKind::Snapshot)?;
 
-    let departed = before.departures(&forked);
-    let had_drifted = departed.contains(&true);
+    // A late start keeps the random numbers of its start-up, which often come from the time of day.
+    let agree =
+        if executor.late_start().is_some() { Behaviour::resembles } else { Behaviour::matches };
+    let had_drifted = before.departures(&forked, agree).contains(&true);
+    let departed = before.departures(&forked, Behaviour::matches);
     // A target that reads the time of day can change between two trials, but hardly twice.
-    let disagrees = had_drifted && {
-        let again = Trial::run(executor, inputs, timeout)?.departures(&forked);
+    let disagrees = departed.contains(&true) && {
+        let again = Trial::run(executor, inputs, timeout)?.departures(&forked, Behaviour::matches);
         departed.iter().zip(again).any(|(&first, second)| first && second)
     };
     Ok(Comparison {
@@ -279,8 +290,24 @@ mod tests {
 
     #[test]
     fn state_that_leaks_between_runs_is_a_departure_but_chance_is_not() {
-        assert_eq!(trial([0, 1, 1]).departures(&trial([0, 0, 0])), [true]);
-        assert_eq!(trial([0, 1, 0]).departures(&trial([0, 0, 0])), [false]);
-        assert_eq!(trial([1, 1, 1]).departures(&trial([0, 2, 0])), [false]);
+        assert_eq!(trial([0, 1, 1]).departures(&trial([0, 0, 0]), Behaviour::matches), [true]);
+        assert_eq!(trial([0, 1, 0]).departures(&trial([0, 0, 0]), Behaviour::matches), [false]);
+        assert_eq!(trial([1, 1, 1]).departures(&trial([0, 2, 0]), Behaviour::matches), [false]);
+    }
+
+    #[test]
+    fn a_few_other_edges_are_a_resemblance_but_a_run_that_is_cut_off_is_not() {
+        let taking = |edges: u32| {
+            let hits =
+                (0..edges).map(|edge| memrezz_fuzzer_feedback::Hit { edge, count: 1 }).collect();
+            Behaviour {
+                run: Run { hits, ..Run::default() },
+                failure: None,
+                exit_code: 0,
+                took: Duration::ZERO,
+            }
+        };
+        assert!(taking(98).resembles(&taking(100)) && !taking(98).matches(&taking(100)));
+        assert!(!taking(60).resembles(&taking(100)));
     }
 }

@@ -6,8 +6,9 @@ use crate::fault::{Fault, Place};
 use crate::frames::{self, fake_stack};
 use crate::metadata::{self, is_sanitized, tokens};
 use crate::options::OPTIONS;
+use crate::readable::is_readable;
 use crate::report::{self, Access, suppressions};
-use crate::sys::{self, PAGE, peek, round_down};
+use crate::sys::{PAGE, peek, round_down};
 use crate::{modules, poison, test_case, threads, unwind};
 use core::ffi::CStr;
 use core::ops::Range;
@@ -167,7 +168,7 @@ pub fn find_fault_in_buffer(start: usize, size: usize) -> Option<Fault> {
         let limit = end.min(start.saturating_add(LONGEST_SEARCH));
         (round_down(start, PAGE)..limit)
             .step_by(PAGE)
-            .find(|&page| !sys::is_readable(page))
+            .find(|&page| !is_readable(page))
             .unwrap_or(limit)
     };
     find_fault(start, end.min(readable_end).saturating_sub(start))

@@ -23,7 +23,6 @@ pub struct Client {
     /// How many doors it has knocked at. The last still shows the knock.
     knocks: AtomicUsize,
     is_admitted: AtomicBool,
-
     sent: AtomicUsize,
     has_hung_up: AtomicBool,
     /// Waits that have returned at once, since the server last took or sent a byte.
@@ -104,10 +103,10 @@ fn send(peer: c_int, bytes: &[u8]) -> usize {
         as usize
 }
 
-/// Returns whether there was a knock or a datagram.
-fn clear(door: &Fake) -> bool {
+/// Takes a knock or a datagram away.
+fn clear(door: &Fake) {
     let mut knock = 0u8;
-    call!(SYS_recvfrom, door.copy, &raw mut knock, 1, MSG_DONTWAIT, 0, 0) >= 0
+    call!(SYS_recvfrom, door.copy, &raw mut knock, 1, MSG_DONTWAIT, 0, 0);
 }
 
 impl Client {
@@ -116,7 +115,7 @@ impl Client {
         if !self.has_begun.load(Relaxed) && fake::door(0).is_some() {
             server::late::start_before(AT_INPUT);
             // Runs share the doors from start-up, and one may have ended in the middle of a knock.
-            (0..).map_while(fake::door).for_each(|door| _ = clear(&door));
+            (0..).map_while(fake::door).for_each(|door| clear(&door));
             self.has_begun.store(true, Relaxed);
         }
         self.has_begun.load(Relaxed)
@@ -126,7 +125,7 @@ impl Client {
         Some(self.root.load(Relaxed)).filter(|&root| root != 0)
     }
 
-    pub fn is_admitted(&self) -> bool {
+    fn is_admitted(&self) -> bool {
         self.is_admitted.load(Relaxed)
     }
 
@@ -144,7 +143,7 @@ impl Client {
     /// Takes back the last knock.
     fn withdraw(&self) {
         let last = self.knocks.load(Relaxed).checked_sub(1);
-        last.and_then(fake::door).inspect(|door| _ = clear(door));
+        last.and_then(fake::door).inspect(clear);
     }
 
     /// For a server that accepts or receives. Returns false if it has had the input.
