@@ -31,12 +31,21 @@ pub fn list(file: c_int, buffer: &mut [u8]) -> impl Iterator<Item = Mapping> {
     })
 }
 
-/// Visits the private, writable mappings. Returns false if `/proc` is missing.
-pub fn for_each_writable(visit: impl FnMut(Mapping)) -> bool {
+/// Visits the process's mappings. Returns false if `/proc` is missing.
+pub fn for_each(visit: impl FnMut(Mapping)) -> bool {
     let Some(file) = sys::open(c"/proc/self/maps", libc::O_RDONLY) else { return false };
-    list(file, &mut [0; 1024]).filter(is_private_data).for_each(visit);
+    list(file, &mut [0; 1024]).for_each(visit);
     sys::close(file);
     true
+}
+
+/// The same, for the private, writable ones.
+pub fn for_each_writable(mut visit: impl FnMut(Mapping)) -> bool {
+    for_each(|mapping| {
+        if is_private_data(&mapping) {
+            visit(mapping)
+        }
+    })
 }
 
 pub fn is_private_data(mapping: &Mapping) -> bool {

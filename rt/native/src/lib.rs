@@ -4,7 +4,7 @@
 //! records, the tables of globals and the live stack frames. So neither stale metadata nor data that
 //! happens to equal a token is ever reported.
 //!
-//! Each module uses only those before it: `linkage`, `hooks`, `loader`, `processes`, `program` and `seccomp`;
+//! Each module uses only those before it: `linkage`, `files`, `hooks`, `loader`, `processes`, `program` and `seccomp`;
 //! `metadata`; `threads`, `readable`, `unwind`, `frames` and `test_case`; `poison`, `edge_map`, `modules` and
 //! `objects`; `fault` and `report`; `check`, `registration` and `initializers`; `deep` and
 //! `pointer_pairs`; `heap` and `log`; `libc_checks` and `leaks`; `interface` and `server`; `harness`
@@ -27,6 +27,7 @@ mod check;
 mod deep;
 mod edge_map;
 mod fault;
+mod files;
 mod frames;
 mod harness;
 mod heap;

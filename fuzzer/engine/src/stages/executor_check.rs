@@ -82,7 +82,7 @@ impl ExecutorCheck {
         if selection::mostly_escape(
             executor.usage().escapes.saturating_sub(self.escapes_at_last),
             runs,
-        ) && (state.options.is_repeatable() || !late_start::saves_much(executor))
+        ) && !late_start::saves_much(executor, !state.options.is_repeatable())
         {
             if !late_start::may_cause_escapes(executor) {
                 return Ok(Some(selection::why_runs_escape(executor)));

@@ -261,7 +261,7 @@ impl Executor for ChannelExecutor {
     }
 
     fn late_start(&self) -> Option<LateStart> {
-        self.servers.late_start().filter(|_| self.kind() == ExecutorKind::Snapshot)
+        self.servers.late_start(self.kind())
     }
 
     fn start_late(&mut self) -> Result<()> {

@@ -40,8 +40,12 @@ pub fn attempt(
     Ok(objection.map(str::to_owned))
 }
 
-pub fn saves_much(executor: &dyn Executor) -> bool {
-    executor.late_start().is_some_and(|it| Duration::from_nanos(it.nanoseconds) > LONG_START_UP)
+/// Never, unless a choice `may_time` runs.
+pub fn saves_much(executor: &dyn Executor, may_time: bool) -> bool {
+    may_time
+        && executor
+            .late_start()
+            .is_some_and(|it| Duration::from_nanos(it.nanoseconds) > LONG_START_UP)
 }
 
 /// A run may change what it has mapped itself, but not what came before its snapshot.

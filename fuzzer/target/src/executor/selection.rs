@@ -222,7 +222,7 @@ impl Selection {
         let mut comparison = compare(executor, inputs, timeout)?;
         if comparison.mostly_escapes
             && late_start::may_cause_escapes(executor)
-            && !(may_time && late_start::saves_much(executor))
+            && !late_start::saves_much(executor, may_time)
         {
             executor.give_up_late_start();
             (comparison, objection) =
@@ -267,7 +267,7 @@ fn select_by(
     let Comparison { disagrees, speedup, mostly_escapes, .. } = comparison;
     let objection = if disagrees {
         DISAGREEMENT.to_owned()
-    } else if mostly_escapes && !(may_time && late_start::saves_much(executor)) {
+    } else if mostly_escapes && !late_start::saves_much(executor, may_time) {
         why_runs_escape(executor)
     } else if may_time && speedup * SLOWER < 1.0 {
         format!("it is {:.1} times as fast as snapshots on this target", speedup.recip())

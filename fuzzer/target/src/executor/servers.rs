@@ -67,8 +67,8 @@ impl Servers {
         self.late.iter_mut().flatten().chain([&mut self.first]).for_each(|it| it.server.kill());
     }
 
-    pub fn late_start(&self) -> Option<LateStart> {
-        self.late_start
+    pub fn late_start(&self, kind: ExecutorKind) -> Option<LateStart> {
+        self.late_start.filter(|_| kind == ExecutorKind::Snapshot)
     }
 
     pub fn start_late(
@@ -91,7 +91,7 @@ impl Servers {
         launcher: &mut Launcher,
         channel: &mut Shared<Channel>,
     ) -> Route<'_> {
-        let late_start = self.late_start.filter(|_| launcher.kind == ExecutorKind::Snapshot);
+        let late_start = self.late_start(launcher.kind);
         let logs = flags & flags::LOGS != 0;
         let (late, mut start) =
             (usize::from(logs), if logs { start::LATE_LOGGING } else { start::LATE });

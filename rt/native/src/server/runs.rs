@@ -9,7 +9,7 @@ use crate::metadata::{self, SANITIZER, baselines::marks};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, call};
-use crate::{deep, edge_map, fuzzer, leaks, modules, program, report};
+use crate::{deep, edge_map, files, fuzzer, leaks, modules, program, report};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use memrezz_abi::channel::*;
@@ -41,7 +41,6 @@ pub fn describe(hello: &mut Hello) {
     hello.checks_leaks = leaks::is_wanted().into();
     hello.checks_deeply = metadata::is_sanitized().into();
     hello.can_persist = program::can_persist().into();
-    hello.can_start_late = 0;
     hello.can_mutate = (program::is_harness() && program::mutator().is_some()).into();
     hello.can_cross_over = (program::is_harness() && program::cross_over().is_some()).into();
     modules::for_each_dictionary(|words| hello.dictionary.extend(words));
@@ -271,8 +270,7 @@ impl Runs {
 /// The files that have the numbers of the two pipes.
 fn pipes() -> [(u64, u64); 2] {
     [CONTROL_FD, STATUS_FD].map(|descriptor| {
-        let mut file: libc::stat = sys::zeroed();
-        call!(SYS_fstat, descriptor, &raw mut file);
+        let file = files::status(descriptor).unwrap_or(sys::zeroed());
         (file.st_dev, file.st_ino)
     })
 }

@@ -2,6 +2,7 @@
 //! copied or closed.
 
 use super::address::Address;
+use crate::files;
 use crate::sync::Lock;
 use crate::sys::{self, call};
 use alloc::vec::Vec;
@@ -37,8 +38,7 @@ pub struct Fake {
 }
 
 fn inode_of(descriptor: c_int) -> Option<u64> {
-    let mut file: libc::stat = sys::zeroed();
-    call!(SYS_fstat, descriptor, &raw mut file);
+    let file = files::status(descriptor)?;
     (file.st_mode & libc::S_IFMT == libc::S_IFSOCK).then_some(file.st_ino)
 }
 

@@ -1,6 +1,7 @@
 //! Keeps a probe from doing a program's work a second time. What it writes goes nowhere, and it ends
 //! at the first call that could change a file, take another's input, or reach another process.
 
+use crate::files::{can_be_read_twice, status};
 use crate::seccomp;
 use crate::sync::Setting;
 use crate::sys::{self, call};
@@ -51,18 +52,6 @@ pub fn enter() -> bool {
     seccomp::install(HARMLESS, &[], on_trap)
 }
 
-fn status(descriptor: c_int) -> Option<stat> {
-    let mut file = sys::zeroed();
-    (call!(SYS_fstat, descriptor, &raw mut file) == 0).then_some(file)
-}
-
-/// The memory devices are `/dev/null`, `/dev/urandom` and their kin.
-fn can_be_read_twice(file: &stat) -> bool {
-    const MEMORY_DEVICES: u32 = 1;
-    let kind = file.st_mode & S_IFMT;
-    matches!(kind, S_IFREG | S_IFDIR) || kind == S_IFCHR && major(file.st_rdev) == MEMORY_DEVICES
-}
-
 /// Once its writer has gone, a pipe holds the whole input, which `tee` copies without taking it.
 fn copy_piped_input() -> bool {
     let (mut input, mut copy) =
@@ -87,10 +76,8 @@ fn only_reads(folder: usize, path: usize, flags: usize) -> bool {
 }
 
 extern "C" fn on_trap(_: c_int, _: &siginfo_t, context: &mut ucontext_t) {
-    let registers = &mut context.uc_mcontext.gregs;
-    let arguments =
-        [REG_RDI, REG_RSI, REG_RDX, REG_R10].map(|name| registers[name as usize] as usize);
-    let (number, [first, second, third, _]) = (registers[REG_RAX as usize], arguments);
+    let (arguments, registers) = (seccomp::arguments(context), &mut context.uc_mcontext.gregs);
+    let (number, [first, second, third, ..]) = (registers[REG_RAX as usize], arguments);
     #[expect(non_upper_case_globals, reason = "the C library's names")]
     let is_harmless = match number {
         SYS_read | SYS_readv => status(first as c_int).is_none_or(|file| file.st_ino != *STAND_IN),

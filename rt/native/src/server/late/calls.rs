@@ -1,13 +1,11 @@
 //! Which system calls may come before a late start: those that leave nothing that runs could not
 //! share, and that tell nothing of the input.
 
+use crate::files::{can_be_read_twice, is_memory_device};
 use crate::sys::{self, call, peek};
 use core::ffi::c_int;
 use libc::*;
 use memrezz_abi::channel::CHANNEL_FD;
-
-/// `/dev/null`, `/dev/urandom` and their kin.
-const MEMORY_DEVICES: u32 = 1;
 
 /// The process's id is not among what they ask: a run would take the server for itself.
 #[rustfmt::skip]
@@ -34,15 +32,6 @@ pub fn file_at(folder: c_int, path: usize) -> Option<stat> {
     (call!(SYS_newfstatat, folder, path, &raw mut file, AT_EMPTY_PATH) == 0).then_some(file)
 }
 
-fn is_memory_device(file: &stat) -> bool {
-    file.st_mode & S_IFMT == S_IFCHR && major(file.st_rdev) == MEMORY_DEVICES
-}
-
-/// Whether it stays as it is when it is read.
-fn is_steady(file: &stat) -> bool {
-    matches!(file.st_mode & S_IFMT, S_IFREG | S_IFDIR) || is_memory_device(file)
-}
-
 #[expect(non_upper_case_globals, reason = "the C library's names")]
 pub fn effect(number: c_long, arguments: [usize; 6], input: Option<Identity>) -> Effect {
     let [first, second, third, fourth, fifth, _] = arguments;
@@ -62,7 +51,9 @@ pub fn effect(number: c_long, arguments: [usize; 6], input: Option<Identity>) ->
         };
     let opens = |folder, path, flags: usize| {
         let only_reads = flags as c_int & (O_ACCMODE | O_CREAT | O_TRUNC) == O_RDONLY;
-        match on(folder, path, &|file| only_reads && is_steady(file) || is_memory_device(file)) {
+        match on(folder, path, &|file| {
+            only_reads && can_be_read_twice(file) || is_memory_device(file)
+        }) {
             Effect::Harmless => harmless_if(only_reads || file_at(folder as c_int, path).is_some()),
             effect => effect,
         }
@@ -78,7 +69,7 @@ pub fn effect(number: c_long, arguments: [usize; 6], input: Option<Identity>) ->
         }
         SYS_fstat | SYS_fstatfs | SYS_fchdir | SYS_close | SYS_dup => on_descriptor(first, any),
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_lseek | SYS_getdents64
-        | SYS_fadvise64 => on_descriptor(first, &is_steady),
+        | SYS_fadvise64 => on_descriptor(first, &can_be_read_twice),
         SYS_write | SYS_writev => on_descriptor(first, &is_memory_device),
         SYS_ioctl => on_descriptor(first, &|_| [TCGETS, TIOCGWINSZ].contains(&(second as _))),
         SYS_fcntl => {

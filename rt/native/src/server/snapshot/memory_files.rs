@@ -4,6 +4,7 @@
 //! not known here, the file is written and opened for real, and the rest of the run goes on with that.
 
 use super::start_up_mappings::StartUpMappings;
+use crate::files;
 use crate::sys::{self, call, peek, poke};
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int};
@@ -47,11 +48,6 @@ pub struct MemoryFiles {
     has_moved_streams: bool,
 }
 
-fn status_of(descriptor: c_int) -> Option<stat> {
-    let mut file = sys::zeroed();
-    (call!(SYS_fstat, descriptor, &raw mut file) == 0).then_some(file)
-}
-
 impl MemoryFiles {
     /// `None` if start-up has left another descriptor of the input among the `inherited` ones.
     pub fn new(
@@ -59,9 +55,9 @@ impl MemoryFiles {
         mut inherited: impl Iterator<Item = c_int>,
         numbers: Range<c_int>,
     ) -> Option<Self> {
-        let (path, input_status) = (file.path(), status_of(file.descriptor)?);
+        let (path, input_status) = (file.path(), files::status(file.descriptor)?);
         let is_input = |it: c_int| {
-            status_of(it).is_some_and(|it| {
+            files::status(it).is_some_and(|it| {
                 (it.st_dev, it.st_ino) == (input_status.st_dev, input_status.st_ino)
             })
         };
@@ -71,7 +67,7 @@ impl MemoryFiles {
         let nowhere = core::array::from_fn(|stream| {
             let is_written = call!(SYS_fcntl, stream, F_GETFL) as c_int & O_ACCMODE != O_RDONLY;
             let is_null = |it: &stat| it.st_mode & S_IFMT == S_IFCHR && it.st_rdev == makedev(1, 3);
-            status_of(stream as c_int).filter(|it| is_written && is_null(it))
+            files::status(stream as c_int).filter(|it| is_written && is_null(it))
         });
         let mut files = Self {
             path,
@@ -104,7 +100,7 @@ impl MemoryFiles {
 
     /// Gives the kernel the descriptors, once the file has been written.
     pub fn make_real(&mut self, file: c_int, close: impl FnOnce(c_int)) {
-        self.written = status_of(file);
+        self.written = files::status(file);
         self.is_real = true;
         if self.has_closed_stdin {
             close(STDIN_FILENO);

@@ -16,13 +16,9 @@ pub struct StartUpMappings {
 
 impl StartUpMappings {
     pub fn record() -> Option<Self> {
-        let (file, mut buffer) = (sys::open(c"/proc/self/maps", libc::O_RDONLY)?, [0; 1024]);
         let mut all = ArrayVec::new();
-        all.extend(
-            maps::list(file, &mut buffer).map(|it| (it.pages, it.protection)).take(all.capacity()),
-        );
-        sys::close(file);
-        Some(Self { all, hidden: ArrayVec::new() })
+        let has_maps = maps::for_each(|it| _ = all.try_push((it.pages, it.protection)));
+        has_maps.then_some(Self { all, hidden: ArrayVec::new() })
     }
 
     /// Whether the program is sure to have this access to `size` bytes.
