@@ -21,6 +21,7 @@
 //!
 //! Every field is valid with any bits, because a faulty target can write anything here.
 
+use crate::comparison::{Comparison, MAX_COMPARISONS, SiteSet};
 use crate::distance::{Distances, MAX_DISTANCES};
 use crate::feature::Feature;
 use crate::signal::Signals;
@@ -46,9 +47,8 @@ pub const KEY_FRAMES: usize = 3;
 /// The limit for one input, and for all the inputs of a batch together.
 pub const MAX_INPUT_BYTES: usize = 1 << 26;
 pub const MAX_FEATURES: usize = 1 << 16;
-pub const MAX_COMPARISONS: usize = 1 << 13;
-pub const MAX_OPERAND_BYTES: usize = 32;
 pub const MAX_DICTIONARY_BYTES: usize = 1 << 16;
+pub const MAX_BYPASSED: usize = 16;
 pub const MAX_HINTS: usize = 256;
 pub const MAX_HINT_BYTES: usize = 64;
 pub const MAX_MODULES: usize = 1 << 14;
@@ -71,8 +71,13 @@ pub struct Channel {
     /// Filled by a run with [`flags::INSPECT`] and a `LOG_` flag, without duplicates as far as a
     /// small cache can tell. A record appears with the run's best value.
     pub features: List<Feature, MAX_FEATURES>,
-    /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`].
+    /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`]. Their operands are
+    /// unequal, and may have come from the input.
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
+    /// Filled by the fuzzer, for requests with [`flags::WATCH`].
+    pub watched: SiteSet,
+    /// The same, for [`flags::BYPASS`].
+    pub bypassed: List<u32, MAX_BYPASSED>,
     /// Filled by a run with [`flags::LOG_DISTANCES`].
     pub distances: List<Distances, MAX_DISTANCES>,
     /// Filled by the fuzzer, for requests with [`flags::MUTATE`].
@@ -200,13 +205,17 @@ pub mod flags {
     pub const ASCII: u32 = 1 << 13;
     /// Another server has had the last request, and has left its traces in the marks and the input file.
     pub const AFTER_ANOTHER: u32 = 1 << 14;
+    /// With `LOG_COMPARISONS`: list only the watched sites, whatever their operands.
+    pub const WATCH: u32 = 1 << 15;
+    /// The bypassed sites find their operands equal. They still log them as they are.
+    pub const BYPASS: u32 = 1 << 16;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
     pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;
 
     /// The bits from here on ask for deep checks. A worker serves only one such setting.
-    const DEEP_SHIFT: u32 = 16;
-    const ROLE_SHIFT: u32 = 24;
+    const DEEP_SHIFT: u32 = 20;
+    const ROLE_SHIFT: u32 = 26;
     pub const DEEP: u32 = u32::MAX << DEEP_SHIFT;
 
     pub const fn deep(checks: Checks, role: Role) -> u32 {
@@ -295,24 +304,6 @@ pub struct Progress {
 
 /// No run can be restored: the kernel refused seccomp, or `/proc` is missing.
 pub const NO_SNAPSHOTS: u32 = u32::MAX;
-
-/// Two unequal operands. Integers are little-endian, 1, 2, 4 or 8 bytes long.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Comparison {
-    /// The same for comparisons made by the same instruction.
-    pub site: u32,
-    /// Non-zero for `memcmp`, `strcmp` and their kin.
-    pub is_bytes: u8,
-    pub lens: [u8; 2],
-    pub operands: [[u8; MAX_OPERAND_BYTES]; 2],
-}
-
-impl Comparison {
-    pub fn operand(&self, side: usize) -> &[u8] {
-        &self.operands[side][..usize::from(self.lens[side]).min(MAX_OPERAND_BYTES)]
-    }
-}
 
 /// For `LLVMFuzzerMutate`: bytes to put in, and the bytes, if any, whose place they should take.
 #[derive(Clone, Copy)]

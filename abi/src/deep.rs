@@ -102,23 +102,6 @@ setting! {
     }
 }
 
-/// Bits of a comparison's shape. Its low byte is the operands' width in bits.
-pub mod comparison {
-    /// The fuzzer can use the operands.
-    pub const IS_LOGGED: u32 = 1 << 8;
-    /// It alone decides a branch.
-    pub const DECIDES: u32 = 1 << 9;
-    /// `left < right`, or with [`OR_EQUAL`] `left <= right`. Without it, `left == right`.
-    pub const IS_ORDERED: u32 = 1 << 10;
-    pub const OR_EQUAL: u32 = 1 << 11;
-    pub const IS_SIGNED: u32 = 1 << 12;
-    pub const HAS_CONSTANT_RIGHT: u32 = 1 << 13;
-
-    pub const fn bits(shape: u32) -> u32 {
-        shape & 0xFF
-    }
-}
-
 setting! {
     /// What a value decides.
     Decision {

@@ -4,8 +4,8 @@
 //! - Runtime and fuzzer: [`channel`], [`edges`], [`domain`], [`feature`], [`signal`], [`seen`],
 //!   [`bloom`], [`distance`].
 //! - Runtime and whoever judges a run: [`evidence`].
-//! - All three: [`deep`].
-//! - Pass and fuzzer: [`sites`].
+//! - All three: [`comparison`], [`deep`].
+//! - Pass and fuzzer: [`sites`], [`blocks`].
 //! - Companion server and fuzzer: [`companion`].
 //! - The parts of the emulator: [`emulation`].
 //! - Driver, runtime and the engine in a harness: [`libfuzzer`].
@@ -17,9 +17,11 @@
 mod setting;
 
 pub mod afl;
+pub mod blocks;
 pub mod bloom;
 pub mod channel;
 pub mod companion;
+pub mod comparison;
 pub mod cpu;
 pub mod deep;
 pub mod distance;
@@ -30,7 +32,6 @@ pub mod evidence;
 pub mod feature;
 pub mod frame;
 pub mod libfuzzer;
-pub mod lines;
 pub mod module;
 pub mod plugin;
 pub mod seen;
@@ -42,6 +43,6 @@ pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 4;
+const REVISION: u32 = 5;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

@@ -115,11 +115,13 @@ pub const LOG_WITHIN: &str = "__memrezz_log_within";
 pub const LOG_FILL: &str = "__memrezz_log_fill";
 /// `void (size_t size, uint64_t sited_shape)`: the call that follows allocates this much.
 pub const LOG_ALLOCATION: &str = "__memrezz_log_allocation";
-/// `void (uint64_t left, uint64_t right, uint32_t shape)`; see [`crate::deep::comparison`].
+/// `void (uint64_t left, uint64_t right, uint64_t sited_shape)`, with a [`crate::comparison::shape`] and a site or 0.
 /// The operands' bits beyond their width may hold anything.
 pub const LOG_COMPARISON: &str = "__memrezz_log_comparison";
-/// `void (uint64_t value, const uint64_t *count_then_cases, uint32_t shape)`
+/// `void (uint64_t value, const uint64_t *count_then_cases, uint64_t sited_shape)`
 pub const LOG_SWITCH: &str = "__memrezz_log_switch";
+/// A [`crate::comparison::SiteSet`]: the comparisons that find their operands equal in this run.
+pub const BYPASSED: &str = "__memrezz_bypassed";
 
 /// `int (unsigned runs)`: `__AFL_LOOP`
 pub const AFL_LOOP: &str = "__memrezz_afl_loop";

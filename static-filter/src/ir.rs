@@ -101,6 +101,15 @@ impl<'ctx> Value<'ctx> {
         self.is(LLVMIsAConstant)
     }
 
+    /// A function, a variable or an alias.
+    pub fn is_global(self) -> bool {
+        self.is(LLVMIsAGlobalValue)
+    }
+
+    pub fn is_local(self) -> bool {
+        self.is_global() && is_local(unsafe { GlobalValue::new(self.0) })
+    }
+
     pub fn is_constant_variable(self) -> bool {
         self.global_variable().is_some_and(|global| global.is_constant())
     }

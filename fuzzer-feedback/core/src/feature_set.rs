@@ -96,6 +96,10 @@ impl<K: DerefMut<Target = SeenFeatures>> FeatureSet<K> {
         run.hits.iter().any(|hit| self.seen.edges[hit.edge as usize] == 0)
     }
 
+    pub fn has_taken(&self, edge: u32) -> bool {
+        self.seen.edges.get(edge as usize).is_some_and(|&buckets| buckets != 0)
+    }
+
     pub fn is_new(&self, run: &Run) -> bool {
         self.strategy.accepts(self.novelty(run))
     }

@@ -69,6 +69,10 @@ pub struct Options {
     #[arg(long = "strategy", value_name = "EXPR", default_value = "hybrid")]
     pub strategies: Vec<Strategy>,
 
+    /// Do without these techniques, to measure what they add
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    without: Vec<Technique>,
+
     /// How the target gets a clean process for each run
     #[arg(long, default_value = "auto")]
     pub executor: Selection,
@@ -224,6 +228,10 @@ impl Options {
         self.known.get().is_some_and(|known| known.has(report))
     }
 
+    pub fn uses(&self, technique: Technique) -> bool {
+        !self.without.contains(&technique)
+    }
+
     pub fn only_ascii(&self) -> bool {
         self.libfuzzer.is_some_and(|rules| rules.only_ascii)
     }
@@ -305,6 +313,19 @@ impl Options {
             (Some(name), _) => format!("{name}-worker{index}"),
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Technique {
+    InputToState,
+    Encodings,
+    Operands,
+    Sizes,
+    Checksums,
+    Fragments,
+    Blind,
+    SlowGrowth,
+    Rarity,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -4,6 +4,9 @@ use crate::corpus::{EntryId, Origin, Purpose};
 use crate::evaluator::{Evaluator, SharedWatcher};
 use anyhow::Result;
 use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_abi::comparison::Comparison;
+use memrezz_abi::signal::Signals;
+use memrezz_fuzzer_feedback::Run;
 use memrezz_fuzzer_feedback::scheduler::Terms;
 use memrezz_target::executor::Failure;
 use std::time::Duration;
@@ -60,6 +63,34 @@ pub struct Turn {
 impl Turn {
     pub fn origin(&self, operation: &'static str) -> Origin<'static> {
         Origin::Mutant { parent: self.id, operation }
+    }
+
+    /// As [`Self::probe`], past any checksums. The variant is kept if it is new. Returns its run and
+    /// its comparisons.
+    pub fn explore(
+        &self,
+        input: &[u8],
+        flags: u32,
+        operation: &'static str,
+        evaluator: &mut Evaluator,
+    ) -> Result<Option<(Run, Vec<Comparison>)>> {
+        if evaluator.meter.is_over() {
+            return Ok(None);
+        }
+        let (origin, bypass) = (self.origin(operation), evaluator.bypass_flag());
+        let input = &*evaluator.state.options.allowed(input);
+        match (evaluator.meter.inspect(input, flags | bypass)?, bypass) {
+            (None, _) => {}
+            (Some(failure), 0) => return evaluator.handle_failure(input, origin, failure).and(Ok(None)),
+            _ => return evaluator.handle_bypassed_failure(input, origin).and(Ok(None)),
+        }
+        let seen = (evaluator.meter.last.run.clone(), evaluator.meter.executor.comparisons().to_vec());
+        match (evaluator.state.features.is_new(&seen.0), bypass) {
+            (false, _) => {}
+            (true, 0) => evaluator.consider(input, origin, Signals::EDGE)?,
+            (true, _) => evaluator.consider_bypassed(input, origin, Signals::EDGE)?,
+        }
+        Ok(Some(seen))
     }
 
     /// Inspects a variant of the entry, and says whether the run is fit to look at.

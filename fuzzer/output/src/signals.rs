@@ -9,7 +9,12 @@ use std::fmt::{self, Display};
 pub const EDGES: &str = "edges";
 /// Logged loads and stores, and mutants of the entries that were kept for them.
 pub const ACCESSES: &str = "accesses";
-pub const ALL: [&str; 5] = [EDGES, BLIND, TABLES, AIMING, ACCESSES];
+pub const OPERANDS: &str = "operands";
+pub const SIZES: &str = "sizes";
+pub const FRAGMENTS: &str = "fragments";
+/// Recognising them. What a bypass lets other work find is that work's.
+pub const CHECKSUMS: &str = "checksums";
+pub const ALL: [&str; 9] = [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, AIMING, ACCESSES];
 pub const OF_MEMORY: [&str; 3] = [TABLES, AIMING, ACCESSES];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

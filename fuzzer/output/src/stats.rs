@@ -116,6 +116,8 @@ pub struct Stats {
     pub peak_resident_kib: u32,
     pub escapes: u64,
     pub skipped_repeats: u64,
+    /// Those that have been recognised.
+    pub checksums: usize,
     pub words: usize,
     /// Those of them that the user has given.
     pub given_words: usize,
@@ -207,6 +209,7 @@ impl Stats {
             ("muted_sites", &self.muted_sites),
             ("trimmed_bytes", &totals.trimmed_bytes),
             ("skipped_repeats", &self.skipped_repeats),
+            ("checksums", &self.checksums),
             ("snapshot_escapes", &self.escapes),
             ("total_crashes", &totals.crashes),
             ("saved_ooms", &self.saved_ooms),

@@ -4,6 +4,7 @@
 //! [`process::Runner`] gives one input an ordinary new process. Either way the run's evidence leads
 //! to a [`verdict`], and [`cleanup`] removes what is left behind.
 
+pub mod blocks;
 pub mod changes;
 pub mod checks;
 pub mod cleanup;

@@ -1,10 +1,12 @@
 //! Comparisons: which are worth logging, and the constants that they give the dictionary.
 
-use crate::emit::Emitter;
-use inkwell::IntPredicate::{EQ, NE};
-use inkwell::values::{BasicValueEnum, FunctionValue};
-use memrezz_abi::channel::MAX_OPERAND_BYTES;
-use memrezz_abi::deep::comparison::IS_LOGGED;
+use crate::emit::{Built, Emitter};
+use crate::{checksums, comparison_sites};
+use inkwell::FloatPredicate;
+use inkwell::IntPredicate::*;
+use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
+use memrezz_abi::comparison::MAX_OPERAND_BYTES;
+use memrezz_abi::comparison::shape::*;
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use std::collections::BTreeSet;
@@ -28,6 +30,9 @@ fn is_worth_logging(instruction: Value) -> bool {
     };
     match instruction.opcode() {
         Some(Opcode::LLVMICmp) => has_integers() && !instruction.operands().any(is_dull),
+        Some(Opcode::LLVMFCmp) => {
+            float_width(instruction.operand(0)).is_some() && !instruction.operands().any(Value::is_zero)
+        }
         Some(Opcode::LLVMSwitch) => has_integers() && instruction.cases().next().is_some(),
         _ => false,
     }
@@ -53,7 +58,7 @@ pub fn is_counter(value: Value) -> bool {
 
 /// For a comparison or a `switch`. `flags` are those of its shape.
 pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
-    if comparison.opcode() == Some(Opcode::LLVMICmp) {
+    if comparison.opcode() != Some(Opcode::LLVMSwitch) {
         return pass_operands(emitter, comparison, flags | IS_LOGGED);
     }
     let cases: Vec<_> = comparison.cases().filter_map(Value::unsigned).collect();
@@ -68,7 +73,8 @@ pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
 
 pub fn pass_operands<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
     let as_it_is = |operand: Value<'ctx>| match operand.ty().bits() {
-        None | Some(8 | 16 | 32) => operand.basic(),
+        None => float_bits(emitter, operand).map_or(operand.basic(), Into::into),
+        Some(8 | 16 | 32) => operand.basic(),
         _ => emitter.as_word(operand).into(),
     };
     let [left, right] = [0, 1].map(|index| as_it_is(comparison.operand(index)));
@@ -76,7 +82,58 @@ pub fn pass_operands<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, fla
 }
 
 fn shape<'ctx>(emitter: &Emitter<'ctx>, comparison: Value, flags: u32) -> BasicValueEnum<'ctx> {
-    emitter.int32(comparison.operand(0).ty().bits().unwrap_or(64) | flags).into()
+    let left = comparison.operand(0);
+    let is_switch = comparison.opcode() == Some(Opcode::LLVMSwitch);
+    let traits = [
+        (float_width(left).is_some(), IS_FLOAT),
+        (left.ty().is_plain_pointer(), IS_POINTER),
+        (compares_text(left), FOLLOWS_BYTES),
+        (checksums::may_test(comparison), MAY_BYPASS),
+        (is_switch || comparison.operand(1).is_constant(), HAS_CONSTANT_RIGHT),
+    ];
+    let traits: u32 = traits.into_iter().filter_map(|(has, it)| has.then_some(it)).sum();
+    let bits = left.ty().bits().or(float_width(left)).unwrap_or(64);
+    let shape = bits | flags | order(comparison) | traits;
+    emitter.int(symbols::sited(shape, comparison_sites::of(comparison))).into()
+}
+
+/// `a > b` decides the same as `a <= b`.
+pub fn order(comparison: Value) -> u32 {
+    use FloatPredicate as Float;
+    let of_floats = comparison.instruction().and_then(|it| it.get_fcmp_predicate());
+    match (comparison.predicate(), of_floats) {
+        (Some(ULT | UGE), _) | (_, Some(Float::OLT | Float::ULT | Float::OGE | Float::UGE)) => IS_ORDERED,
+        (Some(ULE | UGT), _) | (_, Some(Float::OLE | Float::ULE | Float::OGT | Float::UGT)) => {
+            IS_ORDERED | OR_EQUAL
+        }
+        (Some(SLT | SGE), _) => IS_ORDERED | IS_SIGNED,
+        (Some(SLE | SGT), _) => IS_ORDERED | OR_EQUAL | IS_SIGNED,
+        _ => 0,
+    }
+}
+
+fn float_width(value: Value) -> Option<u32> {
+    match value.ty().kind() {
+        ir::TypeKind::LLVMFloatTypeKind => Some(32),
+        ir::TypeKind::LLVMDoubleTypeKind => Some(64),
+        _ => None,
+    }
+}
+
+pub fn float_bits<'ctx>(emitter: &Emitter<'ctx>, value: Value<'ctx>) -> Option<IntValue<'ctx>> {
+    let ty = if float_width(value)? == 32 { emitter.i32 } else { emitter.i64 };
+    let bits = emitter.builder.build_bit_cast(value.basic(), ty, "").built();
+    Some(emitter.widen(bits.into_int_value()))
+}
+
+/// The string in a test such as `strcmp(name, "word") == 0`.
+pub fn word(comparison: Value) -> Option<Vec<u8>> {
+    Some(comparison.operand(0)).filter(|&call| compares_text(call)).and_then(|call| words(call).next())
+}
+
+fn words(call: Value) -> impl Iterator<Item = Vec<u8>> {
+    let limit = call.arguments().nth(2).and_then(Value::unsigned);
+    call.arguments().take(3).filter_map(move |it| text(it, limit))
 }
 
 /// Each word as its length and its bytes.
@@ -88,10 +145,7 @@ pub fn dictionary(functions: &[FunctionValue]) -> Vec<u8> {
                 words.extend(magic_number(instruction.operand(1)));
             }
             Some(Opcode::LLVMSwitch) => words.extend(instruction.cases().filter_map(magic_number)),
-            _ if compares_text(instruction) => {
-                let limit = instruction.arguments().nth(2).and_then(Value::unsigned);
-                words.extend(instruction.arguments().take(3).filter_map(|it| text(it, limit)));
-            }
+            _ if compares_text(instruction) => words.extend(self::words(instruction)),
             _ => {}
         }
     }

@@ -4,9 +4,9 @@
 use crate::comparisons;
 use crate::copies::Placement;
 use crate::emit::{Built, Emitter};
-use inkwell::IntPredicate::*;
 use inkwell::values::{FunctionValue, IntValue};
-use memrezz_abi::deep::{Decision, comparison::*};
+use memrezz_abi::comparison::shape::*;
+use memrezz_abi::deep::Decision;
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use memrezz_static_filter::{Plan, Size};
@@ -78,7 +78,7 @@ impl<'ctx> Decisions<'ctx> {
                 placement.add(user, || comparisons::log(emitter, user, DECIDES));
             } else if is_plain && value.predicate().is_some() && fits_register(value.operand(0)) {
                 let is_logged = value.block() == user.block() && to_log.remove(&value);
-                let flags = DECIDES | relation(value) | if is_logged { IS_LOGGED } else { 0 };
+                let flags = DECIDES | if is_logged { IS_LOGGED } else { 0 };
                 placement.add(user, || {
                     compare_unbiased(emitter, value);
                     comparisons::pass_operands(emitter, value, flags);
@@ -86,7 +86,8 @@ impl<'ctx> Decisions<'ctx> {
             } else {
                 placement.add(user, || {
                     if is_plain && value.opcode() == Some(Opcode::LLVMFCmp) {
-                        let bits = value.operands().filter_map(|it| float_bits(emitter, it));
+                        let bits = value.operands().filter(|it| !it.is_constant());
+ let bits = bits.filter_map(|it| comparisons::float_bits(emitter, it));
                         bits.for_each(|bits| decide(emitter, bits, Decision::Comparison));
                     }
                     decide(emitter, emitter.as_word(value), decision);
@@ -134,44 +135,19 @@ fn compare_unbiased<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>) {
     let sum = comparison.operand(0);
     if sum.opcode() == Some(Opcode::LLVMAdd)
         && comparison.operand(1).is_constant()
-        && relation(comparison) & IS_ORDERED != 0
+        && comparisons::order(comparison) & IS_ORDERED != 0
         && !comparisons::is_counter(sum)
         && let (Some(bias), Some(bits)) = (sum.operand(1).signed(), sum.ty().bits())
     {
         let (value, low) =
             (emitter.as_word(sum.operand(0)), emitter.int(bias.wrapping_neg() as u64));
-        let shape = emitter.int32(bits | DECIDES | IS_ORDERED | HAS_CONSTANT_RIGHT);
+        let shape = emitter.int(symbols::sited(bits | DECIDES | IS_ORDERED | HAS_CONSTANT_RIGHT, 0));
         emitter.call(symbols::LOG_COMPARISON, &[value.into(), low.into(), shape.into()]);
     }
 }
 
 fn fits_register(value: Value) -> bool {
     value.ty().is_plain_pointer() || matches!(value.ty().bits(), Some(..=64))
-}
-
-fn float_bits<'ctx>(emitter: &Emitter<'ctx>, value: Value<'ctx>) -> Option<IntValue<'ctx>> {
-    let ty = match value.ty().kind() {
-        _ if value.is_constant() => return None,
-        ir::TypeKind::LLVMFloatTypeKind => emitter.i32,
-        ir::TypeKind::LLVMDoubleTypeKind => emitter.i64,
-        _ => return None,
-    };
-    Some(
-        emitter
-            .widen(emitter.builder.build_bit_cast(value.basic(), ty, "").built().into_int_value()),
-    )
-}
-
-/// `a > b` decides the same as `a <= b`.
-fn relation(comparison: Value) -> u32 {
-    let order = match comparison.predicate() {
-        Some(ULT | UGE) => IS_ORDERED,
-        Some(ULE | UGT) => IS_ORDERED | OR_EQUAL,
-        Some(SLT | SGE) => IS_ORDERED | IS_SIGNED,
-        Some(SLE | SGT) => IS_ORDERED | OR_EQUAL | IS_SIGNED,
-        _ => 0,
-    };
-    order | if comparison.operand(1).is_constant() { HAS_CONSTANT_RIGHT } else { 0 }
 }
 
 /// The optimiser freezes a value before it makes a branch on it that the source did not have.

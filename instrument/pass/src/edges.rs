@@ -1,38 +1,49 @@
 //! Edge counters. Each has a byte of its own, so none collide.
 
 use crate::emit::Emitter;
-use crate::line_table::LineTable;
-use crate::shim;
+use crate::block_table::BlockTable;
+use crate::{comparison_sites, shim};
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use memrezz_abi::module::MAX_MODULE_EDGES;
 use memrezz_static_filter::flow::Flow;
 use memrezz_static_filter::ir::Opcode;
 
+/// Before optimisation, which would merge a row of tests into one branch, or turn one into a `select`.
+/// Passing some of them would then take no new edge.
+pub fn keep_branches_apart(module: &Module) {
+    let kind = Attribute::get_named_enum_kind_id("optforfuzzing");
+    let attribute = module.get_context().create_enum_attribute(kind, 0);
+    for function in module.get_functions().filter(|it| it.count_basic_blocks() > 0) {
+        function.add_attribute(AttributeLoc::Function, attribute);
+    }
+}
+
 /// Those of a module.
-#[derive(Default)]
 pub struct Edges {
     pub count: u32,
-    pub lines: LineTable,
+    pub blocks: BlockTable,
 }
 
 impl Edges {
     /// With critical edges split, counting blocks counts edges.
     pub fn add<'ctx>(&mut self, emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
         shim::split_critical_edges(function);
-        let (flow, first_block) = (Flow::new(function), self.lines.blocks());
+        comparison_sites::name_all(emitter, function);
+        self.blocks.begin_function(function);
+        let flow = Flow::new(function);
         let mut places = Vec::new();
         for (&block, witnesses) in flow.blocks.iter().zip(flow.witnesses()) {
             let place = witnesses.is_none().then(|| emitter.start_of(block));
             match place.filter(|place| place.opcode() != Some(Opcode::LLVMUnreachable)) {
                 Some(place) => {
                     let edge = self.count % MAX_MODULE_EDGES as u32;
-                    self.lines.add_counted(block, edge);
+                    self.blocks.add_counted(block, edge, &flow);
                     places.push((place, edge));
                     self.count += 1;
                 }
-                None => self
-                    .lines
-                    .add_implied(block, witnesses.into_iter().flatten().map(|it| first_block + it)),
+                None => self.blocks.add_implied(block, &witnesses.unwrap_or_default(), &flow),
             }
         }
         let Some(&(entry, _)) = places.first() else { return };

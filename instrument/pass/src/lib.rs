@@ -7,8 +7,11 @@
 mod assembly;
 mod baselines;
 mod bases;
+mod block_table;
 mod call_sites;
 mod checks;
+mod checksums;
+mod comparison_sites;
 mod comparisons;
 mod copies;
 mod decisions;
@@ -22,7 +25,6 @@ mod frame;
 mod globals;
 mod initializers;
 mod library_calls;
-mod line_table;
 mod linkage;
 mod logging;
 mod metadata;
@@ -38,6 +40,7 @@ mod tokens;
 mod unchecked;
 mod unguarded;
 
+use block_table::BlockTable;
 use edges::Edges;
 use elements::Elements;
 use emit::{Emitter, remove_attributes};
@@ -67,6 +70,7 @@ pub unsafe extern "C" fn memrezz_prepare(module: LLVMModuleRef) {
     foreign::adopt(&module, settings);
     if !registration::is_instrumented(&module) {
         pointer_pairs::check(&module, settings);
+        edges::keep_branches_apart(&module);
     }
     fields::mark(&module);
 }
@@ -93,6 +97,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         .filter(|&function| has_own_code(function) && !resolvers.contains(&Value::of(function)))
         .collect();
     let variables: Vec<_> = module.get_globals().collect();
+    let blocks = BlockTable::new(module);
     let emitter =
         Emitter::new(module, settings.sanitizer, registration::declare_descriptor(module));
     fields::settle(&emitter);
@@ -116,7 +121,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
         without_copies: copies::too_dear(&functions),
         has_arrays_in_sections: variables.iter().any(|&it| unguarded::is_array_in_section(it)),
         is_cxx,
-        edges: Edges::default(),
+        edges: Edges { count: 0, blocks },
         elements: (settings.feedback == Feedback::Tuned).then(Elements::default),
         statistics: Statistics::default(),
         safe_uses: SafeUses::default(),
@@ -140,7 +145,7 @@ fn instrument<'ctx>(module: &'ctx Module<'ctx>, settings: Settings) {
     };
     let identity = registration::identity(module, &functions, summary.edges);
     summary.sites.write(module, identity);
-    pass.edges.lines.write(module, identity);
+    pass.edges.blocks.write(module, identity);
     registration::add(&emitter, settings, identity, &summary);
     if settings.prints_statistics {
         pass.statistics.print(module.get_source_file_name(), summary.edges, summary.elements);
@@ -261,6 +266,7 @@ impl<'ctx> Pass<'_, 'ctx> {
         } else if emitter.sanitizer.has_tokens() {
             unchecked::see_through_poison(emitter, plan);
         }
+        checksums::allow_bypass(emitter, function);
         library_calls::keep(emitter, function, plan, is_checked, serves != Serves::Plain);
         // This comes last, because it replaces stack slots that the plan refers to.
         if is_checked && !copies::is_unsplit_coroutine(function) {

@@ -218,6 +218,13 @@ pub fn ifunc_resolvers<'ctx>(module: &Module<'ctx>) -> Vec<Value<'ctx>> {
     .collect()
 }
 
+pub fn aliases<'ctx>(module: &Module<'ctx>) -> impl Iterator<Item = Value<'ctx>> {
+    let present = |alias: LLVMValueRef| Some(alias).filter(|alias| !alias.is_null());
+    let first = present(unsafe { LLVMGetFirstGlobalAlias(module.as_mut_ptr()) });
+    std::iter::successors(first, move |&alias| present(unsafe { LLVMGetNextGlobalAlias(alias) }))
+        .map(|alias| Value::of(unsafe { PointerValue::new(alias) }))
+}
+
 /// For two values of one type.
 pub fn replace_uses(old: Value, new: Value) {
     assert!(old.ty() == new.ty());

@@ -24,6 +24,10 @@ impl Table {
         self.add(tag, words.join(" ").as_bytes());
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.0 += &other.0;
+    }
+
     /// Only assembly can ask for a section that is not loaded.
     pub fn write(&self, module: &Module, section: &str, identity: u64) {
         let mut head = Self::default();

@@ -6,7 +6,7 @@ mod automata;
 mod blind;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 
 use crate::feature_set::Finds;
 use crate::run::Run;

@@ -1,11 +1,13 @@
 //! Looks closely at an input that seemed new, and keeps it if it is.
 
+mod checksums;
 mod failures;
 mod logging;
 mod reporter;
 mod seen_failures;
 mod watcher;
 
+pub use checksums::{Checksum, Checksums, Spelling};
 pub use logging::Logging;
 pub use watcher::{Screened, SharedWatcher, Watcher};
 
@@ -37,6 +39,7 @@ pub struct Evaluator<'a> {
     pub state: State,
     pub meter: Meter,
     pub logging: Logging,
+    pub checksums: Checksums,
     pub tried: TriedInputs,
     pub watchers: Vec<SharedWatcher>,
     pub reporter: Reporter,
@@ -51,6 +54,7 @@ impl<'a> Evaluator<'a> {
         Self {
             logging: Logging::new(state.features.strategy(), feedback, scheduler),
             failures: Failures::new(confirmer, scheduler),
+            checksums: Checksums::new(scheduler),
             tried: TriedInputs::new(),
             watchers: Vec::new(),
             keeps_rejected: false,

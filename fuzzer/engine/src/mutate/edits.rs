@@ -18,12 +18,12 @@ pub struct Material<'a> {
 pub type Edit = fn(&mut Vec<u8>, &mut StdRand, &Material) -> Option<()>;
 
 /// From 1 to `most`, with each order of magnitude as likely as the next.
-fn short_len(rand: &mut StdRand, most: usize) -> Option<usize> {
+pub fn short_len(rand: &mut StdRand, most: usize) -> Option<usize> {
     let magnitude = rand.between(0, most.checked_ilog2()? as usize + 1);
     Some(rand.between(1, most.min(1 << magnitude)))
 }
 
-fn short_range(rand: &mut StdRand, within: usize) -> Option<Range<usize>> {
+pub fn short_range(rand: &mut StdRand, within: usize) -> Option<Range<usize>> {
     let len = short_len(rand, within)?;
     let start = rand.between(0, within - len);
     Some(start..start + len)

@@ -133,6 +133,10 @@ impl LengthLimit {
         Self { most, barren_runs: 0 }
     }
 
+    pub fn lift(&mut self) {
+        self.barren_runs = self.most * Self::BARREN_RUNS_PER_BYTE;
+    }
+
     pub fn note_barren_runs(&mut self, runs: usize) {
         self.barren_runs += runs;
     }

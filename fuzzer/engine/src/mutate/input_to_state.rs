@@ -1,39 +1,21 @@
 //! Input-to-state mutation, after Redqueen: where one operand of a comparison appears in the
 //! input, put the other.
 
-use super::edits::replace;
+use super::encoded::Encoded;
+use super::patches::{Finder, Patch};
 use libafl_bolts::rands::{Rand, StdRand};
-use memchr::memmem;
-use memrezz_abi::channel::Comparison;
+use memrezz_abi::comparison::Comparison;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A loop compares its counter again and again, and must not crowd out the rest.
 const MAX_PER_SITE: usize = 256;
 const MAX_EXAMINED: usize = 512;
-/// Of the places where an operand appears, this many are looked for and this many tried.
-const MAX_PLACES_FOUND: usize = 256;
-const MAX_PLACES_TRIED: usize = 8;
 /// An operand that has been tried in this many entries is tried in every second one.
 const PATIENCE: f64 = 8.0;
 /// How much of a try it counts for when neither operand appears in the input.
 const UNMATCHED_TRY: f64 = 0.25;
 const HISTORY_LEN: usize = 1 << 18;
-/// A string operand may run on past the input's own bytes, so this much of it is enough.
-const PREFIX_LEN: usize = 4;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Patch {
-    range: Range<usize>,
-    bytes: Vec<u8>,
-}
-
-impl Patch {
-    pub fn apply(&self, input: &mut Vec<u8>) {
-        replace(input, self.range.clone(), &self.bytes);
-    }
-}
 
 #[derive(Default)]
 pub struct Plan {
@@ -49,11 +31,13 @@ pub struct Plan {
 /// Remembers how often each operand has been tried, to spend the runs on new ones.
 pub struct Planner {
     history: Vec<u8>,
+    /// Whether it also looks for floating-point numbers, and in hexadecimal and base64.
+    decodes: bool,
 }
 
 impl Planner {
-    pub fn new() -> Self {
-        Self { history: vec![0; HISTORY_LEN] }
+    pub fn new(decodes: bool) -> Self {
+        Self { history: vec![0; HISTORY_LEN], decodes }
     }
 
     /// The patches that `comparisons`, logged from a run of `input`, suggest.
@@ -64,25 +48,21 @@ impl Planner {
         max_len: usize,
         rand: &mut StdRand,
     ) -> Plan {
-        let mut finder =
-            Finder { input, max_len, rand, found: Vec::new(), words: Vec::new(), passed_over: 0 };
-        let (mut operands, mut examined) = (FxHashSet::default(), 0);
+        let mut finder = Finder::new(input, max_len, self.decodes);
+        let parts = if self.decodes { Encoded::longest_in(input) } else { Vec::new() };
+let (mut operands, mut examined) = (FxHashSet::default(), 0);
         for comparison in distinct(comparisons) {
             let keys = [0, 1].map(|side| history_key(comparison, side));
             let tries = f64::from(self.history[keys[0]].max(self.history[keys[1]]));
-            if !finder.rand.coinflip(PATIENCE / (PATIENCE + tries)) {
+            if !rand.coinflip(PATIENCE / (PATIENCE + tries)) {
                 continue;
             }
             let earlier = finder.found.len();
-            for side in [0, 1] {
-                let (have, want) = (comparison.operand(side), comparison.operand(1 - side));
-                if comparison.is_bytes != 0 {
-                    finder.string(have, want)
-                } else {
-                    finder.integer(have, want)
-                }
+            finder.look_for(comparison, rand);
+            for part in &parts {
+                finder.found.extend(part.patches(comparison, max_len - input.len().min(max_len), rand));
             }
-            if finder.found.len() > earlier || finder.rand.coinflip(UNMATCHED_TRY) {
+if finder.found.len() > earlier || rand.coinflip(UNMATCHED_TRY) {
                 operands.extend(keys);
             }
             examined += 1;
@@ -90,7 +70,7 @@ impl Planner {
                 break;
             }
         }
-        let Finder { mut found, words, passed_over, rand, .. } = finder;
+        let Finder { mut found, words, passed_over, .. } = finder;
         found.sort_by_cached_key(|(matched, _)| (std::cmp::Reverse(*matched.min(&4)), rand.next()));
         let mut seen = FxHashSet::default();
         let patches =
@@ -122,147 +102,13 @@ fn distinct(comparisons: &[Comparison]) -> impl Iterator<Item = &Comparison> {
     })
 }
 
-struct Finder<'a> {
-    input: &'a [u8],
-    max_len: usize,
-    rand: &'a mut StdRand,
-    /// Each patch, after the number of bytes that matched.
-    found: Vec<(usize, Patch)>,
-    words: Vec<Vec<u8>>,
-    passed_over: usize,
-}
-
-impl Finder<'_> {
-    fn integer(&mut self, have: &[u8], want: &[u8]) {
-        let width = have.len();
-        if !matches!(width, 1 | 2 | 4 | 8) || want.len() != width {
-            return;
-        }
-        let (have, want) = (signed(have), signed(want));
-        // The comparison may be an ordering, which only a neighbour of the operand turns.
-        let wanted = [want, want.wrapping_add(1), want.wrapping_sub(1)];
-        for narrow in [8, 4, 3, 2, 1].into_iter().filter(|&narrow| narrow <= width) {
-            if fits(have, narrow) && fits(want, narrow) {
-                self.binary(have, wanted, narrow);
-            }
-        }
-        self.decimal(have, wanted);
-        if have == self.input.len() as i64 {
-            wanted.into_iter().flat_map(usize::try_from).for_each(|len| self.resize(len));
-        }
-    }
-
-    fn binary(&mut self, have: i64, wanted: [i64; 3], width: usize) {
-        for is_big_endian in [false, true].into_iter().take(width) {
-            let encode = |value: i64| match is_big_endian {
-                true => value.to_be_bytes()[8 - width..].to_vec(),
-                false => value.to_le_bytes()[..width].to_vec(),
-            };
-            let pattern = encode(have);
-            // Zeroes are everywhere, so they are weak evidence.
-            let matched = pattern.iter().filter(|&&byte| byte != 0).count();
-            for at in self.places(&pattern) {
-                for (rank, value) in wanted.into_iter().enumerate() {
-                    self.add(matched.saturating_sub(rank.min(1)), at..at + width, &encode(value));
-                }
-            }
-        }
-    }
-
-    fn decimal(&mut self, have: i64, wanted: [i64; 3]) {
-        let text = have.to_string();
-        for at in self.places(text.as_bytes()) {
-            let end = at + text.len();
-            let neighbours = [self.input[..at].last(), self.input.get(end)];
-            if !neighbours.into_iter().flatten().any(u8::is_ascii_digit) {
-                for value in wanted {
-                    self.add(text.len(), at..end, value.to_string().as_bytes());
-                }
-            }
-        }
-    }
-
-    fn resize(&mut self, len: usize) {
-        let old = self.input.len();
-        if len <= self.max_len {
-            self.add(2, len.min(old)..old, &vec![0; len.saturating_sub(old)]);
-        }
-    }
-
-    fn string(&mut self, have: &[u8], want: &[u8]) {
-        let text = have.strip_suffix(b"\0").unwrap_or(have);
-        let word = want.strip_suffix(b"\0").unwrap_or(want);
-        let len = self.input.len();
-        let patterns = [have, text, &text[..text.len().min(PREFIX_LEN)]];
-        let is_present =
-            |pattern: &&[u8]| !pattern.is_empty() && memmem::find(self.input, pattern).is_some();
-        let Some(pattern) = patterns.into_iter().find(is_present) else {
-            // The target may have read past the end of the input, into a zeroed buffer.
-            let text = &have[..memchr::memchr(0, have).unwrap_or(have.len())];
-            if self.input.ends_with(text) {
-                self.add(1, len - text.len()..len, word);
-            }
-            return;
-        };
-        self.words.extend((word.len() > 1).then(|| word.to_vec()));
-        for at in self.places(pattern) {
-            self.add(pattern.len(), at..len.min(at + want.len()), want);
-            self.add(pattern.len(), at..len.min(at + text.len()), word);
-            self.add(pattern.len(), at..at, word);
-        }
-    }
-
-    fn places(&mut self, pattern: &[u8]) -> Vec<usize> {
-        let candidates = memchr::memchr_iter(pattern[0], self.input);
-        let matches = candidates.filter(|&at| self.input[at..].starts_with(pattern));
-        let mut places: Vec<usize> = matches.take(MAX_PLACES_FOUND).collect();
-        while places.len() > MAX_PLACES_TRIED {
-            places.swap_remove(self.rand.below_or_zero(places.len()));
-            self.passed_over += 1;
-        }
-        places
-    }
-
-    /// Drops the bytes that stay the same, so that patches with one effect are one patch.
-    fn add(&mut self, matched: usize, mut range: Range<usize>, mut bytes: &[u8]) {
-        while !range.is_empty() && bytes.first() == Some(&self.input[range.start]) {
-            (range.start, bytes) = (range.start + 1, &bytes[1..]);
-        }
-        while !range.is_empty() && bytes.last() == Some(&self.input[range.end - 1]) {
-            (range.end, bytes) = (range.end - 1, &bytes[..bytes.len() - 1]);
-        }
-        let changes = !range.is_empty() || !bytes.is_empty();
-        if changes && self.input.len() - range.len() + bytes.len() <= self.max_len {
-            self.found.push((matched, Patch { range, bytes: bytes.to_vec() }));
-        }
-    }
-}
-
-fn signed(little_endian: &[u8]) -> i64 {
-    let mut bytes = [0; 8];
-    bytes[8 - little_endian.len()..].copy_from_slice(little_endian);
-    i64::from_le_bytes(bytes) >> (64 - 8 * little_endian.len())
-}
-
-/// Whether `value` can have been widened from `width` bytes, with or without a sign.
-fn fits(value: i64, width: usize) -> bool {
-    (-(1 << (8 * width - 1))..1 << (8 * width)).contains(&i128::from(value))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use memrezz_abi::channel::MAX_OPERAND_BYTES;
+    use memrezz_abi::comparison::shape::{IS_BYTES, IS_FLOAT};
 
     fn comparison(is_bytes: bool, sides: [&[u8]; 2]) -> Comparison {
-        let mut operands = [[0; MAX_OPERAND_BYTES]; 2];
-        (0..2).for_each(|side| operands[side][..sides[side].len()].copy_from_slice(sides[side]));
-        Comparison {
-            site: 1,
-            is_bytes: is_bytes.into(),
-            lens: sides.map(|s| s.len() as u8),
-            operands,
-        }
+        Comparison::new(1, if is_bytes { IS_BYTES } else { 0 }, sides)
     }
 
     fn integers(a: i32, b: i32) -> Comparison {
@@ -270,7 +116,7 @@ mod tests {
     }
 
     fn assert_suggests(input: &[u8], comparison: Comparison, expected: &[u8]) {
-        let plan = Planner::new().plan(input, &[comparison], 100, &mut StdRand::with_seed(1));
+        let plan = Planner::new(true).plan(input, &[comparison], 100, &mut StdRand::with_seed(1));
         let suggested = plan.patches.iter().any(|patch| {
             let mut patched = input.to_vec();
             patch.apply(&mut patched);
@@ -297,8 +143,30 @@ mod tests {
     }
 
     #[test]
+    fn an_ordering_of_strings_is_turned_by_a_neighbour() {
+        assert_suggests(b"<abcd>", comparison(true, [b"abcd", b"wxyz"]), b"<wxy{>");
+        assert_suggests(b"<wxyz>", comparison(true, [b"wxyz", b"abcd"]), b"<abcc>");
+    }
+
+    #[test]
+    fn operands_are_found_in_hexadecimal_and_in_base64() {
+        assert_suggests(b"n=0x1;", integers(1, 0xbeef), b"n=0xbeef;");
+        assert_suggests(b"n=1AB;", integers(0x1ab, 0xbeef), b"n=BEEF;");
+        assert_suggests(b"=00616263;", comparison(true, [b"abc", b"XYZ"]), b"=0058595a;");
+        assert_suggests(b": LmFiY2Qu\n", integers(0x64636261, 0x34333231), b": LjEyMzQu\n");
+    }
+
+    #[test]
+    fn floating_point_numbers_are_found_in_either_width_and_as_text() {
+        let doubles = Comparison::new(1, IS_FLOAT, [&1.5f64.to_le_bytes(), &27.125f64.to_le_bytes()]);
+        assert_suggests(&1.5f64.to_be_bytes(), doubles, &27.125f64.next_up().to_be_bytes());
+        assert_suggests(&1.5f32.to_le_bytes(), doubles, &27.125f32.to_le_bytes());
+        assert_suggests(b"x=1.50;", doubles, b"x=27.125;");
+    }
+
+    #[test]
     fn an_operand_that_was_often_tried_is_mostly_passed_over() {
-        let (mut planner, mut rand) = (Planner::new(), StdRand::with_seed(1));
+        let (mut planner, mut rand) = (Planner::new(true), StdRand::with_seed(1));
         let mut tries = 0;
         for _ in 0..1000 {
             let plan = planner.plan(b"a", &[integers(97, 98)], 100, &mut rand);
@@ -316,7 +184,7 @@ mod tests {
         for round in 0..20_000 {
             let (input, logged) = (bytes(12), comparison(round % 2 == 0, [&bytes(9), &bytes(9)]));
             for patch in
-                Planner::new().plan(&input, &[logged], 16, &mut StdRand::with_seed(1)).patches
+                Planner::new(true).plan(&input, &[logged], 16, &mut StdRand::with_seed(1)).patches
             {
                 let mut patched = input.clone();
                 patch.apply(&mut patched);

@@ -1,10 +1,11 @@
 //! Runs random mutants of the entry. It has all the time that other stages leave.
 
 use super::hints;
-use super::screen::{batch_size, screen};
+use super::screen::{MOST_RUNS, batch_size, screen};
 use crate::corpus::Purpose;
 use crate::evaluator::Evaluator;
 use crate::mutate::{Havoc, LengthLimit, Material};
+use crate::options::Technique;
 use crate::stage::{Stage, Turn};
 use crate::state::State;
 use anyhow::Result;
@@ -13,7 +14,6 @@ use libafl_bolts::rands::Rand;
 use memrezz_abi::channel::flags;
 use memrezz_abi::signal::Signals;
 
-const MOST_RUNS: u64 = 1024;
 /// A turn is cut short when its runs have cost this many times its due.
 const MOST_OVERRUN: u64 = 3;
 const MUTANTS_PER_DONOR: usize = 16;
@@ -47,8 +47,12 @@ impl Stage for HavocStage {
 }
 
 impl HavocStage {
-    pub fn new(max_len: usize) -> Self {
-        Self { havoc: Havoc::new(), length_limit: LengthLimit::new(max_len) }
+    pub fn new(max_len: usize, grows_slowly: bool) -> Self {
+        let mut length_limit = LengthLimit::new(max_len);
+        if !grows_slowly {
+            length_limit.lift();
+        }
+        Self { havoc: Havoc::new(), length_limit }
     }
 
     /// Returns how many times its due the turn cost.
@@ -93,7 +97,9 @@ impl HavocStage {
         if let Some(failure) = evaluator.meter.inspect(&input, 0)? {
             return evaluator.handle_failure(&input, origin, failure);
         }
-        evaluator.state.corpus.edges.heat(&evaluator.meter.last.run.hits);
+        if evaluator.state.options.uses(Technique::Rarity) {
+            evaluator.state.corpus.edges.heat(&evaluator.meter.last.run.hits);
+        }
         evaluator.consider_last_run(&input, origin, Signals::EDGE)
     }
 

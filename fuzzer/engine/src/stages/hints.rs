@@ -5,6 +5,7 @@ use crate::stage::Turn;
 use anyhow::Result;
 use libafl_bolts::rands::Rand;
 use memrezz_abi::channel::{Hint, MAX_HINTS, flags};
+use memrezz_abi::comparison::shape::IS_BYTES;
 
 const WORDS: usize = MAX_HINTS / 4;
 /// A run that logs its comparisons costs a good part of a turn.
@@ -25,7 +26,7 @@ pub fn offer(turn: &Turn, evaluator: &mut Evaluator) -> Result<()> {
         let side = usize::from(state.rand.coinflip(0.5));
         let [mut old, mut new] = [side, 1 - side].map(|side| comparison.operand(side));
         // A field may be narrower than the register that it is compared in.
-        if comparison.is_bytes == 0 && state.rand.coinflip(0.5) {
+        if !comparison.has(IS_BYTES) && state.rand.coinflip(0.5) {
             let width = |bytes: &[u8]| bytes.iter().rposition(|&it| it != 0).map_or(1, |at| at + 1);
             let width = width(old).max(width(new)).next_power_of_two();
             [old, new] = [old, new].map(|bytes| &bytes[..width.min(bytes.len())]);

@@ -62,8 +62,8 @@ impl Stage for InputToState {
 }
 
 impl InputToState {
-    pub fn new() -> Self {
-        Self { planner: Planner::new(), next_turns: FxHashMap::default() }
+    pub fn new(decodes: bool) -> Self {
+        Self { planner: Planner::new(decodes), next_turns: FxHashMap::default() }
     }
 
     /// `input` is as long as the turn's entry, so its patches fit that too.

@@ -2,30 +2,36 @@
 
 mod backlog;
 mod changes;
+pub mod checksums;
 pub mod companions;
 pub mod deep_checks;
 pub mod executor_check;
+pub mod fragments;
 pub mod havoc;
 mod hints;
 pub mod input_to_state;
+pub mod operands;
 pub mod replay;
 mod screen;
 pub mod search;
 mod seed_replays;
 pub mod seeds;
+pub mod sizes;
 pub mod speed_trim;
 pub mod sync;
 pub mod trim;
 
 use crate::baselines::switching::Switching;
 use crate::corpus::Purpose;
+use crate::options::Technique;
 use crate::stage::Stage;
 use crate::start_up::{Assignment, StartedTarget};
 use anyhow::Result;
 use libafl_bolts::rands::Rand;
 use memrezz_abi::module::Feedback;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
-use memrezz_fuzzer_feedback::search::all as all_searches;
+use memrezz_fuzzer_feedback::search::{BLIND, all as all_searches};
+use memrezz_target::blocks::Graph;
 use memrezz_target::executor::Executor;
 
 /// In the order in which they start, perform and finish.
@@ -37,13 +43,22 @@ pub fn all<'a>(
     let Assignment { options, seeds, events, .. } = assignment;
     // A harness with its own mutator may rely on the form that it gives to every input.
     let edits_bytes = target.executor.hello().can_mutate == 0;
+    let uses = |technique| edits_bytes && options.uses(technique);
     let stages = [
         changes::ChangesStage::new(assignment, &target.executor).and_then(stage),
         stage(trim::Trim(Purpose::Edges)).filter(|_| edits_bytes),
         stage(trim::Trim(Purpose::Memory)).filter(|_| edits_bytes),
         stage(speed_trim::SpeedTrim).filter(|_| edits_bytes && !options.only_ascii()),
-        stage(input_to_state::InputToState::new()).filter(|_| edits_bytes),
-        stage(havoc::HavocStage::new(options.max_len)),
+        stage(checksums::ChecksumStage::default())
+            .filter(|_| uses(Technique::Checksums) && !options.only_ascii()),
+        stage(input_to_state::InputToState::new(uses(Technique::Encodings)))
+            .filter(|_| uses(Technique::InputToState)),
+        (uses(Technique::Operands).then(|| Graph::read(&target.executor)))
+            .and_then(operands::OperandStage::new)
+            .and_then(stage),
+        stage(sizes::Sizes::default()).filter(|_| uses(Technique::Sizes)),
+        stage(fragments::Fragments).filter(|_| uses(Technique::Fragments)),
+        stage(havoc::HavocStage::new(options.max_len, options.uses(Technique::SlowGrowth))),
         // Before the seeds, since entries keep the costs that they are loaded with.
         Switching::new(assignment, target, scheduler)?.and_then(stage),
         stage(seeds::Seeds::new(seeds, scheduler)),
@@ -58,7 +73,7 @@ pub fn all<'a>(
     let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
     let searches = all_searches(options.strategy(events.instance), measures, seed)
         .into_iter()
-        .filter(|_| edits_bytes)
+        .filter(|search| if search.name() == BLIND { uses(Technique::Blind) } else { edits_bytes })
         .map(search::SearchStage::new);
     Ok(stages.into_iter().chain(searches.map(stage)).flatten().collect())
 }

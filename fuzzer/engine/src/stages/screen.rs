@@ -3,8 +3,9 @@
 use crate::evaluator::{Evaluator, Logging, Screened};
 use crate::meter::Meter;
 use crate::stage::Turn;
+use crate::state::State;
 use anyhow::Result;
-use memrezz_abi::channel::flags::{ASCII, ELEMENTS, LOG_ACCESSES};
+use memrezz_abi::channel::flags::{ASCII, BYPASS, ELEMENTS, LOG_ACCESSES, LOGS};
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
 use memrezz_target::executor::MAX_BATCH_LEN;
@@ -12,11 +13,37 @@ use memrezz_target::executor::MAX_BATCH_LEN;
 /// Long enough to make the hand-over negligible, and short enough that finds are used soon.
 const BATCH_COST: u64 = 3 * MILLISECOND;
 const MOST_BATCH_COST: u64 = 10 * BATCH_COST;
+/// In one turn of a stage.
+pub const MOST_RUNS: u64 = 1024;
 const MEASURED_RUNS: usize = 16;
 
 /// How many inputs that each cost `cost` to put in a batch.
 pub fn batch_size(cost: u64, meter: &Meter) -> usize {
     (BATCH_COST / cost).clamp(1, MAX_BATCH_LEN as u64).min(meter.runs_left()) as usize
+}
+
+/// Runs the mutants that `make` gives, as many as a turn of havoc would. It may give none.
+pub fn screen_mutants(
+    turn: &Turn,
+    operation: &'static str,
+    evaluator: &mut Evaluator,
+    mut make: impl FnMut(&mut State) -> Option<Vec<u8>>,
+) -> Result<()> {
+    let due = evaluator.state.corpus.turn_cost();
+    let (mut left, mut spent) = ((due / turn.cost).clamp(1, MOST_RUNS) as usize, 0);
+    while left > 0 && spent < due && !evaluator.meter.is_over() {
+        let (flags, size) = (evaluator.log_flags(turn.purpose), left.min(batch_size(turn.cost, &evaluator.meter)));
+        let Evaluator { state, meter, tried, .. } = evaluator;
+        let (batch, max_len) = (meter.executor.batch_mut(), state.options.max_len);
+        batch.clear();
+        for mutant in (0..size).filter_map(|_| make(state)).filter(|it| it.len() <= max_len) {
+            if !tried.is_repeat(&mutant, flags & LOGS, turn.cost) {
+                batch.push(&mutant);
+            }
+        }
+        (left, spent) = (left - size, spent + screen(turn, operation, flags, evaluator)?);
+    }
+    Ok(())
 }
 
 /// Returns what the runs cost, without the following up.
@@ -28,6 +55,7 @@ pub fn screen(
 ) -> Result<u64> {
     evaluator.watchers.iter().for_each(|watcher| flags |= watcher.borrow().batch_flags());
     flags |= if evaluator.state.options.only_ascii() { ASCII } else { 0 };
+    flags |= evaluator.bypass_flag_for_batch();
     let (end, origin) = (evaluator.meter.executor.batch().slots().end, turn.origin(operation));
     let (mut first, mut spent, mut is_clean) = (0, 0, true);
     // Where some mutants hang, more of the same parent are likely to.
@@ -37,7 +65,10 @@ pub fn screen(
         spent += evaluator.meter.now() - started;
         if let Some((slot, failure)) = failed {
             let input = evaluator.meter.executor.batch().input(slot).to_vec();
-            evaluator.handle_failure(&input, origin, failure)?;
+            match flags & BYPASS {
+                0 => evaluator.handle_failure(&input, origin, failure)?,
+                _ => evaluator.handle_bypassed_failure(&input, origin)?,
+            }
             is_clean = false;
         }
         let (slots, batch) =
@@ -55,7 +86,10 @@ pub fn screen(
             if strategy.accepts(novelty) && slot.rejected == 0 && !is_over() {
                 let input = batch.input(index).to_vec();
                 let novelty = if flags & LOG_ACCESSES == 0 { Signals::EDGE } else { novelty };
-                evaluator.consider(&input, origin, novelty)?;
+                match flags & BYPASS {
+                    0 => evaluator.consider(&input, origin, novelty)?,
+                    _ => evaluator.consider_bypassed(&input, origin, novelty)?,
+                }
             }
         }
     }
@@ -66,7 +100,7 @@ pub fn screen(
     }
     if flags & LOG_ACCESSES != 0 && logging.has_budget() {
         logging.charge_batch(spent, &mut meter.scheduler);
-        if is_clean && logging.wants_measurement() && !meter.clock.is_counted() {
+        if is_clean && flags & BYPASS == 0 && logging.wants_measurement() && !meter.clock.is_counted() {
             measure_logging(end.min(MEASURED_RUNS), turn.cost, evaluator)?;
         }
     }

@@ -91,9 +91,11 @@ impl Runs<'_, '_> {
 
     /// These inputs are made to be long or to ask for much. One that is only slow is no hang, and
     /// too dear to run up to the full limit.
-    fn fail(&mut self, input: &[u8], failure: Failure) -> Result<Outcome> {
-        if failure != Failure::Timeout {
-            self.evaluator.handle_failure(input, self.origin(), failure)?;
+    fn fail(&mut self, input: &[u8], failure: Failure, bypass: u32) -> Result<Outcome> {
+        match (failure, bypass) {
+            (Failure::Timeout, _) => {}
+            (_, 0) => self.evaluator.handle_failure(input, self.origin(), failure)?,
+            _ => self.evaluator.handle_bypassed_failure(input, self.origin())?,
         }
         Ok(if matches!(failure, Failure::Crash { .. }) {
             Outcome::Crashed
@@ -117,28 +119,31 @@ impl Runner for Runs<'_, '_> {
     }
 
     fn inspect(&mut self, input: &[u8], flags: u32, patience: u64) -> Result<Outcome> {
-        let Evaluator { state, meter, .. } = self.evaluator;
+        let bypass = self.evaluator.bypass_flag();
+ let Evaluator { state, meter, .. } = self.evaluator;
         if meter.is_over() {
             return Ok(Outcome::CutShort);
         }
         let input = &*state.options.allowed(input);
         let is_pumped = is_pumped(input, self.turn.parent.len());
         let patience = Duration::from_nanos(patience).min(state.options.timeout.limit);
-        let mut request = meter.request(flags);
+        let mut request = meter.request(flags | bypass);
         let usual = meter.timeout().max(Duration::from_nanos(MOST_SLOWDOWN * self.turn.cost));
         request.timeout = request.timeout.min(usual).max(patience);
         if let Some(failure) = meter.inspect_as(input, request)? {
-            return self.fail(input, failure);
+            return self.fail(input, failure, bypass);
         }
         let (last, features) = (&meter.last, &state.features);
         let is_new =
             if is_pumped { features.has_first_edge(&last.run) } else { features.is_new(&last.run) };
         let distances = meter.executor.batch().channel.distances.as_slice().to_vec();
         let observation = Observation { run: last.run.clone(), distances, cost: last.cost };
-        if is_new {
+        if is_new && bypass != 0 {
+ self.evaluator.consider_bypassed(input, self.origin(), Signals::EDGE)?;
+ } else if is_new {
             // One that needs all that patience would slow every check that an entry gets.
             match meter.inspect(input, self.evaluator.logging.element_flags)? {
-                Some(failure) => _ = self.fail(input, failure)?,
+                Some(failure) => _ = self.fail(input, failure, 0)?,
                 None => self.evaluator.consider_last_run(input, self.origin(), Signals::EDGE)?,
             }
         }
@@ -169,7 +174,7 @@ impl Runner for Runs<'_, '_> {
         let input = &*state.options.allowed(input);
         let flags = flags::deep(Checks::only(Check::Bounds), Role::Whole) | flags::OWN_PROCESS;
         match meter.inspect_as(input, Request::new(flags, state.options.timeout.limit))? {
-            Some(failure) => self.fail(input, failure).map(drop),
+            Some(failure) => self.fail(input, failure, 0).map(drop),
             None => Ok(()),
         }
     }

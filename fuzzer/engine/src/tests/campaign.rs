@@ -16,7 +16,7 @@ fn fuzz(flags: &[&str], program: Program) -> Rig {
     let rig = Rig::new(flags);
     let mut evaluator = rig.evaluator(program);
     seed(b"-", &mut evaluator);
-    Campaign::new(evaluator, vec![Box::new(HavocStage::new(1 << 10))]).run().unwrap();
+    Campaign::new(evaluator, vec![Box::new(HavocStage::new(1 << 10, true))]).run().unwrap();
     rig
 }
 

@@ -1,7 +1,9 @@
 //! An executor whose target is a Rust function.
 
 use anyhow::Result;
-use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES, flags};
+use memrezz_abi::channel::flags;
+use memrezz_abi::comparison::Comparison;
+use memrezz_abi::comparison::shape::IS_BYTES;
 use memrezz_abi::edges::bucket;
 use memrezz_abi::feature::Feature;
 use memrezz_abi::module::{Feedback, Sanitizer};
@@ -44,12 +46,8 @@ impl Trace {
     }
 
     pub fn memcmp(&mut self, first: &[u8], second: &[u8]) -> bool {
-        let mut operands = [[0; MAX_OPERAND_BYTES]; 2];
-        operands[0][..first.len()].copy_from_slice(first);
-        operands[1][..second.len()].copy_from_slice(second);
-        let lens = [first.len() as u8, second.len() as u8];
-        self.comparisons.push(Comparison { site: 1, is_bytes: 1, lens, operands });
-        first == second
+        self.comparisons.push(Comparison::new(1, IS_BYTES, [first, second]));
+first == second
     }
 }
 

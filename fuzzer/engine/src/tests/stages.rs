@@ -76,7 +76,7 @@ fn input_to_state_passes_a_comparison_and_then_rests() {
         trace.branch(1, is_magic);
     });
     seed(b"...abcdefgh...", evaluator);
-    let stage = &mut InputToState::new();
+    let stage = &mut InputToState::new(true);
     perform(stage, 0, Edges, evaluator);
     assert!(rig.inputs(Queue)[1].starts_with(b"...MemRezz!"));
     let runs = evaluator.meter.runs;
@@ -92,7 +92,7 @@ fn havoc_finds_a_byte_within_the_limit_on_length() {
         needle(input, trace);
     });
     seed(b"....", evaluator);
-    let stage = &mut HavocStage::new(6);
+    let stage = &mut HavocStage::new(6, true);
     (0..20).for_each(|_| perform(stage, 0, Edges, evaluator));
     assert!(rig.inputs(Queue)[1].contains(&b'!'));
 }

@@ -1,14 +1,12 @@
 //! `--changed`: finds the edges of the lines that have changed since a commit.
 
 mod diff;
-mod line_table;
 
+use crate::blocks::{self, table};
 use crate::executor::{ChannelExecutor, Executor};
-use crate::loaded;
 use crate::terminal::shown;
 use anyhow::{Context, Result};
 use diff::Diff;
-use memrezz_abi::lines::SECTION;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -29,9 +27,8 @@ impl Changes {
 
     /// `None` if the target has no table of its lines.
     pub fn code_in(&self, executor: &ChannelExecutor) -> Option<Vec<ChangedCode>> {
-        let sections: Vec<_> =
-            executor.loaded_files().iter().filter_map(|it| loaded::section(it, SECTION)).collect();
-        let tables: Vec<_> = sections.iter().flat_map(|it| line_table::parse(it)).collect();
+        let sections = blocks::sections(executor);
+let tables: Vec<_> = sections.iter().flat_map(|it| table::parse(it)).collect();
         let sources = tables.iter().flat_map(|table| &table.files).map(|file| file.path);
         let changed_files = self.match_paths(sources.collect());
 
@@ -53,7 +50,7 @@ impl Changes {
             place: format!("{}:{line}", shown(path)),
             edges,
         };
-        (!tables.is_empty()).then(|| code.map(named).collect())
+        tables.iter().any(|table| !table.files.is_empty()).then(|| code.map(named).collect())
     }
 
     /// A target may have been built elsewhere, or from a copy. So a changed file that is not among

@@ -8,6 +8,7 @@ use crate::target::Target;
 use crate::verdict::Verdict;
 use anyhow::{Error, Result, anyhow};
 use memrezz_abi::channel::flags;
+use memrezz_abi::comparison::shape::{IS_BYTES, IS_FLOAT};
 use memrezz_fuzzer_feedback::Run;
 
 /// A target may turn down a file for its size alone.
@@ -57,7 +58,7 @@ fn compared_sizes(runner: &Runner) -> Result<Vec<usize>> {
     )?;
     let number =
         |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
-    let integers = executor.comparisons().iter().filter(|comparison| comparison.is_bytes == 0);
+    let integers = executor.comparisons().iter().filter(|comparison| !comparison.has(IS_BYTES | IS_FLOAT));
     let others = integers.filter_map(|it| match [0, 1].map(|side| number(it.operand(side))) {
         [size, other] | [other, size] if size == probe.len() => Some(other),
         _ => None,

@@ -1,8 +1,10 @@
-//! Lists the operands of a run's failed comparisons, for input-to-state mutation.
+//! Lists the operands of a run's comparisons.
 
 use super::logger::Logger;
 use crate::sys::{self, PAGE, peek};
-use memrezz_abi::channel::{Comparison, MAX_OPERAND_BYTES};
+use memrezz_abi::channel::flags;
+use memrezz_abi::comparison::shape::{self, FOLLOWS_BYTES, IS_BYTES};
+use memrezz_abi::comparison::{Comparison, MAX_OPERAND_BYTES};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A comparison in a loop must not fill the list.
@@ -28,21 +30,46 @@ impl Logger {
         *count <= MOST_PER_SITE
     }
 
-    pub fn list(&self, site: usize, is_bytes: bool, sides: [&[u8]; 2]) {
-        let sides = sides.map(|side| &side[..side.len().min(MAX_OPERAND_BYTES)]);
-        let operands =
-            sides.map(|side| core::array::from_fn(|index| side.get(index).copied().unwrap_or(0)));
-        let lens = sides.map(|side| side.len() as u8);
-        self.channel().comparisons.push(Comparison {
-            site: site as u32,
-            is_bytes: is_bytes.into(),
-            lens,
-            operands,
-        });
+    pub fn is_watching(&self) -> bool {
+        self.flags & flags::WATCH != 0
     }
 
-    pub fn list_integers(&self, site: usize, left: u64, right: u64, bytes: u32) {
-        let bytes = (bytes as usize).min(size_of::<u64>());
-        self.list(site, false, [&left.to_le_bytes()[..bytes], &right.to_le_bytes()[..bytes]]);
+    /// While sites are watched, it waits for the comparison that tests its result.
+    pub fn list_bytes(&self, site: usize, sides: [&[u8]; 2]) {
+        /// Of the equal bytes before a difference, enough to find their place in the input.
+        const LEAD: usize = 4;
+        let equal = sides[0].iter().zip(sides[1]).take_while(|(left, right)| left == right).count();
+        let start = if equal < MAX_OPERAND_BYTES { 0 } else { equal - LEAD };
+        let comparison = Comparison::new(site as u32, IS_BYTES, sides.map(|side| &side[start..]));
+        match self.is_watching() {
+            true => self.scratch().last_bytes = comparison,
+            false => self.channel().comparisons.push(comparison),
+        }
+    }
+
+    pub fn list_numbers(&self, site: usize, sides: [u64; 2], shape: u32) {
+        let bytes = (shape::bits(shape).div_ceil(8).next_power_of_two() as usize).min(8);
+        let [left, right] = sides.map(u64::to_le_bytes);
+        let comparison = Comparison::new(site as u32, shape, [&left[..bytes], &right[..bytes]]);
+        self.channel().comparisons.push(comparison);
+    }
+
+    /// For a run that [`Self::is_watching`].
+    pub fn list_if_watched(&self, site: u32, sides: [u64; 2], shape: u32) {
+        let last = &mut self.scratch().last_bytes;
+        let bytes = (shape & FOLLOWS_BYTES != 0 && last.has(IS_BYTES))
+            .then(|| core::mem::replace(last, Comparison::new(0, 0, [&[], &[]])));
+        // Equal operands are counted apart, or many right checksums would hide a wrong one.
+        let counted_as = site as usize ^ usize::from(sides[0] == sides[1]);
+        if site == 0 || !self.channel().watched.contains(site) || !self.admits(counted_as) {
+            return;
+        }
+        match bytes {
+            Some(it) => {
+                let sides = [it.operand(0), it.operand(1)];
+                self.channel().comparisons.push(Comparison::new(site, shape | IS_BYTES, sides))
+            }
+            None => self.list_numbers(site as usize, sides, shape),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use crate::sync::Setting;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memrezz_abi::channel::{Channel, flags};
+use memrezz_abi::comparison::Comparison;
 use memrezz_abi::distance::MAX_DISTANCES;
 use memrezz_abi::edges::Scanner;
 use memrezz_abi::seen::SeenFeatures;
@@ -38,6 +39,8 @@ pub struct Scratch {
     /// list, so they are never cleared.
     pub(super) listed: [u16; 1 << 16],
     pub(super) comparisons_by_site: [u8; 1 << 14],
+    /// Of the C library, while sites are watched.
+    pub(super) last_bytes: Comparison,
     /// Changes with each logging run, which outdates `last_accesses` without clearing it.
     pub(super) epoch: u64,
     /// A digest of each site's last access.
@@ -60,6 +63,7 @@ impl Logger {
         self.scratch().novelty.store(0, Relaxed);
         self.scratch().flags = self.flags;
         self.prepare_marks();
+        self.prepare_bypass();
         if self.flags & flags::INSPECT != 0 {
             self.channel().features.clear();
             self.channel().distances.clear();
@@ -67,6 +71,7 @@ impl Logger {
         if wanted & flags::LOG_COMPARISONS != 0 {
             self.channel().comparisons.clear();
             self.scratch().comparisons_by_site.fill(0);
+            self.scratch().last_bytes = Comparison::new(0, 0, [&[], &[]]);
         }
         // Most runs log nothing, and then write no page of the program's data.
         if wanted != 0 || *LOGGING {

@@ -3,6 +3,7 @@
 //! Threads share this state without a lock. A race can lose a feature or repeat one, and no more.
 
 mod accesses;
+mod bypass;
 mod comparisons;
 mod distances;
 mod elements;

@@ -3,13 +3,14 @@
 
 use crate::log::{self, with_site};
 use crate::sys::{c_string, peek};
-use memrezz_abi::deep::comparison::IS_LOGGED;
+use memrezz_abi::comparison::shape::IS_LOGGED;
+use memrezz_abi::symbols::sited;
 
 macro_rules! integers {
     ($($($name:ident)|+ = $bits:literal,)*) => {$(
         const _: () = {
             extern "C" fn compare(left: u64, right: u64, _: usize, site: usize) {
-                log::integers(left, right, IS_LOGGED | $bits, site);
+                log::numbers(left, right, sited(IS_LOGGED | $bits, 0), site);
             }
             $(with_site!(concat!("__memrezz_export_", stringify!($name)), $name => compare);)+
         };
@@ -28,7 +29,7 @@ with_site!("__memrezz_export___sanitizer_cov_trace_switch", trace_switch => swit
 /// The table holds the count of cases, their width in bits, and then the cases.
 extern "C" fn switch(value: u64, table: usize, _: usize, site: usize) {
     let [count, bits] = peek::<[usize; 2]>(table);
-    log::cases(value, crate::sys::view(table + 16, count), bits as u32, site);
+    log::cases(value, crate::sys::view(table + 16, count), sited(bits as u32 & 0xFF, 0), site);
 }
 
 export! {

@@ -5,11 +5,12 @@ use crate::sys::{peek, view};
 use crate::{metadata, threads};
 use memrezz_abi::channel::flags::LOG_COMPARISONS;
 use memrezz_abi::deep::Decision;
-use memrezz_abi::deep::comparison::{DECIDES, IS_LOGGED, bits};
+use memrezz_abi::comparison::shape::{DECIDES, IS_CASE, IS_LOGGED, bits};
+use memrezz_abi::symbols::unpack_sited;
 use memrezz_rt_core::heap::space;
 use memrezz_rt_core::log::{Logger, prefix_length, wanting};
 
-/// Exports a function that passes its return address, the site, as a fourth argument.
+/// Exports a function that passes its return address as a fourth argument.
 macro_rules! with_site {
     ($symbol:expr, $name:ident => $function:ident) => {
         #[unsafe(export_name = $symbol)]
@@ -21,41 +22,45 @@ macro_rules! with_site {
 }
 pub(crate) use with_site;
 
-with_site!("__memrezz_log_comparison", log_comparison => integers);
+with_site!("__memrezz_log_comparison", log_comparison => numbers);
 with_site!("__memrezz_log_switch", log_switch => switch);
 
-pub extern "C" fn integers(left: u64, right: u64, shape: u32, site: usize) {
+/// The caller stands for a site that the compiler has not named.
+fn site_or(named: u32, caller: usize) -> usize {
+    if named == 0 { caller } else { named as usize }
+}
+
+pub extern "C" fn numbers(left: u64, right: u64, sited: u64, caller: usize) {
+    let (shape, named) = unpack_sited(sited);
     let [left, right] = [left, right].map(|it| it & u64::MAX >> (bits(shape).wrapping_neg() % 64));
     if shape & DECIDES != 0 {
         trace::compare(left, right, shape);
     }
-    if let Some(logger) = wanting(LOG_COMPARISONS)
-        && shape & IS_LOGGED != 0
-        && left != right
-        && logger.admits(site)
-    {
-        logger.list_integers(site, left, right, bytes_of(shape));
+    let Some(logger) = wanting(LOG_COMPARISONS) else { return };
+    let site = site_or(named, caller);
+    if logger.is_watching() {
+        logger.list_if_watched(named, [left, right], shape);
+    } else if shape & IS_LOGGED != 0 && left != right && logger.admits(site) {
+        logger.list_numbers(site, [left, right], shape);
     }
 }
 
-fn bytes_of(shape: u32) -> u32 {
-    bits(shape).div_ceil(8).next_power_of_two()
-}
-
-extern "C" fn switch(value: u64, table: usize, shape: u32, site: usize) {
-    if shape & DECIDES != 0 {
+extern "C" fn switch(value: u64, table: usize, sited: u64, caller: usize) {
+    if unpack_sited(sited).0 & DECIDES != 0 {
         trace::decide(Decision::Branch, value);
     }
-    cases(value, view(table + size_of::<u64>(), peek(table)), shape, site);
+    cases(value, view(table + size_of::<u64>(), peek(table)), sited, caller);
 }
 
 /// A switch lists a few of its cases each time, starting from a place that its value picks.
 #[inline(always)]
-pub fn cases(value: u64, cases: &[u64], shape: u32, site: usize) {
+pub fn cases(value: u64, cases: &[u64], sited: u64, caller: usize) {
     const MOST_CASES: usize = 16;
-    if let Some(logger) = wanting(LOG_COMPARISONS)
-        && logger.admits(site)
-    {
+    let Some(logger) = wanting(LOG_COMPARISONS) else { return };
+    let (shape, named) = unpack_sited(sited);
+    let site = site_or(named, caller);
+    let is_wanted = !logger.is_watching() || logger.channel().watched.contains(named);
+    if is_wanted && logger.admits(site) {
         let rotated = cases
             .iter()
             .cycle()
@@ -63,7 +68,7 @@ pub fn cases(value: u64, cases: &[u64], shape: u32, site: usize) {
             .take(cases.len().min(MOST_CASES));
         rotated
             .filter(|&&case| case != value)
-            .for_each(|&case| logger.list_integers(site, value, case, bytes_of(shape)));
+            .for_each(|&case| logger.list_numbers(site, [value, case], shape | IS_CASE));
     }
 }
 
@@ -88,7 +93,7 @@ pub fn strings(left: usize, right: usize, limit: usize) {
 fn list_bytes(logger: &Logger, left: (usize, usize), right: (usize, usize)) {
     let site =
         if space::contains(right.0) || threads::is_main_stack(right.0) { left.0 } else { right.0 };
-    if logger.admits(site) {
-        logger.list(site, true, [view(left.0, left.1), view(right.0, right.1)]);
+    if logger.is_watching() || logger.admits(site) {
+        logger.list_bytes(site, [view(left.0, left.1), view(right.0, right.1)]);
     }
 }

@@ -8,4 +8,4 @@ mod distances;
 
 pub use calls::fill;
 pub(crate) use comparisons::with_site;
-pub use comparisons::{bytes, cases, integers, strings};
+pub use comparisons::{bytes, cases, numbers, strings};

@@ -110,7 +110,7 @@ pub fn after_block(block: u32) {
     let mut unequal = pairs.flatten().filter(|(load, other)| load.value != *other).peekable();
     if unequal.peek().is_some() && logger.admits(site) {
         unequal.for_each(|(load, other)| {
-            logger.list_integers(site, load.value, other, load.size as u32)
+            logger.list_numbers(site, [load.value, other], 8 * load.size.min(8) as u32)
         });
     }
 }
@@ -137,7 +137,7 @@ fn list_bytes(logger: &Logger, caller: usize, sides @ [left, right]: [(usize, us
     let is_variable = |address| space::contains(address) || modules::at(address).is_none();
     let site = if is_variable(right.0) { left.0 } else { right.0 };
     if modules::is_target(caller) && logger.admits(site) {
-        logger.list(site, true, sides.map(|(address, size)| view(address, size)));
+        logger.list_bytes(site, sides.map(|(address, size)| view(address, size)));
     }
 }
 

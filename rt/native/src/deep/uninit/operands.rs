@@ -1,7 +1,7 @@
 //! Whether unset bits decide a comparison. Two fillings seldom give `x == 5` two results, so the
 //! bits in which the operands differ between the runs are taken to be unset.
 
-use memrezz_abi::deep::comparison::*;
+use memrezz_abi::comparison::shape::*;
 
 #[derive(Clone, Copy)]
 pub struct Operands {

@@ -6,7 +6,9 @@ use crate::environment::variable;
 use crate::sys::{self, peek, poke};
 use crate::{edge_map, fuzzer, output};
 use memrezz_abi::afl::COMPARISONS_VARIABLE;
-use memrezz_abi::channel::{Channel, Comparison};
+use memrezz_abi::channel::Channel;
+use memrezz_abi::comparison::Comparison;
+use memrezz_abi::comparison::shape::IS_BYTES;
 use memrezz_rt_core::connection::Log;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -102,7 +104,7 @@ impl ComparisonMap {
 
     fn add(&self, comparison: &Comparison) {
         let (layout, key) = (self.layout, xxh3_64(&comparison.site.to_le_bytes()) as usize % KEYS);
-        let cell = &layout.cells[usize::from(comparison.is_bytes != 0)];
+        let cell = &layout.cells[usize::from(comparison.has(IS_BYTES))];
         let header_at = self.address + key * layout.header_bytes;
         let header: u64 = peek(header_at);
         let field = |first: u32, end: u32| header >> first & ((1 << (end - first)) - 1);
