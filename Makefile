@@ -4,7 +4,7 @@ BUILD_PACKAGES := clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev lld-19 binutil
 LINT_PACKAGES := clang-format-19 clang-tidy-19 shellcheck libc-ares-dev libcjson-dev liblz4-dev \
 	libonig-dev libpcre2-dev libsqlite3-dev libxml2-dev libyaml-cpp-dev libbz2-dev libexpat1-dev \
 	libfreetype-dev libjq-dev libmruby-dev libpcap-dev libjsmn-dev zlib1g-dev libprotobuf-dev protobuf-compiler
-TEST_PACKAGES := git afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
+TEST_PACKAGES := curl git afl++ libclang-rt-14-dev meson ninja-build ccache cmake autoconf automake libtool-bin \
 	afl++-doc libc++-19-dev libc++abi-19-dev gdb dpkg-dev man-db iproute2 slurmctld slurmd slurm-client munge
 EMULATOR_TEST_PACKAGES := qemu-user g++ g++-aarch64-linux-gnu libxml2-utils file sqlite3 python3
 TEST_PACKAGES += $(EMULATOR_TEST_PACKAGES)
@@ -48,6 +48,7 @@ lint:
 
 test:
 	@$(INSTALL) $(BUILD_PACKAGES) $(LINT_PACKAGES) $(TEST_PACKAGES)
+	@scripts/install-seaweedfs
 	@$(MAKE) --no-print-directory lint
 	cargo test --release --locked --workspace
 

@@ -5,6 +5,8 @@
 //! from 0, then its variables, and then its files' lines. Numbers are in decimal, with spaces between
 //! them. A *symbol* is a hash of the name of a function or a variable.
 
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
 /// The number is the format's version.
 pub const SECTION: &str = ".memrezz.blocks.1";
 
@@ -31,3 +33,8 @@ pub const WORD: u8 = b'w';
 pub const VARIABLE: u8 = b'v';
 /// The text is a line, and then the blocks with code from it.
 pub const LINE: u8 = b'l';
+
+/// One that is local to a source file differs from that of its namesakes in others.
+pub fn symbol(name: &[u8], local_to: Option<&[u8]>) -> u32 {
+    xxh3_64_with_seed(name, local_to.map_or(0, xxh3_64)) as u32
+}

@@ -11,6 +11,7 @@ mod executors;
 mod feedback;
 mod late_start;
 mod lifetime;
+mod roadblocks;
 mod searches;
 mod servers;
 #[path = "../support/mod.rs"]

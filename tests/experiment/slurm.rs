@@ -24,13 +24,13 @@ impl Cluster {
         // Three trials then take two arrays.
         let configuration = format!(
             "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmUser={user}SlurmdUser={user}\
-             SlurmctldPort={control}\nSlurmdPort={node}\nMaxArraySize=2\n\
+             SlurmctldPort={control}\nSlurmdPort={node}\nMaxArraySize=3\n\
              CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\n\
              AuthInfo=socket={root}/munge\nStateSaveLocation={root}\nSlurmdSpoolDir={root}/spool\n\
              SlurmctldPidFile={root}/control.pid\nSlurmdPidFile={root}/node.pid\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n\
              SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\n\
-             SchedulerParameters=batch_sched_delay=0,sched_interval=1\n\
+             SchedulerParameters=batch_sched_delay=0,sched_interval=1,max_array_tasks=2\n\
              SlurmdParameters=config_overrides\nNodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2\n\
              PartitionName=all Nodes=node Default=YES\n"
         );
@@ -98,7 +98,15 @@ fn trials_run_once_each_as_job_arrays_whatever_interrupts_them() {
     cluster.ask("scancel", "--me");
     follower.wait().expect(2, "3 trials did not end");
 
+    // As if it had been killed between two arrays, by a user whose own defaults hide the first.
     submit_held().signal("KILL");
+    let last = jobs().lines().filter_map(|it| it.split('_').next()).max().unwrap().to_owned();
+    cluster.ask("scancel", &last);
+    let follower =
+        Running::start(cluster.run(&work, "--sbatch=--hold").env("SQUEUE_PARTITION", "none"));
+    wait_until(|| jobs().lines().count() == 3);
+    follower.signal("KILL").and("under way already");
+    assert_eq!(jobs().lines().count(), 3);
     let held = jobs().trim().replace('\n', ",");
     cluster.ask("scontrol", &format!("release {held}"));
     let resumed = succeed(&mut cluster.run(&work, ""));
@@ -113,7 +121,7 @@ fn trials_run_once_each_as_job_arrays_whatever_interrupts_them() {
     let jobs = fs::read_dir(work.path("cache/trials/test/_slurm")).unwrap();
     let job = jobs.flatten().next().unwrap().file_name().into_string().unwrap();
     work.write("demo/seeds/another", "c=d");
-    let task = format!("task cache/trials/test/_slurm/{job} 0 0");
+    let task = format!("task cache/trials/test/_slurm/{job} 0");
     finish(&mut work.experiment(&task)).expect(2, "has changed since");
     assert_eq!(work.report(), trials);
 }

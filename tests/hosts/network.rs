@@ -1,6 +1,7 @@
 //! Hosts as network namespaces. They need no privilege, and end with the test.
 
 use crate::support::{Running, succeed, wait_until};
+use std::ffi::OsStr;
 use std::fs;
 use std::process::{Command, Stdio};
 
@@ -37,7 +38,7 @@ impl Host {
         host
     }
 
-    pub fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--user", "--net", "--preserve-credentials", "--target"]);
         command.arg(self.0.id().to_string()).arg(program);

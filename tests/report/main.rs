@@ -1,5 +1,6 @@
 //! `memrezz status`, `report`, `coverage` and `doctor`, and the scripts in the manual's page on CI.
 
+mod blockers;
 mod ci;
 mod coverage;
 mod doctor;

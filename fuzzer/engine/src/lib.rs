@@ -48,7 +48,7 @@ pub fn command() -> clap::Command {
 
 /// The whole of `memrezz-fuzz`. `companion_server` is the library to preload into companions.
 pub fn main(companion_server: &'static [u8]) -> ExitCode {
-    match fuzz(&Arc::new(Options::parse()), companion_server) {
+    match fuzz(Options::parse(), companion_server) {
         Ok(failures) => status(failures > 0),
         Err(error) => {
             // The status must hold even if the log is on the disk that has filled up.
@@ -60,8 +60,10 @@ pub fn main(companion_server: &'static [u8]) -> ExitCode {
 }
 
 /// Returns [`Options::failures`] at the end.
-fn fuzz(options: &Arc<Options>, companion_server: &'static [u8]) -> Result<usize> {
+fn fuzz(mut options: Options, companion_server: &'static [u8]) -> Result<usize> {
     options.check()?;
+    options.fetch_known()?;
+    let options = &Arc::new(options);
     let target = options.target()?;
     let seeds = seed_archive::list(&options.seed_paths())?;
     let mut display = Display::new(options, &target);

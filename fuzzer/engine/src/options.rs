@@ -8,7 +8,7 @@ use memrezz_abi::libfuzzer::make_ascii;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_output::bugs::{BugFolder, Description, Known};
 use memrezz_output::{Output, is_instance_name};
-use memrezz_sync::HostOptions;
+use memrezz_sync::{HostOptions, replace_by_mirror};
 use memrezz_target::Target;
 use memrezz_target::emulation::Emulation;
 use memrezz_target::executor::MAX_INPUT_LEN;
@@ -52,7 +52,7 @@ pub struct Options {
     #[arg(long)]
     resume: bool,
 
-    /// A folder of bugs that are reported, but give no status 1 and do not end --until-bug. Repeatable
+    /// A folder of bugs, or a store, whose bugs are reported, but give no status 1 and do not end --until-bug. Repeatable
     #[arg(long = "known", value_name = "DIR")]
     known_folders: Vec<PathBuf>,
 
@@ -213,6 +213,11 @@ impl Options {
             && !self.knows(report)
     }
 
+    /// A store after `--known` gives way to a copy of its bugs.
+    pub fn fetch_known(&mut self) -> Result<()> {
+        self.known_folders.iter_mut().try_for_each(replace_by_mirror)
+    }
+
     pub fn has_known_folders(&self) -> bool {
         !self.known_folders.is_empty()
     }
@@ -303,6 +308,11 @@ impl Options {
     /// Only an instance among others needs a name.
     pub fn has_siblings(&self) -> bool {
         self.jobs > 1 || self.name.is_some()
+    }
+
+    /// In a batch, the name that this harness's instances begin with.
+    pub fn family(&self) -> Option<String> {
+        self.apart.then(|| self.instance_name(0))
     }
 
     pub fn instance_name(&self, index: usize) -> String {

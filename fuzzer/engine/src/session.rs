@@ -8,7 +8,7 @@ use crate::programs::Programs;
 use crate::start_up::Assignment;
 use anyhow::{Context, Result, anyhow, ensure};
 use memrezz_output::InstanceWriter;
-use memrezz_sync::HostSync;
+use memrezz_sync::{Fleet, Member};
 use memrezz_target::Target;
 use memrezz_target::changes::Changes;
 use memrezz_target::cleanup::Cleanup;
@@ -55,11 +55,13 @@ pub fn run(
     }
     inputs::ensure_spared(target, seeds.files.iter().map(|(_, path)| path))?;
     let _cleanup = Cleanup::start(Some(output.path()), target.input_file.as_deref())?;
-    let hosts = HostSync::start(&options.hosts, output, &options.instance_name(0))?;
+    let member = Member { program: target.program.clone(), instance: options.instance_name(0) };
+    let mut fleet = Fleet::join(&options.hosts, &output, &[member], false)?;
+    show_notes(fleet.as_ref(), audience);
 
     let (sender, receiver) = mpsc::channel();
 
-    std::thread::scope(|scope| {
+    let fuzzed = std::thread::scope(|scope| {
         let start = |instance| {
             let events = Events { instance, sender: sender.clone() };
             let assignment = Assignment {
@@ -75,18 +77,22 @@ pub fn run(
         let instances: Vec<_> = (0..options.jobs).map(start).collect();
         drop(sender);
         let duration = options.seconds.map(Duration::from_secs);
-        let has_begun = watch(&receiver, hosts.as_ref(), audience, duration);
+        let has_begun = watch(&receiver, fleet.as_ref(), audience, duration);
         let join = |instance: std::thread::ScopedJoinHandle<Result<()>>| {
             instance
                 .join()
                 .unwrap_or_else(|_| Err(anyhow!("an instance failed; please report this")))
         };
         outcome(instances.into_iter().map(join).collect(), has_begun)
-    })?;
-    for note in hosts.into_iter().flat_map(HostSync::finish) {
-        audience.show(0, Event::Note(note));
-    }
-    Ok(())
+    });
+    // A refusal is why the instances have stopped.
+    let shared = fleet.as_mut().map_or(Ok(()), Fleet::end);
+    show_notes(fleet.as_ref(), audience);
+    shared.and(fuzzed)
+}
+
+fn show_notes(fleet: Option<&Fleet>, audience: &mut dyn Audience) {
+    fleet.into_iter().flat_map(Fleet::notes).for_each(|note| audience.show(0, Event::Note(note)));
 }
 
 /// An instance that was stopped while it started a target has not failed: another has met an
@@ -102,16 +108,13 @@ fn outcome(instances: Vec<Result<()>>, has_begun: bool) -> Result<()> {
 /// from the first that does.
 fn watch(
     events: &Receiver<(usize, Event)>,
-    hosts: Option<&HostSync>,
+    fleet: Option<&Fleet>,
     audience: &mut dyn Audience,
     duration: Option<Duration>,
 ) -> bool {
     let mut started: Option<Instant> = None;
     loop {
-        hosts
-            .into_iter()
-            .flat_map(HostSync::notes)
-            .for_each(|note| audience.show(0, Event::Note(note)));
+        show_notes(fleet, audience);
         let left =
             started.zip(duration).map(|(start, duration)| duration.saturating_sub(start.elapsed()));
         if left == Some(Duration::ZERO) {

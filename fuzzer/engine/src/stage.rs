@@ -81,10 +81,13 @@ impl Turn {
         let input = &*evaluator.state.options.allowed(input);
         match (evaluator.meter.inspect(input, flags | bypass)?, bypass) {
             (None, _) => {}
-            (Some(failure), 0) => return evaluator.handle_failure(input, origin, failure).and(Ok(None)),
+            (Some(failure), 0) => {
+                return evaluator.handle_failure(input, origin, failure).and(Ok(None));
+            }
             _ => return evaluator.handle_bypassed_failure(input, origin).and(Ok(None)),
         }
-        let seen = (evaluator.meter.last.run.clone(), evaluator.meter.executor.comparisons().to_vec());
+        let seen =
+            (evaluator.meter.last.run.clone(), evaluator.meter.executor.comparisons().to_vec());
         match (evaluator.state.features.is_new(&seen.0), bypass) {
             (false, _) => {}
             (true, 0) => evaluator.consider(input, origin, Signals::EDGE)?,

@@ -3,7 +3,7 @@
 use crate::bugs::folder::BugFolder;
 use crate::bugs::store::Bugs;
 use crate::files::name;
-use crate::folder::{Output, UNCONFIRMED_FOLDER};
+use crate::folder::{KEY_FILE, Output, UNCONFIRMED_FOLDER};
 use crate::instance::{AFL_NOTE, Instance, Subfolder};
 use anyhow::{Context, Result, bail, ensure};
 use memrezz_target::inputs::{self, cannot_read};
@@ -92,9 +92,9 @@ fn sift(files: &mut Vec<(u64, PathBuf)>, root: &Path, wanted: Wanted) {
             // The inputs from other hosts are in a queue too.
             (None, Some((_, Role::Output))) => {
                 let subfolder = file.parent().map_or("", name);
-                let is_report = file.extension().is_some_and(|it| it == "html" || it == "sarif");
-                strangers +=
-                    usize::from(!is_report && !Wanted::Everything.takes_subfolder(subfolder));
+                let is_own = name(file) == KEY_FILE
+                    || file.extension().is_some_and(|it| it == "html" || it == "sarif");
+                strangers += usize::from(!is_own && !Wanted::Everything.takes_subfolder(subfolder));
                 wanted.takes_subfolder(subfolder)
             }
             (None, None) => true,

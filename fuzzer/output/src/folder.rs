@@ -3,8 +3,9 @@
 use crate::bugs::{Bugs, Description, Known};
 use crate::files::{self, cannot_write};
 use crate::instance::{Instance, Subfolder};
-use crate::names::{SavedInput, field_value};
+use crate::names::{INBOX_ENDING, SavedInput, field_value};
 use anyhow::{Context, Result};
+use memrezz_target::inputs::cannot_read;
 use memrezz_target::verdict::Report;
 use std::collections::HashSet;
 use std::fs;
@@ -17,6 +18,7 @@ pub(crate) const UNCONFIRMED_FOLDER: &str = "unconfirmed";
 /// A campaign labels its own crashes. For those of another fuzzer, this has a line with each hash.
 const TRIAGED_LIST: &str = ".triaged";
 
+pub(crate) const KEY_FILE: &str = "sync.key";
 /// Its presence says that the instances fuzz different programs.
 const BATCH_MARK: &str = ".batch";
 
@@ -49,6 +51,16 @@ impl Output {
         folders.into_iter().map(Instance).collect()
     }
 
+    /// With a `family`, only the instance of that name, its workers and its inbox.
+    pub fn members_of(&self, family: Option<&str>) -> Vec<Instance> {
+        let is_of_family = |member: &Instance| {
+            let name = member.name();
+            family.is_none()
+                || name.trim_end_matches(INBOX_ENDING).split("-worker").next() == family
+        };
+        self.members().into_iter().filter(is_of_family).collect()
+    }
+
     /// The members that have statistics.
     pub fn instances(&self) -> Vec<Instance> {
         self.members().into_iter().filter(|member| member.stats_path().is_file()).collect()
@@ -71,6 +83,10 @@ impl Output {
         self.hangs.clone()
     }
 
+    pub fn bugs_and_hangs(&self) -> [Bugs; 2] {
+        [self.bugs(), self.hangs()]
+    }
+
     /// Of those two, the one where `report` belongs.
     pub fn place_for(&self, report: &Report) -> Bugs {
         if report.is_crash() { self.bugs() } else { self.hangs() }
@@ -87,6 +103,18 @@ impl Output {
             .filter(|it| it.description().is_none_or(|bug| counts(&bug)));
         let hangs = self.hangs.descriptions().into_iter().filter(counts);
         bugs.count() + hangs.filter(|it| kinds.contains(&it.report.kind.as_str())).count()
+    }
+
+    /// The file with the key for other hosts, and its text. If there is none, `make` gives one.
+    pub fn sync_key(&self, make: impl FnOnce() -> String) -> Result<(PathBuf, String)> {
+        let path = self.path.join(KEY_FILE);
+        if !path.exists() {
+            files::create_folder(&self.path)
+                .and_then(|()| files::write_durably(&self.path, &path, (make() + "\n").as_bytes()))
+                .with_context(|| cannot_write(&path))?;
+        }
+        let text = fs::read_to_string(&path).with_context(|| cannot_read(&path))?;
+        Ok((path, text))
     }
 
     pub fn unconfirmed_folder(&self) -> PathBuf {

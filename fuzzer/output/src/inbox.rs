@@ -3,9 +3,16 @@
 use crate::files::{self, cannot_write};
 use crate::folder::Output;
 use crate::instance::{Instance, Subfolder};
-use crate::names::field;
+use crate::names::INBOX_ENDING;
 use anyhow::{Context, Result, ensure};
-use std::fs::File;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use xxhash_rust::xxh3::xxh3_128;
+
+/// These are hidden, so that no tool takes their files for inputs.
+const FINDINGS: &str = ".findings";
+const PROGRESS: &str = ".progress.json";
+const STORE: &str = ".store";
 
 pub struct Inbox {
     folder: Instance,
@@ -14,11 +21,9 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// No instance has a dot in its name.
-    pub const NAME: &str = "other.hosts";
-
-    pub fn open(output: &Output) -> Result<Self> {
-        let folder = output.instance(Self::NAME);
+    /// Each harness of a batch is a `family`, with an inbox of its own.
+    pub fn open(output: &Output, family: Option<&str>) -> Result<Self> {
+        let folder = Self::folder(output, family);
         let queue = folder.subfolder(Subfolder::Queue);
         let made =
             [output.path(), folder.path(), &queue].into_iter().try_for_each(files::create_folder);
@@ -31,16 +36,44 @@ impl Inbox {
         Ok(Self { next_number: folder.next_number(Subfolder::Queue), folder, _lock: lock })
     }
 
-    /// Those that its inputs were added with.
-    pub fn hashes(&self) -> impl Iterator<Item = u128> + use<> {
-        let inputs = self.folder.inputs(Subfolder::Queue).into_iter();
-        inputs.filter_map(|input| u128::from_str_radix(field(&input.path, "hash")?, 16).ok())
+    fn folder(output: &Output, family: Option<&str>) -> Instance {
+        output.instance(&format!("{}{INBOX_ENDING}", family.unwrap_or("other")))
     }
 
-    pub fn add(&mut self, input: &[u8], hash: u128) -> Result<()> {
-        let name = format!("id:{:06},hash:{hash:032x}", self.next_number);
+    /// The bugs and hangs of other hosts, as those have described them.
+    pub fn findings_in(output: &Output, family: Option<&str>) -> Output {
+        Output::new(&Self::folder(output, family).path().join(FINDINGS))
+    }
+
+    pub fn findings(&self) -> Output {
+        Output::new(&self.folder.path().join(FINDINGS))
+    }
+
+    /// The place for the store of a host that listens.
+    pub fn served_store(output: &Output) -> Result<PathBuf> {
+        Ok(Self::open(output, None)?.folder.path().join(STORE))
+    }
+
+    pub fn as_instance(&self) -> &Instance {
+        &self.folder
+    }
+
+    pub fn add(&mut self, input: &[u8]) -> Result<()> {
+        let name = format!("id:{:06},hash:{:032x}", self.next_number, xxh3_128(input));
         let path = self.folder.subfolder(Subfolder::Queue).join(name);
+        files::write_whole(self.folder.path(), &path, input)
+            .with_context(|| cannot_write(&path))?;
         self.next_number += 1;
-        files::write_whole(self.folder.path(), &path, input).with_context(|| cannot_write(&path))
+        Ok(())
+    }
+
+    /// Empty if none has been saved.
+    pub fn progress(&self) -> Vec<u8> {
+        fs::read(self.folder.path().join(PROGRESS)).unwrap_or_default()
+    }
+
+    pub fn save_progress(&self, bytes: &[u8]) -> Result<()> {
+        let path = self.folder.path().join(PROGRESS);
+        files::write_whole(self.folder.path(), &path, bytes).with_context(|| cannot_write(&path))
     }
 }

@@ -3,15 +3,21 @@
 use crate::closest_sites::{self, ClosestSite};
 use crate::files;
 use crate::history::{self, Sample};
-use crate::names::{GAP, SavedInput, field};
+use crate::invocation::{self, Invocation};
+use crate::names::{GAP, INBOX_ENDING, SavedInput, field};
+use crate::saved_state::SavedState;
 use crate::status::Status;
 use anyhow::{Context, Result};
 use memrezz_target::inputs;
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(crate) const PLOT_FILE: &str = "plot_data";
+pub(crate) const STATE_FILE: &str = "state.json";
+/// How many files [`Instance::export_figures`] gives.
+pub const FIGURE_FILES: usize = 3;
 pub(crate) const AFL_NOTE: &str = "README.txt";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +50,10 @@ impl Instance {
 
     pub fn name(&self) -> String {
         self.0.file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub fn is_inbox(&self) -> bool {
+        self.name().ends_with(INBOX_ENDING)
     }
 
     pub fn subfolder(&self, subfolder: Subfolder) -> PathBuf {
@@ -79,7 +89,7 @@ impl Instance {
         inputs
     }
 
-    pub(crate) fn next_number(&self, subfolder: Subfolder) -> u32 {
+    pub fn next_number(&self, subfolder: Subfolder) -> u32 {
         self.inputs(subfolder).last().map_or(0, |input| input.number + 1)
     }
 
@@ -107,6 +117,11 @@ impl Instance {
         // Unlike a process id, the lock that an instance holds on its folder ends with it.
         let is_running = File::open(&self.0)
             .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        self.status_if(is_running)
+    }
+
+    /// For a copy of an instance that may be running on another host.
+    pub fn status_if(&self, is_running: bool) -> Result<Status> {
         let read = || {
             let (mut file, mut bytes) = (File::open(self.stats_path())?, Vec::new());
             file.read_to_end(&mut bytes)?;
@@ -114,6 +129,39 @@ impl Instance {
             anyhow::Ok(Status::parse(&text, self.name(), is_running, written))
         };
         read().with_context(|| format!("cannot read {}", self.stats_path().display()))
+    }
+
+    pub fn invocation(&self) -> Option<Invocation> {
+        Invocation::parse(&fs::read(self.0.join(invocation::FILE_NAME)).ok()?)
+    }
+
+    /// As [`SavedState::peers`].
+    pub fn sync_cursors(&self) -> BTreeMap<String, u32> {
+        let state = SavedState::parse(&fs::read(self.0.join(STATE_FILE)).unwrap_or_default());
+        state.unwrap_or_default().peers
+    }
+
+    fn figure_paths(&self) -> [PathBuf; FIGURE_FILES] {
+        [self.0.join(history::FILE_NAME), self.0.join(closest_sites::FILE_NAME), self.stats_path()]
+    }
+
+    /// What `status` and `report` read, for another host. A command line may hold secrets.
+    pub fn export_figures(&self) -> [Vec<u8>; FIGURE_FILES] {
+        let [history, sites, stats] =
+            self.figure_paths().map(|path| fs::read(path).unwrap_or_default());
+        let rows = stats
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|it| !it.starts_with(b"command_line"));
+        [history, sites, rows.flatten().copied().collect()]
+    }
+
+    pub fn import_figures(&self, figures: &[Vec<u8>; FIGURE_FILES]) -> Result<()> {
+        let mut all = self.figure_paths().into_iter().zip(figures);
+        files::create_folder(&self.0)
+            .and_then(|()| {
+                all.try_for_each(|(path, bytes)| files::write_whole(&self.0, &path, bytes))
+            })
+            .with_context(|| files::cannot_write(&self.0))
     }
 
     /// In order of time.

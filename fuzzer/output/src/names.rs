@@ -12,6 +12,8 @@ const UNCONFIRMED: &str = "unconfirmed";
 const VAGUE: &str = "vague";
 const NOT_ALONE: &str = "not-alone";
 pub(crate) const OUT_OF_MEMORY: &str = "oom";
+/// Of the folders that hold the inputs of other hosts. No instance has a dot in its name.
+pub(crate) const INBOX_ENDING: &str = ".hosts";
 /// An empty file that only keeps a number taken.
 pub(crate) const GAP: &str = "gap";
 
@@ -108,9 +110,8 @@ impl SavedInput {
         self.has(OUT_OF_MEMORY)
     }
 
-    /// The instance that it was taken from.
-    pub fn peer(&self) -> Option<&str> {
-        field(&self.path, "sync")
+    pub fn is_from_other_host(&self) -> bool {
+        field(&self.path, "sync").is_some_and(|peer| peer.ends_with(INBOX_ENDING))
     }
 
     pub fn ancestry(&self) -> Ancestry {

@@ -14,7 +14,8 @@ pub const SIZES: &str = "sizes";
 pub const FRAGMENTS: &str = "fragments";
 /// Recognising them. What a bypass lets other work find is that work's.
 pub const CHECKSUMS: &str = "checksums";
-pub const ALL: [&str; 9] = [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, AIMING, ACCESSES];
+pub const ALL: [&str; 9] =
+    [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, AIMING, ACCESSES];
 pub const OF_MEMORY: [&str; 3] = [TABLES, AIMING, ACCESSES];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,19 +3,20 @@
 use crate::closest_sites::{self, ClosestSite};
 use crate::files;
 use crate::history::{self, Sample};
-use crate::instance::{Instance, PLOT_FILE, Subfolder};
+use crate::instance::{Instance, PLOT_FILE, STATE_FILE, Subfolder};
+use crate::invocation::{self, Invocation};
 use crate::names::{CrashTag, GAP, OUT_OF_MEMORY, Provenance, SavedInput, why_kept};
 use crate::saved_state::SavedState;
 use crate::stats::{PLOT_HEADER, Stats};
 use anyhow::{Context, Result, ensure};
 use memrezz_fuzzer_feedback::Finds;
+use memrezz_target::Target;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const STATE_FILE: &str = "state.json";
 /// Holds the paths of the seeds, with zeroes between them, until all of them have been run.
 const UNFINISHED_SEEDS: &str = ".seeds";
 /// More than these come from a stray file with a high number, not from replaced entries.
@@ -125,6 +126,13 @@ impl InstanceWriter {
 
     pub fn write_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         files::write_durably(self.instance.path(), path, bytes).with_context(|| disk_is_full(path))
+    }
+
+    pub fn note_invocation(&self, target: &Target, max_len: usize) -> Result<()> {
+        self.write(
+            &self.file(invocation::FILE_NAME),
+            &Invocation::to_json(target, max_len).unwrap_or_default(),
+        )
     }
 
     pub fn note_unfinished_seeds(&self, paths: &[PathBuf]) -> Result<()> {

@@ -1,7 +1,11 @@
 //! Shares inputs with others: the instances and fuzzers on this host, and the other hosts.
 
-mod hosts;
+pub mod address;
+pub mod fleet;
 mod local;
+mod options;
+pub mod secrets;
 
-pub use hosts::{HostOptions, HostSync};
+pub use fleet::{Fleet, Member, replace_by_mirror};
 pub use local::{LocalSync, Offer, rest_after_listing};
+pub use options::{HostOptions, SyncOption};

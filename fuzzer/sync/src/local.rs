@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// Listing large queues is slow, so the wait for the next look grows with the time that one took.
-pub fn rest_after_listing(took: Duration) -> Duration {
-    (took * 200).max(Duration::from_secs(2))
+pub fn rest_after_listing(took: Duration, campaign_age: Duration) -> Duration {
+    (took * 200).max((campaign_age / 2).clamp(Duration::from_millis(200), Duration::from_secs(2)))
 }
 
 pub struct Offer {
@@ -37,12 +37,8 @@ impl LocalSync {
     /// `cursors` has, for each peer, the first number that has not been tried.
     pub fn offers(&mut self, cursors: &BTreeMap<String, u32>) -> Vec<Offer> {
         let mut offers = Vec::new();
-        for member in self.output.members() {
+        for member in self.output.members_of(self.family.as_deref()) {
             let peer = member.name();
-            let head = peer.split("-worker").next();
-            if self.family.as_ref().is_some_and(|family| Some(family.as_str()) != head) {
-                continue;
-            }
             // This instance's own queue has such files if it resumes a campaign of AFL++.
             offers.extend(self.new_among(member.unnumbered_entries(), &peer));
             if peer == self.own_name {

@@ -5,6 +5,7 @@
 //! to a [`verdict`], and [`cleanup`] removes what is left behind.
 
 pub mod blocks;
+pub mod cache;
 pub mod changes;
 pub mod checks;
 pub mod cleanup;

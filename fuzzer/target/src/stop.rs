@@ -23,7 +23,7 @@ pub fn is_interrupted() -> bool {
     INTERRUPTED.load(Relaxed)
 }
 
-pub(crate) fn request_on_signals() -> nix::Result<()> {
+pub fn request_on_signals() -> nix::Result<()> {
     extern "C" fn handle(_signal: i32) {
         INTERRUPTED.store(true, Relaxed);
         request();

@@ -33,6 +33,8 @@ pub struct Target {
     pub args: Vec<OsString>,
     /// The file that the target reads, if the user chose it. Absolute.
     pub input_file: Option<PathBuf>,
+    /// Where it runs, if not in this process's working folder.
+    pub folder: Option<PathBuf>,
     /// That of the file at `@@`, without its dot.
     pub input_extension: Option<String>,
     /// Whether an executor's runs print to this process's stdout, and to its stderr.
@@ -75,6 +77,7 @@ impl Target {
             program,
             args,
             input_file: None,
+            folder: None,
             input_extension: None,
             shows_output: [false; 2],
             library_path,
@@ -160,6 +163,9 @@ impl Target {
         }
         if let Some(environment) = &self.environment {
             command.env_clear().envs(environment.iter().cloned());
+        }
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
         }
         command.envs(self.library_path.iter().map(|path| (LIBRARY_VARIABLE, path)));
         command.envs(self.variables.iter().cloned());

@@ -12,7 +12,6 @@ use memrezz_static_filter::flow::Flow;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub struct BlockTable {
     table: Table,
@@ -32,8 +31,16 @@ impl BlockTable {
     pub fn new(module: &Module) -> Self {
         let (table, variables, source, function, lines) = Default::default();
         let module_name = module.get_source_file_name().to_bytes().to_vec();
-        let mut own =
-            Self { table, variables, module_name, blocks: 0, first_of_function: 0, source, function, lines };
+        let mut own = Self {
+            table,
+            variables,
+            module_name,
+            blocks: 0,
+            first_of_function: 0,
+            source,
+            function,
+            lines,
+        };
         for variable in module.get_globals().map(Value::of).chain(shim::aliases(module)) {
             let (symbol, targets) = (own.symbol(variable), own.references(variable.operands()));
             if !targets.is_empty() {
@@ -45,7 +52,8 @@ impl BlockTable {
 
     pub fn begin_function(&mut self, function: FunctionValue) {
         let place = ir::instructions(function).find_map(|it| shim::source_lines(it).last());
-        let (file, line) = place.map_or((self.module_name.clone(), 0), |(file, line)| (file.path(), line));
+        let (file, line) =
+            place.map_or((self.module_name.clone(), 0), |(file, line)| (file.path(), line));
         self.move_to(file, shim::demangle(function.get_name().to_bytes()));
         self.table.add_numbers(DEFINITION, [self.symbol(Value::of(function)), line as usize]);
         self.first_of_function = self.blocks;
@@ -97,7 +105,9 @@ impl BlockTable {
     }
 
     fn move_to(&mut self, source: Vec<u8>, function: Vec<u8>) {
-        for (tag, last, next) in [(SOURCE, &mut self.source, source), (FUNCTION, &mut self.function, function)] {
+        for (tag, last, next) in
+            [(SOURCE, &mut self.source, source), (FUNCTION, &mut self.function, function)]
+        {
             if *last != next {
                 self.table.add(tag, &next);
                 *last = next;
@@ -106,8 +116,7 @@ impl BlockTable {
     }
 
     fn symbol(&self, global: Value) -> usize {
-        let seed = if global.is_local() { xxh3_64(&self.module_name) } else { 0 };
-        xxh3_64_with_seed(global.name(), seed) as u32 as usize
+        symbol(global.name(), global.is_local().then_some(&self.module_name)) as usize
     }
 
     /// The globals among these values and in their constants, if they may lead to code.
@@ -116,7 +125,8 @@ impl BlockTable {
         let (mut seen, mut symbols) = (FxHashSet::default(), BTreeSet::new());
         while let Some(constant) = pending.pop() {
             if !constant.is_global() {
-                pending.extend(constant.operands().filter(|&it| it.is_constant() && seen.insert(it)));
+                pending
+                    .extend(constant.operands().filter(|&it| it.is_constant() && seen.insert(it)));
             } else if constant.initial_bytes().is_none() && !constant.name().starts_with(b"llvm.") {
                 symbols.insert(self.symbol(constant));
             }

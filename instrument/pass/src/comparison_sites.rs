@@ -13,7 +13,9 @@ pub fn name_all<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
     let source = emitter.module.get_source_file_name().to_bytes();
     let seed = xxh3_64_with_seed(function.get_name().to_bytes(), xxh3_64_with_seed(source, 0));
     let wanted = ir::instructions(function).flat_map(|instruction| {
-        deciding(instruction).into_iter().chain(checksums::may_test(instruction).then_some(instruction))
+        deciding(instruction)
+            .into_iter()
+            .chain(checksums::may_test(instruction).then_some(instruction))
     });
     for (comparison, number) in wanted.zip(0u32..).filter(|(it, _)| of(*it) == 0) {
         let site = (xxh3_64_with_seed(&number.to_le_bytes(), seed) as u32).max(1);

@@ -31,7 +31,8 @@ fn is_worth_logging(instruction: Value) -> bool {
     match instruction.opcode() {
         Some(Opcode::LLVMICmp) => has_integers() && !instruction.operands().any(is_dull),
         Some(Opcode::LLVMFCmp) => {
-            float_width(instruction.operand(0)).is_some() && !instruction.operands().any(Value::is_zero)
+            float_width(instruction.operand(0)).is_some()
+                && !instruction.operands().any(Value::is_zero)
         }
         Some(Opcode::LLVMSwitch) => has_integers() && instruction.cases().next().is_some(),
         _ => false,
@@ -102,7 +103,9 @@ pub fn order(comparison: Value) -> u32 {
     use FloatPredicate as Float;
     let of_floats = comparison.instruction().and_then(|it| it.get_fcmp_predicate());
     match (comparison.predicate(), of_floats) {
-        (Some(ULT | UGE), _) | (_, Some(Float::OLT | Float::ULT | Float::OGE | Float::UGE)) => IS_ORDERED,
+        (Some(ULT | UGE), _) | (_, Some(Float::OLT | Float::ULT | Float::OGE | Float::UGE)) => {
+            IS_ORDERED
+        }
         (Some(ULE | UGT), _) | (_, Some(Float::OLE | Float::ULE | Float::OGT | Float::UGT)) => {
             IS_ORDERED | OR_EQUAL
         }
@@ -128,7 +131,9 @@ pub fn float_bits<'ctx>(emitter: &Emitter<'ctx>, value: Value<'ctx>) -> Option<I
 
 /// The string in a test such as `strcmp(name, "word") == 0`.
 pub fn word(comparison: Value) -> Option<Vec<u8>> {
-    Some(comparison.operand(0)).filter(|&call| compares_text(call)).and_then(|call| words(call).next())
+    Some(comparison.operand(0))
+        .filter(|&call| compares_text(call))
+        .and_then(|call| words(call).next())
 }
 
 fn words(call: Value) -> impl Iterator<Item = Vec<u8>> {

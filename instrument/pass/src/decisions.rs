@@ -87,7 +87,7 @@ impl<'ctx> Decisions<'ctx> {
                 placement.add(user, || {
                     if is_plain && value.opcode() == Some(Opcode::LLVMFCmp) {
                         let bits = value.operands().filter(|it| !it.is_constant());
- let bits = bits.filter_map(|it| comparisons::float_bits(emitter, it));
+                        let bits = bits.filter_map(|it| comparisons::float_bits(emitter, it));
                         bits.for_each(|bits| decide(emitter, bits, Decision::Comparison));
                     }
                     decide(emitter, emitter.as_word(value), decision);
@@ -141,7 +141,8 @@ fn compare_unbiased<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>) {
     {
         let (value, low) =
             (emitter.as_word(sum.operand(0)), emitter.int(bias.wrapping_neg() as u64));
-        let shape = emitter.int(symbols::sited(bits | DECIDES | IS_ORDERED | HAS_CONSTANT_RIGHT, 0));
+        let shape =
+            emitter.int(symbols::sited(bits | DECIDES | IS_ORDERED | HAS_CONSTANT_RIGHT, 0));
         emitter.call(symbols::LOG_COMPARISON, &[value.into(), low.into(), shape.into()]);
     }
 }

@@ -1,7 +1,7 @@
 //! Edge counters. Each has a byte of its own, so none collide.
 
-use crate::emit::Emitter;
 use crate::block_table::BlockTable;
+use crate::emit::Emitter;
 use crate::{comparison_sites, shim};
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;

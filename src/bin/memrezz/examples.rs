@@ -4,6 +4,7 @@ use clap::Command;
 
 const EXAMPLES: &[&str] = &[
     "memrezz batch -o out -V 600 -j 4 fuzz-build",
+    "memrezz blockers out",
     "memrezz compare-executors out/default/queue -- ./parser @@",
     "memrezz coverage -i out -o coverage -- ./parser-coverage @@",
     "memrezz distill -i out -o corpus -- ./parser @@",
@@ -21,6 +22,7 @@ const EXAMPLES: &[&str] = &[
     "memrezz report out --sarif bugs.sarif",
     "memrezz setup ~/.local",
     "memrezz status out",
+    "memrezz status s3://bucket/parser",
     "memrezz subject list",
     "memrezz subject build zlib",
     "memrezz subject test zlib",

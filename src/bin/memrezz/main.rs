@@ -9,11 +9,12 @@ use carried::{Carried, EMULATOR};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use memrezz_corpus::{distill, executor_comparison, throughput};
 use memrezz_experiment::{ExperimentCommand, SubjectCommand};
-use memrezz_report::{Llvm, coverage, report, status};
+use memrezz_report::{Llvm, blockers, coverage, report, status};
 use memrezz_target::emulation;
 use memrezz_target::terminal::{printable, say};
 use memrezz_target::tool::COULD_NOT_RUN;
 use memrezz_triage::{minimize, replay, triage};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 const LLVM: Llvm =
@@ -35,6 +36,8 @@ enum Command {
     Distill(distill::Args),
     /// Show the state of a campaign and of each of its instances
     Status(status::Args),
+    /// Say where a campaign is stuck, and what would get it further
+    Blockers(blockers::Args),
     /// Write a campaign's report as one HTML page, or its bugs as SARIF
     Report(report::Args),
     /// Measure the source coverage of a corpus, as lcov and HTML
@@ -57,6 +60,12 @@ enum Command {
     Throughput(throughput::Args),
     /// Check that a corpus runs alike under the snapshot and fork executors
     CompareExecutors(executor_comparison::Args),
+    /// What a campaign runs to talk to its other hosts
+    #[command(hide = true)]
+    Fleet(memrezz_fleet::Args),
+    /// What --known runs to copy a store's bugs; it prints their folder
+    #[command(hide = true)]
+    Mirror { store: PathBuf },
 }
 
 fn command() -> clap::Command {
@@ -75,6 +84,7 @@ fn main() -> ExitCode {
         Command::Minimize(args) => minimize::run(&args),
         Command::Distill(args) => distill::run(&args),
         Command::Status(args) => status::run(&args).map(succeeded),
+        Command::Blockers(args) => blockers::run(&args).map(succeeded),
         Command::Report(args) => report::run(&args).map(succeeded),
         Command::Coverage(args) => coverage::run(&args, &LLVM).map(succeeded),
         Command::Doctor(args) => doctor::run(&args, &LLVM),
@@ -85,6 +95,10 @@ fn main() -> ExitCode {
         Command::Path { file } => {
             file.unpack().map(|path| say(&path.to_string_lossy())).map(succeeded)
         }
+        Command::Fleet(args) => memrezz_fleet::run(&args).map(succeeded),
+        Command::Mirror { store } => memrezz_fleet::mirror_if_store(&store)
+            .map(|mirror| say(&mirror.map_or(store, |it| it.folder).to_string_lossy()))
+            .map(succeeded),
         Command::Throughput(args) => throughput::run(&args),
         Command::CompareExecutors(args) => executor_comparison::run(&args),
     };

@@ -15,6 +15,7 @@ use harness::Harness;
 use memrezz_output::bugs::Known;
 use memrezz_output::{Output, create_folder};
 use memrezz_report::report;
+use memrezz_sync::{Fleet, Member, SyncOption, replace_by_mirror};
 use memrezz_target::changes::Changes;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::stop;
@@ -40,19 +41,23 @@ pub struct Args {
     /// Use N cores
     #[arg(short = 'j', value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: u16,
-    /// A folder of bugs that are reported, but give no status 1. Repeatable
+    /// A folder of bugs, or a store, whose bugs are reported, but give no status 1. Repeatable
     #[arg(long, value_name = "DIR")]
     known: Vec<PathBuf>,
     /// Put first the harnesses and the inputs that reach lines changed since this git commit
     #[arg(long, value_name = "REV")]
     changed: Option<String>,
+    #[command(flatten)]
+    sync: SyncOption,
     /// A harness, or a folder of them as OSS-Fuzz builds it
     #[arg(required = true, value_name = "HARNESS")]
     harnesses: Vec<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let known = args.known.iter().map(|folder| Known::read(folder)).collect::<Result<Vec<_>>>()?;
+    let read_known =
+        |mut folder| replace_by_mirror(&mut folder).and_then(|()| Known::read(&folder));
+    let known = args.known.iter().cloned().map(read_known).collect::<Result<Vec<_>>>()?;
     let changes = args.changed.as_deref().map(Changes::since).transpose()?;
     let (harnesses, mut faults) = harness::find(&args.harnesses)?;
     let (output, folder) = (Output::new(&args.output), shown(&args.output));
@@ -60,9 +65,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .and_then(|()| output.mark_as_batch())
         .with_context(|| format!("cannot write to {folder}; choose another folder with -o"))?;
     let _cleanup = Cleanup::start(Some(output.path()), None)?;
+    let member = |it: &Harness| Member { program: it.program.clone(), instance: it.name.clone() };
+    let members: Vec<_> = harnesses.iter().map(member).collect();
+    let mut fleet = Fleet::join(&args.sync.clone().into(), &output, &members, true)?;
 
     let known = review::review(&output, &harnesses, known.into_iter().flatten().collect())?;
-    faults.extend(fuzz(args, &harnesses, changes.as_ref(), &output)?);
+    faults.extend(fuzz(args, &harnesses, changes.as_ref(), &output, fleet.as_ref())?);
+    fleet.as_mut().map_or(Ok(()), Fleet::end)?;
+    fleet.iter().flat_map(Fleet::notes).for_each(|note| say(&note));
 
     let bugs: Vec<_> =
         output.bugs().descriptions().into_iter().filter(|bug| bug.is_open()).collect();
@@ -87,6 +97,7 @@ fn fuzz(
     harnesses: &[Harness],
     changes: Option<&Changes>,
     output: &Output,
+    fleet: Option<&Fleet>,
 ) -> Result<Vec<String>> {
     let (started, budget) = (Instant::now(), Duration::from_secs(args.seconds.into()));
     let ranked = changes
@@ -98,6 +109,7 @@ fn fuzz(
     let (mut running, mut faults, mut said) =
         (Vec::<(usize, Slice)>::new(), Vec::new(), HashSet::new());
     loop {
+        fleet.into_iter().flat_map(Fleet::notes).for_each(|note| say(&note));
         while !stop::is_requested()
             && let Some(turn) = shares.next(budget.saturating_sub(started.elapsed()))
         {

@@ -56,7 +56,10 @@ fn survey(harness: &Harness, changes: &Changes, output: &Output, time: Duration)
         return Ok(Reach::default());
     }
     let seeds = seed_archive::list(&harness.seeds)?;
-    let queue = output.instance(&harness.name).inputs(Subfolder::Queue).into_iter();
+    let family = output.members_of(Some(&harness.name)).into_iter();
+    let queue = family
+        .filter(|it| it.name() == harness.name || it.is_inbox())
+        .flat_map(|it| it.inputs(Subfolder::Queue));
     let mut paths: Vec<_> =
         queue.map(|it| it.path).chain(seeds.files.into_iter().map(|(_, it)| it)).collect();
     // Shuffled, since there may be time for only some.

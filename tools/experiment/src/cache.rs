@@ -2,7 +2,6 @@
 
 use crate::files;
 use anyhow::{Context, Result};
-use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -12,13 +11,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn locate() -> Result<Self> {
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let root = variable("MEMREZZ_CACHE")
-            .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("memrezz")))
-            .or_else(|| Some(variable("HOME")?.join(".cache/memrezz")))
-            .context("there is no home folder for the cache; set MEMREZZ_CACHE")?;
-        Ok(Self { root: std::path::absolute(root)? })
+        Ok(Self { root: memrezz_target::cache::root()? })
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {

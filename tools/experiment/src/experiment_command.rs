@@ -21,7 +21,7 @@ pub enum ExperimentCommand {
     Report(ReportOptions),
     /// What each task of a Slurm job array runs
     #[command(hide = true)]
-    Task { job: PathBuf, first: usize, offset: usize },
+    Task { job: PathBuf, index: usize },
 }
 
 #[derive(Args)]
@@ -88,7 +88,7 @@ impl ExperimentCommand {
                     files.iter().map(|file| store.open(file)).collect();
                 report::write(&experiments?, summary.as_deref())
             }
-            Self::Task { job, first, offset } => slurm::run_task(&job, first + offset),
+            Self::Task { job, index } => slurm::run_task(&job, index),
         }
     }
 }

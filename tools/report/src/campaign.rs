@@ -1,7 +1,8 @@
 //! Reads a campaign's output folder, which may be in use.
 
-use crate::bug::Bug;
+use crate::bug::{Bug, file_name};
 use anyhow::{Context, Result, ensure};
+use memrezz_fleet::mirror_if_store;
 use memrezz_output::status::{Figures, Status};
 use memrezz_output::{Instance, Output};
 use memrezz_target::terminal::counted;
@@ -21,11 +22,28 @@ pub struct Campaign {
     /// The crashes that have had no verdict.
     pub untriaged: Vec<PathBuf>,
     is_batch: bool,
+    /// Whether it has been read from a store.
+    pub is_fleet: bool,
 }
 
 impl Campaign {
+    /// From an output folder, or from a store.
+    pub fn read(address: &Path) -> Result<Self> {
+        let Some(mirror) = mirror_if_store(address)? else { return Self::read_folder(address) };
+        ensure!(
+            !Output::new(&mirror.folder).instances().is_empty(),
+            "no host has reported to {} yet",
+            address.display()
+        );
+        let mut fleet = Self { is_fleet: true, ..Self::read_folder(&mirror.folder)? };
+        for (status, folder) in fleet.instances.iter_mut().zip(&fleet.folders) {
+            *status = folder.status_if(mirror.running.contains(&status.name))?;
+        }
+        Ok(fleet)
+    }
+
     /// The output of `memrezz triage` reads as a campaign without instances.
-    pub fn read(path: &Path) -> Result<Self> {
+    fn read_folder(path: &Path) -> Result<Self> {
         let (shown, output) = (path.display(), Output::new(path));
         let hangs = Bug::read_all(output.hangs().all())?;
         fs::read_dir(path).with_context(|| format!("cannot read {shown}; check the path"))?;
@@ -45,6 +63,7 @@ impl Campaign {
             hangs,
             untriaged: output.untriaged_crashes(),
             is_batch: output.is_batch(),
+            is_fleet: false,
         })
     }
 
@@ -61,10 +80,13 @@ impl Campaign {
     }
 
     /// The instances that share their inputs: all of them, or in a batch those of each harness.
-    fn groups(&self) -> Vec<Vec<&Status>> {
+    pub fn groups(&self) -> Vec<Vec<&Status>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for instance in &self.instances {
-            groups.entry(self.is_batch.then_some(&instance.target)).or_default().push(instance);
+            groups
+                .entry(self.is_batch.then(|| file_name(&instance.target)))
+                .or_default()
+                .push(instance);
         }
         groups.into_values().collect()
     }

@@ -19,7 +19,7 @@ pub const SIGNAL_COLUMNS: [&str; 6] = ["signal", "time", "entries", "edges", "cr
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The campaign's output folder
+    /// The campaign's output folder, or the store that --sync names
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// Print JSON

@@ -34,14 +34,18 @@ pub struct Checksum {
 pub enum Spelling {
     Binary(Layout),
     /// With leading zeroes.
-    Text { radix: u32, digits: usize, is_upper: bool },
+    Text {
+        radix: u32,
+        digits: usize,
+        is_upper: bool,
+    },
 }
 
 impl Spelling {
     pub fn all() -> impl Iterator<Item = Self> {
-        let texts = [(16, 16), (16, 8), (16, 4), (8, 6), (10, 10), (10, 5)].into_iter().flat_map(|(radix, digits)| {
-            [false, true].map(|is_upper| Self::Text { radix, digits, is_upper })
-        });
+        let texts = [(16, 16), (16, 8), (16, 4), (8, 6), (10, 10), (10, 5)].into_iter().flat_map(
+            |(radix, digits)| [false, true].map(|is_upper| Self::Text { radix, digits, is_upper }),
+        );
         Layout::all().filter(|it| it.width > 1).map(Self::Binary).chain(texts)
     }
 
@@ -80,14 +84,20 @@ pub struct Checksums {
 
 impl Checksums {
     pub fn new(scheduler: &mut Scheduler) -> Self {
-        Self { known: Vec::new(), vain_repairs: scheduler.open(VAIN_REPAIRS), failures: FxHashMap::default() }
+        Self {
+            known: Vec::new(),
+            vain_repairs: scheduler.open(VAIN_REPAIRS),
+            failures: FxHashMap::default(),
+        }
     }
 }
 
 impl Evaluator<'_> {
     /// [`BYPASS`] or 0. With the first, a run's outcome must go to one of the methods below.
     pub fn bypass_flag(&mut self) -> u32 {
-        if self.checksums.known.is_empty() || !self.meter.scheduler.allows(self.checksums.vain_repairs) {
+        if self.checksums.known.is_empty()
+            || !self.meter.scheduler.allows(self.checksums.vain_repairs)
+        {
             return 0;
         }
         let bypassed = &mut self.meter.executor.batch_mut().channel.bypassed;
@@ -101,9 +111,15 @@ impl Evaluator<'_> {
         if flag != 0 && self.state.rand.coinflip(BYPASSING_SHARE) { flag } else { 0 }
     }
 
-    pub fn consider_bypassed(&mut self, input: &[u8], origin: Origin, novelty: Signals) -> Result<()> {
+    pub fn consider_bypassed(
+        &mut self,
+        input: &[u8],
+        origin: Origin,
+        novelty: Signals,
+    ) -> Result<()> {
         let (started, entries) = (self.meter.now(), self.state.corpus.entries.len());
-        let is_stale = |it: &Self| novelty == Signals::EDGE && !it.state.features.is_new(&it.meter.last.run);
+        let is_stale =
+            |it: &Self| novelty == Signals::EDGE && !it.state.features.is_new(&it.meter.last.run);
         let mismatches = self.mismatches(input)?;
         // Often an earlier input of the batch has brought the same edges.
         if is_stale(self) {
@@ -179,6 +195,11 @@ impl Evaluator<'_> {
         let executor = &mut self.meter.executor;
         executor.failed_runs().take_last();
         executor.batch_mut().channel.watched = earlier;
-        Ok(executor.comparisons().iter().filter(|it| it.has(MAY_BYPASS) && !it.is_equal()).copied().collect())
+        Ok(executor
+            .comparisons()
+            .iter()
+            .filter(|it| it.has(MAY_BYPASS) && !it.is_equal())
+            .copied()
+            .collect())
     }
 }

@@ -8,7 +8,8 @@ use libafl_bolts::rands::StdRand;
 use memrezz_abi::comparison::Comparison;
 use std::ops::Range;
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 /// Any word of a text is base64 too.
 const SHORTEST: usize = 8;
 const LONGEST: usize = 4096;
@@ -26,8 +27,9 @@ impl Encoded {
         // Each without a last digit that makes no byte.
         let longest = |is_digit: fn(&u8) -> bool, group: usize| {
             let whole = |it: Range<usize>| it.start..it.end - usize::from(it.len() % group == 1);
-            let mut all: Vec<_> =
-                runs(input, is_digit).filter(|it| (SHORTEST..=LONGEST).contains(&it.len())).collect();
+            let mut all: Vec<_> = runs(input, is_digit)
+                .filter(|it| (SHORTEST..=LONGEST).contains(&it.len()))
+                .collect();
             all.sort_by_key(|it| std::cmp::Reverse(it.len()));
             all.into_iter().take(MOST_PARTS).map(whole).collect::<Vec<_>>()
         };
@@ -48,7 +50,12 @@ impl Encoded {
     }
 
     /// As [`Finder::found`]. The input may grow by `room`.
-    pub fn patches(&self, comparison: &Comparison, room: usize, rand: &mut StdRand) -> Vec<(usize, Patch)> {
+    pub fn patches(
+        &self,
+        comparison: &Comparison,
+        room: usize,
+        rand: &mut StdRand,
+    ) -> Vec<(usize, Patch)> {
         let mut finder = Finder::new(&self.decoded, self.decoded.len() + room / 2, false);
         finder.look_for(comparison, rand);
         let encode = |(matched, patch): (usize, Patch)| {
@@ -56,6 +63,11 @@ impl Encoded {
             patch.apply(&mut patched);
             (matched, Patch { range: self.range.clone(), bytes: (self.encode)(&patched).into() })
         };
-        finder.found.into_iter().filter(|(matched, _)| *matched >= LEAST_MATCHED).map(encode).collect()
+        finder
+            .found
+            .into_iter()
+            .filter(|(matched, _)| *matched >= LEAST_MATCHED)
+            .map(encode)
+            .collect()
     }
 }

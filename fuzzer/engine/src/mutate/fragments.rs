@@ -143,7 +143,11 @@ fn fragment(text: &[u8], start: usize, rand: &mut StdRand) -> Option<Range<usize
     Some(start..item_ends(text, start).take(rand.between(1, most)).last()?)
 }
 
-fn fragment_until(text: &[u8], start: usize, is_end: impl Fn(usize) -> bool) -> Option<Range<usize>> {
+fn fragment_until(
+    text: &[u8],
+    start: usize,
+    is_end: impl Fn(usize) -> bool,
+) -> Option<Range<usize>> {
     Some(start..item_ends(text, start).find(|&end| is_end(end))?)
 }
 
@@ -156,10 +160,16 @@ mod tests {
         let mut rand = StdRand::with_seed(1);
         let mutant = |_| {
             let mut input = b"one(a,b);two[c];".to_vec();
-            recombine(&mut input, b"x;three({d},e);", &mut rand).map(|()| String::from_utf8(input).unwrap())
+            recombine(&mut input, b"x;three({d},e);", &mut rand)
+                .map(|()| String::from_utf8(input).unwrap())
         };
         let mutants: Vec<_> = (0..20_000).filter_map(mutant).collect();
-        for wanted in ["one(a,b);three({d},e);two[c];", "one({d},b);two[c];", "one(a,b);three[c];", "three({two[c]},e)"] {
+        for wanted in [
+            "one(a,b);three({d},e);two[c];",
+            "one({d},b);two[c];",
+            "one(a,b);three[c];",
+            "three({two[c]},e)",
+        ] {
             assert!(mutants.iter().any(|it| it.contains(wanted)), "{wanted}");
         }
         let count = |text: &str, brackets: [char; 3]| text.matches(brackets).count();

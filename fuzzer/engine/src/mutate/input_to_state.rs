@@ -50,7 +50,7 @@ impl Planner {
     ) -> Plan {
         let mut finder = Finder::new(input, max_len, self.decodes);
         let parts = if self.decodes { Encoded::longest_in(input) } else { Vec::new() };
-let (mut operands, mut examined) = (FxHashSet::default(), 0);
+        let (mut operands, mut examined) = (FxHashSet::default(), 0);
         for comparison in distinct(comparisons) {
             let keys = [0, 1].map(|side| history_key(comparison, side));
             let tries = f64::from(self.history[keys[0]].max(self.history[keys[1]]));
@@ -60,9 +60,13 @@ let (mut operands, mut examined) = (FxHashSet::default(), 0);
             let earlier = finder.found.len();
             finder.look_for(comparison, rand);
             for part in &parts {
-                finder.found.extend(part.patches(comparison, max_len - input.len().min(max_len), rand));
+                finder.found.extend(part.patches(
+                    comparison,
+                    max_len - input.len().min(max_len),
+                    rand,
+                ));
             }
-if finder.found.len() > earlier || rand.coinflip(UNMATCHED_TRY) {
+            if finder.found.len() > earlier || rand.coinflip(UNMATCHED_TRY) {
                 operands.extend(keys);
             }
             examined += 1;
@@ -158,7 +162,8 @@ mod tests {
 
     #[test]
     fn floating_point_numbers_are_found_in_either_width_and_as_text() {
-        let doubles = Comparison::new(1, IS_FLOAT, [&1.5f64.to_le_bytes(), &27.125f64.to_le_bytes()]);
+        let doubles =
+            Comparison::new(1, IS_FLOAT, [&1.5f64.to_le_bytes(), &27.125f64.to_le_bytes()]);
         assert_suggests(&1.5f64.to_be_bytes(), doubles, &27.125f64.next_up().to_be_bytes());
         assert_suggests(&1.5f32.to_le_bytes(), doubles, &27.125f32.to_le_bytes());
         assert_suggests(b"x=1.50;", doubles, b"x=27.125;");

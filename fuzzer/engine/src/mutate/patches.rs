@@ -100,7 +100,8 @@ impl<'a> Finder<'a> {
         for spell in spellings {
             for number in self.numbers(&spell(have), u8::is_ascii_hexdigit, rand) {
                 // A single digit is anywhere.
-                let is_marked = matches!(self.input[..number.start].last(), Some(b'x' | b'X' | b'#' | b'$'));
+                let is_marked =
+                    matches!(self.input[..number.start].last(), Some(b'x' | b'X' | b'#' | b'$'));
                 for value in wanted.into_iter().filter(|_| is_marked || number.len() > 1) {
                     self.add(number.len(), number.clone(), spell(value).as_bytes());
                 }
@@ -131,7 +132,12 @@ impl<'a> Finder<'a> {
     }
 
     /// The places where `text` is a whole number, with its leading zeroes.
-    fn numbers(&mut self, text: &str, is_digit: fn(&u8) -> bool, rand: &mut StdRand) -> Vec<Range<usize>> {
+    fn numbers(
+        &mut self,
+        text: &str,
+        is_digit: fn(&u8) -> bool,
+        rand: &mut StdRand,
+    ) -> Vec<Range<usize>> {
         let input = self.input;
         let whole = |at: usize| {
             let zeroes = input[..at].iter().rev().take_while(|&&byte| byte == b'0').count();
@@ -203,7 +209,10 @@ impl<'a> Finder<'a> {
 }
 
 /// The ranges in which every byte `is_part`.
-pub fn runs(input: &[u8], is_part: impl Fn(&u8) -> bool + Copy) -> impl Iterator<Item = Range<usize>> {
+pub fn runs(
+    input: &[u8],
+    is_part: impl Fn(&u8) -> bool + Copy,
+) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     input.chunk_by(move |a, b| is_part(a) == is_part(b)).filter_map(move |run| {
         end += run.len();
@@ -215,4 +224,3 @@ pub fn runs(input: &[u8], is_part: impl Fn(&u8) -> bool + Copy) -> impl Iterator
 fn fits(value: i64, width: usize) -> bool {
     (-(1 << (8 * width - 1))..1 << (8 * width)).contains(&i128::from(value))
 }
-

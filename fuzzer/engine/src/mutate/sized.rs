@@ -53,7 +53,12 @@ mod tests {
 
     #[test]
     fn nested_sizes_and_a_later_offset_follow_each_edit() {
-        let field = |at, start, end| SizeField { at, layout: Layout { width: 1, is_big_endian: false }, start, end };
+        let field = |at, start, end| SizeField {
+            at,
+            layout: Layout { width: 1, is_big_endian: false },
+            start,
+            end,
+        };
         let fields = vec![field(0, 1, 4), field(1, 2, 4), field(4, 0, 5)];
         let mut input = SizedInput { bytes: b"\x03\x02ab\x05z".into(), fields };
         input.replace(4..4, b"cd");

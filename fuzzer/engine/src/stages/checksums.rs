@@ -43,11 +43,14 @@ impl Stage for ChecksumStage {
         }
         let at = evaluator.state.rand.below_or_zero(turn.parent.len());
         let spoilt = changed(&turn.parent, at, evaluator);
-        let Some((_, comparisons)) = turn.explore(&spoilt, LOG_COMPARISONS, CHECKSUMS, evaluator)? else {
+        let Some((_, comparisons)) =
+            turn.explore(&spoilt, LOG_COMPARISONS, CHECKSUMS, evaluator)?
+        else {
             return Ok(());
         };
         let is_unknown = |it: &&Comparison| {
-            it.has(MAY_BYPASS) && evaluator.checksums.known.iter().all(|known| known.site != it.site)
+            it.has(MAY_BYPASS)
+                && evaluator.checksums.known.iter().all(|known| known.site != it.site)
         };
         // The run stops soon after a wrong one.
         let suspects = comparisons.iter().rev().filter(is_unknown).take(8);
@@ -76,7 +79,8 @@ fn changed(input: &[u8], at: usize, evaluator: &mut Evaluator) -> Vec<u8> {
 fn suspect(input: &[u8], mismatch: &Comparison) -> Option<Checksum> {
     let mut all = Spelling::all().flat_map(|it| [0, 1].map(|side| (it, side)));
     let (spelling, stored_side) = all.find(|&(spelling, stored)| {
-        let is_present = |side| Some(memmem::find(input, &spelling.spell(mismatch.unsigned(side))?).is_some());
+        let is_present =
+            |side| Some(memmem::find(input, &spelling.spell(mismatch.unsigned(side))?).is_some());
         mismatch.unsigned(1 - stored) >= LEAST_VALUE
             && is_present(stored) == Some(true)
             && is_present(1 - stored) == Some(false)
@@ -93,9 +97,12 @@ fn is_confirmed(
     checksum: Checksum,
     evaluator: &mut Evaluator,
 ) -> Result<bool> {
-    let operands = |it: &Comparison| [checksum.stored_side, 1 - checksum.stored_side].map(|side| it.unsigned(side));
+    let operands = |it: &Comparison| {
+        [checksum.stored_side, 1 - checksum.stored_side].map(|side| it.unsigned(side))
+    };
     let watch = |input: &[u8], evaluator: &mut Evaluator| {
-        evaluator.meter.executor.batch_mut().channel.watched = [checksum.site].into_iter().collect();
+        evaluator.meter.executor.batch_mut().channel.watched =
+            [checksum.site].into_iter().collect();
         let seen = turn.explore(input, LOG_COMPARISONS | WATCH, CHECKSUMS, evaluator)?;
         let own = seen.iter().flat_map(|(_, all)| all).filter(|it| it.site == checksum.site);
         anyhow::Ok(own.map(operands).collect::<Vec<_>>())
@@ -109,7 +116,8 @@ fn is_confirmed(
     let near = (1..=NEAR).flat_map(|step| [spoilt_at.wrapping_sub(step), spoilt_at + step]);
     for at in near.filter(|&at| at < input.len()).take(MOST_PROBES) {
         let seen = watch(&changed(input, at, evaluator), evaluator)?;
-        values.extend(seen.into_iter().find(|it| it[0] == stored && it[1] != stored).map(|it| it[1]));
+        values
+            .extend(seen.into_iter().find(|it| it[0] == stored && it[1] != stored).map(|it| it[1]));
         if values.len() >= 2 + LEAST_INFLUENCES {
             return Ok(true);
         }

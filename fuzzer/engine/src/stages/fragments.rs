@@ -35,11 +35,15 @@ impl Stage for Fragments {
         screen_mutants(turn, FRAGMENTS, evaluator, |State { corpus, rand, .. }| {
             let mut mutant = turn.parent.clone();
             for _ in 0..1 << rand.between(0, 2).min(rand.between(0, 2)) {
-                let donor =
-                    if rand.coinflip(OWN_SHARE) { &turn.parent } else { corpus.donor(rand, turn.memory_share) };
+                let donor = if rand.coinflip(OWN_SHARE) {
+                    &turn.parent
+                } else {
+                    corpus.donor(rand, turn.memory_share)
+                };
                 recombine(&mut mutant, donor, rand);
             }
-            (mutant != turn.parent && mutant.len() <= turn.parent.len() + MOST_GROWTH).then_some(mutant)
+            (mutant != turn.parent && mutant.len() <= turn.parent.len() + MOST_GROWTH)
+                .then_some(mutant)
         })
     }
 }

@@ -6,6 +6,7 @@ pub mod checksums;
 pub mod companions;
 pub mod deep_checks;
 pub mod executor_check;
+mod fleet_bugs;
 pub mod fragments;
 pub mod havoc;
 mod hints;
@@ -46,6 +47,7 @@ pub fn all<'a>(
     let uses = |technique| edits_bytes && options.uses(technique);
     let stages = [
         changes::ChangesStage::new(assignment, &target.executor).and_then(stage),
+        stage(fleet_bugs::FleetBugs::new()).filter(|_| events.instance == 0),
         stage(trim::Trim(Purpose::Edges)).filter(|_| edits_bytes),
         stage(trim::Trim(Purpose::Memory)).filter(|_| edits_bytes),
         stage(speed_trim::SpeedTrim).filter(|_| edits_bytes && !options.only_ascii()),

@@ -32,7 +32,8 @@ pub fn screen_mutants(
     let due = evaluator.state.corpus.turn_cost();
     let (mut left, mut spent) = ((due / turn.cost).clamp(1, MOST_RUNS) as usize, 0);
     while left > 0 && spent < due && !evaluator.meter.is_over() {
-        let (flags, size) = (evaluator.log_flags(turn.purpose), left.min(batch_size(turn.cost, &evaluator.meter)));
+        let (flags, size) =
+            (evaluator.log_flags(turn.purpose), left.min(batch_size(turn.cost, &evaluator.meter)));
         let Evaluator { state, meter, tried, .. } = evaluator;
         let (batch, max_len) = (meter.executor.batch_mut(), state.options.max_len);
         batch.clear();
@@ -100,7 +101,11 @@ pub fn screen(
     }
     if flags & LOG_ACCESSES != 0 && logging.has_budget() {
         logging.charge_batch(spent, &mut meter.scheduler);
-        if is_clean && flags & BYPASS == 0 && logging.wants_measurement() && !meter.clock.is_counted() {
+        if is_clean
+            && flags & BYPASS == 0
+            && logging.wants_measurement()
+            && !meter.clock.is_counted()
+        {
             measure_logging(end.min(MEASURED_RUNS), turn.cost, evaluator)?;
         }
     }

@@ -120,7 +120,7 @@ impl Runner for Runs<'_, '_> {
 
     fn inspect(&mut self, input: &[u8], flags: u32, patience: u64) -> Result<Outcome> {
         let bypass = self.evaluator.bypass_flag();
- let Evaluator { state, meter, .. } = self.evaluator;
+        let Evaluator { state, meter, .. } = self.evaluator;
         if meter.is_over() {
             return Ok(Outcome::CutShort);
         }
@@ -139,8 +139,8 @@ impl Runner for Runs<'_, '_> {
         let distances = meter.executor.batch().channel.distances.as_slice().to_vec();
         let observation = Observation { run: last.run.clone(), distances, cost: last.cost };
         if is_new && bypass != 0 {
- self.evaluator.consider_bypassed(input, self.origin(), Signals::EDGE)?;
- } else if is_new {
+            self.evaluator.consider_bypassed(input, self.origin(), Signals::EDGE)?;
+        } else if is_new {
             // One that needs all that patience would slow every check that an entry gets.
             match meter.inspect(input, self.evaluator.logging.element_flags)? {
                 Some(failure) => _ = self.fail(input, failure, 0)?,

@@ -74,10 +74,13 @@ impl Sizes {
         if self.verdicts.len() > MOST_VERDICTS {
             self.verdicts.clear();
         }
-        let (mut input, mut untested) = (SizedInput { bytes: turn.parent.clone(), fields: Vec::new() }, Vec::new());
+        let (mut input, mut untested) =
+            (SizedInput { bytes: turn.parent.clone(), fields: Vec::new() }, Vec::new());
         for number in Number::all_in(&turn.parent) {
             match self.verdicts.get(&number.key) {
-                Some(&Some(anchor)) if number.is_apart_from(&input) && input.fields.len() < MOST_FIELDS => {
+                Some(&Some(anchor))
+                    if number.is_apart_from(&input) && input.fields.len() < MOST_FIELDS =>
+                {
                     input.fields.extend(number.as_field(anchor, input.bytes.len()));
                 }
                 Some(_) => {}
@@ -87,7 +90,9 @@ impl Sizes {
         if untested.is_empty() || turn.parent.len() + PADDING > evaluator.state.options.max_len {
             return Ok(input);
         }
-        let Some((whole, _)) = turn.explore(&turn.parent, 0, SIZES, evaluator)? else { return Ok(input) };
+        let Some((whole, _)) = turn.explore(&turn.parent, 0, SIZES, evaluator)? else {
+            return Ok(input);
+        };
         let rand = &mut evaluator.state.rand;
         untested.sort_by_cached_key(|it| (it.layout.width == 1, rand.next()));
         untested.truncate(TESTS_PER_TURN);
@@ -115,17 +120,24 @@ struct Number {
 impl Number {
     /// The widest first.
     fn all_in(input: &[u8]) -> impl Iterator<Item = Self> {
-        let places = Layout::all().flat_map(|it| (0..input.len().min(MOST_SEARCHED_BYTES)).map(move |at| (it, at)));
+        let places = Layout::all()
+            .flat_map(|it| (0..input.len().min(MOST_SEARCHED_BYTES)).map(move |at| (it, at)));
         places.filter_map(|(layout, at)| {
             let value = layout.read(input, at).filter(|&it| it > 0 && it <= input.len() as u64)?;
             let around = &input[at.saturating_sub(2)..input.len().min(at + layout.width + 4)];
-            let key = xxh3_64_with_seed(around, 2 * layout.width as u64 + u64::from(layout.is_big_endian));
+            let key = xxh3_64_with_seed(
+                around,
+                2 * layout.width as u64 + u64::from(layout.is_big_endian),
+            );
             Some(Self { at, layout, value: value as usize, key })
         })
     }
 
     fn is_apart_from(&self, input: &SizedInput) -> bool {
-        input.fields.iter().all(|it| it.bytes().end <= self.at || self.at + self.layout.width <= it.at)
+        input
+            .fields
+            .iter()
+            .all(|it| it.bytes().end <= self.at || self.at + self.layout.width <= it.at)
     }
 
     fn as_field(&self, anchor: Anchor, len: usize) -> Option<SizeField> {
@@ -137,9 +149,16 @@ impl Number {
         (field.end <= len).then_some(field)
     }
 
-    fn test(&self, input: &SizedInput, whole: &Run, turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Anchor>> {
+    fn test(
+        &self,
+        input: &SizedInput,
+        whole: &Run,
+        turn: &Turn,
+        evaluator: &mut Evaluator,
+    ) -> Result<Option<Anchor>> {
         let mut lost_edges = |variant: &[u8]| {
-            let run = turn.explore(variant, 0, SIZES, evaluator)?.map(|(run, _)| run).unwrap_or_default();
+            let run =
+                turn.explore(variant, 0, SIZES, evaluator)?.map(|(run, _)| run).unwrap_or_default();
             anyhow::Ok(whole.hits.iter().filter(|hit| run.bucket_of(hit.edge) == 0).count())
         };
         let mut raised = input.bytes.clone();
@@ -150,7 +169,9 @@ impl Number {
         }
         // A tag of four bytes may lie between a size and what it counts.
         let width = self.layout.width;
-        for anchor in [Anchor::After(width), Anchor::After(0), Anchor::InputStart, Anchor::After(width + 4)] {
+        for anchor in
+            [Anchor::After(width), Anchor::After(0), Anchor::InputStart, Anchor::After(width + 4)]
+        {
             let Some(field) = self.as_field(anchor, input.bytes.len()) else { continue };
             let mut padded = input.clone();
             padded.fields.push(field);
@@ -167,7 +188,8 @@ impl Number {
 fn resize(input: &mut SizedInput, donor: &[u8], rand: &mut StdRand) -> Option<()> {
     let field = *rand.choose(&input.fields)?;
     let counted = field.start..field.end;
-    let part = short_range(rand, counted.len()).map(|it| field.start + it.start..field.start + it.end);
+    let part =
+        short_range(rand, counted.len()).map(|it| field.start + it.start..field.start + it.end);
     let gap = if rand.coinflip(0.3) { field.end } else { rand.between(field.start, field.end) };
     let (old, new) = match rand.below_or_zero(8) {
         0 => (part?, Vec::new()),

@@ -9,7 +9,7 @@ use memrezz_abi::signal::Signals;
 use memrezz_output::Instance;
 use memrezz_sync::{LocalSync, rest_after_listing};
 use memrezz_target::{inputs, stop};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub struct SyncStage {
     sync: LocalSync,
@@ -30,7 +30,7 @@ impl SyncStage {
     pub fn new(options: &Options, instance: usize) -> Self {
         let (name, folders) = (options.instance_name(instance), options.foreign_folders.clone());
         let mut sync = LocalSync::new(options.output(), name, folders);
-        sync.family = options.apart.then(|| options.instance_name(0));
+        sync.family = options.family();
         Self { sync, next: Instant::now() }
     }
 
@@ -40,7 +40,10 @@ impl SyncStage {
         if state.options.output().members().iter().any(Instance::is_syncing_afl) {
             state.folder.fill_gaps_in_queue()?;
         }
-        let interval = rest_after_listing(started.elapsed());
+        let interval = rest_after_listing(
+            started.elapsed(),
+            Duration::from_nanos(evaluator.meter.clock.now()),
+        );
         for offer in offers {
             let Evaluator { state, meter, .. } = evaluator;
             if meter.is_over() {

@@ -47,7 +47,7 @@ impl Trace {
 
     pub fn memcmp(&mut self, first: &[u8], second: &[u8]) -> bool {
         self.comparisons.push(Comparison::new(1, IS_BYTES, [first, second]));
-first == second
+        first == second
     }
 }
 

@@ -109,6 +109,14 @@ impl Description {
         }
     }
 
+    pub(crate) fn parse(json: &[u8], report_text: &[u8]) -> Result<Self> {
+        let json: serde_json::Value = serde_json::from_slice(json)?;
+        ensure!(json["version"] == JSON_VERSION, "it is from another version of MemRezz");
+        let mut own: Self = serde_json::from_value(json)?;
+        own.report.text = String::from_utf8_lossy(report_text).into_owned();
+        Ok(own)
+    }
+
     pub fn is_open(&self) -> bool {
         self.history.state == State::Open
     }
@@ -195,12 +203,10 @@ impl BugFolder {
 
     /// With the report's text.
     pub fn read(&self) -> Result<Description> {
-        let json: serde_json::Value = serde_json::from_slice(&fs::read(self.description_path())?)?;
-        ensure!(json["version"] == JSON_VERSION, "it is from another version of MemRezz");
-        let mut own: Description = serde_json::from_value(json)?;
-        let text = fs::read(self.report_path()).unwrap_or_default();
-        own.report.text = String::from_utf8_lossy(&text).into_owned();
-        Ok(own)
+        Description::parse(
+            &fs::read(self.description_path())?,
+            &fs::read(self.report_path()).unwrap_or_default(),
+        )
     }
 
     pub fn description(&self) -> Option<Description> {

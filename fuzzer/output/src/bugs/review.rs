@@ -69,7 +69,7 @@ impl Output {
         tell: impl Fn(String),
     ) -> Result<()> {
         let mut others = Vec::new();
-        for store in [self.bugs(), self.hangs()] {
+        for store in self.bugs_and_hangs() {
             for folder in store.all() {
                 let Some(bug) = folder.description() else { continue };
                 let (title, was_open) = (bug.summary.clone(), bug.is_open());

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 #[derive(Clone)]
 pub struct Bugs {
-    output: PathBuf,
+    pub(super) output: PathBuf,
     folder: PathBuf,
     index: Arc<Mutex<Index>>,
 }
@@ -91,11 +91,11 @@ impl Bugs {
         self.all().iter().filter(|it| it.description().is_none_or(|bug| bug.is_open())).count()
     }
 
-    fn get(&self, id: &str) -> BugFolder {
+    pub fn get(&self, id: &str) -> BugFolder {
         BugFolder(self.folder.join(id))
     }
 
-    fn index(&self) -> MutexGuard<'_, Index> {
+    pub(super) fn index(&self) -> MutexGuard<'_, Index> {
         self.index.lock().expect("no holder panics")
     }
 
@@ -107,7 +107,7 @@ impl Bugs {
         Some(folder.description().map_or(State::Open, |bug| bug.history.state))
     }
 
-    fn place(&self, signature: &Signature) -> BugFolder {
+    pub(super) fn place(&self, signature: &Signature) -> BugFolder {
         let mut index = self.index();
         index.refresh(&self.folder);
         index.place(&self.folder, &signature.id())
@@ -191,14 +191,23 @@ impl Bugs {
         id: &str,
         history: History,
     ) -> Result<Draft> {
-        let script = self.script(runner, finding)?;
         let description = Description {
             id: id.to_owned(),
             history: history.seen(id, &finding.report, runner),
             ..Description::of(finding, runner.target)
         };
+        self.draft_as(runner, finding, &description)
+    }
+
+    pub(super) fn draft_as(
+        &self,
+        runner: &Runner,
+        finding: &Finding,
+        description: &Description,
+    ) -> Result<Draft> {
+        let script = self.script(runner, finding)?;
         files::create_folder(&self.output)?;
-        let draft = Draft::new(&self.output, finding, &description)?;
+        let draft = Draft::new(&self.output, finding, description)?;
         Ok(draft.with_original(finding)?.with_script(&script)?)
     }
 

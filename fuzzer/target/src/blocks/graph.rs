@@ -26,14 +26,18 @@ impl Graph {
         let mut tables: HashMap<_, _> = tables.map(|table| (table.identity, table)).collect();
         let mut graph = Self::default();
         for module in modules {
-            tables.remove(&module.identity).into_iter().for_each(|it| graph.add(it, module.first_edge));
+            tables
+                .remove(&module.identity)
+                .into_iter()
+                .for_each(|it| graph.add(it, module.first_edge));
         }
         graph
     }
 
     fn add(&mut self, table: BlockTable, first_edge: u32) {
         let (first, count) = (self.blocks.len() as u32, table.blocks.len() as u32);
-        let placed = |blocks: &[u32]| blocks.iter().filter(|&&it| it < count).map(|it| first + it).collect();
+        let placed =
+            |blocks: &[u32]| blocks.iter().filter(|&&it| it < count).map(|it| first + it).collect();
         self.blocks.extend(table.blocks.into_iter().map(|block| Block {
             edge: block.edge.map(|edge| first_edge.saturating_add(edge)),
             witnesses: placed(&block.witnesses),
@@ -42,7 +46,10 @@ impl Graph {
         }));
         let functions = table.functions.into_iter().filter(|it| !it.blocks.is_empty());
         self.functions.extend(
-            functions.map(|it| Function { blocks: first + it.blocks.start..first + it.blocks.end, ..it }),
+            functions.map(|it| Function {
+                blocks: first + it.blocks.start..first + it.blocks.end,
+                ..it
+            }),
         );
         for (&symbol, targets) in table.variables.iter().filter_map(|it| it.split_first()) {
             self.variables.entry(symbol).or_default().extend(targets);
@@ -67,7 +74,11 @@ impl Graph {
 
     /// Each comparison's site, with the block whose branch it decides.
     pub fn sites(&self) -> impl Iterator<Item = (u32, u32)> {
-        let branches = self.blocks.iter().zip(0..).filter_map(|(it, block)| Some((it.branch.as_ref()?, block)));
+        let branches = self
+            .blocks
+            .iter()
+            .zip(0..)
+            .filter_map(|(it, block)| Some((it.branch.as_ref()?, block)));
         branches.flat_map(|(branch, block)| branch.sites.iter().map(move |&site| (site, block)))
     }
 }

@@ -113,7 +113,9 @@ impl<'a> BlockTable<'a> {
             }
             WORD => self.blocks.last_mut()?.branch.as_mut()?.word = hex::decode(text).ok(),
             VARIABLE => self.variables.push(list.collect()),
-            FILE => self.files.push(FileLines { path: OsStr::from_bytes(text).as_ref(), lines: Vec::new() }),
+            FILE => self
+                .files
+                .push(FileLines { path: OsStr::from_bytes(text).as_ref(), lines: Vec::new() }),
             LINE => self.files.last_mut()?.lines.push(text),
             _ => {}
         }
@@ -131,12 +133,11 @@ impl<'a> BlockTable<'a> {
                 own.extend(lines.range(hunk.end..hunk.end.saturating_add(NEAR)).next());
             }
             let blocks = own.into_iter().flat_map(|(_, text)| numbers(text).skip(1));
- witnessing_edges(&self.blocks, blocks.collect())
+            witnessing_edges(&self.blocks, blocks.collect())
         };
         hunks.iter().map(edges).collect()
     }
-
-    }
+}
 
 #[cfg(test)]
 mod tests {

@@ -28,7 +28,7 @@ impl Changes {
     /// `None` if the target has no table of its lines.
     pub fn code_in(&self, executor: &ChannelExecutor) -> Option<Vec<ChangedCode>> {
         let sections = blocks::sections(executor);
-let tables: Vec<_> = sections.iter().flat_map(|it| table::parse(it)).collect();
+        let tables: Vec<_> = sections.iter().flat_map(|it| table::parse(it)).collect();
         let sources = tables.iter().flat_map(|table| &table.files).map(|file| file.path);
         let changed_files = self.match_paths(sources.collect());
 

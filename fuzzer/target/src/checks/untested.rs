@@ -58,7 +58,8 @@ fn compared_sizes(runner: &Runner) -> Result<Vec<usize>> {
     )?;
     let number =
         |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
-    let integers = executor.comparisons().iter().filter(|comparison| !comparison.has(IS_BYTES | IS_FLOAT));
+    let integers =
+        executor.comparisons().iter().filter(|comparison| !comparison.has(IS_BYTES | IS_FLOAT));
     let others = integers.filter_map(|it| match [0, 1].map(|side| number(it.operand(side))) {
         [size, other] | [other, size] if size == probe.len() => Some(other),
         _ => None,

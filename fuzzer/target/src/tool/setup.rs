@@ -42,7 +42,7 @@ pub struct RunOptions {
     pub allow_untested: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Socket {
     /// Give the input to a server, on its first connection or as its first datagram. No port is opened
     #[arg(long)]
@@ -51,7 +51,7 @@ pub struct Socket {
 
 impl Socket {
     pub fn apply(&self, mut target: Target) -> Result<Target> {
-        target.use_socket_if(self.socket).and(Ok(target))
+        target.use_socket_if(self.socket || target.uses_socket).and(Ok(target))
     }
 }
 

@@ -5,8 +5,8 @@ mod closest;
 mod page;
 mod positions;
 mod sarif;
-mod source;
 
+use crate::blockers;
 use crate::campaign::Campaign;
 use crate::text::{counted, one_line, say};
 use anyhow::{Context, Result, ensure};
@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The output folder of a campaign, or of `memrezz triage`
+    /// The output folder of a campaign or of `memrezz triage`, or the store that --sync names
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// Where to write the page [default: OUT/report.html, unless --sarif is given]
+    /// Where to write the page [default: OUT/report.html, or report.html for a store, unless --sarif is given]
     #[arg(short = 'o', long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Write the bugs as SARIF 2.1.0, for code scanning
@@ -29,13 +29,16 @@ pub struct Args {
     /// The folder that SARIF's paths are relative to: the root of the repository
     #[arg(long, value_name = "DIR", default_value = ".", requires = "sarif")]
     source_root: PathBuf,
+    /// Leave out where the campaign is stuck, which takes running its corpus
+    #[arg(long)]
+    no_blockers: bool,
 }
 
 impl Args {
     /// The page and the SARIF file, both in `output`.
     pub fn with_both_files(output: &Path) -> Self {
         let [html, sarif] = ["report.html", "bugs.sarif"].map(|name| Some(output.join(name)));
-        Self { output: output.to_owned(), html, sarif, source_root: ".".into() }
+        Self { output: output.to_owned(), html, sarif, source_root: ".".into(), no_blockers: true }
     }
 }
 
@@ -48,7 +51,8 @@ pub fn run(args: &Args) -> Result<()> {
             "{shown} exists, and is no report by MemRezz; remove it, or choose another file"
         );
         // The page quotes inputs, and so is as private as the folder that it is in.
-        let is_private = path.starts_with(&args.output);
+        let is_private = path.starts_with(&args.output)
+            || campaign.is_fleet && args.html.is_none() && args.sarif.is_none();
         write_whole(path, &text, if is_private { 0o600 } else { 0o666 })
             .with_context(|| format!("cannot write {shown}; choose another file"))?;
         say(&format!("wrote {shown}, with {}", counted(campaign.bugs.len(), "bug")));
@@ -61,9 +65,14 @@ pub fn run(args: &Args) -> Result<()> {
         })?;
         save(path, format!("{:#}\n", sarif::log(&campaign, &root)))?;
     }
-    let usual_page = args.sarif.is_none().then(|| args.output.join("report.html"));
+    let usual_folder = if campaign.is_fleet { Path::new("") } else { &args.output };
+    let usual_page = args.sarif.is_none().then(|| usual_folder.join("report.html"));
     match args.html.clone().or(usual_page) {
-        Some(path) => save(&path, page::render(&campaign)?),
+        Some(path) => {
+            let blockers =
+                (!args.no_blockers && !campaign.is_fleet).then(|| blockers::for_report(&campaign));
+            save(&path, page::render(&campaign, &blockers.unwrap_or_default())?)
+        }
         None => Ok(()),
     }
 }

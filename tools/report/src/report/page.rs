@@ -1,14 +1,17 @@
 //! The HTML page. The template escapes every value; only the charts go in as they are.
 
-use super::{charts, closest, source};
+use super::{charts, closest};
+use crate::blockers::{UNREACHABLE_HEADING, facts, place};
 use crate::bug::{Bug, file_name, in_words};
 use crate::campaign::Campaign;
+use crate::source;
 use crate::status::{
     HANGS_HEADING, INSTANCE_COLUMNS, SIGNAL_COLUMNS, instance_row, overview, signal_rows,
 };
 use crate::text::{counted, grouped};
 use anyhow::Result;
 use maud::{Markup, html};
+use memrezz_blockers::Answer;
 use memrezz_output::closest_sites::ClosestSite;
 use memrezz_target::terminal::printable;
 use std::fs::{self, File};
@@ -17,7 +20,7 @@ use std::io::Read;
 const CONTEXT_LINES: u32 = 4;
 const SHOWN_INPUT_BYTES: usize = 512;
 
-pub fn render(campaign: &Campaign) -> Result<String> {
+pub fn render(campaign: &Campaign, blockers: &Answer) -> Result<String> {
     let target = campaign.target();
     let target = target.as_deref();
     let title = target.map_or("MemRezz".to_owned(), |path| format!("MemRezz: {}", file_name(path)));
@@ -45,6 +48,7 @@ pub fn render(campaign: &Campaign) -> Result<String> {
             h2 { "Progress" }
             div.charts { @for chart in charts { (chart) } }
         }
+        (blockers_section(blockers))
         @if !signals.is_empty() { (table_section("Signals", SIGNAL_COLUMNS, signals)) }
         @if !sites.is_empty() { (closest_section(&sites)) }
         @if target.is_some() { (table_section("Instances", INSTANCE_COLUMNS, instances)) }
@@ -64,18 +68,17 @@ fn bug_section(bug: &Bug) -> Markup {
             p {
                 @if let Some(access) = bug.own.report.access { "It is " (in_words(access)) ". " }
                 @if let Some(ancestry) = bug.ancestry() { "It was found " (ancestry) ". " }
-                "To replay it: " code { (bug.folder.script_path().display()) }
+                @if bug.folder.script_path().exists() {
+                    "To replay it: " code { (bug.folder.script_path().display()) }
+                } @else {
+                    "Its input is " code { (bug.folder.input_path().display()) }
+                }
             }
             @if !bug.callers.is_empty() {
                 p { "It is also reached through " (bug.callers.join(", ")) ". Each has a folder in " code { "callers/" } "." }
             }
             @if let Some((file, line)) = bug.culprit().and_then(|frame| frame.place()) {
-                p.faint { code { (file) ":" (line) } }
-                pre.source {
-                    @for (number, text) in source::excerpt(file, line, CONTEXT_LINES) {
-                        span.culprit[number == line] { i { (number) } (text) "\n" }
-                    }
-                }
+                (excerpt(file, line))
             }
             details { summary { "Report" } pre { (String::from_utf8_lossy(&report)) } }
             @if has_input {
@@ -85,6 +88,35 @@ fn bug_section(bug: &Bug) -> Markup {
                 }
             }
         }
+    }
+}
+
+fn excerpt(file: &str, line: u32) -> Markup {
+    html! {
+        p.faint { code { (file) ":" (line) } }
+        pre.source {
+            @for (number, text) in source::excerpt(file, line, CONTEXT_LINES) {
+                span.culprit[number == line] { i { (number) } (text) "\n" }
+            }
+        }
+    }
+}
+
+fn blockers_section(Answer { blockers, unreachable_functions, notes }: &Answer) -> Markup {
+    let rows = unreachable_functions
+        .iter()
+        .map(|it| [place(it), it.blocks.to_string(), file_name(&it.target).to_owned()]);
+    html! {
+        @if !blockers.is_empty() || !notes.is_empty() { h2 { "Where it is stuck" } }
+        @for note in notes { p.faint { (note) } }
+        @for blocker in blockers {
+            article {
+                h3 { (place(&blocker.code)) ": " (counted(blocker.code.blocks, "unreached block")) " behind it" }
+                @if blocker.code.line > 0 { (excerpt(&blocker.code.file, blocker.code.line)) }
+                table { @for (label, text) in facts(blocker) { tr { th { (label) } td { (text) } } } }
+            }
+        }
+        @if rows.len() > 0 { (table_section(UNREACHABLE_HEADING, ["function", "blocks", "target"], rows.collect())) }
     }
 }
 

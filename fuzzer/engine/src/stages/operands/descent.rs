@@ -23,7 +23,8 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
     /// Returns whether the gap has closed.
     pub fn solve(&mut self, mut bytes: Vec<usize>) -> Result<bool> {
         bytes.sort_unstable();
-        let is_whole = |&(layout, at): &(Layout, usize)| (at..at + layout.width).all(|it| bytes.contains(&it));
+        let is_whole =
+            |&(layout, at): &(Layout, usize)| (at..at + layout.width).all(|it| bytes.contains(&it));
         let fields = Layout::all().flat_map(|layout| bytes.iter().map(move |&at| (layout, at)));
         let fields: Vec<_> = fields.filter(is_whole).collect();
         while !self.is_over() {
@@ -36,7 +37,10 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
             if self.gap.is_exact {
                 self.flip_bits(&bytes)?;
             }
-            if self.input == start || self.gap.difference == start_gap.difference || self.runs_left == earlier {
+            if self.input == start
+                || self.gap.difference == start_gap.difference
+                || self.runs_left == earlier
+            {
                 break;
             }
         }
@@ -48,7 +52,13 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
     }
 
     /// Takes the variant if it closes the gap, or `is_better`.
-    fn attempt(&mut self, layout: Layout, at: usize, value: u64, is_better: fn(&Gap, &Gap) -> bool) -> Result<Option<Gap>> {
+    fn attempt(
+        &mut self,
+        layout: Layout,
+        at: usize,
+        value: u64,
+        is_better: fn(&Gap, &Gap) -> bool,
+    ) -> Result<Option<Gap>> {
         if self.is_over() {
             return Ok(None);
         }
@@ -68,7 +78,10 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
         // A division or a shift hides a step of 1.
         let mut second = None;
         for step in (0..layout.width).map(|byte| 1u64 << (8 * byte)).chain([16]) {
-            let value = first.checked_add(step).filter(|&it| it <= layout.most()).unwrap_or(first.wrapping_sub(step));
+            let value = first
+                .checked_add(step)
+                .filter(|&it| it <= layout.most())
+                .unwrap_or(first.wrapping_sub(step));
             let Some(gap) = self.attempt(layout, at, value, is_nearer)? else { return Ok(()) };
             if gap.difference != first_gap.difference || gap.wrapped != first_gap.wrapped {
                 second = Some((value, gap));
@@ -77,10 +90,16 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
         }
         let Some((value, gap)) = second else { return Ok(()) };
         if first_gap.is_exact && layout.width > 1 {
-            let slope = gap.wrapped.wrapping_sub(first_gap.wrapped).wrapping_mul(value.wrapping_sub(first));
-            let root = solve_modular(slope, first_gap.wrapped).map(|steps| first.wrapping_sub(steps));
+            let slope =
+                gap.wrapped.wrapping_sub(first_gap.wrapped).wrapping_mul(value.wrapping_sub(first));
+            let root =
+                solve_modular(slope, first_gap.wrapped).map(|steps| first.wrapping_sub(steps));
             let is_xor = (gap.bits ^ first_gap.bits) & layout.most() == value ^ first;
-            for guess in root.filter(|_| value.abs_diff(first) == 1).into_iter().chain(is_xor.then_some(first ^ first_gap.bits)) {
+            for guess in root
+                .filter(|_| value.abs_diff(first) == 1)
+                .into_iter()
+                .chain(is_xor.then_some(first ^ first_gap.bits))
+            {
                 self.attempt(layout, at, guess, is_nearer)?;
             }
         }
@@ -98,7 +117,8 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
             if gap.difference.abs() >= y0.abs().max(y1.abs()) {
                 break;
             }
-            points = [if y0.abs() < y1.abs() { points[0] } else { points[1] }, (next, gap.difference)];
+            points =
+                [if y0.abs() < y1.abs() { points[0] } else { points[1] }, (next, gap.difference)];
         }
         Ok(())
     }
@@ -119,7 +139,8 @@ fn solve_modular(slope: u64, product: u64) -> Option<u64> {
     let twos = slope.trailing_zeros();
     let odd = slope.checked_shr(twos).filter(|_| product.trailing_zeros() >= twos)?;
     // Each of Newton's steps doubles the bits that are right.
-    let inverse = (0..5).fold(odd, |it, _| it.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(it))));
+    let inverse =
+        (0..5).fold(odd, |it, _| it.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(it))));
     Some((product >> twos).wrapping_mul(inverse))
 }
 

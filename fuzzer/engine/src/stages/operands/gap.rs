@@ -20,8 +20,10 @@ pub struct Gap {
 impl Gap {
     /// `first` is the same comparison in the run that is to be changed.
     pub fn of(comparison: &Comparison, first: &Comparison) -> Self {
-        let (has_turned, is_exact) =
-            (holds(comparison) != holds(first), !first.has(IS_ORDERED) && !first.is_equal() || first.has(IS_BYTES));
+        let (has_turned, is_exact) = (
+            holds(comparison) != holds(first),
+            !first.has(IS_ORDERED) && !first.is_equal() || first.has(IS_BYTES),
+        );
         // `a < b` turns at `b` from below, and at `b - 1` from above.
         let beyond = match (is_exact, holds(first), first.has(OR_EQUAL)) {
             (false, true, true) => 1,
@@ -32,12 +34,20 @@ impl Gap {
         let [left, right] = [0, 1].map(|side| comparison.unsigned(side));
         let difference = match comparison.has(IS_FLOAT) {
             _ if has_turned => 0.0,
-            true => comparison.float(0) - comparison.float(1) * (1.0 + f64::from(beyond) * 1e-6 * comparison.float(1).signum()),
+            true => {
+                comparison.float(0)
+                    - comparison.float(1)
+                        * (1.0 + f64::from(beyond) * 1e-6 * comparison.float(1).signum())
+            }
             false => (integer(comparison, 0) - integer(comparison, 1) - i128::from(beyond)) as f64,
         };
         let pairs = comparison.operand(0).iter().zip(comparison.operand(1));
         let bit_count = pairs.map(|(left, right)| (left ^ right).count_ones()).sum();
-        let difference = if comparison.has(IS_BYTES) && !has_turned { f64::from(bit_count).max(1.0) } else { difference };
+        let difference = if comparison.has(IS_BYTES) && !has_turned {
+            f64::from(bit_count).max(1.0)
+        } else {
+            difference
+        };
         let wrapped = left.wrapping_sub(right).wrapping_sub(beyond as u64);
         Self { difference, wrapped, bits: left ^ right, bit_count, is_exact }
     }
@@ -54,7 +64,9 @@ fn integer(comparison: &Comparison, side: usize) -> i128 {
 
 fn holds(comparison: &Comparison) -> bool {
     let order = match comparison.has(IS_FLOAT) {
-        _ if comparison.has(IS_BYTES) || !comparison.has(IS_ORDERED) => return comparison.is_equal(),
+        _ if comparison.has(IS_BYTES) || !comparison.has(IS_ORDERED) => {
+            return comparison.is_equal();
+        }
         true => comparison.float(0).partial_cmp(&comparison.float(1)),
         false => Some(integer(comparison, 0).cmp(&integer(comparison, 1))),
     };

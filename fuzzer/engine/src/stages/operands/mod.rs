@@ -22,8 +22,10 @@ use memrezz_target::blocks::Graph;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-const TERMS: Terms =
-    Terms::by_results(0.03, 10 * MILLISECOND).within(6.0).when_stalled(0.3).with_patience(500 * MILLISECOND);
+const TERMS: Terms = Terms::by_results(0.03, 10 * MILLISECOND)
+    .within(6.0)
+    .when_stalled(0.3)
+    .with_patience(500 * MILLISECOND);
 const MOST_PROBES: usize = 96;
 const MOST_GOALS: usize = 48;
 const MOST_DESCENTS: usize = 6;
@@ -68,7 +70,8 @@ impl Stage for OperandStage {
         if goals.is_empty() {
             return Ok(());
         }
-        evaluator.meter.executor.batch_mut().channel.watched = goals.iter().map(|it| it.occurrence.0).collect();
+        evaluator.meter.executor.batch_mut().channel.watched =
+            goals.iter().map(|it| it.occurrence.0).collect();
         find_influences(&mut goals, turn, evaluator)?;
         goals.retain(|goal| !goal.bytes.is_empty());
         for goal in goals.into_iter().take(MOST_DESCENTS) {
@@ -99,7 +102,10 @@ impl OperandStage {
 
     fn is_open(&mut self, site: u32, evaluator: &Evaluator) -> bool {
         let is_taken = |edge| evaluator.state.features.has_taken(edge);
-        let is_open = self.open.get(&site).is_some_and(|&it| self.graph.untaken(it, is_taken).next().is_some());
+        let is_open = self
+            .open
+            .get(&site)
+            .is_some_and(|&it| self.graph.untaken(it, is_taken).next().is_some());
         self.closed_since_watched += usize::from(!is_open && self.open.remove(&site).is_some());
         is_open
     }
@@ -113,13 +119,22 @@ impl OperandStage {
         let mut all = Vec::from_iter(watch(&turn.parent, turn, evaluator)?);
         all.retain(|((site, _), it)| !it.has(IS_POINTER) && self.is_open(*site, evaluator));
         let rand = &mut evaluator.state.rand;
-        all.sort_by_cached_key(|&((site, _), _)| (self.tries.get(&site).copied(), site, rand.next()));
+        all.sort_by_cached_key(|&((site, _), _)| {
+            (self.tries.get(&site).copied(), site, rand.next())
+        });
         all.dedup_by_key(|((site, _), _)| *site);
         // An entry is worth its probes as far as its freshest site is.
         let fewest = all.first().and_then(|((site, _), _)| self.tries.get(site));
-        all.truncate(if rand.coinflip(1.0 / f64::from(1 + fewest.unwrap_or(&0))) { MOST_GOALS } else { 0 });
+        all.truncate(if rand.coinflip(1.0 / f64::from(1 + fewest.unwrap_or(&0))) {
+            MOST_GOALS
+        } else {
+            0
+        });
         all.iter().for_each(|((site, _), _)| *self.tries.entry(*site).or_default() += 1);
-        Ok(all.into_iter().map(|(occurrence, comparison)| Goal { occurrence, comparison, bytes: Vec::new() }).collect())
+        Ok(all
+            .into_iter()
+            .map(|(occurrence, comparison)| Goal { occurrence, comparison, bytes: Vec::new() })
+            .collect())
     }
 }
 
@@ -136,7 +151,8 @@ fn watch(input: &[u8], turn: &Turn, evaluator: &mut Evaluator) -> Result<Operand
 
 /// Changes ever smaller ranges. One that leaves every goal as it was is not looked into.
 fn find_influences(goals: &mut [Goal], turn: &Turn, evaluator: &mut Evaluator) -> Result<()> {
-    let mut pending: Vec<Range<usize>> = Vec::from_iter((!turn.parent.is_empty()).then_some(0..turn.parent.len()));
+    let mut pending: Vec<Range<usize>> =
+        Vec::from_iter((!turn.parent.is_empty()).then_some(0..turn.parent.len()));
     for _ in 0..MOST_PROBES {
         let Some(range) = pending.pop() else { break };
         let (mut changed, rand) = (turn.parent.clone(), &mut evaluator.state.rand);
@@ -144,7 +160,9 @@ fn find_influences(goals: &mut [Goal], turn: &Turn, evaluator: &mut Evaluator) -
         changed[range.clone()].iter_mut().for_each(|byte| *byte ^= 1 << rand.below_or_zero(2));
         let (operands, mut matters) = (watch(&changed, turn, evaluator)?, false);
         for goal in goals.iter_mut() {
-            let has_moved = |it: &Comparison| (0..2).any(|side| it.operand(side) != goal.comparison.operand(side));
+            let has_moved = |it: &Comparison| {
+                (0..2).any(|side| it.operand(side) != goal.comparison.operand(side))
+            };
             let has_moved = operands.get(&goal.occurrence).map(has_moved);
             matters |= has_moved != Some(false);
             goal.bytes.extend((has_moved == Some(true) && range.len() == 1).then_some(range.start));
@@ -152,7 +170,8 @@ fn find_influences(goals: &mut [Goal], turn: &Turn, evaluator: &mut Evaluator) -
         if matters && range.len() > 1 {
             // Halves of a few bytes would mostly cost a probe and save none.
             let step = if range.len() <= 4 { 1 } else { range.len().div_ceil(2) };
-            let mut parts: Vec<_> = range.clone().step_by(step).map(|at| at..range.end.min(at + step)).collect();
+            let mut parts: Vec<_> =
+                range.clone().step_by(step).map(|at| at..range.end.min(at + step)).collect();
             if evaluator.state.rand.coinflip(0.5) {
                 parts.reverse();
             }

@@ -1,0 +1,113 @@
+//! Takes a bug from one host to another. No script travels: each host writes its own.
+
+use super::folder::{BugFolder, Description, Draft, Finding};
+use super::history::{State, build_hash};
+use super::review::{Outcome, rerun};
+use super::store::Bugs;
+use crate::files::{self, cannot_write};
+use anyhow::{Context, Result};
+use memrezz_target::process::Runner;
+use memrezz_target::verdict::Signature;
+use std::{fs, io};
+
+/// What has become of another host's bug here.
+pub enum Adoption {
+    /// It has a folder already, or had been fixed and still is.
+    NoNews,
+    Open(Box<Description>),
+    Fixed,
+}
+
+impl Description {
+    /// Whether it says something of its bug that `earlier` does not.
+    pub fn supersedes(&self, earlier: &Self) -> bool {
+        let merit = |it: &Self| (it.worth(), it.minimized);
+        self.history.state != earlier.history.state
+            || self.is_open()
+                && (merit(self) > merit(earlier) || self.present_id() != earlier.present_id())
+    }
+}
+
+impl BugFolder {
+    /// Its description, its report, and its inputs in order.
+    pub fn export(&self) -> io::Result<Vec<Vec<u8>>> {
+        let texts = vec![fs::read(self.description_path())?, fs::read(self.report_path())?];
+        Ok([texts, self.inputs()?].concat())
+    }
+}
+
+impl Bugs {
+    /// Writes what [`BugFolder::export`] gave. Returns false if that is not what `parts` are.
+    pub fn import(&self, id: &str, parts: Vec<Vec<u8>>) -> Result<bool> {
+        let [json, text, inputs @ .., _] = &parts[..] else { return Ok(false) };
+        let Some(bug) = Description::parse(json, text)
+            .ok()
+            .filter(|it| it.id == id && it.earlier_inputs == inputs.len())
+        else {
+            return Ok(false);
+        };
+        let (folder, finding) =
+            (self.get(id), Finding::new(parts[2..].to_vec(), bug.report.clone(), bug.repeats));
+        let write = || {
+            files::create_folder(&self.output)?;
+            let draft = Draft::new(&self.output, &finding, &bug)?;
+            anyhow::Ok(if folder.0.exists() {
+                draft.update(&folder)?
+            } else {
+                _ = draft.create(&folder)?
+            })
+        };
+        write().with_context(|| cannot_write(&folder.0)).and(Ok(true))
+    }
+
+    /// Runs an imported bug on this host's build, and gives it a folder under the id that it has.
+    /// Also returns the other failures that its inputs have run into.
+    pub fn adopt(
+        &self,
+        imported: &BugFolder,
+        mut bug: Description,
+        runner: &Runner,
+    ) -> Result<(Adoption, Vec<Finding>)> {
+        if self.state(&bug.id).is_some() {
+            return Ok((Adoption::NoNews, Vec::new()));
+        }
+        let (was_open, folder, own_build) =
+            (bug.is_open(), self.get(&bug.id), Some(build_hash(runner)));
+        let mut finding = Finding::new(imported.inputs()?, bug.report.clone(), bug.repeats);
+        let mut others = Vec::new();
+        match rerun(imported, &bug, runner)? {
+            Outcome::Recurs(again) => {
+                bug.history = bug.history.seen(&bug.id, &again.report, runner);
+                finding = again;
+            }
+            // On the very build that had it, it is only hard to repeat.
+            Outcome::Gone(findings) if bug.history.build_hash != own_build => {
+                (bug.history.state, bug.history.build_hash, others) =
+                    (State::Fixed, own_build, findings);
+            }
+            _ => {}
+        }
+        let has_news = match bug.is_open() {
+            true => !self.place(&Signature::of(&finding.report)).0.exists(),
+            false => was_open,
+        };
+        let Description { id, history, memory_ancestry, original_bytes, minimized, .. } = bug;
+        let own = Description {
+            id,
+            history,
+            memory_ancestry,
+            original_bytes,
+            minimized,
+            ..Description::of(&finding, runner.target)
+        };
+        let create = || anyhow::Ok(self.draft_as(runner, &finding, &own)?.create(&folder)?);
+        let is_new = has_news && create().with_context(|| cannot_write(&folder.0))?;
+        self.index().reread(&folder);
+        let adoption = match (is_new, own.is_open()) {
+            (false, _) => Adoption::NoNews,
+            (true, true) => Adoption::Open(Box::new(own)),
+            (true, false) => Adoption::Fixed,
+        };
+        Ok((adoption, others))
+    }
+}

@@ -1,0 +1,16 @@
+//! Tells a store from any other path.
+
+use std::path::Path;
+
+/// The object that every store has.
+pub const MARKER: &str = "memrezz.json";
+
+/// Such as `s3`. A folder's path has none.
+pub fn scheme(address: &Path) -> Option<&str> {
+    let (scheme, _) = address.to_str()?.trim_start().split_once("://")?;
+    (!scheme.contains('/')).then_some(scheme)
+}
+
+pub fn is_store(address: &Path) -> bool {
+    scheme(address).is_some() || address.join(MARKER).is_file()
+}

@@ -1,0 +1,74 @@
+//! Each technique gets past its roadblock, and in as many runs a campaign without it does not.
+
+use crate::support::{UNTIL_BUG, Workspace};
+
+fn blocked(function: &str, seed: &[u8]) -> Workspace {
+    let work = Workspace::with("roadblocks", &format!("-fsanitize=fuzzer -DBUG={function}"));
+    work.write("seed", seed);
+    work
+}
+
+#[track_caller]
+fn only_found_with(technique: &str, function: &str, seed: &[u8]) -> Workspace {
+    let work = blocked(function, seed);
+    work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
+    let runs = work.count("out/default", "execs_done");
+    work.fuzz(&format!("-i seed -o without --without {technique} -s 1 -E {runs} -- ./target"))
+        .expect(0, "0 bugs");
+    work
+}
+
+fn sealed(text: &[u8]) -> Vec<u8> {
+    let step = |sum: u32, &byte: &u8| {
+        (sum ^ u32::from(byte)).wrapping_mul(16777619).wrapping_add(sum >> 15)
+    };
+    [&text.iter().fold(1, step).to_be_bytes(), text].concat()
+}
+
+#[test]
+fn tests_that_the_optimiser_would_merge_are_passed_one_by_one() {
+    only_found_with("input-to-state", "merged", b"abcdefghijklmnopqrstuvwxyz");
+}
+
+#[test]
+fn arithmetic_is_undone_by_the_distance_between_operands() {
+    only_found_with("operands", "arithmetic", b"abcdefgh");
+}
+
+#[test]
+fn a_number_is_written_in_hexadecimal() {
+    only_found_with("encodings", "hexadecimal", b"1a2b3c");
+}
+
+#[test]
+fn nested_checksums_are_bypassed_and_the_crash_is_repaired() {
+    let work = only_found_with("checksums", "sealed", &sealed(&sealed(b"a text of some length")));
+    assert_eq!(work.count("out/default", "checksums"), 2);
+    for (name, crash) in work.saved("out/default/crashes") {
+        assert_eq!(crash, sealed(&sealed(&crash[8..])), "{name}");
+    }
+}
+
+#[test]
+fn a_crash_that_only_a_bypass_causes_is_no_bug() {
+    let work = blocked("sealed_twice", &sealed(b"a text of some more length"));
+    work.fuzz("-i seed -o out -s 1 -E 3000 -- ./target").expect(0, "0 crashes");
+    assert_eq!(work.count("out/default", "checksums"), 1);
+}
+
+#[test]
+fn nested_sizes_grow_together() {
+    let record = |inner: Vec<u8>, depth: u8| {
+        let mark = (0..=255u8).find(|it| it.wrapping_mul(7) == 0x93 + depth).unwrap();
+        [&(inner.len() as u16).to_be_bytes()[..], &inner, &[mark]].concat()
+    };
+    only_found_with("sizes", "nested_sizes", &[2, 1, 0].into_iter().fold(vec![0xEE; 6], record));
+}
+
+#[test]
+fn fragments_of_two_seeds_are_joined() {
+    let work = blocked("language", b"if (ready) { stop(); }");
+    work.write("other", "x = lookup[key(a, b)];");
+    work.fuzz(&format!("-i seed -i other -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
+    assert!(work.names("out/default/crashes")[0].contains("op:fragments"));
+}

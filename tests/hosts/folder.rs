@@ -1,0 +1,150 @@
+//! `--sync` with a folder: what a store holds, and what jobs make of it.
+
+use crate::support::{Workspace, assert_has};
+use serde_json::Value;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+const BUGGY: &str = "#include <stdint.h>\n#include <stdlib.h>\n#include <string.h>\n\
+    int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {\n\
+    if (size == 9 && memcmp(data, \"dangerous\", 9) == 0)\n\
+    abort();\nreturn 0;\n}\n";
+
+fn build(work: &Workspace, name: &str, source: &str) {
+    work.write(&format!("{name}.c"), source);
+    work.shell(&format!("$CC -O1 -g -fsanitize=fuzzer {name}.c -o {name}")).expect(0, "");
+}
+
+fn status(work: &Workspace) -> Value {
+    let ending = work.shell("MEMREZZ_CACHE=cache memrezz status --json store");
+    serde_json::from_str(&ending.expect(0, "").stdout).unwrap()
+}
+
+fn ids(status: &Value, list: &str) -> Vec<String> {
+    status[list]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|bug| bug["id"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn jobs_that_keep_nothing_follow_a_bug_through_its_life() {
+    let work = Workspace::empty();
+    let job = |options: &str| {
+        work.shell(&format!("rm -rf out; MEMREZZ_CACHE=cache memrezz-fuzz -o out --sync store {options} -- ./harness"))
+    };
+    build(&work, "harness", BUGGY);
+    job("--until-bug -s 1 -E 100000").expect(1, "1 bug");
+    assert_eq!(work.path("store").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let bug = ids(&status(&work), "bugs");
+    assert_eq!(bug, work.names("out/bugs"));
+
+    build(&work, "harness", &format!("\n\n{BUGGY}"));
+    job("-E 1").expect(1, "harness.c:8, from another host");
+    assert_eq!((ids(&status(&work), "bugs"), work.names("out/bugs")), (bug.clone(), bug.clone()));
+    assert_ne!(work.shell(&format!("sh out/bugs/{}/replay.sh", bug[0])).status, Some(0));
+    job("-E 1 --known store").expect(0, "from another host (known)");
+
+    build(&work, "harness", &BUGGY.replace("abort();", "rand();"));
+    job("-E 1").expect(0, "fixed: ");
+    assert_eq!([ids(&status(&work), "bugs"), ids(&status(&work), "fixed")], [vec![], bug.clone()]);
+
+    build(&work, "harness", BUGGY);
+    job("-E 1").expect(1, "from another host");
+    assert_eq!(ids(&status(&work), "bugs"), bug);
+}
+
+#[test]
+fn a_batch_has_a_store_for_each_harness() {
+    let work = Workspace::empty();
+    build(&work, "reader", BUGGY);
+    build(&work, "writer", &BUGGY.replace("abort();", "rand();"));
+    work.write("reader_seed_corpus/crash", "dangerous");
+    work.write("writer_seed_corpus/own", "only for the writer");
+    work.shell("memrezz batch -o first -V 2 --sync store reader writer").expect(1, "1 open bug");
+    work.shell("rm -r *_seed_corpus; memrezz batch -o second -V 2 --sync store reader writer")
+        .expect(1, "from another host");
+    let has_seed = |name: &str| {
+        work.queue(&format!("second/{name}.hosts"))
+            .iter()
+            .any(|(_, it)| it == b"only for the writer")
+    };
+    assert_eq!(["reader", "writer"].map(has_seed), [false, true]);
+
+    let fleet = status(&work);
+    assert_eq!((ids(&fleet, "bugs").len(), fleet["instances"].as_array().unwrap().len()), (1, 4));
+    work.fuzz("-o alone -E 1 --sync store -- ./reader").expect(2, "add its name to the URL");
+    work.fuzz("-o alone -E 1 --sync store/writer -- ./reader").expect(2, "another program");
+    work.fuzz("-o alone --resume -E 1 --sync store/reader -- ./reader")
+        .expect(1, "from another host");
+}
+
+#[test]
+fn a_late_host_starts_from_a_distilled_corpus() {
+    const INPUTS: usize = 3000;
+    let work = Workspace::empty();
+    build(&work, "harness", &BUGGY.replace("abort();", "rand();"));
+    for number in 0..INPUTS {
+        let input = if number == 1234 { "dangerous".to_owned() } else { number.to_string() };
+        work.write(&format!("first/earlier/queue/id:{number:06}"), input);
+    }
+    let first = work.start("-o first --sync store -- ./harness");
+    crate::support::wait_until(|| work.path("store/corpus.json").exists());
+    first.signal("INT");
+    work.fuzz("-o late -E 1 --sync store -- ./harness").expect(0, "syncing with store");
+    let arrived = work.queue("late/other.hosts");
+    assert!(
+        arrived.len() < INPUTS / 10 && arrived.iter().any(|(_, it)| it == b"dangerous"),
+        "{}",
+        arrived.len()
+    );
+
+    // A resume asks only for what is new, and a host without the corpus still has the batches.
+    work.fuzz("-o late --resume -E 1 --sync store -- ./harness").expect(0, "");
+    assert_eq!(work.queue("late/other.hosts"), arrived);
+    fs::remove_dir_all(work.path("store/corpus")).unwrap();
+    work.fuzz("-o later -E 1 --sync store -- ./harness").expect(0, "");
+    assert!(work.queue("later/other.hosts").len() >= INPUTS);
+}
+
+#[test]
+fn damaged_and_stray_objects_harm_nothing_and_a_later_format_is_refused() {
+    let work = Workspace::empty();
+    build(&work, "harness", BUGGY);
+    work.write("seeds/one", "a seed that must arrive");
+    work.fuzz("-i seeds -o first --until-bug -s 1 -E 100000 --sync store -- ./harness")
+        .expect(1, "");
+    let (batch, bug) = (work.names("store/inputs").remove(0), work.names("store/bugs").remove(0));
+    let half = work.read(&format!("store/inputs/{batch}"))[..20].to_vec();
+    for name in [
+        "inputs/0000000000001-half",
+        "inputs/..x",
+        "inputs/deep/er",
+        "bugs/half",
+        "hosts/half",
+        "corpus.json",
+    ] {
+        work.write(&format!("store/{name}"), &half);
+    }
+    // Its description names another bug, as one that was meant to leave its folder would.
+    fs::copy(work.path(&format!("store/bugs/{bug}")), work.path("store/bugs/renamed")).unwrap();
+    fs::File::create(work.path("store/inputs/0000000000002-huge"))
+        .unwrap()
+        .set_len(1 << 40)
+        .unwrap();
+
+    let ending = work.fuzz("-o second -E 1 --sync store -- ./harness");
+    assert_has(
+        &ending.expect(1, "from another host").text,
+        &["0000000000001-half, which is damaged", "renamed, which is"],
+    );
+    assert!(
+        work.queue("second/other.hosts").iter().any(|(_, it)| it == b"a seed that must arrive")
+    );
+    assert_eq!([work.names("second/bugs"), ids(&status(&work), "bugs")], [[bug.clone()], [bug]]);
+
+    work.write("store/memrezz.json", r#"{"version": 2}"#);
+    work.fuzz("-o third --sync store -- ./harness").expect(2, "in format 2, from a later MemRezz");
+}

@@ -1,0 +1,124 @@
+//! Finds where a campaign is stuck: the branches that its corpus reaches but never takes, ranked by the
+//! unreached code behind them, and the functions that no input could reach.
+
+mod advice;
+mod evidence;
+mod reach;
+mod survey;
+
+pub use advice::{Advice, Remedy};
+
+use anyhow::{Result, ensure};
+use evidence::Evidence;
+use memrezz_target::Target;
+use memrezz_target::blocks::{Function, Graph};
+use memrezz_target::executor::{ChannelExecutor, ExecutorKind};
+use memrezz_target::terminal::{counted, shown};
+use reach::Reach;
+use serde::Serialize;
+use std::path::PathBuf;
+use std::time::Instant;
+use survey::Survey;
+
+/// Smaller functions are not worth a new harness.
+const LARGE_FUNCTION: usize = 10;
+const FUNCTIONS_NAMED: usize = 3;
+
+pub struct Question {
+    pub target: Target,
+    /// The corpus, with the crashes.
+    pub inputs: Vec<PathBuf>,
+    /// The campaign's `-G`, if it is known.
+    pub max_len: Option<usize>,
+    /// How many of each to find.
+    pub count: usize,
+    /// It gives up if the corpus has not been run by then.
+    pub deadline: Option<Instant>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Answer {
+    pub blockers: Vec<Blocker>,
+    pub unreachable_functions: Vec<Code>,
+    pub notes: Vec<String>,
+}
+
+/// A place in the source, with a size.
+#[derive(Serialize)]
+pub struct Code {
+    pub target: String,
+    pub file: String,
+    /// 0 if unknown.
+    pub line: u32,
+    pub function: String,
+    /// For a branch: the unreached blocks behind it, without those of the branches that rank higher.
+    pub blocks: usize,
+}
+
+#[derive(Serialize)]
+pub struct Blocker {
+    #[serde(flatten)]
+    pub code: Code,
+    /// The largest unreached functions behind it.
+    pub leads_to: Vec<String>,
+    /// Some that were seen, each as a pair.
+    pub operands: Vec<[String; 2]>,
+    /// `None` if no operands were seen.
+    pub affected_by_input: Option<bool>,
+    /// The smallest that reaches it.
+    pub input: Option<String>,
+    pub advice: Advice,
+}
+
+pub fn find(question: &Question) -> Result<Answer> {
+    let (target, mut answer) = (shown(&question.target.program), Answer::default());
+    let mut executor = ChannelExecutor::alone(&question.target, ExecutorKind::Persistent)?;
+    let graph = Graph::read(&executor);
+    ensure!(
+        !graph.functions.is_empty(),
+        "{target} has no table of its branches; build it with memrezz-cc, and keep its .memrezz sections when you strip it"
+    );
+    if graph.functions.iter().all(|it| it.place.line == 0) {
+        answer.notes.push(format!(
+            "{target} has no debug information, so only functions are named; build it with -g"
+        ));
+    }
+    let survey = Survey::of(question, &mut executor)?;
+    let mut reach = Reach::new(&graph, |edge| !survey.takers(edge).is_empty());
+    if survey.unfinished > 0 {
+        answer.notes.push(format!(
+            "{} of the corpus did not finish in time",
+            counted(survey.unfinished, "input")
+        ));
+    }
+    let code = |place: &memrezz_target::site_table::Place, blocks| Code {
+        target: target.clone(),
+        file: place.file.to_string(),
+        line: place.line,
+        function: place.function.to_string(),
+        blocks,
+    };
+    let large =
+        reach.unreachable_functions().into_iter().filter(|it| it.blocks.len() >= LARGE_FUNCTION);
+    answer.unreachable_functions =
+        large.take(question.count).map(|it| code(&it.place, it.blocks.len())).collect();
+    for blocked in reach.rank(question.count) {
+        let branch =
+            graph.blocks[blocked.block as usize].branch.as_ref().expect("only branches are ranked");
+        let takers = graph.edges_of(blocked.block).into_iter().flat_map(|edge| survey.takers(edge));
+        let mut samples: Vec<_> = takers.map(|&it| &survey.inputs[it]).collect();
+        samples.sort_by_key(|(path, input)| (input.len(), path));
+        samples.dedup();
+        let evidence = Evidence::gather(branch, &samples, &mut executor)?;
+        let name = |it: &&Function| it.place.function.to_string();
+        answer.blockers.push(Blocker {
+            code: code(&branch.place, blocked.blocks),
+            leads_to: blocked.functions.iter().take(FUNCTIONS_NAMED).map(name).collect(),
+            operands: evidence.operands(),
+            affected_by_input: evidence.is_affected,
+            input: samples.first().map(|(path, _)| shown(path)),
+            advice: Advice::for_branch(branch, &evidence, question.max_len),
+        });
+    }
+    Ok(answer)
+}

@@ -1,0 +1,156 @@
+//! What lies behind each branch that was never taken, and what lies behind none.
+
+use memrezz_abi::blocks::symbol;
+use memrezz_target::blocks::{Function, Graph};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+
+/// What runs without being called, or outside a run.
+const ROOTS: [&str; 7] = [
+    "main",
+    "LLVMFuzzerTestOneInput",
+    "LLVMFuzzerInitialize",
+    "LLVMFuzzerCustomMutator",
+    "LLVMFuzzerCustomCrossOver",
+    "llvm.global_ctors",
+    "llvm.global_dtors",
+];
+
+pub struct Reach<'a> {
+    graph: &'a Graph,
+    /// By symbol. Of several copies, the one that has run.
+    functions: HashMap<u32, &'a Function>,
+    has_run: Vec<bool>,
+    /// The blocks that have run, or that count for a branch which has been ranked.
+    is_claimed: Vec<bool>,
+    /// A table of functions that is in use lies behind no one branch.
+    used_variables: HashSet<u32>,
+    /// For each branch that has gone only some ways: its block, and the others.
+    open: Vec<(u32, Vec<u32>)>,
+}
+
+pub struct Blocked<'a> {
+    pub block: u32,
+    pub blocks: usize,
+    /// The largest first.
+    pub functions: Vec<&'a Function>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(graph: &'a Graph, is_taken: impl Fn(u32) -> bool) -> Self {
+        let numbers = 0..graph.blocks.len() as u32;
+        let has_run: Vec<_> =
+            numbers.clone().map(|it| graph.edges_of(it).into_iter().any(&is_taken)).collect();
+        let mut functions = HashMap::new();
+        for function in &graph.functions {
+            if has_run[function.blocks.start as usize] || !functions.contains_key(&function.symbol)
+            {
+                functions.insert(function.symbol, function);
+            }
+        }
+        let reached =
+            numbers.filter(|&it| has_run[it as usize]).map(|it| (it, &graph.blocks[it as usize]));
+        let references = reached.clone().flat_map(|(_, block)| block.references.iter().copied());
+        let branches = reached.filter(|(_, it)| {
+            it.branch.is_some() && it.successors.iter().any(|&it| has_run[it as usize])
+        });
+        let open =
+            branches.map(|(number, _)| (number, Vec::from_iter(graph.untaken(number, &is_taken))));
+        Self {
+            graph,
+            functions,
+            used_variables: references.filter(|it| graph.variables.contains_key(it)).collect(),
+            open: open.filter(|(_, untaken)| !untaken.is_empty()).collect(),
+            is_claimed: has_run.clone(),
+            has_run,
+        }
+    }
+
+    /// Those to which nothing leads from the program's entry points, the largest first.
+    pub fn unreachable_functions(&self) -> Vec<&'a Function> {
+        let running = self.functions.values().filter(|it| self.has_run[it.blocks.start as usize]);
+        let mut pending: Vec<_> = running
+            .map(|it| it.symbol)
+            .chain(ROOTS.map(|name| symbol(name.as_bytes(), None)))
+            .collect();
+        let mut seen = HashSet::new();
+        while let Some(symbol) = pending.pop() {
+            if seen.insert(symbol) {
+                let blocks =
+                    self.functions.get(&symbol).into_iter().flat_map(|it| it.blocks.clone());
+                pending.extend(blocks.flat_map(|it| &self.graph.blocks[it as usize].references));
+                pending.extend(self.graph.variables.get(&symbol).into_iter().flatten());
+            }
+        }
+        largest_first(
+            self.functions.values().copied().filter(|it| !seen.contains(&it.symbol)).collect(),
+        )
+    }
+
+    /// Code that several branches lead to counts for the first alone. Each line comes once.
+    pub fn rank(&mut self, count: usize) -> Vec<Blocked<'a>> {
+        let sizes = self
+            .open
+            .iter()
+            .enumerate()
+            .map(|(index, (_, starts))| (self.behind(starts).0.len(), Reverse(index)));
+        let (mut queue, mut ranked) = (BinaryHeap::from_iter(sizes), Vec::<Blocked>::new());
+        let place =
+            |block: u32| self.graph.blocks[block as usize].branch.as_ref().map(|it| &it.place);
+        while ranked.len() < count
+            && let Some((earlier_size @ 1.., Reverse(index))) = queue.pop()
+        {
+            let (block, (blocks, functions)) =
+                (self.open[index].0, self.behind(&self.open[index].1));
+            if blocks.len() < earlier_size {
+                queue.push((blocks.len(), Reverse(index)));
+                continue;
+            }
+            blocks.iter().for_each(|&it| self.is_claimed[it as usize] = true);
+            let has_line = place(block).is_some_and(|it| it.line > 0);
+            match ranked.iter_mut().find(|it| has_line && place(it.block) == place(block)) {
+                Some(copy) => copy.blocks += blocks.len(),
+                None => ranked.push(Blocked {
+                    block,
+                    blocks: blocks.len(),
+                    functions: largest_first(functions),
+                }),
+            }
+        }
+        ranked.sort_by_key(|it| Reverse(it.blocks));
+        ranked
+    }
+
+    /// The unclaimed blocks and functions that these blocks lead to.
+    fn behind(&self, starts: &[u32]) -> (HashSet<u32>, Vec<&'a Function>) {
+        let (mut pending, mut blocks, mut functions) =
+            (starts.to_vec(), HashSet::new(), Vec::new());
+        let mut seen_symbols = HashSet::new();
+        while let Some(number) = pending.pop() {
+            if self.is_claimed[number as usize] || !blocks.insert(number) {
+                continue;
+            }
+            let block = &self.graph.blocks[number as usize];
+            pending.extend(&block.successors);
+            let mut symbols = block.references.to_vec();
+            while let Some(symbol) = symbols.pop() {
+                if self.used_variables.contains(&symbol) || !seen_symbols.insert(symbol) {
+                    continue;
+                }
+                let function = self
+                    .functions
+                    .get(&symbol)
+                    .filter(|it| !self.is_claimed[it.blocks.start as usize]);
+                pending.extend(function.map(|it| it.blocks.start));
+                functions.extend(function);
+                symbols.extend(self.graph.variables.get(&symbol).into_iter().flatten());
+            }
+        }
+        (blocks, functions)
+    }
+}
+
+fn largest_first(mut functions: Vec<&Function>) -> Vec<&Function> {
+    functions.sort_by_key(|it| (Reverse(it.blocks.len()), it.blocks.start));
+    functions
+}
