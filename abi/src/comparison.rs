@@ -24,6 +24,8 @@ pub mod shape {
     pub const MAY_BYPASS: u32 = 1 << 18;
     /// Of a `switch`, whose case is on the right.
     pub const IS_CASE: u32 = 1 << 19;
+    /// The left operand is what a call has returned, or has been chosen on the way here.
+    pub const IS_RESULT: u32 = 1 << 20;
 
     pub const fn bits(shape: u32) -> u32 {
         shape & 0xFF

@@ -11,7 +11,7 @@ fn blocked(function: &str, seed: &[u8]) -> Workspace {
 #[track_caller]
 fn only_found_with(technique: &str, function: &str, seed: &[u8]) -> Workspace {
     let work = blocked(function, seed);
-    work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
+    work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "1 bug");
     let runs = work.count("out/default", "execs_done");
     work.fuzz(&format!("-i seed -o without --without {technique} -s 1 -E {runs} -- ./target"))
         .expect(0, "0 bugs");
@@ -27,12 +27,16 @@ fn sealed(text: &[u8]) -> Vec<u8> {
 
 #[test]
 fn tests_that_the_optimiser_would_merge_are_passed_one_by_one() {
-    only_found_with("input-to-state", "merged", b"abcdefghijklmnopqrstuvwxyz");
+    let work = blocked("merged", b"abcdefghijklmnopqrstuvwxyz");
+    work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
+    assert!(work.count("out/default", "edges_found") >= 6);
 }
 
 #[test]
 fn arithmetic_is_undone_by_the_distance_between_operands() {
     only_found_with("operands", "arithmetic", b"abcdefgh");
+    only_found_with("operands", "division", b"abcd");
+    only_found_with("operands", "long_string", &Vec::from_iter(100..200));
 }
 
 #[test]

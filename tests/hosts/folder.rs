@@ -48,6 +48,10 @@ fn jobs_that_keep_nothing_follow_a_bug_through_its_life() {
     job("-E 1 --known store").expect(0, "from another host (known)");
 
     build(&work, "harness", &BUGGY.replace("abort();", "rand();"));
+    work.shell("touch -d yesterday harness").expect(0, "");
+    job("-E 1").expect(0, "fixed: ");
+    assert_eq!(ids(&status(&work), "bugs"), bug, "an older build closes nothing for others");
+    work.shell("touch harness").expect(0, "");
     job("-E 1").expect(0, "fixed: ");
     assert_eq!([ids(&status(&work), "bugs"), ids(&status(&work), "fixed")], [vec![], bug.clone()]);
 
@@ -147,4 +151,22 @@ fn damaged_and_stray_objects_harm_nothing_and_a_later_format_is_refused() {
 
     work.write("store/memrezz.json", r#"{"version": 2}"#);
     work.fuzz("-o third --sync store -- ./harness").expect(2, "in format 2, from a later MemRezz");
+}
+
+#[test]
+fn a_fix_of_the_minimised_input_alone_closes_nothing_and_no_target_sees_a_secret() {
+    let work = Workspace::empty();
+    let source = |test: &str| {
+        let test = format!("size >= 9 && getenv(\"AWS_SECRET_ACCESS_KEY\") == 0 && {test}");
+        BUGGY.replace("size == 9", &test)
+    };
+    let job = |options: &str| {
+        work.shell(&format!("rm -rf out; AWS_SECRET_ACCESS_KEY=x memrezz-fuzz -o out --sync store {options} -- ./harness"))
+    };
+    build(&work, "harness", &source("1"));
+    work.write("seed", "dangerous, and longer than it need be");
+    job("-i seed --until-bug").expect(1, "1 bug");
+    assert_eq!(work.read(&format!("{}/input", work.only_bug("out"))), b"dangerous");
+    build(&work, "harness", &source("size != 9"));
+    job("-E 1").expect(1, "from another host");
 }

@@ -13,6 +13,7 @@ use memrezz_target::Target;
 use memrezz_target::emulation::Emulation;
 use memrezz_target::executor::MAX_INPUT_LEN;
 use memrezz_target::executor::selection::Selection;
+use memrezz_target::process::REPLAY_TIMEOUT;
 use memrezz_target::tool::{DeepOptions, RunOptions};
 use memrezz_target::verdict::Report;
 use std::borrow::Cow;
@@ -204,6 +205,12 @@ impl Options {
             FailOn::Oom => kind::OUT_OF_MEMORY,
         };
         self.fail_on.iter().map(kind).collect()
+    }
+
+    /// For running a stored failure again.
+    pub fn timeout_for(&self, report: &Report) -> Duration {
+        let limit = self.timeout.limit;
+        if report.kind == kind::TIMEOUT { limit } else { limit.max(REPLAY_TIMEOUT) }
     }
 
     /// Whether a report of this kind ends the campaign.

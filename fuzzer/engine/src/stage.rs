@@ -88,7 +88,8 @@ impl Turn {
         }
         let seen =
             (evaluator.meter.last.run.clone(), evaluator.meter.executor.comparisons().to_vec());
-        match (evaluator.state.features.is_new(&seen.0), bypass) {
+        let is_taken = evaluator.meter.last.outcome.slot.rejected == 0;
+        match (is_taken && evaluator.state.features.is_new(&seen.0), bypass) {
             (false, _) => {}
             (true, 0) => evaluator.consider(input, origin, Signals::EDGE)?,
             (true, _) => evaluator.consider_bypassed(input, origin, Signals::EDGE)?,

@@ -82,6 +82,21 @@ impl Instance {
         inputs
     }
 
+    /// Those from a reader's `cursor` on, with none missing before the last.
+    pub fn inputs_from(&self, subfolder: Subfolder, cursor: u32) -> Vec<SavedInput> {
+        let mut inputs = self.inputs(subfolder);
+        let end = inputs.last().map_or(0, |input| input.number + 1);
+        // A queue that has become shorter is that of a new campaign under the old name.
+        let wanted = if cursor <= end { cursor..end } else { 0..end };
+        inputs.retain(|input| wanted.contains(&input.number));
+        // A listing may miss a file that is made meanwhile, and yet have a later one.
+        if inputs.len() < wanted.len() {
+            inputs = self.inputs(subfolder);
+            inputs.retain(|input| wanted.contains(&input.number));
+        }
+        inputs
+    }
+
     pub(crate) fn inputs_and_gaps(&self, subfolder: Subfolder) -> Vec<SavedInput> {
         let mut inputs: Vec<_> =
             files::entries(&self.subfolder(subfolder)).filter_map(SavedInput::at).collect();

@@ -1,17 +1,17 @@
 //! Starts `memrezz fleet`, the process that talks to the other hosts. So nothing that comes over the
 //! network can end a campaign, and the engine that each harness carries needs no TLS.
 //!
-//! That process prints a line for each note, [`HAS_TRIED`] after its first round, and a last line after
+//! That process prints a line for each note, [`HAS_TRIED`] after its first round and each of its last, and a last line after
 //! [`REFUSED`] if it cannot go on. When its standard input ends, it passes on the last finds and
 //! prints [`HAS_ENDED`].
 
-use crate::address::{is_store, scheme};
+use crate::address::is_store;
 use crate::options::HostOptions;
 use crate::secrets;
 use anyhow::{Context, Result, anyhow, ensure};
 use memrezz_output::Output;
 use memrezz_target::stop;
-use memrezz_target::terminal::shown;
+use memrezz_target::terminal::{shown, warn};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -19,17 +19,20 @@ use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub const HAS_TRIED: &str = "tried";
 pub const HAS_ENDED: &str = "ended";
 pub const REFUSED: &str = "refused: ";
 /// For the first round, so that a refusal comes before any run, and a short job has the corpus.
 const FIRST_WAIT: Duration = Duration::from_secs(3);
+/// At the end. The process has shorter limits of its own, unless a file system holds it.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const INTERRUPTED_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The instances in an output folder that fuzz one program.
 pub struct Member {
@@ -41,6 +44,7 @@ pub struct Member {
 pub struct Fleet {
     process: Child,
     notes: Receiver<String>,
+    signs_of_life: Receiver<()>,
     /// It returns a refusal.
     reader: Option<JoinHandle<Option<String>>>,
 }
@@ -54,7 +58,10 @@ impl Fleet {
         members: &[Member],
         is_batch: bool,
     ) -> Result<Option<Self>> {
-        let Some(option) = options.to_argument() else { return Ok(None) };
+        let Some(option) = options.to_argument() else {
+            secrets::forget_if_used();
+            return Ok(None);
+        };
         let mut command = memrezz("fleet")?;
         command
             .arg(option)
@@ -64,13 +71,13 @@ impl Fleet {
         // SAFETY: the closure only makes a system call. A resume must find the port and the inbox free.
         unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        secrets::forget(options.store.sync.as_ref().and_then(|it| scheme(Path::new(it))));
+        secrets::forget_if_used();
 
-        let ((sender, notes), (has_tried, tried)) = (mpsc::channel(), mpsc::channel());
+        let ((sender, notes), (has_tried, signs_of_life)) = (mpsc::channel(), mpsc::channel());
         let lines = process.stdout.take().expect("it is piped");
         let reader = Some(thread::spawn(move || read(lines, &sender, has_tried)));
-        let mut fleet = Self { process, notes, reader };
-        if tried.recv_timeout(FIRST_WAIT) == Err(RecvTimeoutError::Disconnected) {
+        let mut fleet = Self { process, notes, signs_of_life, reader };
+        if fleet.signs_of_life.recv_timeout(FIRST_WAIT) == Err(RecvTimeoutError::Disconnected) {
             fleet.end()?;
         }
         Ok(Some(fleet))
@@ -84,12 +91,26 @@ impl Fleet {
     pub fn end(&mut self) -> Result<()> {
         self.process.stdin = None;
         let Some(reader) = self.reader.take() else { return Ok(()) };
-        while !reader.is_finished() {
-            if stop::is_interrupted() {
+        let (started, mut last_sign) = (Instant::now(), Instant::now());
+        loop {
+            match self.signs_of_life.recv_timeout(stop::LATENCY) {
+                Ok(()) => last_sign = Instant::now(),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            let is_interrupted = stop::is_interrupted();
+            if last_sign.elapsed() > LONGEST_SILENCE
+                || is_interrupted && started.elapsed() > INTERRUPTED_PATIENCE
+            {
+                // It is not waited for, since a lost file server may hold it even so.
+                self.process.kill()?;
+                warn("the store does not answer; a resume sends the last finds");
+                return Ok(());
+            }
+            if is_interrupted {
                 // It has not been waited for, so the number is still its own.
                 let _ = kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM);
             }
-            thread::sleep(stop::LATENCY / 10);
         }
         self.process.wait()?;
         reader.join().ok().flatten().map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
@@ -112,7 +133,7 @@ fn read(lines: ChildStdout, notes: &Sender<String>, has_tried: Sender<()>) -> Op
     None
 }
 
-/// A store gives way to a copy of its bugs. Any other path stays as it is.
+/// A store gives way to a copy of its bugs. Any other path stays as it is. It comes before [`Fleet::join`].
 pub fn replace_by_mirror(address: &mut PathBuf) -> Result<()> {
     if is_store(address) {
         let copied =
@@ -128,6 +149,7 @@ fn memrezz(subcommand: &str) -> Result<Command> {
     program.metadata().with_context(|| {
         format!("other hosts need {}; install it beside memrezz-fuzz", shown(&program))
     })?;
+    secrets::note_use();
     let mut command = Command::new(program);
     command.arg(subcommand);
     Ok(command)

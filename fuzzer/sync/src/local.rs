@@ -44,11 +44,9 @@ impl LocalSync {
             if peer == self.own_name {
                 continue;
             }
-            let queue = member.inputs(Subfolder::Queue);
-            let end = queue.last().map_or(0, |input| input.number + 1);
-            // A queue that has become shorter is that of a new campaign under the old name.
-            let cursor = cursors.get(&peer).copied().filter(|&cursor| cursor <= end).unwrap_or(0);
-            let untried = queue.into_iter().filter(|input| input.number >= cursor);
+            let untried = member
+                .inputs_from(Subfolder::Queue, cursors.get(&peer).copied().unwrap_or(0))
+                .into_iter();
             offers.extend(untried.map(|it| Offer {
                 peer: peer.clone(),
                 number: Some(it.number),

@@ -1,28 +1,29 @@
 //! The variables that hold a fleet's secrets.
 
 use std::env;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub const KEY_VARIABLE: &str = "MEMREZZ_SYNC_KEY";
 
-/// What a provider's variables begin with, by the scheme of its URLs.
-pub fn prefix_for(scheme: &str) -> Option<&'static str> {
-    let all = [("s3", "AWS_"), ("gs", "GOOGLE_"), ("az", "AZURE_")];
-    all.into_iter().find_map(|(own, prefix)| own.eq_ignore_ascii_case(scheme).then_some(prefix))
-}
+/// What the variables of S3, Google Cloud Storage and Azure begin with.
+pub const PREFIXES: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
+
+static IS_USED: AtomicBool = AtomicBool::new(false);
 
 /// For one of a provider's.
 pub fn is_secret(name: &str) -> bool {
-    ["_KEY", "_KEY_ID", "_SECRET", "_TOKEN", "_CONNECTION_STRING"]
-        .iter()
-        .any(|ending| name.ends_with(ending))
+    ["_KEY", "_SECRET", "_TOKEN", "_CONNECTION_STRING"].iter().any(|part| name.contains(part))
+}
+
+pub(crate) fn note_use() {
+    IS_USED.store(true, Relaxed);
 }
 
 /// So that no target gets them, and prints them into a report. No thread may have been started.
-pub(crate) fn forget(scheme: Option<&str>) {
-    let prefix = scheme.and_then(prefix_for);
+pub(crate) fn forget_if_used() {
     for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        if name == KEY_VARIABLE || prefix.is_some_and(|it| name.starts_with(it)) && is_secret(&name)
-        {
+        let is_providers = PREFIXES.iter().any(|it| name.starts_with(it)) && is_secret(&name);
+        if name == KEY_VARIABLE || is_providers && IS_USED.load(Relaxed) {
             // SAFETY: there is no other thread.
             unsafe { env::remove_var(name) };
         }

@@ -89,6 +89,7 @@ fn shape<'ctx>(emitter: &Emitter<'ctx>, comparison: Value, flags: u32) -> BasicV
         (float_width(left).is_some(), IS_FLOAT),
         (left.ty().is_plain_pointer(), IS_POINTER),
         (compares_text(left), FOLLOWS_BYTES),
+        (is_result(left.just_stored().unwrap_or(left)), IS_RESULT),
         (checksums::may_test(comparison), MAY_BYPASS),
         (is_switch || comparison.operand(1).is_constant(), HAS_CONSTANT_RIGHT),
     ];
@@ -96,6 +97,10 @@ fn shape<'ctx>(emitter: &Emitter<'ctx>, comparison: Value, flags: u32) -> BasicV
     let bits = left.ty().bits().or(float_width(left)).unwrap_or(64);
     let shape = bits | flags | order(comparison) | traits;
     emitter.int(symbols::sited(shape, comparison_sites::of(comparison))).into()
+}
+
+fn is_result(value: Value) -> bool {
+    value.is_call() || value.opcode() == Some(Opcode::LLVMPHI)
 }
 
 /// `a > b` decides the same as `a <= b`.

@@ -3,12 +3,13 @@
 use crate::block_table::BlockTable;
 use crate::emit::Emitter;
 use crate::{comparison_sites, shim};
+use inkwell::IntPredicate;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use memrezz_abi::module::MAX_MODULE_EDGES;
 use memrezz_static_filter::flow::Flow;
-use memrezz_static_filter::ir::Opcode;
+use memrezz_static_filter::ir::{self, Opcode, Value};
 
 /// Before optimisation, which would merge a row of tests into one branch, or turn one into a `select`.
 /// Passing some of them would then take no new edge.
@@ -29,6 +30,7 @@ pub struct Edges {
 impl Edges {
     /// With critical edges split, counting blocks counts edges.
     pub fn add<'ctx>(&mut self, emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
+        branch_on_divisors(emitter, function);
         shim::split_critical_edges(function);
         comparison_sites::name_all(emitter, function);
         self.blocks.begin_function(function);
@@ -56,5 +58,19 @@ impl Edges {
             let count = emitter.load(emitter.i8, counter);
             emitter.store(counter, emitter.add(count, emitter.i8.const_int(1, false)));
         }
+    }
+}
+
+/// A divisor of 0 is then a branch not yet taken, which the fuzzer tries to solve.
+fn branch_on_divisors<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
+    use Opcode::*;
+    let may_trap = |it: &Value| {
+        matches!(it.opcode(), Some(LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem))
+            && matches!(it.ty().bits(), Some(..=64))
+            && !it.operand(1).is_constant()
+    };
+    for division in ir::instructions(function).filter(may_trap).collect::<Vec<_>>() {
+        let is_zero = |_| emitter.compare(IntPredicate::EQ, division.operand(1).integer(), 0);
+        emitter.rarely(division, 1, is_zero, || {});
     }
 }

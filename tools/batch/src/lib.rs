@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let known = review::review(&output, &harnesses, known.into_iter().flatten().collect())?;
     faults.extend(fuzz(args, &harnesses, changes.as_ref(), &output, fleet.as_ref())?);
-    fleet.as_mut().map_or(Ok(()), Fleet::end)?;
+    faults.extend(fleet.as_mut().and_then(|it| it.end().err()).map(|it| it.to_string()));
     fleet.iter().flat_map(Fleet::notes).for_each(|note| say(&note));
 
     let bugs: Vec<_> =

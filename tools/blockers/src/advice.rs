@@ -5,6 +5,7 @@ use memchr::memmem;
 use memrezz_abi::comparison::Comparison;
 use memrezz_abi::comparison::shape::*;
 use memrezz_target::blocks::Branch;
+use memrezz_target::executor::MAX_INPUT_LEN;
 use serde::Serialize;
 
 /// Mutation soon guesses a shorter number.
@@ -41,15 +42,15 @@ impl Advice {
                 format!("it needs an input of {bytes} bytes; raise the limit with -G {bytes}, and add a seed that long"),
             ),
             (_, Some(bytes), _) => (Remedy::Seed, format!("add a seed of {bytes} bytes")),
-            (Some(false), ..) => (
+            (Some(false), ..) if !evidence.comparisons().any(|it| it.has(IS_RESULT)) => (
                 Remedy::Harness,
-                "no input was seen to change this; have the harness or the command line set what it tests".to_owned(),
+                "no input was seen to change this; have the harness or the command line set what it tests, or add a seed that does".to_owned(),
             ),
             (.., Some(word)) => {
                 let word = quoted(&word);
                 (Remedy::Dictionary { word: word.clone() }, format!("add the line {word} to a dictionary, and pass that with -x"))
             }
-            (Some(true), ..) => (Remedy::Seed, "add a seed that goes the other way here".to_owned()),
+            (Some(_), ..) => (Remedy::Seed, "add a seed that goes the other way here".to_owned()),
             (None, ..) => (
                 Remedy::Harness,
                 "it tests a flag; have the harness set that, or add a seed that does".to_owned(),
@@ -86,7 +87,7 @@ fn needed_len(evidence: &Evidence) -> Option<u64> {
             && needed > first_len)
             .then_some(needed)
     };
-    needed(0).or_else(|| needed(1))?.try_into().ok()
+    needed(0).or_else(|| needed(1))?.try_into().ok().filter(|&it| it <= MAX_INPUT_LEN as u64)
 }
 
 /// The operand that the input does not have.

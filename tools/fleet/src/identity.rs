@@ -57,7 +57,7 @@ impl Identity {
             MANY_FUNCTIONS.. => 3 * shared >= fewest,
             _ => has_same_name || 2 * shared > fewest,
         };
-        own == others && is_alike
+        Path::new(own).file_stem() == Path::new(others).file_stem() && is_alike
     }
 }
 

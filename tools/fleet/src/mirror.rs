@@ -34,8 +34,10 @@ pub fn mirror_if_store(address: &Path) -> Result<Option<Mirror>> {
 }
 
 async fn mirror(store: &Store) -> Result<Mirror> {
-    let marker = Marker::read(store).await?.filter(|it| is_plain(&it.id));
-    let marker = marker.context("it holds no campaign; name what memrezz-fuzz got after --sync")?;
+    let Some(marker) = Marker::read(store).await?.filter(|it| is_plain(&it.id)) else {
+        let folder = cache::root()?.join("fleets/empty");
+        return Ok(create_folder(&folder).map(|()| Mirror { folder, running: BTreeSet::new() })?);
+    };
     let mut mirror =
         Mirror { folder: cache::root()?.join("fleets").join(&marker.id), running: BTreeSet::new() };
     create_folder(&mirror.folder)

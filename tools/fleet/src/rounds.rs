@@ -5,7 +5,8 @@ use crate::layout::Marker;
 use crate::link::Server;
 use crate::note::note;
 use crate::store::{Refusal, Store};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::{StreamExt, stream};
 use memrezz_sync::address::MARKER;
 use memrezz_sync::fleet::HAS_TRIED;
 use memrezz_target::stop;
@@ -18,6 +19,7 @@ use tokio::time::{sleep, timeout};
 const SHORTEST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 const AGE_PER_REST: u32 = 30;
+const AT_ONCE: usize = 16;
 /// For each of the last rounds.
 const LAST_WAIT: Duration = Duration::from_secs(20);
 /// A CI service ends a job with a signal, and kills it soon after.
@@ -56,7 +58,11 @@ impl Rounds {
                 refusal = self.repeat(server.is_some()) => return Err(refusal),
                 _ = ended => {}
             }
-            self.finish().await
+            self.finish().await?;
+            let refusals: Vec<_> =
+                self.exchanges.iter().filter_map(|it| it.refusal.clone()).collect();
+            ensure!(refusals.is_empty(), refusals.join("; "));
+            Ok(())
         };
         let Some(server) = &server else { return own.await };
         let lingering = async {
@@ -134,7 +140,7 @@ impl Rounds {
                 () = interruption => Err(anyhow!("interrupted")),
             };
             match outcome {
-                Ok(true) if !stop::is_interrupted() => {}
+                Ok(true) if !stop::is_interrupted() => note(HAS_TRIED),
                 Ok(false) => return Ok(()),
                 Err(error) if error.is::<Refusal>() && !self.has_joined() => return Err(error),
                 outcome => {
@@ -152,27 +158,16 @@ impl Rounds {
     }
 
     fn has_joined(&self) -> bool {
-        self.exchanges.iter().all(Exchange::has_joined)
+        self.exchanges.iter().any(Exchange::has_joined)
     }
 
     /// Returns whether more is waiting. One harness's failure does not hold up the others.
     async fn round(&mut self, rest: Option<Duration>) -> Result<bool> {
         self.list_harnesses().await?;
-        let (mut has_more, mut failure) = (false, None);
-        for exchange in &mut self.exchanges {
-            match exchange.round(rest).await {
-                Ok(more) => has_more |= more,
-                Err(error) if error.is::<Refusal>() && exchange.has_joined() => {
-                    failure = Some(anyhow!("{error}"))
-                }
-                Err(error) => {
-                    failure = Some(error);
-                    break;
-                }
-            }
-        }
+        let rounds = stream::iter(&mut self.exchanges).map(|it| it.round(rest));
+        let outcomes: Vec<_> = rounds.buffer_unordered(AT_ONCE).collect().await;
         self.store.hang_up().await;
-        failure.map_or(Ok(has_more), Err)
+        outcomes.into_iter().try_fold(false, |has_more, it| Ok(has_more | it?))
     }
 
     /// Hosts with other harnesses may write the marker at once, so it is read again in the next round.
@@ -186,7 +181,12 @@ impl Rounds {
             self.harnesses.clear();
             return Ok(());
         }
+        let is_new = marker.harnesses.is_empty();
         marker.harnesses.extend(self.harnesses.clone());
-        self.store.put(MARKER, serde_json::to_vec(&marker)?).await
+        // A host that may only read still gets the inputs of the harnesses that are there.
+        self.store
+            .put(MARKER, serde_json::to_vec(&marker)?)
+            .await
+            .or_else(|it| if is_new { Err(it) } else { Ok(()) })
     }
 }

@@ -32,7 +32,7 @@ impl Campaign {
         let Some(mirror) = mirror_if_store(address)? else { return Self::read_folder(address) };
         ensure!(
             !Output::new(&mirror.folder).instances().is_empty(),
-            "no host has reported to {} yet",
+            "{} holds no campaign; name what memrezz-fuzz got after --sync",
             address.display()
         );
         let mut fleet = Self { is_fleet: true, ..Self::read_folder(&mirror.folder)? };

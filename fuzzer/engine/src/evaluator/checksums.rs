@@ -12,13 +12,15 @@ use memrezz_abi::comparison::Comparison;
 use memrezz_abi::comparison::shape::MAY_BYPASS;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
-use memrezz_target::executor::FailedRun;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 /// Of the batches. The others reach the code that deals with a wrong checksum.
 const BYPASSING_SHARE: f64 = 0.9;
 /// For repairs that bring nothing. What such an input showed stays new, and would come for ever.
 const VAIN_REPAIRS: Terms = Terms::fixed(0.05, 50 * MILLISECOND);
+const REPEATED_FAILURES: Terms = Terms::fixed(0.05, 100 * MILLISECOND);
+/// Of the first account, which takes twenty times as long to earn it.
+const PAUSE: u64 = 250 * MILLISECOND;
 /// One checksum may cover another.
 const MOST_ROUNDS: usize = 6;
 
@@ -46,7 +48,10 @@ impl Spelling {
         let texts = [(16, 16), (16, 8), (16, 4), (8, 6), (10, 10), (10, 5)].into_iter().flat_map(
             |(radix, digits)| [false, true].map(|is_upper| Self::Text { radix, digits, is_upper }),
         );
-        Layout::all().filter(|it| it.width > 1).map(Self::Binary).chain(texts)
+        // The narrowest first, since zeroes may lie before a checksum.
+        let mut layouts: Vec<_> = Layout::all().filter(|it| it.width > 1).collect();
+        layouts.reverse();
+        layouts.into_iter().map(Self::Binary).chain(texts)
     }
 
     /// `None` if it does not fit.
@@ -78,8 +83,9 @@ impl Checksum {
 pub struct Checksums {
     pub known: Vec<Checksum>,
     vain_repairs: Account,
-    /// By their keys: how many runs have failed behind a bypass.
-    failures: FxHashMap<u64, u32>,
+    repeated_failures: Account,
+    /// The keys of the runs that have failed behind a bypass.
+    failures: FxHashSet<u64>,
 }
 
 impl Checksums {
@@ -87,7 +93,8 @@ impl Checksums {
         Self {
             known: Vec::new(),
             vain_repairs: scheduler.open(VAIN_REPAIRS),
-            failures: FxHashMap::default(),
+            repeated_failures: scheduler.open(REPEATED_FAILURES),
+            failures: FxHashSet::default(),
         }
     }
 }
@@ -136,29 +143,32 @@ impl Evaluator<'_> {
 
     /// The executor must still hold the run that failed.
     pub fn handle_bypassed_failure(&mut self, input: &[u8], origin: Origin) -> Result<()> {
-        let failed_runs = self.meter.executor.failed_runs();
-        let Some(run) = failed_runs.take_last() else { return Ok(()) };
-        let count = self.checksums.failures.entry(run.key).or_default();
-        *count += 1;
+        let Some(run) = self.meter.executor.failed_runs().take_last() else { return Ok(()) };
         // Mostly it is the same bug again, and each repair takes several processes.
-        if *count > 8 && !count.is_multiple_of(8) {
+        let repeats = self.checksums.repeated_failures;
+        if !self.checksums.failures.insert(run.key) && !self.meter.scheduler.allows(repeats) {
             return Ok(());
         }
-        let run = FailedRun { earlier: failed_runs.earlier_inputs(), ..run };
+        let (started, crashes) = (self.meter.now(), self.state.stats.totals.crashes);
         let mismatches = self.mismatches(input)?;
-        // The bypass has changed nothing, so this is evidence even if it does not recur.
-        if mismatches.is_empty() && run.report.is_crash() && !self.meter.is_over() {
-            return self.save_failure(run, self.meter.build, origin);
+        let was_innocent = mismatches.is_empty();
+        if let Some(repaired) = self.repair(input, mismatches)? {
+            self.consider(&repaired, origin, Signals::EDGE)?;
         }
-        match self.repair(input, mismatches)? {
-            Some(repaired) => self.consider(&repaired, origin, Signals::EDGE),
-            None => Ok(()),
+        self.meter.charge_since(repeats, started);
+        if run.report.is_crash() && self.state.stats.totals.crashes == crashes {
+            self.meter.charge_since(self.checksums.vain_repairs, started);
+            // It may need the inputs before it. Only runs without a bypass can give the evidence.
+            self.meter
+                .scheduler
+                .charge(self.checksums.vain_repairs, if was_innocent { PAUSE } else { 0 });
         }
+        Ok(())
     }
 
     fn repair(&mut self, input: &[u8], mut mismatches: Vec<Comparison>) -> Result<Option<Vec<u8>>> {
         let mut input = input.to_vec();
-        for round in 0..MOST_ROUNDS {
+        for round in 0..=MOST_ROUNDS {
             if self.meter.is_over() {
                 break;
             }
@@ -191,7 +201,7 @@ impl Evaluator<'_> {
         let executor = &mut self.meter.executor;
         let watched = self.checksums.known.iter().map(|it| it.site).collect();
         let earlier = std::mem::replace(&mut executor.batch_mut().channel.watched, watched);
-        self.meter.inspect(input, LOG_COMPARISONS | WATCH | BYPASS)?;
+        self.meter.inspect(input, LOG_COMPARISONS | WATCH | BYPASS | self.logging.element_flags)?;
         let executor = &mut self.meter.executor;
         executor.failed_runs().take_last();
         executor.batch_mut().channel.watched = earlier;

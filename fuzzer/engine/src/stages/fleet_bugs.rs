@@ -7,9 +7,8 @@ use crate::stage::{Stage, Turn};
 use crate::state::State;
 use anyhow::Result;
 use memrezz_output::Inbox;
-use memrezz_output::bugs::{Adoption, BugFolder};
+use memrezz_output::bugs::{Adoption, BugFolder, Bugs};
 use memrezz_sync::rest_after_listing;
-use memrezz_target::process::REPLAY_TIMEOUT;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::shown;
 use std::collections::HashSet;
@@ -42,8 +41,8 @@ impl FleetBugs {
 
     fn adopt_new(&mut self, Evaluator { state, meter, .. }: &mut Evaluator) -> Result<()> {
         let (started, options) = (Instant::now(), &state.options);
-        let mut imported =
-            Inbox::findings_in(&options.output(), options.family().as_deref()).bugs().all();
+        let findings = Inbox::findings_in(&options.output(), options.family().as_deref());
+        let mut imported: Vec<_> = findings.bugs_and_hangs().iter().flat_map(Bugs::all).collect();
         imported.retain(|folder| self.tried.insert(folder.id()));
         let rest = rest_after_listing(started.elapsed(), Duration::from_nanos(meter.clock.now()));
         for folder in &imported {
@@ -59,7 +58,7 @@ impl FleetBugs {
 
 fn adopt(folder: &BugFolder, State { options, programs, events, .. }: &State) -> Result<()> {
     let Some(bug) = folder.description() else { return Ok(()) };
-    let (title, bugs) = (bug.summary.clone(), options.output().bugs());
+    let (title, bugs) = (bug.summary.clone(), options.output().place_for(&bug.report));
     let Some(program) = programs.finder_of(&bug).or(bug.report.is_by_memrezz().then_some(TARGET))
     else {
         if bug.is_open() && bugs.state(&bug.id).is_none() {
@@ -70,12 +69,13 @@ fn adopt(folder: &BugFolder, State { options, programs, events, .. }: &State) ->
         }
         return Ok(());
     };
-    let runner =
-        programs.runner(program, options.timeout.limit.max(REPLAY_TIMEOUT), &stop::is_interrupted);
+    let runner = programs.runner(program, options.timeout_for(&bug.report), &stop::is_interrupted);
     let (adoption, others) = bugs.adopt(folder, bug, &runner)?;
     for finding in others {
-        let (bug, is_final) =
-            (Box::new(bugs.record(&runner, &finding)?), options.ends_at(&finding.report));
+        let (bug, is_final) = (
+            Box::new(options.output().bugs().record(&runner, &finding)?),
+            options.ends_at(&finding.report),
+        );
         events.send(Event::Bug { bug, inputs: finding.inputs, is_final });
         if is_final {
             stop::request();
@@ -85,12 +85,13 @@ fn adopt(folder: &BugFolder, State { options, programs, events, .. }: &State) ->
         Adoption::NoNews => {}
         Adoption::Fixed => events.note(format!("fixed: {title}")),
         Adoption::Open(bug) => {
+            let noun = if bug.report.is_crash() { "bug" } else { "failure" };
             let (report, remark) = (
                 bugs.get(&bug.id).report_path(),
                 if options.knows(&bug.report) { " (known)" } else { "" },
             );
             events.note(format!(
-                "bug: {}, from another host{remark}\n  report: {}",
+                "{noun}: {}, from another host{remark}\n  report: {}",
                 bug.summary,
                 shown(&report)
             ));

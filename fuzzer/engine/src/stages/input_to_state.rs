@@ -70,12 +70,14 @@ impl InputToState {
     fn plan(&mut self, turn: &Turn, input: &[u8], evaluator: &mut Evaluator) -> Result<Plan> {
         /// A length that the target asks for is worth more room than a random mutant gets.
         const ROOM: usize = 4096;
-        if !turn.probe(input, flags::LOG_COMPARISONS, "colour", evaluator)? {
+        let Some((_, comparisons)) =
+            turn.explore(input, flags::LOG_COMPARISONS, "colour", evaluator)?
+        else {
             return Ok(Plan::default());
-        }
-        let Evaluator { state, meter, .. } = evaluator;
+        };
+        let state = &mut evaluator.state;
         let max_len = (input.len() + ROOM).min(state.options.max_len);
-        Ok(self.planner.plan(input, meter.executor.comparisons(), max_len, &mut state.rand))
+        Ok(self.planner.plan(input, &comparisons, max_len, &mut state.rand))
     }
 }
 
@@ -108,20 +110,21 @@ fn extend(turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Vec<u8>>> {
 
 /// Randomises what it can without changing the edges, so that operands appear in fewer places.
 fn colour(turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Vec<u8>>> {
-    if !turn.probe(&turn.parent, 0, "colour", evaluator)? {
+    let Some((original, _)) = turn.explore(&turn.parent, 0, "colour", evaluator)? else {
         return Ok(None);
-    }
-    let original = evaluator.meter.last.run.clone();
+    };
     let mut coloured = turn.parent.clone();
     let mut ranges = VecDeque::from_iter(std::iter::once(0..coloured.len()));
     for _ in 0..evaluator.state.corpus.affordable_runs(MAX_COLOURING_RUNS, turn.cost) {
         let Some(range) = ranges.pop_front() else { break };
         let rand = &mut evaluator.state.rand;
         coloured[range.clone()].iter_mut().for_each(|byte| *byte = of_same_class(*byte, rand));
-        let is_same = turn.probe(&coloured, 0, "colour", evaluator)? && {
-            let differing = original.differing_edges(&evaluator.meter.last.run);
-            differing.into_iter().all(|edge| evaluator.state.features.is_unstable(edge))
-        };
+        let is_same = turn.explore(&coloured, 0, "colour", evaluator)?.is_some_and(|(run, _)| {
+            original
+                .differing_edges(&run)
+                .into_iter()
+                .all(|edge| evaluator.state.features.is_unstable(edge))
+        });
         if !is_same {
             coloured[range.clone()].copy_from_slice(&turn.parent[range.clone()]);
             let middle = range.start.midpoint(range.end);

@@ -159,7 +159,9 @@ impl Number {
         let mut lost_edges = |variant: &[u8]| {
             let run =
                 turn.explore(variant, 0, SIZES, evaluator)?.map(|(run, _)| run).unwrap_or_default();
-            anyhow::Ok(whole.hits.iter().filter(|hit| run.bucket_of(hit.edge) == 0).count())
+            anyhow::Ok(
+                whole.hits.iter().filter(|hit| run.bucket_of(hit.edge) < hit.bucket()).count(),
+            )
         };
         let mut raised = input.bytes.clone();
         self.layout.write(&mut raised, self.at, (self.value + PADDING) as u64);

@@ -4,9 +4,7 @@ use crate::events::Events;
 use crate::options::Options;
 use crate::programs::{Programs, TARGET};
 use anyhow::Result;
-use memrezz_abi::evidence::kind;
 use memrezz_output::bugs::{Description, Known};
-use memrezz_target::process::REPLAY_TIMEOUT;
 use memrezz_target::stop;
 
 /// The first instance to come here does it, and the others wait.
@@ -19,10 +17,7 @@ pub fn review(options: &Options, programs: &Programs, events: &Events) -> Result
         // A target may be renamed, but a named instance may share its folder with other programs.
         let is_targets = !options.is_named() && bug.report.is_by_memrezz();
         let number = programs.finder_of(bug).or(is_targets.then_some(TARGET))?;
-        let limit = options.timeout.limit;
-        let timeout =
-            if bug.report.kind == kind::TIMEOUT { limit } else { limit.max(REPLAY_TIMEOUT) };
-        Some(programs.runner(number, timeout, &stop::is_requested))
+        Some(programs.runner(number, options.timeout_for(&bug.report), &stop::is_requested))
     };
     let known = Known::locate(&options.read_known()?, runner_for)?;
     options.known.get_or_init(|| known);

@@ -19,6 +19,8 @@ use tempfile::TempDir;
 const JSON_VERSION: u32 = 1;
 const INPUT: &str = "input";
 const EARLIER: &str = "earlier";
+/// Of a bug from another host: the further inputs that showed it there.
+const VARIANTS: &str = "variants";
 const ORIGINAL: &str = "original";
 const TEXT: &str = "report.txt";
 const FIRST_TEXT: &str = "first-report.txt";
@@ -168,7 +170,11 @@ impl BugFolder {
     /// The one that `file` is a part of.
     pub fn holding(file: &Path) -> Option<Self> {
         let parent = file.parent()?;
-        let folder = if parent.ends_with(EARLIER) { parent.parent()? } else { parent };
+        let folder = if parent.ends_with(EARLIER) || parent.ends_with(VARIANTS) {
+            parent.parent()?
+        } else {
+            parent
+        };
         [SCRIPT, JSON].iter().all(|name| folder.join(name).is_file()).then(|| Self(folder.into()))
     }
 
@@ -226,6 +232,9 @@ impl BugFolder {
         let mut all = vec![self.inputs()?];
         all.extend(fs::read(self.0.join(ORIGINAL)).map(|input| vec![input]));
         all.dedup();
+        for variant in files::entries(&self.0.join(VARIANTS)) {
+            all.push(vec![fs::read(variant)?]);
+        }
         for other in [self.callers(), self.symptoms()].iter().flat_map(|it| Self::all_in(it)) {
             all.push(other.inputs()?);
         }
@@ -266,6 +275,14 @@ impl Draft {
         self.write(ORIGINAL, finding.input()).and(Ok(self))
     }
 
+    pub fn with_variants(self, variants: &[Vec<u8>]) -> io::Result<Self> {
+        for (number, input) in variants.iter().enumerate() {
+            files::create_folder(&self.0.path().join(VARIANTS))?;
+            self.write(&format!("{VARIANTS}/{number}"), input)?;
+        }
+        Ok(self)
+    }
+
     pub fn with_script(self, script: &[u8]) -> io::Result<Self> {
         files::write(&self.0.path().join(SCRIPT), script, 0o700)?.sync_all().and(Ok(self))
     }
@@ -291,7 +308,11 @@ impl Draft {
         if old(EARLIER).exists() {
             fs::rename(old(EARLIER), new("replaced"))?;
         }
-        let names = [EARLIER, INPUT, ORIGINAL, SCRIPT, FIRST_TEXT, TEXT, JSON].into_iter();
+        if old(VARIANTS).exists() && new(VARIANTS).exists() {
+            fs::rename(old(VARIANTS), new("outdated"))?;
+        }
+        let names =
+            [EARLIER, VARIANTS, INPUT, ORIGINAL, SCRIPT, FIRST_TEXT, TEXT, JSON].into_iter();
         names
             .filter(|name| new(name).exists())
             .try_for_each(|name| fs::rename(new(name), old(name)))?;

@@ -8,6 +8,7 @@ use crate::files::{self, cannot_write};
 use anyhow::{Context, Result};
 use memrezz_target::process::Runner;
 use memrezz_target::verdict::Signature;
+use std::collections::BTreeSet;
 use std::{fs, io};
 
 /// What has become of another host's bug here.
@@ -19,38 +20,47 @@ pub enum Adoption {
 }
 
 impl Description {
-    /// Whether it says something of its bug that `earlier` does not.
+    /// For one that is open: whether it says something of its bug that `earlier` does not.
     pub fn supersedes(&self, earlier: &Self) -> bool {
         let merit = |it: &Self| (it.worth(), it.minimized);
-        self.history.state != earlier.history.state
-            || self.is_open()
-                && (merit(self) > merit(earlier) || self.present_id() != earlier.present_id())
+        !earlier.is_open()
+            || merit(self) > merit(earlier)
+            || self.present_id() != earlier.present_id()
     }
 }
 
 impl BugFolder {
-    /// Its description, its report, and its inputs in order.
+    /// Its description, its report, its inputs in order, and then its variants.
     pub fn export(&self) -> io::Result<Vec<Vec<u8>>> {
         let texts = vec![fs::read(self.description_path())?, fs::read(self.report_path())?];
-        Ok([texts, self.inputs()?].concat())
+        Ok([texts, self.inputs()?, self.variants()?].concat())
+    }
+
+    /// The other inputs that each show the bug alone.
+    fn variants(&self) -> io::Result<Vec<Vec<u8>>> {
+        let mut sequences = self.every_sequence()?;
+        let own = sequences.remove(0);
+        let singles = sequences.into_iter().filter(|it| it.len() == 1 && *it != own).flatten();
+        Ok(singles.collect::<BTreeSet<_>>().into_iter().collect())
     }
 }
 
 impl Bugs {
     /// Writes what [`BugFolder::export`] gave. Returns false if that is not what `parts` are.
     pub fn import(&self, id: &str, parts: Vec<Vec<u8>>) -> Result<bool> {
-        let [json, text, inputs @ .., _] = &parts[..] else { return Ok(false) };
+        let [json, text, inputs @ ..] = &parts[..] else { return Ok(false) };
         let Some(bug) = Description::parse(json, text)
             .ok()
-            .filter(|it| it.id == id && it.earlier_inputs == inputs.len())
+            .filter(|it| it.id == id && it.earlier_inputs < inputs.len())
         else {
             return Ok(false);
         };
+        let (inputs, variants) = inputs.split_at(bug.earlier_inputs + 1);
         let (folder, finding) =
-            (self.get(id), Finding::new(parts[2..].to_vec(), bug.report.clone(), bug.repeats));
+            (self.get(id), Finding::new(inputs.to_vec(), bug.report.clone(), bug.repeats));
         let write = || {
             files::create_folder(&self.output)?;
-            let draft = Draft::new(&self.output, &finding, &bug)?;
+            let draft = Draft::new(&self.output, &finding, &bug)?.with_variants(variants)?;
             anyhow::Ok(if folder.0.exists() {
                 draft.update(&folder)?
             } else {
@@ -100,7 +110,13 @@ impl Bugs {
             minimized,
             ..Description::of(&finding, runner.target)
         };
-        let create = || anyhow::Ok(self.draft_as(runner, &finding, &own)?.create(&folder)?);
+        let create = || {
+            anyhow::Ok(
+                self.draft_as(runner, &finding, &own)?
+                    .with_variants(&imported.variants()?)?
+                    .create(&folder)?,
+            )
+        };
         let is_new = has_news && create().with_context(|| cannot_write(&folder.0))?;
         self.index().reread(&folder);
         let adoption = match (is_new, own.is_open()) {

@@ -3,7 +3,7 @@
 use super::logger::Logger;
 use crate::sys::{self, PAGE, peek};
 use memrezz_abi::channel::flags;
-use memrezz_abi::comparison::shape::{self, FOLLOWS_BYTES, IS_BYTES};
+use memrezz_abi::comparison::shape::{self, FOLLOWS_BYTES, IS_BYTES, IS_POINTER};
 use memrezz_abi::comparison::{Comparison, MAX_OPERAND_BYTES};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -57,8 +57,10 @@ impl Logger {
     /// For a run that [`Self::is_watching`].
     pub fn list_if_watched(&self, site: u32, sides: [u64; 2], shape: u32) {
         let last = &mut self.scratch().last_bytes;
+        // Only a call that has failed leaves its operands, and a result of 0 is mostly a success.
         let bytes = (shape & FOLLOWS_BYTES != 0 && last.has(IS_BYTES))
-            .then(|| core::mem::replace(last, Comparison::new(0, 0, [&[], &[]])));
+            .then(|| core::mem::replace(last, Comparison::new(0, 0, [&[], &[]])))
+            .filter(|_| sides[0] != 0 || shape & IS_POINTER != 0);
         // Equal operands are counted apart, or many right checksums would hide a wrong one.
         let counted_as = site as usize ^ usize::from(sides[0] == sides[1]);
         if site == 0 || !self.channel().watched.contains(site) || !self.admits(counted_as) {

@@ -59,16 +59,19 @@ pub fn cases(value: u64, cases: &[u64], sited: u64, caller: usize) {
     let Some(logger) = wanting(LOG_COMPARISONS) else { return };
     let (shape, named) = unpack_sited(sited);
     let site = site_or(named, caller);
-    let is_wanted = !logger.is_watching() || logger.channel().watched.contains(named);
-    if is_wanted && logger.admits(site) {
+    let list = |&case: &u64| logger.list_numbers(site, [value, case], shape | IS_CASE);
+    if logger.is_watching() {
+        // Each case keeps its place in the list, whatever the value. Such a list counts four times.
+        if logger.channel().watched.contains(named) && (0..4).all(|_| logger.admits(site)) {
+            cases.iter().take(4 * MOST_CASES).for_each(list);
+        }
+    } else if logger.admits(site) {
         let rotated = cases
             .iter()
             .cycle()
             .skip(value as usize % cases.len().max(1))
             .take(cases.len().min(MOST_CASES));
-        rotated
-            .filter(|&&case| case != value)
-            .for_each(|&case| logger.list_numbers(site, [value, case], shape | IS_CASE));
+        rotated.filter(|&&case| case != value).for_each(list);
     }
 }
 

@@ -30,16 +30,17 @@ pub struct Controller {
 
 impl Controller {
     pub fn of(sbatch_options: &[String]) -> Self {
-        let named = |it: &String| {
-            it.strip_prefix("--clusters=").or_else(|| it.strip_prefix("-M")).map(String::from)
-        };
-        Self {
-            cluster: sbatch_options
-                .iter()
-                .rev()
-                .find_map(named)
-                .or_else(|| std::env::var("SBATCH_CLUSTERS").ok()),
+        let line = sbatch_options.join("=");
+        let mut words = line.split('=');
+        let mut cluster = std::env::var("SBATCH_CLUSTERS").ok();
+        while let Some(word) = words.next() {
+            let name = match word {
+                "-M" | "--cluster" | "--clusters" => words.next(),
+                _ => word.strip_prefix("-M"),
+            };
+            cluster = name.map(String::from).or(cluster);
         }
+        Self { cluster }
     }
 
     /// The rests to take between questions.
@@ -95,6 +96,14 @@ fn array_size(configuration: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cluster_is_found_however_it_is_named() {
+        for line in ["--clusters=far", "--hold -M far", "-Mfar --time=5", "--cluster far"] {
+            let options: Vec<_> = line.split(' ').map(String::from).collect();
+            assert_eq!(Controller::of(&options).cluster.as_deref(), Some("far"), "{line}");
+        }
+    }
 
     #[test]
     fn an_array_keeps_to_the_lower_of_two_limits() {

@@ -1,6 +1,7 @@
 //! The store's time. Batches are named by it, so the hosts' own clocks need not agree.
 
-use std::time::SystemTime;
+use nix::time::{ClockId, clock_gettime};
+use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub struct StoreClock {
@@ -18,7 +19,7 @@ impl StoreClock {
     }
 }
 
-/// Unlike the monotonic clock, it counts the time that a machine sleeps.
+/// Nobody sets this clock, and it counts the time that a machine sleeps.
 fn own_milliseconds() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+    Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has it")).as_millis() as i64
 }

@@ -7,8 +7,12 @@ use crate::pack::{pack, unpack};
 use crate::store::Store;
 use anyhow::Result;
 use memrezz_output::Output;
+use memrezz_output::bugs::{BugFolder, Description};
 use std::collections::BTreeMap;
-use xxhash_rust::xxh3::xxh3_64;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Brings `copies` up to date. Returns the paths of the objects that have come damaged.
 pub async fn fetch(
@@ -42,7 +46,11 @@ impl Joined {
         for (kind, (own, copies)) in FINDINGS.into_iter().zip(both) {
             for folder in own.all().into_iter().filter(|it| is_plain(&it.id())) {
                 let path = format!("{kind}/{}", folder.id());
-                let hash = xxh3_64(&std::fs::read(folder.description_path()).unwrap_or_default());
+                let callers = BugFolder::all_in(&folder.callers()).len() as u64;
+                let hash = xxh3_64_with_seed(
+                    &fs::read(folder.description_path()).unwrap_or_default(),
+                    callers,
+                );
                 if self.progress.compared_findings.get(&path) == Some(&hash) {
                     continue;
                 }
@@ -50,9 +58,15 @@ impl Joined {
                 let (Some(bug), Ok(parts)) = (folder.description(), folder.export()) else {
                     continue;
                 };
-                let theirs = copies.get(&folder.id()).description();
+                let copy = copies.get(&folder.id());
                 let is_own = !member.is_apart || bug.was_found_by(&member.program);
-                if is_own && theirs.is_none_or(|it| bug.supersedes(&it)) {
+                let has_more_inputs = || copy.export().is_ok_and(|it| it.len() < parts.len());
+                let tells_more = |theirs: Description| match bug.is_open() {
+                    true => bug.supersedes(&theirs) || has_more_inputs(),
+                    // A build from before the report may only lack the bug's cause.
+                    false => theirs.is_open() && self.is_built_since(&path, &member.program),
+                };
+                if is_own && copy.description().is_none_or(tells_more) {
                     match pack(&parts) {
                         Ok(object) => self.store.put(&path, object).await?,
                         Err(error) => note(&format!("warning: cannot share {path}: {error}")),
@@ -62,5 +76,12 @@ impl Joined {
             }
         }
         Ok(())
+    }
+
+    fn is_built_since(&self, path: &str, program: &Path) -> bool {
+        let reported =
+            self.progress.fetched_findings.get(path).map_or(0, |&(milliseconds, _)| milliseconds);
+        let built = program.metadata().and_then(|it| it.modified());
+        built.is_ok_and(|it| it >= SystemTime::UNIX_EPOCH + Duration::from_millis(reported))
     }
 }

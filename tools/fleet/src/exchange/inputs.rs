@@ -115,12 +115,9 @@ impl Joined {
     fn unsent(&self, instance: &Instance) -> Vec<Unsent> {
         let first_number = self.progress.first_numbers.get(&instance.name()).copied().unwrap_or(0);
         let of_subfolder = |subfolder: Subfolder| {
-            let (key, files) =
-                (format!("{}/{}", instance.name(), subfolder.name()), instance.inputs(subfolder));
-            let end = files.last().map_or(0, |it| it.number + 1);
-            // A queue that has become shorter is that of a new campaign under the old name.
-            let first = self.progress.sent.get(&key).copied().filter(|&it| it <= end).unwrap_or(0);
-            files.into_iter().filter(move |it| it.number >= first).map(move |file| {
+            let key = format!("{}/{}", instance.name(), subfolder.name());
+            let first = self.progress.sent.get(&key).copied().unwrap_or(0);
+            instance.inputs_from(subfolder, first).into_iter().map(move |file| {
                 let is_wanted = match subfolder {
                     // Trimming changes an input that came from another host, but adds nothing to it.
                     Subfolder::Queue => file.number < first_number || !file.is_from_other_host(),

@@ -53,6 +53,8 @@ pub struct Exchange {
     /// Once the store has a marker.
     joined: Option<Joined>,
     rounds: u32,
+    /// Why a harness of a batch takes no part.
+    pub refusal: Option<String>,
 }
 
 struct Joined {
@@ -70,7 +72,17 @@ struct Joined {
 impl Exchange {
     pub fn new(store: Store, owns_store: bool, output: Output, member: Member) -> Self {
         let identity = Identity::of(&member.program);
-        Self { store, output, member, identity, owns_store, marker: None, joined: None, rounds: 0 }
+        Self {
+            store,
+            output,
+            member,
+            identity,
+            owns_store,
+            marker: None,
+            joined: None,
+            rounds: 0,
+            refusal: None,
+        }
     }
 
     /// Whether the store has ever answered, and taken this campaign.
@@ -83,7 +95,7 @@ impl Exchange {
         let is_reporting = self.rounds.is_multiple_of(ROUNDS_PER_REPORT) || interval.is_none();
         // After a failure, the store may be a new one.
         let rounds = std::mem::take(&mut self.rounds);
-        if is_reporting {
+        if is_reporting && self.refusal.is_none() {
             self.look_over_store().await?;
         }
         let (members, has_begun) = (self.instances(), self.has_begun());
@@ -94,10 +106,10 @@ impl Exchange {
             // Taking comes first, so that what the store has already is not sent.
             let mut has_more = interval.is_some() && joined.take().await?;
             if has_begun && (!has_more || rounds > 0) {
+                joined.send_findings(&self.member).await?;
                 if is_reporting || joined.clock.is_none() {
                     joined.send_statistics(&members, valid_for).await?;
                 }
-                joined.send_findings(&self.member).await?;
                 has_more |= joined.send_inputs(&members).await?;
                 let first = self.output.instance(&self.member.instance);
                 joined.offer_corpus(&first, &members, has_more).await?;
@@ -136,7 +148,13 @@ impl Exchange {
             marker = Some(Marker::read(store).await?.context("what was written is not there")?);
         }
         let Some(marker) = marker else { return Ok(()) };
-        marker.admit(own, store)?;
+        match marker.admit(own, store) {
+            Err(refusal) if self.member.is_apart => {
+                (self.refusal, self.joined, self.marker) = (Some(refusal.to_string()), None, None);
+                return Ok(());
+            }
+            admitted => admitted?,
+        }
         if self.marker.is_none()
             && marker.program.as_ref() != own
             && self.identity.knows_functions()

@@ -2,7 +2,7 @@
 
 use super::objects::{Objects, cause};
 use anyhow::{Result, anyhow, ensure};
-use memrezz_sync::secrets::{is_secret, prefix_for};
+use memrezz_sync::secrets::{PREFIXES, is_secret};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
@@ -29,6 +29,7 @@ struct Provider {
     usual: &'static str,
 }
 
+/// In the order of [`PREFIXES`].
 #[rustfmt::skip]
 const PROVIDERS: [Provider; 3] = [
     Provider {
@@ -58,9 +59,9 @@ fn variables(prefix: &str) -> BTreeMap<String, String> {
 }
 
 pub fn open(url: &Url) -> Result<Objects> {
-    let provider =
-        PROVIDERS.iter().find(|it| it.scheme == url.scheme()).expect("the caller has looked");
-    let prefix = prefix_for(provider.scheme).expect("each provider has one");
+    let mut providers = PROVIDERS.iter().zip(PREFIXES);
+    let (provider, prefix) =
+        providers.find(|(it, _)| it.scheme == url.scheme()).expect("the caller has looked");
     ensure!(url.has_host(), "it names no bucket");
     let mut variables = variables(prefix);
     for (alias, name) in ALIASES {

@@ -17,14 +17,32 @@ impl Objects {
     /// `shown` names the store in errors.
     pub async fn answer(&self, path: &str, request: Request, shown: &str) -> Result<Reply> {
         let is_read = matches!(request, Request::Get | Request::Describe);
-        match self.perform(&Path::from(path), request).await {
-            Ok(reply) => Ok(reply),
-            Err(Error::AlreadyExists { .. }) => Ok(Reply::Done),
-            Err(error @ Error::NotFound { .. }) if is_read && !lacks_bucket(&error.to_string()) => {
-                Ok(Reply::Missing)
+        let error = match self.perform(&Path::from(path), request).await {
+            Ok(reply) => return Ok(reply),
+            Err(Error::AlreadyExists { .. }) => return Ok(Reply::Done),
+            Err(error) => error,
+        };
+        let is_missing = matches!(error, Error::NotFound { .. });
+        let cause = cause(&error.into(), &self.secrets);
+        let has = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        let refusal = match () {
+            () if has(&["NoSuchBucket", "ContainerNotFound"]) => {
+                format!("the bucket of {shown} does not exist; create it, or correct the URL")
             }
-            Err(error) => Err(self.explain(error, shown)),
-        }
+            () if is_missing && is_read => return Ok(Reply::Missing),
+            () if has(&["Quota", "RequestTimeout"]) => return Err(anyhow!(cause)),
+            () if has(&["Permission denied", "Read-only file system"]) => {
+                format!("{shown} denies this user: {cause}")
+            }
+            () if has(&["Received redirect", "AuthorizationHeaderMalformed"]) => {
+                format!("{shown} may be in another region; check AWS_REGION: {cause}")
+            }
+            () if has(&["400 Bad Request", "401 Unauthorized", "403 Forbidden"]) => {
+                format!("{shown} refuses the credentials, which are wrong or lack a right: {cause}")
+            }
+            () => return Err(anyhow!(cause)),
+        };
+        Err(Refusal(refusal).into())
     }
 
     async fn perform(&self, path: &Path, request: Request) -> object_store::Result<Reply> {
@@ -58,35 +76,6 @@ impl Objects {
             Request::Delete => self.store.delete(path).await.map(|()| Reply::Done)?,
         })
     }
-
-    fn explain(&self, error: Error, shown: &str) -> anyhow::Error {
-        let is_denied =
-            matches!(error, Error::PermissionDenied { .. } | Error::Unauthenticated { .. });
-        let error = anyhow::Error::from(error);
-        let (text, cause) = (error.to_string(), cause(&error, &self.secrets));
-        let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        let refusal = match () {
-            () if has(&["Quota", "quota"]) => return anyhow!(cause),
-            () if lacks_bucket(&text) => {
-                format!("the bucket of {shown} does not exist; create it, or correct the URL")
-            }
-            () if has(&["Permission denied", "Read-only file system"]) => {
-                format!("{shown} denies this user: {cause}")
-            }
-            () if has(&["redirect", "AuthorizationHeaderMalformed"]) => {
-                format!("{shown} may be in another region; check AWS_REGION: {cause}")
-            }
-            () if is_denied || has(&["400 Bad Request", "401 Unauthorized", "403 Forbidden"]) => {
-                format!("{shown} refuses the credentials, which are wrong or lack a right: {cause}")
-            }
-            () => return anyhow!(cause),
-        };
-        Refusal(refusal).into()
-    }
-}
-
-fn lacks_bucket(text: &str) -> bool {
-    ["NoSuchBucket", "ContainerNotFound"].iter().any(|code| text.contains(code))
 }
 
 /// In few words. A reply's body may repeat the request with its tokens, and an address may hold a signature.

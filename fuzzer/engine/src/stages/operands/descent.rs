@@ -3,6 +3,7 @@
 use super::gap::Gap;
 use crate::mutate::Layout;
 use anyhow::Result;
+use std::collections::BTreeSet;
 
 /// Of the secant method, on one field.
 const MOST_STEPS: usize = 12;
@@ -23,16 +24,24 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
     /// Returns whether the gap has closed.
     pub fn solve(&mut self, mut bytes: Vec<usize>) -> Result<bool> {
         bytes.sort_unstable();
-        let is_whole =
-            |&(layout, at): &(Layout, usize)| (at..at + layout.width).all(|it| bytes.contains(&it));
-        let fields = Layout::all().flat_map(|layout| bytes.iter().map(move |&at| (layout, at)));
+        // A division may hide a field's lowest byte.
+        let is_whole = |&(layout, at): &(Layout, usize)| {
+            let known = (at..at + layout.width).filter(|it| bytes.contains(it)).count();
+            4 * known >= 3 * layout.width && at + layout.width <= self.input.len()
+        };
+        let starts: BTreeSet<_> = bytes.iter().flat_map(|&at| [at.saturating_sub(1), at]).collect();
+        let fields = Layout::all().flat_map(|layout| starts.iter().map(move |&at| (layout, at)));
         let fields: Vec<_> = fields.filter(is_whole).collect();
         while !self.is_over() {
             let earlier = self.runs_left;
             let (start, start_gap) = (self.input.clone(), self.gap);
-            // Half of the runs, since a hash has no slope.
-            for &(layout, at) in fields.iter().take(earlier / 8) {
-                self.follow_slope(layout, at)?;
+            // Each kind leaves runs to the next, since a hash has no slope, and a sum of bytes no wide field.
+            for (is_wide, reserve) in [(true, earlier * 2 / 3), (false, earlier / 4)] {
+                for &(layout, at) in fields.iter().filter(|(it, _)| (it.width > 1) == is_wide) {
+                    if self.runs_left > reserve {
+                        self.follow_slope(layout, at)?;
+                    }
+                }
             }
             if self.gap.is_exact {
                 self.flip_bits(&bytes)?;
@@ -109,7 +118,10 @@ impl<M: FnMut(&[u8]) -> Result<Option<Gap>>> Descent<M> {
             let step = -y1 * (i128::from(x1) - i128::from(x0)) as f64 / (y1 - y0);
             // Whole steps, and at least one.
             let step = if step.abs() < 1.0 { step.signum() } else { step.round() };
-            let next = (i128::from(x1).saturating_add(step as i128) as u64) & layout.most();
+            let next = i128::from(x1).saturating_add(step as i128);
+            // A wide field may be signed, but a byte is mostly one term of a sum.
+            let next =
+                if layout.width == 1 { next.clamp(0, 0xFF) } else { next } as u64 & layout.most();
             if !step.is_finite() || next == x0 || next == x1 {
                 break;
             }

@@ -13,9 +13,10 @@ use anyhow::Result;
 use descent::Descent;
 use gap::Gap;
 use libafl_bolts::rands::Rand;
+use memchr::memmem;
 use memrezz_abi::channel::flags::{LOG_COMPARISONS, WATCH};
-use memrezz_abi::comparison::shape::IS_POINTER;
-use memrezz_abi::comparison::{Comparison, SiteSet};
+use memrezz_abi::comparison::shape::{IS_BYTES, IS_POINTER};
+use memrezz_abi::comparison::{Comparison, MAX_OPERAND_BYTES, SiteSet};
 use memrezz_fuzzer_feedback::scheduler::{MILLISECOND, Terms};
 use memrezz_output::signals::OPERANDS;
 use memrezz_target::blocks::Graph;
@@ -73,12 +74,19 @@ impl Stage for OperandStage {
         evaluator.meter.executor.batch_mut().channel.watched =
             goals.iter().map(|it| it.occurrence.0).collect();
         find_influences(&mut goals, turn, evaluator)?;
-        goals.retain(|goal| !goal.bytes.is_empty());
-        for goal in goals.into_iter().take(MOST_DESCENTS) {
+        let mut descents = 0;
+        for goal in goals {
             let site = goal.occurrence.0;
-            if !self.is_open(site, evaluator) {
+            if !goal.bytes.is_empty() && descents == MOST_DESCENTS || !self.is_open(site, evaluator)
+            {
                 continue;
             }
+            *self.tries.entry(site).or_default() += 1;
+            if goal.bytes.is_empty() {
+                continue;
+            }
+            descents += 1;
+            follow_long_bytes(&goal, turn, evaluator)?;
             // One that has resisted gets fewer tries, but longer ones.
             let runs = RUNS_PER_DESCENT * (1 + self.tries[&site].ilog2() as usize).min(8);
             let measure = |input: &[u8]| {
@@ -119,8 +127,9 @@ impl OperandStage {
         let mut all = Vec::from_iter(watch(&turn.parent, turn, evaluator)?);
         all.retain(|((site, _), it)| !it.has(IS_POINTER) && self.is_open(*site, evaluator));
         let rand = &mut evaluator.state.rand;
+        let salt = rand.next() as u32;
         all.sort_by_cached_key(|&((site, _), _)| {
-            (self.tries.get(&site).copied(), site, rand.next())
+            (self.tries.get(&site).copied(), site ^ salt, rand.next())
         });
         all.dedup_by_key(|((site, _), _)| *site);
         // An entry is worth its probes as far as its freshest site is.
@@ -130,7 +139,7 @@ impl OperandStage {
         } else {
             0
         });
-        all.iter().for_each(|((site, _), _)| *self.tries.entry(*site).or_default() += 1);
+
         Ok(all
             .into_iter()
             .map(|(occurrence, comparison)| Goal { occurrence, comparison, bytes: Vec::new() })
@@ -147,6 +156,27 @@ fn watch(input: &[u8], turn: &Turn, evaluator: &mut Evaluator) -> Result<Operand
         ((comparison.site, *count - 1), comparison)
     };
     Ok(seen.into_iter().flat_map(|(_, all)| all).map(numbered).collect())
+}
+
+/// A run lists only a part of long strings, so it takes several patches to reach a new edge.
+fn follow_long_bytes(goal: &Goal, turn: &Turn, evaluator: &mut Evaluator) -> Result<()> {
+    const MOST_PARTS: usize = 32;
+    let (mut input, mut part) = (turn.parent.clone(), Some(goal.comparison));
+    if goal.comparison.operand(0).len() < MAX_OPERAND_BYTES {
+        return Ok(());
+    }
+    for _ in 0..MOST_PARTS {
+        let Some(sides) =
+            part.as_ref().filter(|it| it.has(IS_BYTES)).map(|it| [it.operand(0), it.operand(1)])
+        else {
+            break;
+        };
+        let place = |have: usize| Some((memmem::find(&input, sides[have])?, sides[1 - have]));
+        let Some((at, want)) = place(0).or_else(|| place(1)) else { break };
+        input.iter_mut().skip(at).zip(want).for_each(|(old, new)| *old = *new);
+        part = watch(&input, turn, evaluator)?.remove(&goal.occurrence);
+    }
+    Ok(())
 }
 
 /// Changes ever smaller ranges. One that leaves every goal as it was is not looked into.
