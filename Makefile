@@ -19,7 +19,7 @@ DROP_IN_PACKAGES := cmake meson ninja-build dpkg-dev autoconf automake autopoint
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 
-.PHONY: build packages all-packages demo lint test bench endurance planted-bugs drop-in results package
+.PHONY: build packages all-packages demo lint test bench endurance planted-bugs sync-cost drop-in results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -64,6 +64,11 @@ endurance: build
 planted-bugs: build
 	@$(INSTALL) $(BENCH_PACKAGES) git
 	scripts/planted-bugs $(PROGRAMS) $(PROGRAMS)/../planted-bugs results/planted-bugs.md
+
+sync-cost: build
+	@$(INSTALL) $(BENCH_PACKAGES) curl iproute2 procps strace
+	@scripts/install-seaweedfs
+	scripts/sync-cost $(PROGRAMS) results/sync-cost.md
 
 drop-in: build
 	@$(INSTALL) $(DROP_IN_PACKAGES)

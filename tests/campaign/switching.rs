@@ -42,7 +42,8 @@ fn fuzzans_rule_takes_the_tree_for_few_accesses_and_the_shadow_for_many() {
 fn a_switch_loses_nothing() {
     let work = Workspace::with("parser", "");
     work.build("tests/campaign/fixtures/parser.c", "--memrezz-sanitizer=tree -o tree");
-    let args = "-s 1 -E 20000";
+    // Only the first build starts late, and so hides the comparisons of its start-up.
+    let args = "-s 1 -E 20000 --without operands";
     work.fuzz(&format!("-o alone {args} -- ./target @@")).expect(0, "finished");
     work.fuzz(&format!("-o both {args} --switch-by counts --build tree -- ./target @@"))
         .expect(0, "finished");

@@ -45,7 +45,7 @@ fn a_campaign_names_the_changes_that_it_does_not_reach() {
 fn what_cannot_be_followed_is_said() {
     let work = checkout("echo >>json.c");
     work.fuzz("--changed HEAD -o out -E 1 -- build/text").expect(0, "no changed line has code");
-    work.shell("strip -R '.memrezz.lines*' build/text").expect(0, "");
+    work.shell("strip -R '.memrezz.blocks*' build/text").expect(0, "");
     work.fuzz("--changed HEAD -o bare -E 1 -- build/text").expect(0, "--changed has no effect");
     work.memrezz("batch -o none -V 1 --changed=--all build")
         .expect(2, "git knows no commit `--all`");

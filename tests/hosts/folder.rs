@@ -149,6 +149,8 @@ fn damaged_and_stray_objects_harm_nothing_and_a_later_format_is_refused() {
     );
     assert_eq!([work.names("second/bugs"), ids(&status(&work), "bugs")], [[bug.clone()], [bug]]);
 
+    work.fuzz("-o third --sync second -- ./harness")
+        .expect(2, "second is a campaign's output folder");
     work.write("store/memrezz.json", r#"{"version": 2}"#);
     work.fuzz("-o third --sync store -- ./harness").expect(2, "in format 2, from a later MemRezz");
 }

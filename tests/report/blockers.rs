@@ -52,12 +52,7 @@ fn each_branch_gets_the_advice_that_fits_it_and_following_that_helps() {
 #[test]
 fn the_text_and_the_report_show_the_source() {
     let work = stuck("");
-    let phrases = [
-        "LLVMFuzzerTestOneInput at stuck.c:29",
-        "if (strict_mode)",
-        "-G 5001",
-        "write_file at stuck.c",
-    ];
+    let phrases = ["parse at stuck.c:29", "if (strict_mode)", "-G 5001", "write_file at stuck.c"];
     assert_has(&work.memrezz("blockers out").expect(0, "").stdout, &phrases);
     work.memrezz("report out").expect(0, "wrote");
     assert_has(&work.text("out/report.html"), &phrases);

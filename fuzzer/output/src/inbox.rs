@@ -13,6 +13,8 @@ use xxhash_rust::xxh3::xxh3_128;
 const FINDINGS: &str = ".findings";
 const PROGRESS: &str = ".progress.json";
 const STORE: &str = ".store";
+/// Of the inputs that have been tried.
+const KEPT: u32 = 1000;
 
 pub struct Inbox {
     folder: Instance,
@@ -65,6 +67,23 @@ impl Inbox {
             .with_context(|| cannot_write(&path))?;
         self.next_number += 1;
         Ok(())
+    }
+
+    /// Removes the older inputs that each of `readers` has tried, which they would else list for ever.
+    pub fn prune(&self, readers: &[Instance]) {
+        // AFL++ cannot read past a gap.
+        if readers.iter().any(Instance::is_syncing_afl) {
+            return;
+        }
+        let running = readers.iter().filter(|it| it.status().is_ok_and(|it| it.is_running));
+        let tried =
+            running.map(|it| it.sync_cursors().get(&self.folder.name()).copied().unwrap_or(0));
+        let end = tried.min().unwrap_or(0).saturating_sub(KEPT);
+        if end > 0 {
+            let old =
+                self.folder.inputs(Subfolder::Queue).into_iter().take_while(|it| it.number < end);
+            old.for_each(|input| _ = fs::remove_file(input.path));
+        }
     }
 
     /// Empty if none has been saved.

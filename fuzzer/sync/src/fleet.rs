@@ -77,8 +77,12 @@ impl Fleet {
         let lines = process.stdout.take().expect("it is piped");
         let reader = Some(thread::spawn(move || read(lines, &sender, has_tried)));
         let mut fleet = Self { process, notes, signs_of_life, reader };
-        if fleet.signs_of_life.recv_timeout(FIRST_WAIT) == Err(RecvTimeoutError::Disconnected) {
-            fleet.end()?;
+        match fleet.signs_of_life.recv_timeout(FIRST_WAIT) {
+            Ok(()) => {}
+            Err(RecvTimeoutError::Timeout) => {
+                warn("the first round with the other hosts is slow; fuzzing begins meanwhile")
+            }
+            Err(RecvTimeoutError::Disconnected) => fleet.end()?,
         }
         Ok(Some(fleet))
     }

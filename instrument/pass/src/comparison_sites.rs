@@ -5,12 +5,17 @@ use crate::checksums;
 use crate::emit::Emitter;
 use inkwell::values::FunctionValue;
 use memrezz_static_filter::ir::{self, Opcode, Value};
+use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+/// Of a `phi`.
+const MOST_OPERANDS: usize = 4;
 const METADATA: &str = "memrezz.site";
 
 pub fn name_all<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
-    let source = emitter.module.get_source_file_name().to_bytes();
+    // Without its folder, so that a seeded campaign is the same wherever its target was built.
+    let path = emitter.module.get_source_file_name().to_bytes();
+    let source = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
     let seed = xxh3_64_with_seed(function.get_name().to_bytes(), xxh3_64_with_seed(source, 0));
     let wanted = ir::instructions(function).flat_map(|instruction| {
         deciding(instruction)
@@ -36,7 +41,10 @@ pub fn of(comparison: Value) -> u32 {
 pub fn deciding(terminator: Value) -> Vec<Value> {
     match terminator.opcode() {
         Some(Opcode::LLVMSwitch) => vec![terminator],
-        Some(Opcode::LLVMBr) if terminator.operands().len() > 1 => parts(terminator.operand(0), 3),
+        Some(Opcode::LLVMBr) if terminator.operands().len() > 1 => {
+            let mut seen = FxHashSet::default();
+            parts(terminator.operand(0), 3).into_iter().filter(|&it| seen.insert(it)).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -45,8 +53,12 @@ fn parts(condition: Value, depth: u32) -> Vec<Value> {
     use Opcode::*;
     match condition.opcode().filter(|_| condition.instruction().is_some()) {
         Some(LLVMICmp | LLVMFCmp) => vec![condition],
-        Some(LLVMAnd | LLVMOr | LLVMXor | LLVMSelect | LLVMFreeze) if depth > 0 => {
-            condition.operands().flat_map(|operand| parts(operand, depth - 1)).collect()
+        Some(LLVMAnd | LLVMOr | LLVMXor | LLVMSelect | LLVMFreeze | LLVMPHI) if depth > 0 => {
+            condition
+                .operands()
+                .take(MOST_OPERANDS)
+                .flat_map(|operand| parts(operand, depth - 1))
+                .collect()
         }
         _ => Vec::new(),
     }

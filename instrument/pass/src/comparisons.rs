@@ -5,11 +5,12 @@ use crate::{checksums, comparison_sites};
 use inkwell::FloatPredicate;
 use inkwell::IntPredicate::*;
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
-use memrezz_abi::comparison::MAX_OPERAND_BYTES;
 use memrezz_abi::comparison::shape::*;
 use memrezz_abi::symbols;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use std::collections::BTreeSet;
+
+const LONGEST_WORD: usize = 96;
 
 pub fn find(function: FunctionValue) -> Vec<Value> {
     ir::instructions(function).filter(|&instruction| is_worth_logging(instruction)).collect()
@@ -181,5 +182,5 @@ fn text(pointer: Value, limit: Option<u64>) -> Option<Vec<u8>> {
     let bytes = pointer.initial_bytes().filter(|_| pointer.is_constant_variable())?;
     let compared = limit.and_then(|limit| bytes.get(..limit as usize));
     let bytes = compared.or(bytes.strip_suffix(b"\0")).unwrap_or(bytes);
-    (2..=MAX_OPERAND_BYTES).contains(&bytes.len()).then(|| bytes.to_vec())
+    (2..=LONGEST_WORD).contains(&bytes.len()).then(|| bytes.to_vec())
 }

@@ -50,7 +50,11 @@ impl Advice {
                 let word = quoted(&word);
                 (Remedy::Dictionary { word: word.clone() }, format!("add the line {word} to a dictionary, and pass that with -x"))
             }
-            (Some(_), ..) => (Remedy::Seed, "add a seed that goes the other way here".to_owned()),
+            (Some(false), ..) => (
+                Remedy::Seed,
+                "what it tests always comes out alike; add a seed that changes it, or have the harness do so".to_owned(),
+            ),
+            (Some(true), ..) => (Remedy::Seed, "add a seed that goes the other way here".to_owned()),
             (None, ..) => (
                 Remedy::Harness,
                 "it tests a flag; have the harness set that, or add a seed that does".to_owned(),

@@ -82,9 +82,24 @@ impl<'a> Reach<'a> {
                 pending.extend(self.graph.variables.get(&symbol).into_iter().flatten());
             }
         }
-        largest_first(
-            self.functions.values().copied().filter(|it| !seen.contains(&it.symbol)).collect(),
-        )
+        let (reachable, others): (Vec<_>, Vec<_>) =
+            self.functions.values().copied().partition(|it| seen.contains(&it.symbol));
+        // A function that every caller has inlined may still have a body of its own.
+        let places = |function: &Function| {
+            let branches = function
+                .blocks
+                .clone()
+                .filter_map(|it| self.graph.blocks[it as usize].branch.as_ref());
+            Vec::from_iter(branches.map(|it| &it.place).filter(|it| it.line > 0))
+        };
+        let reachable: HashSet<_> = reachable.into_iter().flat_map(places).collect();
+        let is_inlined = |function: &Function| {
+            let own = places(function)
+                .into_iter()
+                .filter(|it| function.place.function.contains(&*it.function));
+            own.into_iter().any(|it| reachable.contains(it))
+        };
+        largest_first(others.into_iter().filter(|it| !is_inlined(it)).collect())
     }
 
     /// Code that several branches lead to counts for the first alone. Each line comes once.

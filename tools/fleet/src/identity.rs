@@ -74,18 +74,21 @@ mod tests {
 
     #[test]
     fn a_program_is_known_by_its_entry_point_and_its_functions() {
+        let hashed = |names: std::ops::Range<u32>| {
+            BTreeSet::from_iter(names.map(|it| xxh3_64(&it.to_le_bytes()) as u32))
+        };
         let identity = |name: &str, entry: &str, functions: std::ops::Range<u32>| Identity {
             name: name.into(),
             entry: (!entry.is_empty()).then(|| entry.into()),
-            functions: functions.take(SAMPLE).collect(),
+            functions: hashed(functions).into_iter().take(SAMPLE).collect(),
         };
         let own = identity("fuzz", "read.c", 0..1000);
         for (other, is_same) in [
             (identity("fuzz-v2", "read.c", 100..2000), true),
-            (identity("fuzz", "read.c", 5..25), true),
+            (identity("fuzz", "read.c", 5..105), true),
             (identity("fuzz", "", 0..0), true),
             (identity("fuzz", "write.c", 0..1000), false),
-            (identity("fuzz", "read.c", 240..1000), false),
+            (identity("fuzz", "read.c", 900..2000), false),
             (identity("other", "", 0..0), false),
         ] {
             assert_eq!(

@@ -101,12 +101,10 @@ impl Rounds {
                 (Ok(_), None | Some(false)) if !is_own => Some(format!("syncing with {store}")),
                 (Err(error), None | Some(true)) => Some(format!(
                     "warning: {} {store}: {error:#}; fuzzing goes on, and its finds are sent later",
-                    if had_joined {
-                        "lost"
-                    } else if self.has_joined() {
-                        "cannot write to"
-                    } else {
-                        "cannot reach"
+                    match [had_joined, self.has_joined()] {
+                        [_, false] => "cannot reach",
+                        [true, _] if !error.is::<Refusal>() => "lost",
+                        _ => "cannot write to",
                     }
                 )),
                 _ => None,

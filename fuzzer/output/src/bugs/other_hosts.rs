@@ -20,12 +20,10 @@ pub enum Adoption {
 }
 
 impl Description {
-    /// For one that is open: whether it says something of its bug that `earlier` does not.
+    /// Whether it says something of its bug that `earlier` does not.
     pub fn supersedes(&self, earlier: &Self) -> bool {
         let merit = |it: &Self| (it.worth(), it.minimized);
-        !earlier.is_open()
-            || merit(self) > merit(earlier)
-            || self.present_id() != earlier.present_id()
+        merit(self) > merit(earlier) || self.present_id() != earlier.present_id()
     }
 }
 

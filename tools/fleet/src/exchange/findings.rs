@@ -46,10 +46,12 @@ impl Joined {
         for (kind, (own, copies)) in FINDINGS.into_iter().zip(both) {
             for folder in own.all().into_iter().filter(|it| is_plain(&it.id())) {
                 let path = format!("{kind}/{}", folder.id());
-                let callers = BugFolder::all_in(&folder.callers()).len() as u64;
+                let is_newer = self.is_built_since(&path, &member.program);
+                let seed =
+                    2 * BugFolder::all_in(&folder.callers()).len() as u64 + u64::from(is_newer);
                 let hash = xxh3_64_with_seed(
                     &fs::read(folder.description_path()).unwrap_or_default(),
-                    callers,
+                    seed,
                 );
                 if self.progress.compared_findings.get(&path) == Some(&hash) {
                     continue;
@@ -61,10 +63,11 @@ impl Joined {
                 let copy = copies.get(&folder.id());
                 let is_own = !member.is_apart || bug.was_found_by(&member.program);
                 let has_more_inputs = || copy.export().is_ok_and(|it| it.len() < parts.len());
-                let tells_more = |theirs: Description| match bug.is_open() {
-                    true => bug.supersedes(&theirs) || has_more_inputs(),
-                    // A build from before the report may only lack the bug's cause.
-                    false => theirs.is_open() && self.is_built_since(&path, &member.program),
+                let tells_more = |theirs: Description| match [bug.is_open(), theirs.is_open()] {
+                    [true, true] => bug.supersedes(&theirs) || has_more_inputs(),
+                    [false, false] => false,
+                    // A build from before the report may lack the bug's cause, or its fix.
+                    _ => is_newer,
                 };
                 if is_own && copy.description().is_none_or(tells_more) {
                     match pack(&parts) {

@@ -109,6 +109,7 @@ impl Exchange {
                 joined.send_findings(&self.member).await?;
                 if is_reporting || joined.clock.is_none() {
                     joined.send_statistics(&members, valid_for).await?;
+                    joined.inbox.prune(&members);
                 }
                 has_more |= joined.send_inputs(&members).await?;
                 let first = self.output.instance(&self.member.instance);

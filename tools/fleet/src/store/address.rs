@@ -2,10 +2,12 @@
 
 use super::{Objects, Store, cloud};
 use anyhow::{Context, Result, bail, ensure};
-use memrezz_output::create_folder;
+use memrezz_output::{Output, create_folder};
 use memrezz_sync::address::scheme;
 use memrezz_target::terminal::shown;
+use nix::sys::stat::{Mode, umask};
 use object_store::local::LocalFileSystem;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use url::Url;
 
@@ -49,7 +51,16 @@ fn folder(path: &Path, creates: bool) -> Result<Store> {
     if creates && std::path::absolute(path)?.parent().is_some_and(Path::is_dir) && !path.exists() {
         create_folder(path).with_context(|| format!("cannot make the folder {name}"))?;
     }
-    ensure!(path.is_dir(), "the folder {name} does not exist; make it, or correct the path");
+    ensure!(path.exists(), "the folder {name} does not exist; make it, or correct the path");
+    ensure!(path.is_dir(), "{name} is no folder");
+    ensure!(
+        Output::new(path).instances().is_empty(),
+        "{name} is a campaign's output folder; give the store a folder of its own"
+    );
+    if creates {
+        // Those who share the folder must be able to write in its subfolders too.
+        umask(Mode::from_bits_truncate(!path.metadata()?.mode() & 0o077));
+    }
     let store = Box::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true));
     Ok(Store::of_objects(Objects { store, secrets: Vec::new() }, name))
 }
