@@ -1,8 +1,8 @@
 //! Names the comparisons that the fuzzer may ask about: those that decide branches, and those that
 //! may test checksums. A name is kept as metadata, so that a function's copy has it too.
 
-use crate::checksums;
 use crate::emit::Emitter;
+use crate::operands::may_test_checksum;
 use inkwell::values::FunctionValue;
 use memrezz_static_filter::ir::{self, Opcode, Value};
 use rustc_hash::FxHashSet;
@@ -20,7 +20,7 @@ pub fn name_all<'ctx>(emitter: &Emitter<'ctx>, function: FunctionValue<'ctx>) {
     let wanted = ir::instructions(function).flat_map(|instruction| {
         deciding(instruction)
             .into_iter()
-            .chain(checksums::may_test(instruction).then_some(instruction))
+            .chain(may_test_checksum(instruction).then_some(instruction))
     });
     for (comparison, number) in wanted.zip(0u32..).filter(|(it, _)| of(*it) == 0) {
         let site = (xxh3_64_with_seed(&number.to_le_bytes(), seed) as u32).max(1);

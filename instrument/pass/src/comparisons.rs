@@ -1,7 +1,8 @@
 //! Comparisons: which are worth logging, and the constants that they give the dictionary.
 
+use crate::comparison_sites;
 use crate::emit::{Built, Emitter};
-use crate::{checksums, comparison_sites};
+use crate::operands::{is_counter, is_result, may_test_checksum};
 use inkwell::FloatPredicate;
 use inkwell::IntPredicate::*;
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
@@ -40,24 +41,6 @@ fn is_worth_logging(instruction: Value) -> bool {
     }
 }
 
-pub fn is_counter(value: Value) -> bool {
-    let is_step = |step: Value, phi: Value| {
-        step.opcode() == Some(Opcode::LLVMAdd)
-            && step.operand(0) == phi
-            && step.operand(1).is_constant()
-    };
-    match value.opcode() {
-        Some(Opcode::LLVMPHI) => value.operands().any(|step| is_step(step, value)),
-        Some(Opcode::LLVMAdd) => {
-            let phi = value.operand(0);
-            phi.opcode() == Some(Opcode::LLVMPHI)
-                && is_step(value, phi)
-                && phi.operands().any(|step| step == value)
-        }
-        _ => false,
-    }
-}
-
 /// For a comparison or a `switch`. `flags` are those of its shape.
 pub fn log<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>, flags: u32) {
     if comparison.opcode() != Some(Opcode::LLVMSwitch) {
@@ -91,17 +74,13 @@ fn shape<'ctx>(emitter: &Emitter<'ctx>, comparison: Value, flags: u32) -> BasicV
         (left.ty().is_plain_pointer(), IS_POINTER),
         (compares_text(left), FOLLOWS_BYTES),
         (is_result(left.just_stored().unwrap_or(left)), IS_RESULT),
-        (checksums::may_test(comparison), MAY_BYPASS),
+        (may_test_checksum(comparison), MAY_BYPASS),
         (is_switch || comparison.operand(1).is_constant(), HAS_CONSTANT_RIGHT),
     ];
     let traits: u32 = traits.into_iter().filter_map(|(has, it)| has.then_some(it)).sum();
     let bits = left.ty().bits().or(float_width(left)).unwrap_or(64);
     let shape = bits | flags | order(comparison) | traits;
     emitter.int(symbols::sited(shape, comparison_sites::of(comparison))).into()
-}
-
-fn is_result(value: Value) -> bool {
-    value.is_call() || value.opcode() == Some(Opcode::LLVMPHI)
 }
 
 /// `a > b` decides the same as `a <= b`.

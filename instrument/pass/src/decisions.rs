@@ -4,6 +4,7 @@
 use crate::comparisons;
 use crate::copies::Placement;
 use crate::emit::{Built, Emitter};
+use crate::operands::is_counter;
 use inkwell::values::{FunctionValue, IntValue};
 use memrezz_abi::comparison::shape::*;
 use memrezz_abi::deep::Decision;
@@ -136,7 +137,7 @@ fn compare_unbiased<'ctx>(emitter: &Emitter<'ctx>, comparison: Value<'ctx>) {
     if sum.opcode() == Some(Opcode::LLVMAdd)
         && comparison.operand(1).is_constant()
         && comparisons::order(comparison) & IS_ORDERED != 0
-        && !comparisons::is_counter(sum)
+        && !is_counter(sum)
         && let (Some(bias), Some(bits)) = (sum.operand(1).signed(), sum.ty().bits())
     {
         let (value, low) =

@@ -28,6 +28,7 @@ mod library_calls;
 mod linkage;
 mod logging;
 mod metadata;
+mod operands;
 mod pointer_pairs;
 mod registration;
 mod settings;

@@ -8,6 +8,7 @@ mod exchange;
 mod identity;
 mod layout;
 mod link;
+mod marker;
 mod mirror;
 mod note;
 mod pack;

@@ -1,7 +1,8 @@
 //! Copies a store's bugs and statistics into the cache, where they read as an output folder.
 
 use crate::exchange::fetch_findings;
-use crate::layout::{HOSTS, HostHeader, Marker, is_plain};
+use crate::layout::{HOSTS, HostHeader, is_plain};
+use crate::marker::Marker;
 use crate::pack::unpack;
 use crate::store::{self, Entry, Store};
 use anyhow::{Context, Result};

@@ -1,8 +1,8 @@
 //! When a host talks to its store, and what it says when that fails. Fuzzing never waits for it.
 
 use crate::exchange::Exchange;
-use crate::layout::Marker;
 use crate::link::Server;
+use crate::marker::Marker;
 use crate::note::note;
 use crate::store::{Refusal, Store};
 use anyhow::{Context, Result, anyhow, ensure};

@@ -11,7 +11,7 @@ mod statistics;
 pub use findings::fetch as fetch_findings;
 
 use crate::identity::Identity;
-use crate::layout::Marker;
+use crate::marker::Marker;
 use crate::note::note;
 use crate::store::{Refusal, Store};
 use anyhow::{Context, Result};
