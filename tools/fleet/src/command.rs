@@ -69,7 +69,9 @@ fn take_part(args: &Args) -> Result<()> {
 
     let (ending, ended) = oneshot::channel();
     std::thread::spawn(move || {
-        ending.send(io::copy(&mut io::stdin(), &mut io::sink()).map_or((), drop))
+        // An error is an end too.
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        ending.send(())
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(rounds.run(server, ended));

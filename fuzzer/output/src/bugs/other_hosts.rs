@@ -59,11 +59,12 @@ impl Bugs {
         let write = || {
             files::create_folder(&self.output)?;
             let draft = Draft::new(&self.output, &finding, &bug)?.with_variants(variants)?;
-            anyhow::Ok(if folder.0.exists() {
-                draft.update(&folder)?
+            let written = if folder.0.exists() {
+                draft.update(&folder)
             } else {
-                _ = draft.create(&folder)?
-            })
+                draft.create(&folder).map(drop)
+            };
+            anyhow::Ok(written?)
         };
         write().with_context(|| cannot_write(&folder.0)).and(Ok(true))
     }

@@ -54,7 +54,7 @@ pub struct Entry {
 
 enum Backend {
     Objects(Objects),
-    Link(Client),
+    Link(Box<Client>),
 }
 
 #[derive(Clone)]
@@ -72,7 +72,7 @@ impl Store {
     }
 
     pub fn over_link(client: Client, shown: String) -> Self {
-        Self { backend: Arc::new(Backend::Link(client)), prefix: String::new(), shown }
+        Self { backend: Arc::new(Backend::Link(client.into())), prefix: String::new(), shown }
     }
 
     pub fn below(&self, folder: &str) -> Self {
