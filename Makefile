@@ -18,8 +18,9 @@ DROP_IN_PACKAGES := cmake meson ninja-build dpkg-dev autoconf automake autopoint
 
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
+LAST_RELEASE := d8e8f87
 
-.PHONY: build packages all-packages demo lint test bench endurance planted-bugs sync-cost drop-in results package
+.PHONY: build packages all-packages demo lint test bench endurance planted-bugs sync-cost last-release drop-in results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -69,6 +70,14 @@ sync-cost: build
 	@$(INSTALL) $(BENCH_PACKAGES) curl iproute2 procps strace
 	@scripts/install-seaweedfs
 	scripts/sync-cost $(PROGRAMS) results/sync-cost.md
+
+last-release: build
+	@$(INSTALL) $(BENCH_PACKAGES) git
+	mkdir -p target/last-release
+	git archive $(LAST_RELEASE) | tar -x -C target/last-release
+	cd target/last-release && cargo build --release --locked --target-dir target
+	$(PROGRAMS)/memrezz experiment run results/last-release.toml -j 2
+	$(PROGRAMS)/memrezz experiment report results/last-release.toml
 
 drop-in: build
 	@$(INSTALL) $(DROP_IN_PACKAGES)

@@ -30,6 +30,11 @@ fn tests_that_the_optimiser_would_merge_are_passed_one_by_one() {
     let work = blocked("merged", b"abcdefghijklmnopqrstuvwxyz");
     work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
     assert!(work.count("out/default", "edges_found") >= 6);
+
+    let runs = work.count("out/default", "execs_done");
+    let merged = Workspace::with("roadblocks", "-fsanitize=fuzzer --memrezz-keep-branches=0");
+    merged.write("seed", "abcdefghijklmnopqrstuvwxyz");
+    merged.fuzz(&format!("-i seed -o out -s 1 -E {runs} -- ./target")).expect(0, "0 bugs");
 }
 
 #[test]
@@ -75,4 +80,16 @@ fn fragments_of_two_seeds_are_joined() {
     work.write("other", "x = lookup[key(a, b)];");
     work.fuzz(&format!("-i seed -i other -o out {UNTIL_BUG} -- ./target")).expect(1, "ABRT");
     assert!(work.names("out/default/crashes")[0].contains("op:fragments"));
+}
+
+#[test]
+fn inputs_grow_only_when_short_ones_have_had_their_runs() {
+    let work = blocked("long_input", b"abcdefgh");
+    let runs_to_bug = |folder: &str, without: &str| {
+        let options = format!("--strategy e --without blind,input-to-state,operands{without}");
+        work.fuzz(&format!("-i seed -o {folder} {options} {UNTIL_BUG} -- ./target"))
+            .expect(1, "ABRT");
+        work.count(&format!("{folder}/default"), "execs_done")
+    };
+    assert!(runs_to_bug("slowly", "") > 5 * runs_to_bug("at-once", ",slow-growth"));
 }

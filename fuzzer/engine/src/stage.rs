@@ -3,7 +3,7 @@
 use crate::corpus::{EntryId, Origin, Purpose};
 use crate::evaluator::{Evaluator, SharedWatcher};
 use anyhow::Result;
-use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_abi::channel::flags::{BYPASS, LOG_COMPARISONS};
 use memrezz_abi::comparison::Comparison;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Run;
@@ -114,6 +114,9 @@ impl Turn {
         match evaluator.meter.inspect(input, flags)? {
             None => Ok(takes_rejected || evaluator.meter.last.outcome.slot.rejected == 0),
             Some(Failure::Lost) => Ok(false),
+            Some(_) if flags & BYPASS != 0 => {
+                evaluator.handle_bypassed_failure(input, self.origin(operation)).and(Ok(false))
+            }
             Some(failure) => {
                 evaluator.handle_failure(input, self.origin(operation), failure).and(Ok(false))
             }

@@ -10,7 +10,7 @@ Examples:
   ./configure CC=memrezz-cc CXX=memrezz-c++ && make
 
 Each setting is a variable too: MEMREZZ_SANITIZER, MEMREZZ_FEEDBACK, MEMREZZ_STATIC_FILTER,
-MEMREZZ_STATS and MEMREZZ_COVERAGE. A flag wins over its variable.
+MEMREZZ_KEEP_BRANCHES, MEMREZZ_STATS and MEMREZZ_COVERAGE. A flag wins over its variable.
 `--help-hidden` lists clang's own options.";
 
 pub fn command(name: &'static str) -> Command {
@@ -31,6 +31,7 @@ pub fn command(name: &'static str) -> Command {
             choice("memrezz-sanitizer", "How accesses are checked", Sanitizer::NAMES),
             choice("memrezz-feedback", "What a logged access turns into", Feedback::NAMES),
             choice("memrezz-static-filter", "With 0, log every access", &["1", "0"]),
+            choice("memrezz-keep-branches", "With 0, let the optimiser merge tests", &["1", "0"]),
             switch("memrezz-stats", "Print how many accesses were checked, logged and skipped"),
             switch("memrezz-coverage", "Build for `memrezz coverage`"),
             switch("help", "Print help"),

@@ -5,10 +5,11 @@ use memrezz_abi::module::{Feedback, Sanitizer};
 use std::ffi::OsString;
 
 const FLAG_PREFIX: &str = "--memrezz-";
-const NAMES: [(&str, &str); 5] = [
+const NAMES: [(&str, &str); 6] = [
     ("MEMREZZ_SANITIZER", "sanitizer"),
     ("MEMREZZ_FEEDBACK", "feedback"),
     ("MEMREZZ_STATIC_FILTER", "static-filter"),
+    ("MEMREZZ_KEEP_BRANCHES", "keep-branches"),
     ("MEMREZZ_STATS", "stats"),
     ("MEMREZZ_COVERAGE", "coverage"),
 ];
@@ -18,6 +19,7 @@ pub struct Settings {
     pub sanitizer: Sanitizer,
     feedback: Feedback,
     filters_logs: bool,
+    keeps_branches: bool,
     prints_statistics: bool,
     /// The build is for `memrezz coverage`.
     pub counts_lines: bool,
@@ -51,13 +53,14 @@ impl Settings {
             };
             given[index] = Some((value.to_owned(), name.to_owned()));
         }
-        let [sanitizer, feedback, filter, statistics, coverage] = given;
+        let [sanitizer, feedback, filter, branches, statistics, coverage] = given;
         let counts_lines = choose(coverage, &[false, true], switch)?.unwrap_or(false);
         let usual_feedback = if counts_lines { Feedback::None } else { Feedback::default() };
         Ok(Self {
             sanitizer: choose(sanitizer, Sanitizer::ALL, Sanitizer::name)?.unwrap_or_default(),
             feedback: choose(feedback, Feedback::ALL, Feedback::name)?.unwrap_or(usual_feedback),
             filters_logs: choose(filter, &[false, true], switch)?.unwrap_or(true),
+            keeps_branches: choose(branches, &[false, true], switch)?.unwrap_or(true),
             prints_statistics: choose(statistics, &[false, true], switch)?.unwrap_or(false),
             counts_lines,
         })
@@ -75,6 +78,7 @@ impl Settings {
             self.sanitizer.name(),
             self.feedback.name(),
             switch(self.filters_logs),
+            switch(self.keeps_branches),
             switch(self.prints_statistics),
         ];
         NAMES.into_iter().map(|(variable, _)| variable).zip(values)
@@ -122,6 +126,7 @@ mod tests {
             sanitizer: Sanitizer::TokenLite,
             feedback: Feedback::Tuned,
             filters_logs: true,
+            keeps_branches: true,
             prints_statistics: true,
             counts_lines: false,
         };

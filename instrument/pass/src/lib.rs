@@ -71,7 +71,9 @@ pub unsafe extern "C" fn memrezz_prepare(module: LLVMModuleRef) {
     foreign::adopt(&module, settings);
     if !registration::is_instrumented(&module) {
         pointer_pairs::check(&module, settings);
-        edges::keep_branches_apart(&module);
+        if settings.keeps_branches {
+            edges::keep_branches_apart(&module);
+        }
     }
     fields::mark(&module);
 }

@@ -166,6 +166,12 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// `input` with its checksums put right, or `None` if they cannot be.
+    pub fn repaired(&mut self, input: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mismatches = self.mismatches(input)?;
+        self.repair(input, mismatches)
+    }
+
     fn repair(&mut self, input: &[u8], mut mismatches: Vec<Comparison>) -> Result<Option<Vec<u8>>> {
         let mut input = input.to_vec();
         for round in 0..=MOST_ROUNDS {

@@ -82,9 +82,21 @@ fn trim(turn: &mut Turn, mut reasons: Reasons, evaluator: &mut Evaluator) -> Res
         return Ok(());
     }
     let Some(goal) = Goal::new(turn.purpose, reasons, evaluator) else { return Ok(()) };
-    let Some((trimmed, run, cost)) = shorten(turn, &goal, shortest, flags, evaluator)? else {
-        return Ok(());
-    };
+    let mut bypass = evaluator.bypass_flag();
+    // It may have been kept for a wrong checksum.
+    if bypass != 0
+        && try_candidate(turn, turn.parent.clone(), &goal, flags | bypass, evaluator)?.is_none()
+    {
+        bypass = 0;
+    }
+    let mut best = shorten(turn, &goal, shortest, flags | bypass, evaluator)?;
+    if bypass != 0
+        && let Some((unsealed, ..)) = best.take()
+        && let Some(repaired) = evaluator.repaired(&unsealed)?
+    {
+        best = try_candidate(turn, repaired, &goal, flags, evaluator)?;
+    }
+    let Some((trimmed, run, cost)) = best else { return Ok(()) };
     let keeps_features = features.is_empty()
         || !evaluator.state.corpus.is_slow(cost)
             && turn.probe(&trimmed, listing, "trim", evaluator)?
@@ -111,14 +123,30 @@ fn trim(turn: &mut Turn, mut reasons: Reasons, evaluator: &mut Evaluator) -> Res
     Ok(())
 }
 
-/// Removes ever smaller blocks. Returns the shortest input found, with its run and its cost.
+/// An input that meets the goal, with its run and its cost.
+type Shorter = (Vec<u8>, Run, u64);
+
+fn try_candidate(
+    turn: &Turn,
+    candidate: Vec<u8>,
+    goal: &Goal,
+    flags: u32,
+    evaluator: &mut Evaluator,
+) -> Result<Option<Shorter>> {
+    let has_finished = turn.probe(&candidate, flags, "trim", evaluator)?;
+    let last = &evaluator.meter.last;
+    Ok((has_finished && goal.is_met_by(&last.run))
+        .then(|| (candidate, last.run.clone(), last.cost)))
+}
+
+/// Removes ever smaller blocks.
 fn shorten(
     turn: &Turn,
     goal: &Goal,
     shortest: usize,
     flags: u32,
     evaluator: &mut Evaluator,
-) -> Result<Option<(Vec<u8>, Run, u64)>> {
+) -> Result<Option<Shorter>> {
     let mut input = turn.parent.clone();
     let (mut best, mut runs) = (None, 0);
     let mut block = input.len().next_power_of_two() / 2;
@@ -128,15 +156,13 @@ fn shorten(
         let mut end = input.len();
         while end >= block && input.len() >= shortest + block {
             let candidate = [&input[..end - block], &input[end..]].concat();
-            if turn.probe(&candidate, flags, "trim", evaluator)?
-                && let last = &evaluator.meter.last
-                && goal.is_met_by(&last.run)
-            {
-                (input, best) = (candidate, Some((last.run.clone(), last.cost)));
+            if let Some(shorter) = try_candidate(turn, candidate, goal, flags, evaluator)? {
+                input.clone_from(&shorter.0);
+                best = Some(shorter);
             }
             (end, runs) = (end - block, runs + 1);
         }
         block /= 2;
     }
-    Ok(best.map(|(run, cost)| (input, run, cost)))
+    Ok(best)
 }
