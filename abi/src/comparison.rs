@@ -85,17 +85,24 @@ impl Comparison {
     }
 }
 
+pub const BYPASS_SLOTS: usize = 1024;
+
+/// A slot holds a whole site, since a comparison that is bypassed by mistake is never repaired.
+pub const fn bypass_slot(site: u32) -> usize {
+    site as usize % BYPASS_SLOTS
+}
+
 /// A set of sites, with a bit for each. Sites that share a bit are in it together.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct SiteSet(pub [u8; Self::BYTES]);
 
 impl SiteSet {
-    pub const BYTES: usize = 4096;
+    const BYTES: usize = 4096;
     pub const EMPTY: Self = Self([0; Self::BYTES]);
 
     /// The site's byte, and its bit there.
-    pub const fn place(site: u32) -> (usize, u8) {
+    const fn place(site: u32) -> (usize, u8) {
         (site as usize / 8 % Self::BYTES, 1 << (site % 8))
     }
 

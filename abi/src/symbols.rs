@@ -120,7 +120,8 @@ pub const LOG_ALLOCATION: &str = "__memrezz_log_allocation";
 pub const LOG_COMPARISON: &str = "__memrezz_log_comparison";
 /// `void (uint64_t value, const uint64_t *count_then_cases, uint64_t sited_shape)`
 pub const LOG_SWITCH: &str = "__memrezz_log_switch";
-/// A [`crate::comparison::SiteSet`]: the comparisons that find their operands equal in this run.
+/// The sites of the comparisons that find their operands equal in this run, each as a `u32` in its
+/// [`crate::comparison::bypass_slot`].
 pub const BYPASSED: &str = "__memrezz_bypassed";
 
 /// `int (unsigned runs)`: `__AFL_LOOP`

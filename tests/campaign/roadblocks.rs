@@ -61,8 +61,21 @@ fn nested_checksums_are_bypassed_and_the_crash_is_repaired() {
 #[test]
 fn a_crash_that_only_a_bypass_causes_is_no_bug() {
     let work = blocked("sealed_twice", &sealed(b"a text of some more length"));
-    work.fuzz("-i seed -o out -s 1 -E 3000 -- ./target").expect(0, "0 crashes");
+    work.fuzz("-i seed -o out -s 1 -E 3000 -- ./target")
+        .expect(0, "0 crashes")
+        .and("did not recur without the bypass");
     assert_eq!(work.count("out/default", "checksums"), 1);
+
+    let work = blocked("sealed_state", &sealed(b"a text of some more length"));
+    work.fuzz("-i seed -o out -s 1 -E 300000 -- ./target")
+        .expect(0, "did not recur in a new process");
+}
+
+#[test]
+fn a_leak_behind_a_checksum_is_repaired_too() {
+    let work = Workspace::with("roadblocks", "-fsanitize=fuzzer,address -DBUG=sealed_leak");
+    work.write("seed", sealed(b"a text of some more length"));
+    work.fuzz(&format!("-i seed -o out {UNTIL_BUG} -- ./target")).expect(1, "memory-leak");
 }
 
 #[test]

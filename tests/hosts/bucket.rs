@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 const SYNC: &str = "--sync s3://fuzzing/relay";
 const KEY_ID: &str = "the-id-of-the-key";
+const READER_ID: &str = "the-id-of-the-reader";
 const SECRET: &str = "the-secret-of-the-key";
 
 struct Server {
@@ -25,7 +26,14 @@ impl Server {
             "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
             "actions": ["Admin", "Read", "Write", "List"],
         });
-        server.work.write("users.json", serde_json::json!({"identities": [user]}).to_string());
+        let reader = serde_json::json!({
+            "name": "reader",
+            "credentials": [{"accessKey": READER_ID, "secretKey": SECRET}],
+            "actions": ["Read", "List"],
+        });
+        server
+            .work
+            .write("users.json", serde_json::json!({"identities": [user, reader]}).to_string());
         server.start();
         server
     }
@@ -145,6 +153,10 @@ fn three_hosts_solve_what_none_does_alone_whatever_dies_meanwhile() {
         };
         assert_eq!(own.find(|(_, input)| !arrived.iter().any(|it| is_part(input, it))), None);
     }
+
+    let reader = server.node(0);
+    finish(reader.fuzzer("-E 1 --sync s3://fuzzing/empty").env("AWS_ACCESS_KEY_ID", READER_ID))
+        .expect(0, "lack a right");
 
     let stranger = server.node(0);
     for (url, variable, value, cause) in [

@@ -1,6 +1,6 @@
 //! `--sync` with a folder: what a store holds, and what jobs make of it.
 
-use crate::support::{Workspace, assert_has};
+use crate::support::{Workspace, assert_has, wait_until};
 use serde_json::Value;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -60,6 +60,110 @@ fn jobs_that_keep_nothing_follow_a_bug_through_its_life() {
     assert_eq!(ids(&status(&work), "bugs"), bug);
 }
 
+/// The bug of `BUGGY`, on the same line, for inputs that begin with one of the `letters`.
+fn reached_by(letters: &str) -> String {
+    BUGGY.replace(
+        "memcmp(data, \"dangerous\", 9) == 0",
+        &format!("data[0] && strchr(\"{letters}\", data[0])"),
+    )
+}
+
+#[test]
+fn the_build_that_closed_a_bug_reopens_it() {
+    let work = Workspace::empty();
+    let job = |seed: &str| {
+        work.write("seed", seed);
+        work.shell("rm -rf out; memrezz-fuzz -i seed -o out -E 1 --sync store -- ./harness")
+    };
+    build(&work, "harness", &reached_by("dh"));
+    job("dangerous").expect(1, "1 bug");
+    build(&work, "harness", &reached_by("xh"));
+    job("safe").expect(0, "fixed: ");
+    assert_eq!(ids(&status(&work), "fixed").len(), 1);
+    job("hazardous").expect(1, "1 bug");
+    assert_eq!(ids(&status(&work), "bugs").len(), 1);
+    job("safe").expect(1, "from another host");
+}
+
+#[test]
+fn a_bug_is_closed_only_when_the_inputs_of_other_hosts_pass_too() {
+    let work = Workspace::empty();
+    build(&work, "harness", &reached_by("dh"));
+    for (host, seed, options) in [("one", "dangerous", ""), ("two", "hazardous", "--sync store")] {
+        work.write("seed", seed);
+        work.fuzz(&format!("-i seed -o {host} -E 1 {options} -- ./harness")).expect(1, "1 bug");
+    }
+    work.shell("cp -a one three").expect(0, "");
+    build(&work, "harness", &reached_by("xh"));
+    work.fuzz("--resume -o one -E 1 --sync store -- ./harness").expect(1, "from another host");
+    assert_eq!(ids(&status(&work), "bugs").len(), 1);
+    build(&work, "harness", &reached_by("xy"));
+    work.fuzz("--resume -o three -E 1 --sync store -- ./harness").expect(0, "fixed: ");
+    assert_eq!(ids(&status(&work), "fixed").len(), 1);
+}
+
+#[test]
+fn a_bug_that_is_removed_from_the_store_stays_away() {
+    let work = Workspace::empty();
+    build(&work, "harness", BUGGY);
+    work.write("seed", "dangerous");
+    work.fuzz("-i seed -o first -E 1 --sync store -- ./harness").expect(1, "1 bug");
+    work.fuzz("-o second -E 1 --sync store -- ./harness").expect(1, "from another host");
+    work.shell("rm -r store/bugs/* second/bugs/*").expect(0, "");
+    work.fuzz("--resume -o second -E 1 --sync store -- ./harness").expect(0, "0 bugs");
+}
+
+#[test]
+fn a_known_store_may_be_new_and_its_later_bugs_are_known_too() {
+    let work = Workspace::empty();
+    let hashing = "unsigned long hash = 0;\n\
+        for (size_t i = 0; i < size; i++) hash = (hash ^ hash >> 29 ^ data[i]) * 0x9e3779b97f4a7c15;\n";
+    let hash = b"dangerous".iter().fold(0u64, |hash, &byte| {
+        (hash ^ hash >> 29 ^ u64::from(byte)).wrapping_mul(0x9e3779b97f4a7c15)
+    });
+    let test = format!("{hashing}if (hash == {hash}UL)");
+    build(
+        &work,
+        "harness",
+        &BUGGY.replace("if (size == 9 && memcmp(data, \"dangerous\", 9) == 0)", &test),
+    );
+    let pull_request =
+        work.start("-o pull --without operands --sync store --known store -- ./harness");
+    wait_until(|| work.path("store/memrezz.json").exists());
+    work.write("seed", "dangerous");
+    work.fuzz("-i seed -o main -E 1 --sync store -- ./harness").expect(1, "1 bug");
+    wait_until(|| work.path("pull/bugs").exists());
+    pull_request.signal("INT").expect(0, "from another host (known)");
+}
+
+#[test]
+fn a_bug_of_two_harnesses_keeps_one_id_and_is_closed_for_both() {
+    let work = Workspace::empty();
+    let build_both = |source: &str| {
+        build(&work, "first", source);
+        work.shell("cp first last").expect(0, "");
+    };
+    build_both(&reached_by("d"));
+    for name in ["last", "first"] {
+        work.write(&format!("{name}_seed_corpus/crash"), "dangerous");
+        work.shell(&format!("rm -rf out; memrezz batch -o out -V 1 --sync store {name}"))
+            .expect(1, "");
+    }
+    let batch = || work.shell("rm -rf out; memrezz batch -o out -V 2 --sync store first last");
+    work.shell("mv store/first/bugs aside").expect(0, "");
+    build_both(&format!("\n\n{}", reached_by("d")));
+    batch().expect(1, "1 open bug");
+    assert_eq!(ids(&status(&work), "bugs"), work.names("aside"));
+
+    work.shell("mv aside store/first/bugs").expect(0, "");
+    build_both(&BUGGY.replace("abort();", "rand();"));
+    batch().expect(0, "0 open bugs");
+    assert_eq!(
+        [ids(&status(&work), "bugs"), ids(&status(&work), "fixed")].map(|it| it.len()),
+        [0, 1]
+    );
+}
+
 #[test]
 fn a_batch_has_a_store_for_each_harness() {
     let work = Workspace::empty();
@@ -94,8 +198,20 @@ fn a_late_host_starts_from_a_distilled_corpus() {
         let input = if number == 1234 { "dangerous".to_owned() } else { number.to_string() };
         work.write(&format!("first/earlier/queue/id:{number:06}"), input);
     }
+    // A build that has lost most of its edges publishes none.
+    work.shell("cp -a first broken").expect(0, "");
+    work.write("better/edges.json", "1000");
+    let broken = work.start("-o broken --sync better -- ./harness");
+    wait_until(|| {
+        let progress = fs::read(work.path("broken/other.hosts/.progress.json")).unwrap_or_default();
+        let progress: Value = serde_json::from_slice(&progress).unwrap_or_default();
+        progress["sent"]["earlier/queue"] == INPUTS && progress["undistilled"].as_u64() < Some(100)
+    });
+    broken.signal("INT");
+    assert!(!work.path("better/corpus.json").exists());
+
     let first = work.start("-o first --sync store -- ./harness");
-    crate::support::wait_until(|| work.path("store/corpus.json").exists());
+    wait_until(|| work.path("store/corpus.json").exists());
     first.signal("INT");
     work.fuzz("-o late -E 1 --sync store -- ./harness").expect(0, "syncing with store");
     let arrived = work.queue("late/other.hosts");

@@ -75,3 +75,24 @@ fn what_is_missing_is_named_and_the_rest_is_still_said() {
     work.memrezz("blockers out").expect(2, "does not say how its target is run");
     work.memrezz("blockers out -- ./moved").expect(0, "write_file");
 }
+
+#[test]
+fn no_advice_is_given_that_cannot_help() {
+    let work = stuck("-DHAS_MODE");
+    let advice = |arguments: &str, function: &str| {
+        let found = answer(&work, arguments);
+        let mut blockers = found["blockers"].as_array().unwrap().iter();
+        blockers.find(|it| it["leads_to"][0] == function).unwrap()["advice"]["kind"].clone()
+    };
+    assert_eq!(advice("out", "write_file"), "harness");
+    work.shell("rm out/default/target.json").expect(0, "");
+    assert_eq!(advice("out -- ./target", "parse_trailer"), "seed");
+}
+
+#[test]
+fn the_corpus_is_run_under_the_limits_of_its_campaign() {
+    let work = Workspace::with_source(SOURCE, "-fsanitize=fuzzer -DIS_LARGE");
+    work.write("seed", "some text");
+    work.fuzz("-i seed -o out -s 1 -E 1 -m none -- ./target").expect(0, "0 bugs");
+    assert_eq!(answer(&work, "out")["notes"], json!([]));
+}

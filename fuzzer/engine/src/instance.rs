@@ -50,7 +50,7 @@ pub fn open_state(assignment: &Assignment, seen: Shared<SeenFeatures>) -> Result
     let instance = options.output().instance(&options.instance_name(events.instance));
     let folder = InstanceWriter::open(instance, options.resumes())?;
     programs.save_for_replays(&folder)?;
-    folder.note_invocation(&programs.builds()[TARGET], options.max_len)?;
+    folder.note_invocation(&programs.builds()[TARGET], options.limits())?;
     let mut unfinished = if options.resumes() { folder.unfinished_seeds() } else { Vec::new() };
     for path in options.seed_paths() {
         unfinished.push(std::path::absolute(path)?);

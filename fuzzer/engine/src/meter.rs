@@ -52,6 +52,7 @@ pub struct Meter {
     given_timeout: Timeout,
     slow_runs: Account,
     worker_started_at_run: u64,
+    last_bypassed_run: Option<u64>,
     leak_checks: Account,
 }
 
@@ -71,6 +72,7 @@ impl Meter {
             most_runs: options.runs.unwrap_or(u64::MAX),
             given_timeout: options.timeout,
             worker_started_at_run: 0,
+            last_bypassed_run: None,
         }
     }
 
@@ -188,6 +190,12 @@ impl Meter {
         Ok(failed)
     }
 
+    /// Whether a run with checksums bypassed may have left its state to the one that has just failed.
+    pub fn failure_follows_bypass(&mut self) -> bool {
+        let runs_before = self.executor.failed_runs().runs_before_last() as u64;
+        self.last_bypassed_run.is_some_and(|run| self.runs - run <= runs_before)
+    }
+
     /// After a run outside the campaign. The runtime may assume that only it writes the file.
     pub fn take_input_file_back(&mut self) -> Result<()> {
         match self.executor.target().fixed_input_file() {
@@ -199,6 +207,9 @@ impl Meter {
     fn count(&mut self, runs: u64, flags: u32, unlogged_cost: u64) -> u64 {
         let is_logged = flags & (flags::LOG_ACCESSES | flags::LOG_DISTANCES) != 0;
         self.runs += runs;
+        if flags & flags::BYPASS != 0 {
+            self.last_bypassed_run = Some(self.runs);
+        }
         self.logged_runs += if is_logged { runs } else { 0 };
         let cost = runs * unlogged_cost * if is_logged { COUNTED_LOGGING_SLOWDOWN } else { 1 };
         self.clock.count(cost);

@@ -8,14 +8,14 @@ use memrezz_abi::libfuzzer::make_ascii;
 use memrezz_fuzzer_feedback::Strategy;
 use memrezz_output::bugs::{BugFolder, Description, Known};
 use memrezz_output::{Output, is_instance_name};
-use memrezz_sync::{HostOptions, replace_by_mirror};
-use memrezz_target::Target;
+use memrezz_sync::{HostOptions, fetch_known};
 use memrezz_target::emulation::Emulation;
 use memrezz_target::executor::MAX_INPUT_LEN;
 use memrezz_target::executor::selection::Selection;
 use memrezz_target::process::REPLAY_TIMEOUT;
 use memrezz_target::tool::{DeepOptions, RunOptions};
 use memrezz_target::verdict::Report;
+use memrezz_target::{Limits, Target};
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -170,6 +170,8 @@ pub struct Options {
     /// Once they have been run on the target.
     #[arg(skip)]
     pub(crate) known: OnceLock<Known>,
+    #[arg(skip)]
+    pub(crate) knows_own_store: bool,
 
     /// Whether the output held a campaign before this one touched it.
     #[arg(skip)]
@@ -222,7 +224,8 @@ impl Options {
 
     /// A store after `--known` gives way to a copy of its bugs.
     pub fn fetch_known(&mut self) -> Result<()> {
-        self.known_folders.iter_mut().try_for_each(replace_by_mirror)
+        self.knows_own_store = fetch_known(&mut self.known_folders, &self.hosts.store)?;
+        Ok(())
     }
 
     pub fn has_known_folders(&self) -> bool {
@@ -238,6 +241,14 @@ impl Options {
 
     pub fn knows(&self, report: &Report) -> bool {
         self.known.get().is_some_and(|known| known.has(report))
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            max_len: self.max_len,
+            timeout: self.timeout.limit,
+            executor: self.executor.fixed(),
+        }
     }
 
     pub fn uses(&self, technique: Technique) -> bool {

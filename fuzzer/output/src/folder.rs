@@ -95,7 +95,7 @@ impl Output {
     /// How many open bugs it holds that are not `known`, with the hangs of these kinds.
     pub fn failures(&self, kinds: &[&str], known: Option<&Known>) -> usize {
         let counts =
-            |it: &Description| it.is_open() && !known.is_some_and(|known| known.has(&it.report));
+            |it: &Description| it.is_open() && !known.is_some_and(|known| known.excuses(it));
         let bugs = self
             .bugs
             .all()

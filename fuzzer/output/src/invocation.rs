@@ -1,7 +1,7 @@
 //! `target.json`: how an instance last ran its target, so that a tool can run it in the same way.
 
 use anyhow::Result;
-use memrezz_target::Target;
+use memrezz_target::{Limits, MemoryLimit, Target};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -20,14 +20,15 @@ pub struct Invocation {
     input_extension: Option<String>,
     library_path: Option<PathBuf>,
     uses_socket: bool,
-    pub max_len: usize,
+    megabytes: u32,
+    pub limits: Limits,
     /// The program's inode, size and time in nanoseconds.
     stamp: Option<[i64; 4]>,
 }
 
 impl Invocation {
     /// `None` if a path or an argument is not UTF-8.
-    pub fn to_json(target: &Target, max_len: usize) -> Option<Vec<u8>> {
+    pub fn to_json(target: &Target, limits: Limits) -> Option<Vec<u8>> {
         let own = Self {
             version: VERSION,
             folder: std::env::current_dir().ok()?,
@@ -41,7 +42,8 @@ impl Invocation {
             input_extension: target.input_extension.clone(),
             library_path: target.library_path.clone().map(PathBuf::from),
             uses_socket: target.uses_socket,
-            max_len,
+            megabytes: target.memory_limit.0,
+            limits,
             stamp: stamp(&target.program),
         };
         serde_json::to_vec_pretty(&own).ok()
@@ -70,6 +72,7 @@ impl Invocation {
         };
         (target.input_file, target.input_extension) =
             (self.input_file.clone(), self.input_extension.clone());
+        target.memory_limit = MemoryLimit(self.megabytes);
         target.use_socket_if(self.uses_socket).and(Ok(target))
     }
 }

@@ -10,7 +10,7 @@ use crate::saved_state::SavedState;
 use crate::stats::{PLOT_HEADER, Stats};
 use anyhow::{Context, Result, ensure};
 use memrezz_fuzzer_feedback::Finds;
-use memrezz_target::Target;
+use memrezz_target::{Limits, Target};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
@@ -128,10 +128,10 @@ impl InstanceWriter {
         files::write_durably(self.instance.path(), path, bytes).with_context(|| disk_is_full(path))
     }
 
-    pub fn note_invocation(&self, target: &Target, max_len: usize) -> Result<()> {
+    pub fn note_invocation(&self, target: &Target, limits: Limits) -> Result<()> {
         self.write(
             &self.file(invocation::FILE_NAME),
-            &Invocation::to_json(target, max_len).unwrap_or_default(),
+            &Invocation::to_json(target, limits).unwrap_or_default(),
         )
     }
 

@@ -14,3 +14,9 @@ pub fn scheme(address: &Path) -> Option<&str> {
 pub fn is_store(address: &Path) -> bool {
     scheme(address).is_some() || address.join(MARKER).is_file()
 }
+
+/// Whether it is a folder in which no host has yet made a store.
+pub fn is_new_folder(address: &Path) -> bool {
+    let folder = address.to_str().and_then(|it| it.strip_prefix("file://"));
+    !is_store(folder.map_or(address, Path::new))
+}

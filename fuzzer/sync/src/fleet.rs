@@ -5,8 +5,8 @@
 //! [`REFUSED`] if it cannot go on. When its standard input ends, it passes on the last finds and
 //! prints [`HAS_ENDED`].
 
-use crate::address::is_store;
-use crate::options::HostOptions;
+use crate::address::{is_new_folder, is_store};
+use crate::options::{HostOptions, SyncOption};
 use crate::secrets;
 use anyhow::{Context, Result, anyhow, ensure};
 use memrezz_output::Output;
@@ -19,7 +19,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -137,15 +137,19 @@ fn read(lines: ChildStdout, notes: &Sender<String>, has_tried: Sender<()>) -> Op
     None
 }
 
-/// A store gives way to a copy of its bugs. Any other path stays as it is. It comes before [`Fleet::join`].
-pub fn replace_by_mirror(address: &mut PathBuf) -> Result<()> {
-    if is_store(address) {
+/// Each store among `addresses` gives way to a copy of its bugs. Returns whether one is the job's `own`.
+/// It comes before [`Fleet::join`].
+pub fn fetch_known(addresses: &mut Vec<PathBuf>, own: &SyncOption) -> Result<bool> {
+    let is_own = |address: &PathBuf| own.sync.as_ref().is_some_and(|it| Path::new(it) == address);
+    let has_own = addresses.iter().any(is_own);
+    addresses.retain(|it| !(is_own(it) && is_new_folder(it)));
+    for address in addresses.iter_mut().filter(|it| is_store(it)) {
         let copied =
             memrezz("mirror")?.arg("--").arg(&address).stderr(Stdio::inherit()).output()?;
         ensure!(copied.status.success(), "cannot use the store after --known");
         *address = OsStr::from_bytes(copied.stdout.trim_ascii_end()).into();
     }
-    Ok(())
+    Ok(has_own)
 }
 
 fn memrezz(subcommand: &str) -> Result<Command> {

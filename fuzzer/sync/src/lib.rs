@@ -6,6 +6,6 @@ mod local;
 mod options;
 pub mod secrets;
 
-pub use fleet::{Fleet, Member, replace_by_mirror};
+pub use fleet::{Fleet, Member, fetch_known};
 pub use local::{LocalSync, Offer, rest_after_listing};
 pub use options::{HostOptions, SyncOption};

@@ -15,6 +15,7 @@ pub mod executor;
 pub mod foreign;
 pub mod inputs;
 mod libtool;
+mod limits;
 pub mod loaded;
 mod memory;
 pub mod process;
@@ -27,6 +28,7 @@ pub mod terminal;
 pub mod tool;
 pub mod verdict;
 
+pub use limits::Limits;
 pub use memory::MemoryLimit;
 pub use sanitizers::Sanitizer;
 pub use target::{Target, around_placeholders, os_name};

@@ -96,9 +96,11 @@ fn main() -> ExitCode {
             file.unpack().map(|path| say(&path.to_string_lossy())).map(succeeded)
         }
         Command::Fleet(args) => memrezz_fleet::run(&args).map(succeeded),
-        Command::Mirror { store } => memrezz_fleet::mirror_if_store(&store)
-            .map(|mirror| say(&mirror.map_or(store, |it| it.folder).to_string_lossy()))
-            .map(succeeded),
+        Command::Mirror { store } => {
+            memrezz_fleet::mirror_if_store(&store, memrezz_fleet::Extent::Findings)
+                .map(|mirror| say(&mirror.map_or(store, |it| it.folder).to_string_lossy()))
+                .map(succeeded)
+        }
         Command::Throughput(args) => throughput::run(&args),
         Command::CompareExecutors(args) => executor_comparison::run(&args),
     };

@@ -15,7 +15,7 @@ use harness::Harness;
 use memrezz_output::bugs::Known;
 use memrezz_output::{Output, create_folder};
 use memrezz_report::report;
-use memrezz_sync::{Fleet, Member, SyncOption, replace_by_mirror};
+use memrezz_sync::{Fleet, Member, SyncOption, fetch_known};
 use memrezz_target::changes::Changes;
 use memrezz_target::cleanup::Cleanup;
 use memrezz_target::stop;
@@ -55,9 +55,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let read_known =
-        |mut folder| replace_by_mirror(&mut folder).and_then(|()| Known::read(&folder));
-    let known = args.known.iter().cloned().map(read_known).collect::<Result<Vec<_>>>()?;
+    let mut known_folders = args.known.clone();
+    let knows_own_store = fetch_known(&mut known_folders, &args.sync)?;
+    let known = known_folders.iter().map(|it| Known::read(it)).collect::<Result<Vec<_>>>()?;
     let changes = args.changed.as_deref().map(Changes::since).transpose()?;
     let (harnesses, mut faults) = harness::find(&args.harnesses)?;
     let (output, folder) = (Output::new(&args.output), shown(&args.output));
@@ -69,7 +69,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let members: Vec<_> = harnesses.iter().map(member).collect();
     let mut fleet = Fleet::join(&args.sync.clone().into(), &output, &members, true)?;
 
-    let known = review::review(&output, &harnesses, known.into_iter().flatten().collect())?;
+    let known = review::review(
+        &output,
+        &harnesses,
+        known.into_iter().flatten().collect(),
+        knows_own_store,
+    )?;
     faults.extend(fuzz(args, &harnesses, changes.as_ref(), &output, fleet.as_ref())?);
     faults.extend(fleet.as_mut().and_then(|it| it.end().err()).map(|it| it.to_string()));
     fleet.iter().flat_map(Fleet::notes).for_each(|note| say(&note));
@@ -78,7 +83,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         output.bugs().descriptions().into_iter().filter(|bug| bug.is_open()).collect();
     say(&counted(bugs.len(), "open bug"));
     for bug in bugs {
-        let remark = if known.has(&bug.report) { " (known)" } else { "" };
+        let remark = if known.excuses(&bug) { " (known)" } else { "" };
         say(&format!("  {}{remark}", bug.summary));
     }
     faults.iter().for_each(|fault| warn(fault));

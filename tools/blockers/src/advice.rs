@@ -33,16 +33,18 @@ pub enum Remedy {
 }
 
 impl Advice {
-    pub fn for_branch(branch: &Branch, evidence: &Evidence, max_len: Option<usize>) -> Self {
+    pub fn for_branch(branch: &Branch, evidence: &Evidence, max_len: usize) -> Self {
         let word =
             || branch.word.clone().or_else(|| string(evidence)).or_else(|| magic_number(evidence));
+        // What a function returns may depend on more than was seen, unless it only compares bytes.
+        let has = |shape| evidence.comparisons().any(|it| it.has(shape));
         let (remedy, text) = match (evidence.is_affected, needed_len(evidence), word()) {
-            (_, Some(bytes), _) if max_len.is_none_or(|it| bytes > it as u64) => (
+            (_, Some(bytes), _) if bytes > max_len as u64 => (
                 Remedy::MaxLen { bytes },
                 format!("it needs an input of {bytes} bytes; raise the limit with -G {bytes}, and add a seed that long"),
             ),
             (_, Some(bytes), _) => (Remedy::Seed, format!("add a seed of {bytes} bytes")),
-            (Some(false), ..) if !evidence.comparisons().any(|it| it.has(IS_RESULT)) => (
+            (Some(false), ..) if !has(IS_RESULT) || has(IS_BYTES) => (
                 Remedy::Harness,
                 "no input was seen to change this; have the harness or the command line set what it tests, or add a seed that does".to_owned(),
             ),
@@ -56,8 +58,8 @@ impl Advice {
             ),
             (Some(true), ..) => (Remedy::Seed, "add a seed that goes the other way here".to_owned()),
             (None, ..) => (
-                Remedy::Harness,
-                "it tests a flag; have the harness set that, or add a seed that does".to_owned(),
+                Remedy::Seed,
+                "it tests a flag; add a seed that changes that, or have the harness set it".to_owned(),
             ),
         };
         Self { remedy, text }

@@ -1,6 +1,5 @@
 //! What the operands of one branch are, and whether inputs move them.
 
-use crate::survey::TIMEOUT;
 use anyhow::Result;
 use memrezz_abi::channel::flags::{LOG_COMPARISONS, WATCH};
 use memrezz_abi::comparison::Comparison;
@@ -10,10 +9,11 @@ use memrezz_target::blocks::Branch;
 use memrezz_target::executor::{Executor, MAX_INPUT_LEN, Request};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const MOST_SAMPLES: usize = 12;
 const MOST_CHANGED_BYTES: usize = 256;
+const TIME_FOR_CHANGES: Duration = Duration::from_secs(1);
 const APPENDED_BYTES: usize = 8;
 const MOST_SHOWN: usize = 4;
 
@@ -28,13 +28,14 @@ impl Evidence {
     pub fn gather(
         branch: &Branch,
         samples: &[&(PathBuf, Vec<u8>)],
+        timeout: Duration,
         executor: &mut dyn Executor,
     ) -> Result<Self> {
         executor.batch_mut().channel.watched = branch.sites.iter().copied().collect();
         let mut watch = |input: Vec<u8>| {
             executor.inspect(
                 &input,
-                Request::new(LOG_COMPARISONS | WATCH, 4 * TIMEOUT),
+                Request::new(LOG_COMPARISONS | WATCH, 4 * timeout),
                 &mut Run::default(),
             )?;
             let own = executor.comparisons().iter().filter(|it| branch.sites.contains(&it.site));
@@ -60,7 +61,7 @@ impl Evidence {
         let (usual, started) = (values(first), Instant::now());
         let mut is_affected = runs.iter().any(|(_, seen)| values(seen) != usual);
         for at in (0..smallest.len()).step_by(smallest.len().div_ceil(MOST_CHANGED_BYTES).max(1)) {
-            if is_affected || started.elapsed() > TIMEOUT {
+            if is_affected || started.elapsed() > TIME_FOR_CHANGES {
                 break;
             }
             let mut changed = smallest.clone();

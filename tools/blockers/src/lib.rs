@@ -10,10 +10,10 @@ pub use advice::{Advice, Remedy};
 
 use anyhow::{Result, ensure};
 use evidence::Evidence;
-use memrezz_target::Target;
 use memrezz_target::blocks::{Function, Graph};
 use memrezz_target::executor::{ChannelExecutor, ExecutorKind};
 use memrezz_target::terminal::{counted, shown};
+use memrezz_target::{Limits, Target};
 use reach::Reach;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -28,8 +28,7 @@ pub struct Question {
     pub target: Target,
     /// The corpus, with the crashes.
     pub inputs: Vec<PathBuf>,
-    /// The campaign's `-G`, if it is known.
-    pub max_len: Option<usize>,
+    pub limits: Limits,
     /// How many of each to find.
     pub count: usize,
     /// It gives up if the corpus has not been run by then.
@@ -72,7 +71,10 @@ pub struct Blocker {
 
 pub fn find(question: &Question) -> Result<Answer> {
     let (target, mut answer) = (shown(&question.target.program), Answer::default());
-    let mut executor = ChannelExecutor::alone(&question.target, ExecutorKind::Persistent)?;
+    let mut executor = ChannelExecutor::alone(
+        &question.target,
+        question.limits.executor.unwrap_or(ExecutorKind::Persistent),
+    )?;
     let graph = Graph::read(&executor);
     ensure!(
         !graph.functions.is_empty(),
@@ -87,7 +89,7 @@ pub fn find(question: &Question) -> Result<Answer> {
     let mut reach = Reach::new(&graph, |edge| !survey.takers(edge).is_empty());
     if survey.unfinished > 0 {
         answer.notes.push(format!(
-            "{} of the corpus did not finish in time",
+            "{} of the corpus passed the limit on time or memory",
             counted(survey.unfinished, "input")
         ));
     }
@@ -109,7 +111,7 @@ pub fn find(question: &Question) -> Result<Answer> {
         let mut samples: Vec<_> = takers.map(|&it| &survey.inputs[it]).collect();
         samples.sort_by_key(|(path, input)| (input.len(), path));
         samples.dedup();
-        let evidence = Evidence::gather(branch, &samples, &mut executor)?;
+        let evidence = Evidence::gather(branch, &samples, question.limits.timeout, &mut executor)?;
         let name = |it: &&Function| it.place.function.to_string();
         answer.blockers.push(Blocker {
             code: code(&branch.place, blocked.blocks),
@@ -117,7 +119,7 @@ pub fn find(question: &Question) -> Result<Answer> {
             operands: evidence.operands(),
             affected_by_input: evidence.is_affected,
             input: samples.first().map(|(path, _)| shown(path)),
-            advice: Advice::for_branch(branch, &evidence, question.max_len),
+            advice: Advice::for_branch(branch, &evidence, question.limits.max_len),
         });
     }
     Ok(answer)

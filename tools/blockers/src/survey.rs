@@ -8,9 +8,8 @@ use memrezz_target::inputs;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::progress_bar;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub const TIMEOUT: Duration = Duration::from_secs(1);
 /// For each edge.
 const MOST_TAKERS: usize = 12;
 
@@ -25,7 +24,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(question: &Question, executor: &mut dyn Executor) -> Result<Self> {
-        let max_len = question.max_len.unwrap_or(MAX_INPUT_LEN).min(MAX_INPUT_LEN);
+        let max_len = question.limits.max_len.min(MAX_INPUT_LEN);
         // A campaign that is running removes entries.
         let read = |path: &PathBuf| Some((path.clone(), inputs::read(path, max_len).ok()?));
         let mut survey =
@@ -40,8 +39,12 @@ impl Survey {
                 question.deadline.is_none_or(|it| Instant::now() < it),
                 "the corpus takes too long to run"
             );
-            let outcome = executor.inspect(input, Request::new(0, TIMEOUT), &mut run)?;
-            survey.unfinished += usize::from(outcome.failure == Some(Failure::Timeout));
+            let outcome =
+                executor.inspect(input, Request::new(0, question.limits.timeout), &mut run)?;
+            survey.unfinished += usize::from(matches!(
+                outcome.failure,
+                Some(Failure::Timeout | Failure::OutOfMemory)
+            ));
             let end = run.hits.last().map_or(0, |hit| hit.edge as usize + 1);
             survey.takers.resize(end.max(survey.takers.len()), Default::default());
             for hit in &run.hits {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 pub const BATCHES: &str = "inputs";
 pub const CORPUS: &str = "corpus";
 pub const CORPUS_INDEX: &str = "corpus.json";
+pub const MOST_EDGES: &str = "edges.json";
 pub const HOSTS: &str = "hosts";
 /// In the order of [`memrezz_output::Output::bugs_and_hangs`].
 pub const FINDINGS: [&str; 2] = ["bugs", "hangs"];

@@ -16,4 +16,4 @@ mod rounds;
 mod store;
 
 pub use command::{Args, run};
-pub use mirror::{Mirror, mirror_if_store};
+pub use mirror::{Extent, Mirror, mirror_if_store};

@@ -1,12 +1,13 @@
 //! Copies a store's bugs and statistics into the cache, where they read as an output folder.
 
-use crate::exchange::fetch_findings;
+use crate::exchange::{fetch_findings, prune_findings};
 use crate::layout::{HOSTS, HostHeader, is_plain};
 use crate::marker::Marker;
 use crate::pack::unpack;
 use crate::store::{self, Entry, Store};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
+use memrezz_output::bugs::{BugFolder, Bugs};
 use memrezz_output::stats::time_of_day;
 use memrezz_output::{FIGURE_FILES, Output, create_folder};
 use memrezz_sync::address::is_store;
@@ -15,8 +16,17 @@ use memrezz_target::terminal::warn;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const AT_ONCE: usize = 16;
+const SILENT_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Findings,
+    /// Also the statistics, of which each job that has ever run has left some.
+    Everything,
+}
 
 pub struct Mirror {
     pub folder: PathBuf,
@@ -25,16 +35,24 @@ pub struct Mirror {
 }
 
 /// `None` for any other path, such as that of an output folder.
-pub fn mirror_if_store(address: &Path) -> Result<Option<Mirror>> {
+pub fn mirror_if_store(address: &Path, extent: Extent) -> Result<Option<Mirror>> {
     if !is_store(address) {
         return Ok(None);
     }
     let store = store::open(address, false)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(mirror(&store)).with_context(|| format!("cannot read {store}")).map(Some)
+    let waiting = format!("waiting for {store}");
+    runtime.spawn(async move {
+        tokio::time::sleep(SILENT_WAIT).await;
+        warn(&waiting);
+    });
+    runtime
+        .block_on(mirror(&store, extent))
+        .with_context(|| format!("cannot read {store}"))
+        .map(Some)
 }
 
-async fn mirror(store: &Store) -> Result<Mirror> {
+async fn mirror(store: &Store, extent: Extent) -> Result<Mirror> {
     let Some(marker) = Marker::read(store).await?.filter(|it| is_plain(&it.id)) else {
         let folder = cache::root()?.join("fleets/empty");
         return Ok(create_folder(&folder).map(|()| Mirror { folder, running: BTreeSet::new() })?);
@@ -47,7 +65,10 @@ async fn mirror(store: &Store) -> Result<Mirror> {
     let lock = File::open(&mirror.folder)?;
     lock.lock()?;
     let (output, mut present) = (Output::new(&mirror.folder), BTreeSet::new());
-    let mut stores = vec![store.clone()];
+    // `--known` tells an output folder by this.
+    create_folder(&mirror.folder.join(Bugs::FOLDER_NAME))?;
+    let (mut stores, mut findings, mut open) =
+        (vec![store.clone()], BTreeSet::new(), BTreeSet::new());
     if marker.program.is_none() {
         output.mark_as_batch()?;
         stores =
@@ -55,10 +76,17 @@ async fn mirror(store: &Store) -> Result<Mirror> {
     }
     for store in &stores {
         let mut fetched = BTreeMap::new();
-        let mut damaged = fetch_findings(store, &output, &mut fetched).await?;
-        present.extend(fetched.keys().map(|path| mirror.folder.join(path)));
+        let mut damaged = fetch_findings(store, &output, &mut fetched, &open).await?;
+        // A bug that several harnesses reach is open while it is so for one.
+        let is_open = |path: &&String| {
+            BugFolder(mirror.folder.join(path)).description().is_some_and(|it| it.is_open())
+        };
+        open.extend(fetched.keys().filter(is_open).cloned());
+        findings.extend(fetched.into_keys());
+        let hosts =
+            if extent == Extent::Everything { store.list(HOSTS, "").await? } else { Vec::new() };
         let fetch = async |it: Entry| (store.get(&format!("{HOSTS}/{}", it.name)).await, it);
-        let mut hosts = stream::iter(store.list(HOSTS, "").await?).map(fetch).buffered(AT_ONCE);
+        let mut hosts = stream::iter(hosts).map(fetch).buffered(AT_ONCE);
         while let Some((object, entry)) = hosts.next().await {
             match mirror.add_host(&entry, &object?.unwrap_or_default())? {
                 Some(folders) => present.extend(folders),
@@ -69,9 +97,11 @@ async fn mirror(store: &Store) -> Result<Mirror> {
             .iter()
             .for_each(|path| warn(&format!("passed over {store}/{path}, which is damaged")));
     }
-    let findings = output.bugs_and_hangs().into_iter().flat_map(|it| it.all()).map(|it| it.0);
-    let all = findings.chain(output.instances().into_iter().map(|it| it.path().to_owned()));
-    all.filter(|it| !present.contains(it)).try_for_each(fs::remove_dir_all)?;
+    prune_findings(&output, |path| findings.contains(path))?;
+    if extent == Extent::Everything {
+        let instances = output.instances().into_iter().map(|it| it.path().to_owned());
+        instances.filter(|it| !present.contains(it)).try_for_each(fs::remove_dir_all)?;
+    }
     Ok(mirror)
 }
 

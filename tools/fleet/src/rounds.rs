@@ -4,7 +4,7 @@ use crate::exchange::Exchange;
 use crate::link::Server;
 use crate::marker::Marker;
 use crate::note::note;
-use crate::store::{Refusal, Store};
+use crate::store::{ReadOnly, Refusal, Store};
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
 use memrezz_sync::address::MARKER;
@@ -102,7 +102,7 @@ impl Rounds {
                 (Err(error), None | Some(true)) => Some(format!(
                     "warning: {} {store}: {error:#}; fuzzing goes on, and its finds are sent later",
                     match [had_joined, self.has_joined()] {
-                        [_, false] => "cannot reach",
+                        [_, false] if !error.is::<ReadOnly>() => "cannot reach",
                         [true, _] if !error.is::<Refusal>() => "lost",
                         _ => "cannot write to",
                     }
@@ -185,6 +185,6 @@ impl Rounds {
         self.store
             .put(MARKER, serde_json::to_vec(&marker)?)
             .await
-            .or_else(|it| if is_new { Err(it) } else { Ok(()) })
+            .or_else(|it| if is_new { Err(ReadOnly::if_refused(it)) } else { Ok(()) })
     }
 }

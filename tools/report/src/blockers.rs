@@ -120,8 +120,7 @@ fn find_for(
         deadline.is_none() || invocation.is_some() && !is_rebuilt,
         "the target of {name} is not here as it was fuzzed"
     );
-    let mut target = args.socket.apply(target(invocation.as_ref(), &args.command, &name)?)?;
-    target.memory_limit = MemoryLimit::protective(1);
+    let target = args.socket.apply(target(invocation.as_ref(), &args.command, &name)?)?;
     ensure!(
         !is_running || target.input_file.is_none(),
         "{name} is running, and its target reads the one file that -f names"
@@ -144,7 +143,7 @@ fn find_for(
     let question = Question {
         target: Target { folder: folder.cloned(), shares_folder: is_running, ..target },
         inputs: [queue, inputs(Subfolder::Crashes)].concat(),
-        max_len: invocation.as_ref().map(|it| it.max_len),
+        limits: invocation.as_ref().map(|it| it.limits).unwrap_or_default(),
         count: args.count.into(),
         deadline,
     };
@@ -160,7 +159,9 @@ fn target(invocation: Option<&Invocation>, command: &[OsString], name: &str) -> 
         (None, []) => {
             anyhow::bail!("{name} does not say how its target is run; name that after `--`")
         }
-        (None, _) => Target::new(command),
+        (None, _) => {
+            Ok(Target { memory_limit: MemoryLimit::protective(1), ..Target::new(command)? })
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::bug::{Bug, file_name};
 use anyhow::{Context, Result, ensure};
-use memrezz_fleet::mirror_if_store;
+use memrezz_fleet::{Extent, mirror_if_store};
 use memrezz_output::status::{Figures, Status};
 use memrezz_output::{Instance, Output};
 use memrezz_target::terminal::counted;
@@ -29,7 +29,9 @@ pub struct Campaign {
 impl Campaign {
     /// From an output folder, or from a store.
     pub fn read(address: &Path) -> Result<Self> {
-        let Some(mirror) = mirror_if_store(address)? else { return Self::read_folder(address) };
+        let Some(mirror) = mirror_if_store(address, Extent::Everything)? else {
+            return Self::read_folder(address);
+        };
         ensure!(
             !Output::new(&mirror.folder).instances().is_empty(),
             "{} holds no campaign; name what memrezz-fuzz got after --sync",

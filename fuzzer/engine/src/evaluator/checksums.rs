@@ -9,10 +9,11 @@ use libafl_bolts::rands::Rand;
 use memchr::memmem;
 use memrezz_abi::channel::flags::{BYPASS, LOG_COMPARISONS, WATCH};
 use memrezz_abi::comparison::Comparison;
-use memrezz_abi::comparison::shape::MAY_BYPASS;
+use memrezz_abi::evidence::kind;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
-use rustc_hash::FxHashSet;
+use memrezz_target::executor::Request;
+use rustc_hash::FxHashMap;
 
 /// Of the batches. The others reach the code that deals with a wrong checksum.
 const BYPASSING_SHARE: f64 = 0.9;
@@ -21,8 +22,10 @@ const VAIN_REPAIRS: Terms = Terms::fixed(0.05, 50 * MILLISECOND);
 const REPEATED_FAILURES: Terms = Terms::fixed(0.05, 100 * MILLISECOND);
 /// Of the first account, which takes twenty times as long to earn it.
 const PAUSE: u64 = 250 * MILLISECOND;
+/// A repair may hit the wrong copy of a value, so a crash gets this many whatever they cost.
+const FREE_REPAIRS: u32 = 4;
 /// One checksum may cover another.
-const MOST_ROUNDS: usize = 6;
+const MOST_ROUNDS: usize = 7;
 
 #[derive(Clone, Copy)]
 pub struct Checksum {
@@ -84,8 +87,8 @@ pub struct Checksums {
     pub known: Vec<Checksum>,
     vain_repairs: Account,
     repeated_failures: Account,
-    /// The keys of the runs that have failed behind a bypass.
-    failures: FxHashSet<u64>,
+    /// By the keys of the runs that have failed behind a bypass.
+    free_repairs: FxHashMap<u64, u32>,
 }
 
 impl Checksums {
@@ -94,7 +97,7 @@ impl Checksums {
             known: Vec::new(),
             vain_repairs: scheduler.open(VAIN_REPAIRS),
             repeated_failures: scheduler.open(REPEATED_FAILURES),
-            failures: FxHashSet::default(),
+            free_repairs: FxHashMap::default(),
         }
     }
 }
@@ -145,23 +148,40 @@ impl Evaluator<'_> {
     pub fn handle_bypassed_failure(&mut self, input: &[u8], origin: Origin) -> Result<()> {
         let Some(run) = self.meter.executor.failed_runs().take_last() else { return Ok(()) };
         // Mostly it is the same bug again, and each repair takes several processes.
-        let repeats = self.checksums.repeated_failures;
-        if !self.checksums.failures.insert(run.key) && !self.meter.scheduler.allows(repeats) {
+        let Checksums { vain_repairs, repeated_failures, .. } = self.checksums;
+        let free = self.checksums.free_repairs.get(&run.key).copied().unwrap_or(FREE_REPAIRS);
+        if free == 0 && !self.meter.scheduler.allows(repeated_failures) {
             return Ok(());
         }
         let (started, crashes) = (self.meter.now(), self.state.stats.totals.crashes);
         let mismatches = self.mismatches(input)?;
         let was_innocent = mismatches.is_empty();
-        if let Some(repaired) = self.repair(input, mismatches)? {
+        let repaired = self.repair(input, mismatches)?.unwrap_or_else(|| input.to_vec());
+        if run.report.kind != kind::LEAK {
             self.consider(&repaired, origin, Signals::EDGE)?;
+        } else if let request = Request::thorough(0, self.meter.patiently(0).timeout)
+            && let Some(failure) = self.meter.inspect_as(&repaired, request)?
+        {
+            self.handle_failure(&repaired, origin, failure)?;
         }
-        self.meter.charge_since(repeats, started);
-        if run.report.is_crash() && self.state.stats.totals.crashes == crashes {
-            self.meter.charge_since(self.checksums.vain_repairs, started);
+        self.meter.charge_since(repeated_failures, started);
+        let is_lost = run.report.is_crash() && self.state.stats.totals.crashes == crashes;
+        self.checksums
+            .free_repairs
+            .insert(run.key, if is_lost { free.saturating_sub(1) } else { 0 });
+        if is_lost {
+            self.meter.charge_since(vain_repairs, started);
             // It may need the inputs before it. Only runs without a bypass can give the evidence.
-            self.meter
-                .scheduler
-                .charge(self.checksums.vain_repairs, if was_innocent { PAUSE } else { 0 });
+            if was_innocent || free == 1 {
+                self.meter.scheduler.forfeit(vain_repairs);
+                self.meter.scheduler.charge(vain_repairs, PAUSE);
+            }
+            if free == FREE_REPAIRS {
+                self.state.events.note(format!(
+                    "a crash ({}) behind a bypassed checksum did not recur without the bypass, so it is not saved",
+                    run.report.kind
+                ));
+            }
         }
         Ok(())
     }
@@ -174,12 +194,9 @@ impl Evaluator<'_> {
 
     fn repair(&mut self, input: &[u8], mut mismatches: Vec<Comparison>) -> Result<Option<Vec<u8>>> {
         let mut input = input.to_vec();
-        for round in 0..=MOST_ROUNDS {
-            if self.meter.is_over() {
+        for round in 0..MOST_ROUNDS {
+            if self.meter.is_over() || mismatches.is_empty() {
                 break;
-            }
-            if mismatches.is_empty() {
-                return Ok(Some(input));
             }
             // A copied part has the same stored value as its original, so later rounds try other places.
             let mut from = if round == 0 { 0 } else { self.state.rand.between(0, input.len()) };
@@ -196,7 +213,7 @@ impl Evaluator<'_> {
             }
             mismatches = self.mismatches(&input)?;
         }
-        Ok(None)
+        Ok((mismatches.is_empty() && !self.meter.is_over()).then_some(input))
     }
 
     /// Those that a run of `input` is let past, up to its end or its failure.
@@ -214,7 +231,9 @@ impl Evaluator<'_> {
         Ok(executor
             .comparisons()
             .iter()
-            .filter(|it| it.has(MAY_BYPASS) && !it.is_equal())
+            .filter(|it| {
+                !it.is_equal() && self.checksums.known.iter().any(|own| own.site == it.site)
+            })
             .copied()
             .collect())
     }

@@ -91,14 +91,21 @@ impl<'a> Failures<'a> {
         let tag = CrashTag { key: run.key, stack: Some(SeenCallers::hash(&run.report)), found_by };
         let from = state.provenance(origin, meter);
         let file = state.folder.add_crash(&run.input, &from, run.signal, &tag)?;
-        if !run.was_logged {
+        let follows_bypass = !run.earlier.is_empty() && meter.failure_follows_bypass();
+        if !run.was_logged && !follows_bypass {
             state.folder.write_durably(&file.evidence_path(), run.report.text.as_bytes())?;
         }
         self.has_new_crash = true;
         let stats = &mut state.stats;
         stats.saved_crashes += 1;
         (stats.totals.last_crash, stats.totals.runs_at_last_crash) = (time_of_day(), from.runs);
-        self.submit(Job::Crash(Crash { key: run.key, program, file, evidence: Some(run) }));
+        self.submit(Job::Crash(Crash {
+            key: run.key,
+            program,
+            file,
+            evidence: Some(run),
+            follows_bypass,
+        }));
         self.await_verdicts(state, meter)
     }
 
@@ -230,7 +237,13 @@ impl<'a> Failures<'a> {
                 (Some(label), _) => self.keys.entry(key).or_default().note(label),
                 (None, Some(program)) => {
                     let evidence = saved_evidence(&file, &programs.standalone[program].program);
-                    self.submit(Job::Crash(Crash { key, program, file, evidence }));
+                    self.submit(Job::Crash(Crash {
+                        key,
+                        program,
+                        file,
+                        evidence,
+                        follows_bypass: false,
+                    }));
                     self.await_verdicts(state, meter)?;
                 }
                 (None, None) => state.events.note(format!(

@@ -12,10 +12,11 @@ use memrezz_sync::rest_after_listing;
 use memrezz_target::stop::{self, Stopped};
 use memrezz_target::terminal::shown;
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 pub struct FleetBugs {
-    tried: HashSet<String>,
+    /// With the time of each copy, since a later one may have other inputs.
+    tried: HashSet<(String, Option<SystemTime>)>,
     next: Instant,
 }
 
@@ -43,11 +44,15 @@ impl FleetBugs {
         let (started, options) = (Instant::now(), &state.options);
         let findings = Inbox::findings_in(&options.output(), options.family().as_deref());
         let mut imported: Vec<_> = findings.bugs_and_hangs().iter().flat_map(Bugs::all).collect();
-        imported.retain(|folder| self.tried.insert(folder.id()));
+        let written =
+            |it: &BugFolder| it.description_path().metadata().and_then(|it| it.modified()).ok();
+        imported.retain(|folder| self.tried.insert((folder.id(), written(folder))));
         let rest = rest_after_listing(started.elapsed(), Duration::from_nanos(meter.clock.now()));
         for folder in &imported {
             match adopt(folder, state) {
                 Err(error) if error.is::<Stopped>() => return Ok(()),
+                // It has left the store meanwhile.
+                Err(_) if !folder.0.exists() => meter.take_input_file_back()?,
                 adopted => adopted.and_then(|()| meter.take_input_file_back())?,
             }
         }
@@ -81,24 +86,12 @@ fn adopt(folder: &BugFolder, State { options, programs, events, .. }: &State) ->
             stop::request();
         }
     }
-    match adoption {
-        Adoption::NoNews => {}
-        Adoption::Fixed => events.note(format!("fixed: {title}")),
-        Adoption::Open(bug) => {
-            let noun = if bug.report.is_crash() { "bug" } else { "failure" };
-            let (report, remark) = (
-                bugs.get(&bug.id).report_path(),
-                if options.knows(&bug.report) { " (known)" } else { "" },
-            );
-            events.note(format!(
-                "{noun}: {}, from another host{remark}\n  report: {}",
-                bug.summary,
-                shown(&report)
-            ));
-            if options.ends_at(&bug.report) {
-                stop::request();
-            }
-        }
+    adoption.announcement(options.known.get()).into_iter().for_each(|text| events.note(text));
+    if let Adoption::Open { bug, .. } = adoption
+        && options.ends_at(&bug.report)
+        && !options.known.get().is_some_and(|known| known.excuses(&bug))
+    {
+        stop::request();
     }
     Ok(())
 }

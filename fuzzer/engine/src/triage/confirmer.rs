@@ -36,6 +36,8 @@ pub struct Crash {
     pub file: SavedInput,
     /// `None` if it is from a build that is no more.
     pub evidence: Option<FailedRun>,
+    /// Its process had run inputs with checksums bypassed, so it counts only if it repeats.
+    pub follows_bypass: bool,
 }
 
 pub enum Job {
@@ -161,7 +163,7 @@ impl Worker {
             repeated => (repeated?, true),
         };
         let from_evidence = || {
-            let report = self.evidence_of(crash)?;
+            let report = self.evidence_of(crash).filter(|_| !crash.follows_bypass)?;
             let (inputs, repeats) = (vec![input.clone()], was_tried.then_some(false));
             Some((crash.program, Finding::new(inputs, report, repeats)))
         };

@@ -19,7 +19,7 @@ pub fn review(options: &Options, programs: &Programs, events: &Events) -> Result
         let number = programs.finder_of(bug).or(is_targets.then_some(TARGET))?;
         Some(programs.runner(number, options.timeout_for(&bug.report), &stop::is_requested))
     };
-    let known = Known::locate(&options.read_known()?, runner_for)?;
+    let known = Known::locate(&options.read_known()?, options.knows_own_store, runner_for)?;
     options.known.get_or_init(|| known);
     if options.may_resume() {
         options.output().review(runner_for, |text| events.note(text))?;

@@ -15,6 +15,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
 
 const JSON_VERSION: u32 = 1;
 const INPUT: &str = "input";
@@ -225,6 +226,12 @@ impl BugFolder {
         let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         paths.sort();
         paths.into_iter().chain([self.input_path()]).map(fs::read).collect()
+    }
+
+    pub(crate) fn add_variant(&self, input: &[u8]) -> io::Result<()> {
+        let variants = self.0.join(VARIANTS);
+        files::create_folder(&variants)?;
+        files::write_whole(&self.0, &variants.join(format!("{:016x}", xxh3_64(input))), input)
     }
 
     /// Its own inputs first. A fix that only stops those is not one.

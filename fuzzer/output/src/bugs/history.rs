@@ -29,6 +29,9 @@ pub struct History {
     pub build_hash: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line_hash: Option<String>,
+    /// Whether another host had it open before this one did.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_other_host: bool,
 }
 
 impl History {
@@ -40,6 +43,7 @@ impl History {
             moved_to: Some(Signature::of(report).id()).filter(|present| present != id),
             build_hash: Some(build_hash(runner)),
             line_hash: line_hash(report),
+            from_other_host: self.from_other_host && self.state == State::Open,
         }
     }
 }

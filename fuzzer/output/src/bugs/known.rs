@@ -12,7 +12,11 @@ use memrezz_target::verdict::{Report, Signature};
 use std::path::Path;
 
 #[derive(Default)]
-pub struct Known(Vec<Signature>);
+pub struct Known {
+    signatures: Vec<Signature>,
+    /// Whether `--sync` names a known store, whose open bugs keep arriving.
+    has_own_store: bool,
+}
 
 impl Known {
     /// The open bugs in a `bugs` folder, or in the output that holds one. A campaign that has found
@@ -52,6 +56,7 @@ impl Known {
     /// Runs each on today's build, where it may be on another line.
     pub fn locate<'a>(
         bugs: &[(BugFolder, Description)],
+        has_own_store: bool,
         runner_for: impl Fn(&Description) -> Option<Runner<'a>>,
     ) -> Result<Self> {
         let mut signatures = Vec::new();
@@ -70,11 +75,15 @@ impl Known {
                 _ => signatures.push(Signature::of(&bug.report)),
             }
         }
-        Ok(Self(signatures))
+        Ok(Self { signatures, has_own_store })
     }
 
     pub fn has(&self, report: &Report) -> bool {
         let own = Signature::of(report);
-        self.0.iter().any(|known| own == *known || own.is_symptom_of(known))
+        self.signatures.iter().any(|known| own == *known || own.is_symptom_of(known))
+    }
+
+    pub fn excuses(&self, bug: &Description) -> bool {
+        self.has(&bug.report) || self.has_own_store && bug.history.from_other_host
     }
 }

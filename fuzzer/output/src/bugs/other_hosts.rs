@@ -2,21 +2,55 @@
 
 use super::folder::{BugFolder, Description, Draft, Finding};
 use super::history::{State, build_hash};
+use super::known::Known;
 use super::review::{Outcome, rerun};
 use super::store::Bugs;
 use crate::files::{self, cannot_write};
 use anyhow::{Context, Result};
 use memrezz_target::process::Runner;
+use memrezz_target::terminal::shown;
 use memrezz_target::verdict::Signature;
 use std::collections::BTreeSet;
 use std::{fs, io};
 
 /// What has become of another host's bug here.
 pub enum Adoption {
-    /// It has a folder already, or had been fixed and still is.
+    /// Its state here is as it was, or it had been fixed and still is.
     NoNews,
-    Open(Box<Description>),
-    Fixed,
+    Open {
+        bug: Box<Description>,
+        folder: BugFolder,
+        /// Why this build cannot tell whether it is fixed.
+        doubt: Option<&'static str>,
+    },
+    /// With its title.
+    Fixed(String),
+}
+
+impl Adoption {
+    pub fn announcement(&self, known: Option<&Known>) -> Option<String> {
+        match self {
+            Self::NoNews => None,
+            Self::Fixed(title) => Some(format!("fixed: {title}")),
+            Self::Open { bug, folder, doubt } => {
+                let (noun, objects) = match bug.report.is_crash() {
+                    true => ("bug", Bugs::FOLDER_NAME),
+                    false => ("failure", Bugs::HANGS_FOLDER_NAME),
+                };
+                let remark = if known.is_some_and(|it| it.excuses(bug)) { " (known)" } else { "" };
+                let advice = doubt.map(|why| {
+                    let (path, id) = (shown(&folder.0), &bug.id);
+                    format!("\n  {why}; once it is fixed, remove {path}, and {objects}/{id} in the store")
+                });
+                Some(format!(
+                    "{noun}: {}, from another host{remark}\n  report: {}{}",
+                    bug.summary,
+                    shown(&folder.report_path()),
+                    advice.unwrap_or_default()
+                ))
+            }
+        }
+    }
 }
 
 impl Description {
@@ -32,6 +66,14 @@ impl BugFolder {
     pub fn export(&self) -> io::Result<Vec<Vec<u8>>> {
         let texts = vec![fs::read(self.description_path())?, fs::read(self.report_path())?];
         Ok([texts, self.inputs()?, self.variants()?].concat())
+    }
+
+    /// Whether it has every input of `other`, so that its state goes for that too.
+    pub fn covers(&self, other: &Self) -> bool {
+        let (Ok(own), Ok(theirs)) = (self.every_sequence(), other.every_sequence()) else {
+            return false;
+        };
+        theirs.iter().all(|it| own.contains(it))
     }
 
     /// The other inputs that each show the bug alone.
@@ -78,12 +120,12 @@ impl Bugs {
         runner: &Runner,
     ) -> Result<(Adoption, Vec<Finding>)> {
         if self.state(&bug.id).is_some() {
-            return Ok((Adoption::NoNews, Vec::new()));
+            return self.try_further_inputs(imported, &bug, runner);
         }
         let (was_open, folder, own_build) =
             (bug.is_open(), self.get(&bug.id), Some(build_hash(runner)));
         let mut finding = Finding::new(imported.inputs()?, bug.report.clone(), bug.repeats);
-        let mut others = Vec::new();
+        let (mut others, mut doubt, title) = (Vec::new(), None, bug.summary.clone());
         match rerun(imported, &bug, runner)? {
             Outcome::Recurs(again) => {
                 bug.history = bug.history.seen(&bug.id, &again.report, runner);
@@ -94,8 +136,10 @@ impl Bugs {
                 (bug.history.state, bug.history.build_hash, others) =
                     (State::Fixed, own_build, findings);
             }
-            _ => {}
+            Outcome::Gone(_) => {}
+            Outcome::Unknown(why) => doubt = Some(why),
         }
+        bug.history.from_other_host = was_open;
         let has_news = match bug.is_open() {
             true => !self.place(&Signature::of(&finding.report)).0.exists(),
             false => was_open,
@@ -120,9 +164,41 @@ impl Bugs {
         self.index().reread(&folder);
         let adoption = match (is_new, own.is_open()) {
             (false, _) => Adoption::NoNews,
-            (true, true) => Adoption::Open(Box::new(own)),
-            (true, false) => Adoption::Fixed,
+            (true, true) => Adoption::Open { bug: Box::new(own), folder, doubt },
+            (true, false) => Adoption::Fixed(title),
         };
         Ok((adoption, others))
+    }
+
+    /// A bug that is fixed here may be reached by inputs that only other hosts have.
+    fn try_further_inputs(
+        &self,
+        imported: &BugFolder,
+        bug: &Description,
+        runner: &Runner,
+    ) -> Result<(Adoption, Vec<Finding>)> {
+        let folder = self.get(&bug.id);
+        let Some(own) = folder.description().filter(|it| !it.is_open() && !folder.covers(imported))
+        else {
+            return Ok((Adoption::NoNews, Vec::new()));
+        };
+        match rerun(imported, bug, runner)? {
+            Outcome::Recurs(finding) => {
+                self.follow(runner, &folder, own, &finding)
+                    .with_context(|| cannot_write(&folder.0))?;
+                Ok((
+                    Adoption::Open { bug: Box::new(folder.read()?), folder, doubt: None },
+                    Vec::new(),
+                ))
+            }
+            Outcome::Gone(others) => {
+                for input in imported.every_sequence()?.iter().filter(|it| it.len() == 1).flatten()
+                {
+                    folder.add_variant(input).with_context(|| cannot_write(&folder.0))?;
+                }
+                Ok((Adoption::NoNews, others))
+            }
+            Outcome::Unknown(_) => Ok((Adoption::NoNews, Vec::new())),
+        }
     }
 }

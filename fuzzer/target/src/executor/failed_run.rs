@@ -64,6 +64,10 @@ impl FailedRuns {
         self.last.take_if(|run| is_wanted(run))
     }
 
+    pub fn runs_before_last(&self) -> usize {
+        self.runs_before_last
+    }
+
     /// What the worker that failed in the last request had run before, as far as it is kept.
     pub fn earlier_inputs(&self) -> Vec<Vec<u8>> {
         self.history.latest(self.runs_before_last)

@@ -13,8 +13,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// See [`executor`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, serde::Serialize, serde::Deserialize,
+)]
 #[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 #[repr(u32)]
 pub enum ExecutorKind {
     Fork = executor::FORK,

@@ -2,7 +2,7 @@
 //! the queue of one that has tried every input is such a corpus.
 
 use super::Joined;
-use crate::layout::{CORPUS, CORPUS_INDEX, CorpusIndex, Cursor, is_plain};
+use crate::layout::{CORPUS, CORPUS_INDEX, CorpusIndex, Cursor, MOST_EDGES, is_plain};
 use crate::pack::is_full;
 use crate::store::Request;
 use anyhow::Result;
@@ -13,6 +13,10 @@ use std::time::{Duration, Instant};
 
 /// A new corpus must spare a late host this many inputs, and as many as it has itself.
 const LEAST_SPARED: usize = 500;
+/// Of the most edges that a host has had. A broken build's queue must not stand for the batches.
+const LEAST_SHARE_OF_EDGES: f64 = 0.75;
+/// A host tells the store of its edges each time that they have grown by this much.
+const GROWTH_OF_EDGES: f64 = 1.1;
 /// The last input that an instance was to try may have been removed.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -56,7 +60,10 @@ impl Joined {
         is_behind: bool,
     ) -> Result<()> {
         let Ok(status) = first.status() else { return Ok(()) };
-        let len = status.figures.corpus as usize;
+        let (len, edges) = (status.figures.corpus as usize, status.figures.edges);
+        if edges as f64 > GROWTH_OF_EDGES * self.progress.most_edges as f64 {
+            self.share_edges(edges).await?;
+        }
         self.candidate.take_if(|it| it.since.elapsed() > PATIENCE);
         if self.candidate.is_none()
             && !is_behind
@@ -79,6 +86,11 @@ impl Joined {
         else {
             return Ok(());
         };
+        self.share_edges(edges).await?;
+        if (edges as f64) < LEAST_SHARE_OF_EDGES * self.progress.most_edges as f64 {
+            self.progress.undistilled = 0;
+            return Ok(());
+        }
         // Every host comes here at about the same time, and one corpus is enough.
         let earlier = self.corpus_index().await?.map(|it| it.packs).unwrap_or_default();
         self.progress.corpus = match earlier == self.progress.corpus {
@@ -86,6 +98,16 @@ impl Joined {
             false => earlier,
         };
         self.progress.undistilled = self.progress.undistilled.saturating_sub(undistilled);
+        Ok(())
+    }
+
+    async fn share_edges(&mut self, own: u64) -> Result<()> {
+        let most = self.store.get(MOST_EDGES).await?;
+        let most = most.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or(0);
+        if own > most {
+            self.store.put(MOST_EDGES, serde_json::to_vec(&own)?).await?;
+        }
+        self.progress.most_edges = own.max(most);
         Ok(())
     }
 

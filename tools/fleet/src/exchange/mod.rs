@@ -8,12 +8,12 @@ mod progress;
 mod recent;
 mod statistics;
 
-pub use findings::fetch as fetch_findings;
+pub use findings::{fetch as fetch_findings, prune as prune_findings};
 
 use crate::identity::Identity;
 use crate::marker::Marker;
 use crate::note::note;
-use crate::store::{Refusal, Store};
+use crate::store::{ReadOnly, Refusal, Store};
 use anyhow::{Context, Result};
 use clock::StoreClock;
 use memrezz_output::{Inbox, Instance, Output};
@@ -144,7 +144,7 @@ impl Exchange {
             let new = serde_json::to_vec(&Marker::new(own.cloned()))?;
             match self.owns_store {
                 true => store.put(MARKER, new).await?,
-                false => store.put_if_missing(MARKER, new).await?,
+                false => store.put_if_missing(MARKER, new).await.map_err(ReadOnly::if_refused)?,
             }
             marker = Some(Marker::read(store).await?.context("what was written is not there")?);
         }
@@ -192,7 +192,9 @@ impl Joined {
     /// Returns whether more is waiting.
     async fn take(&mut self) -> Result<bool> {
         let (store, copies) = (&self.store, self.inbox.findings());
-        let damaged = findings::fetch(store, &copies, &mut self.progress.fetched_findings).await?;
+        let fetched = &mut self.progress.fetched_findings;
+        let damaged = findings::fetch(store, &copies, fetched, &Default::default()).await?;
+        findings::prune(&copies, |path| fetched.contains_key(path))?;
         damaged.iter().for_each(|name| self.note_damage(name));
         if !self.has_sought_corpus {
             self.take_corpus().await?;

@@ -23,6 +23,8 @@ pub struct Progress {
     pub first_numbers: BTreeMap<String, u32>,
     /// How many inputs the store has, as far as this host has seen, that its corpus does not stand for.
     pub undistilled: usize,
+    /// Of any host, as last read.
+    pub most_edges: u64,
     /// The packs of the last corpus that it knows of.
     pub corpus: Vec<String>,
     /// By their paths in the store: the times and sizes of the findings that have been fetched.

@@ -19,6 +19,17 @@ use std::sync::Arc;
 #[error("{0}")]
 pub struct Refusal(pub String);
 
+/// A store that has let this host read refuses its write. That must not fail a reader's job.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ReadOnly(String);
+
+impl ReadOnly {
+    pub fn if_refused(error: anyhow::Error) -> anyhow::Error {
+        error.downcast().map_or_else(|other| other, |Refusal(cause)| Self(cause).into())
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Get,
