@@ -179,7 +179,7 @@ pub fn facts(blocker: &Blocker) -> Vec<(&'static str, String)> {
         blocker.operands.iter().map(|[left, right]| format!("{left} against {right}")).collect();
     let influence = match blocker.affected_by_input {
         Some(true) => "; the input affects them",
-        Some(false) => "; the input does not affect them",
+        Some(false) => "; no input that was tried affects them",
         None => "none seen",
     };
     let facts = [
