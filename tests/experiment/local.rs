@@ -1,6 +1,7 @@
 use crate::demo::{MEMREZZ, OPENING, Trial, demo};
-use crate::support::{finish, succeed};
+use crate::support::{Running, finish, succeed, wait_until};
 use std::fs;
+use std::path::Path;
 
 fn number(trial: &Trial, column: &str) -> f64 {
     trial[column].parse().unwrap_or_else(|_| panic!("no {column} in {trial:?}"))
@@ -47,6 +48,24 @@ fn any_command_can_compete_and_its_failure_is_not_a_zero() {
     work.run().expect(2, "0 trials to run");
     let retried = finish(&mut work.experiment("run test.toml --retry-failed"));
     retried.expect(2, "1 trial to run");
+}
+
+#[test]
+fn an_interrupted_trial_leaves_no_process_no_folder_and_no_result() {
+    let work = demo(&[]);
+    let note = work.path("note");
+    let script =
+        format!(r#"test -e {0} && exit; echo $$ $CORPUS > {0}; exec sleep 100"#, note.display());
+    let contestant = command("slow", &script);
+    work.write("test.toml", [OPENING, "trials = 1\nseconds = 100\n", &contestant].concat());
+    let runner = Running::start(&mut work.experiment("run test.toml"));
+    wait_until(|| fs::read_to_string(&note).is_ok_and(|text| text.ends_with('\n')));
+    runner.signal("TERM").expect(2, "interrupted");
+
+    let note = work.text("note");
+    let (process, corpus) = note.trim().split_once(' ').unwrap();
+    assert!(!Path::new("/proc").join(process).exists() && !Path::new(corpus).exists());
+    work.run().expect(0, "1 trial to run");
 }
 
 #[test]

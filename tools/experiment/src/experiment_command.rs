@@ -10,6 +10,7 @@ use crate::store::Store;
 use crate::{machine, names, report};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use memrezz_target::cleanup::Cleanup;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
@@ -144,6 +145,7 @@ impl RunOptions {
             let run = |pending: &[Trial]| cluster.run(pending);
             runner.with_pending(store, slurm::PLACE, allowed[0], self.retry_failed, run)?
         } else {
+            let _cleanup = Cleanup::start(None, None)?;
             let (cores, place) = (cores::claim(jobs), machine::describe());
             runner.with_pending(store, &place, cores.numbers[0], self.retry_failed, |pending| {
                 let progress = Progress::new(pending.len());

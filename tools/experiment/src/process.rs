@@ -1,8 +1,9 @@
 //! Starting other programs: in a known environment, on a chosen core, for a limited time.
 
 use crate::files;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use memrezz_target::cores;
+use memrezz_target::stop::{self, Stopped};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::ffi::OsStr;
@@ -89,12 +90,19 @@ impl Running {
         Pid::from_raw(self.child.id().cast_signed())
     }
 
-    /// The exit status, or `None` if the process still runs after `limit`.
+    /// The exit status, or `None` if the process still runs after `limit`. An interruption is an
+    /// error, since what it cut short must not count.
     pub fn wait_for(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
+        let status = self.wait_until(|waited| waited >= limit || stop::is_requested())?;
+        ensure!(!stop::is_requested(), Stopped);
+        Ok(status)
+    }
+
+    fn wait_until(&mut self, gives_up: impl Fn(Duration) -> bool) -> Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
             let status = self.child.try_wait()?;
-            if status.is_some() || start.elapsed() >= limit {
+            if status.is_some() || gives_up(start.elapsed()) {
                 return Ok(status);
             }
             // A twentieth of the time so far: prompt for short runs, and quiet during long ones.
@@ -107,7 +115,7 @@ impl Running {
     pub fn stop(&mut self) -> Result<ExitStatus> {
         if self.child.try_wait()?.is_none() {
             kill(self.id(), Signal::SIGINT)?;
-            if self.wait_for(Duration::from_secs(5))?.is_none() {
+            if self.wait_until(|waited| waited >= Duration::from_secs(5))?.is_none() {
                 self.child.kill()?;
             }
         }

@@ -9,7 +9,8 @@ use crate::subject::{Builder, Target, Toolchain};
 use crate::trial::arena::Arena;
 use crate::trial::campaign::Campaign;
 use crate::{digest, files};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use memrezz_target::stop::{self, Stopped};
 use std::collections::{BTreeMap, btree_map};
 use std::path::PathBuf;
 
@@ -225,10 +226,11 @@ impl Trial<'_> {
         &self.cell.fingerprint
     }
 
-    /// Runs it here, and saves it.
+    /// Runs it here, and saves it unless it is interrupted.
     pub fn run(&self, core: usize) -> Result<Record> {
         let Cell { arena, setup, fingerprint, series } = self.cell;
         let record = arena.run_trial(setup, fingerprint, self.number, core);
+        ensure!(!stop::is_requested(), Stopped);
         series.save(&record).and(Ok(record))
     }
 

@@ -10,6 +10,7 @@ use crate::plan::Plan;
 use crate::store::Store;
 use crate::{cache, digest, files};
 use anyhow::{Context, Result, ensure};
+use memrezz_target::cleanup::Cleanup;
 use memrezz_target::tool::output_of;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashSet};
@@ -198,6 +199,7 @@ pub fn run_task(folder: &Path, index: usize) -> Result<()> {
         entry.name() == task.program && contestant.name() == task.contestant
     });
     let runner = Runner::new(&cache, &plan, vec![pair.with_context(changed)?])?;
+    let _cleanup = Cleanup::start(None, None)?;
     let cores = cores::claim(1);
     runner.with_submitted(&store, PLACE, cores.numbers[0], task.trial, |trial| {
         ensure!(trial.fingerprint() == task.fingerprint, changed());
