@@ -50,6 +50,13 @@ fn each_branch_gets_the_advice_that_fits_it_and_following_that_helps() {
 }
 
 #[test]
+fn a_second_way_to_the_same_closed_gates_does_not_outrank_them() {
+    let found = answer(&stuck("-O0 -DHAS_REPEAT"), "out -n 3");
+    let lines = found["blockers"].as_array().unwrap().iter().map(|it| it["line"].clone());
+    assert_eq!(Value::from_iter(lines), json!([25, 27, 29]), "{found:#}");
+}
+
+#[test]
 fn the_text_and_the_report_show_the_source() {
     let work = stuck("");
     let phrases = ["parse at stuck.c:29", "if (strict_mode)", "-G 5001", "write_file at stuck.c"];

@@ -16,6 +16,8 @@ use memrezz_target::terminal::{counted, shown};
 use memrezz_target::{Limits, Target};
 use reach::Reach;
 use serde::Serialize;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::time::Instant;
 use survey::Survey;
@@ -104,22 +106,28 @@ pub fn find(question: &Question) -> Result<Answer> {
         reach.unreachable_functions().into_iter().filter(|it| it.blocks.len() >= LARGE_FUNCTION);
     answer.unreachable_functions =
         large.take(question.count).map(|it| code(&it.place, it.blocks.len())).collect();
-    for blocked in reach.rank(question.count) {
-        let branch =
-            graph.blocks[blocked.block as usize].branch.as_ref().expect("only branches are ranked");
-        let takers = graph.edges_of(blocked.block).into_iter().flat_map(|edge| survey.takers(edge));
-        let mut samples: Vec<_> = takers.map(|&it| &survey.inputs[it]).collect();
-        samples.sort_by_key(|(path, input)| (input.len(), path));
-        samples.dedup();
-        let evidence = Evidence::gather(branch, &samples, question.limits.timeout, &mut executor)?;
+    let branch_of = |block: u32| {
+        graph.blocks[block as usize].branch.as_ref().expect("only branches are ranked")
+    };
+    let samples_of = |block| survey.samples(&graph.edges_of(block));
+    let mut gathered = HashMap::new();
+    let ranked = reach.rank(question.count, |block| {
+        if let Entry::Vacant(entry) = gathered.entry(block) {
+            let (branch, timeout) = (branch_of(block), question.limits.timeout);
+            entry.insert(Evidence::gather(branch, &samples_of(block), timeout, &mut executor)?);
+        }
+        Ok(gathered[&block].is_affected != Some(true))
+    })?;
+    for blocked in ranked {
+        let (branch, evidence) = (branch_of(blocked.block), &gathered[&blocked.block]);
         let name = |it: &&Function| it.place.function.to_string();
         answer.blockers.push(Blocker {
             code: code(&branch.place, blocked.blocks),
             leads_to: blocked.functions.iter().take(FUNCTIONS_NAMED).map(name).collect(),
             operands: evidence.operands(),
             affected_by_input: evidence.is_affected,
-            input: samples.first().map(|(path, _)| shown(path)),
-            advice: Advice::for_branch(branch, &evidence, question.limits.max_len),
+            input: samples_of(blocked.block).first().map(|(path, _)| shown(path)),
+            advice: Advice::for_branch(branch, evidence, question.limits.max_len),
         });
     }
     Ok(answer)

@@ -1,9 +1,11 @@
 //! What lies behind each branch that was never taken, and what lies behind none.
 
+use anyhow::Result;
 use memrezz_abi::blocks::symbol;
 use memrezz_target::blocks::{Function, Graph};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::slice;
 
 /// What runs without being called, or outside a run.
 const ROOTS: [&str; 7] = [
@@ -28,6 +30,16 @@ pub struct Reach<'a> {
     /// For each branch that has gone only some ways: its block, and the others.
     open: Vec<(u32, Vec<u32>)>,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Node {
+    Block(u32),
+    /// A function or a variable.
+    Symbol(u32),
+}
+
+/// For unreached code: the fewest further branches between it and any that was never taken.
+type Depths = HashMap<Node, u32>;
 
 pub struct Blocked<'a> {
     pub block: u32,
@@ -103,20 +115,32 @@ impl<'a> Reach<'a> {
     }
 
     /// Code that several branches lead to counts for the first alone. Each line comes once.
-    pub fn rank(&mut self, count: usize) -> Vec<Blocked<'a>> {
+    ///
+    /// A fuzzer goes on from a branch that inputs affect. A setting leaves the next settings as they are,
+    /// so it counts only for code to which no other branch is nearer.
+    pub fn rank(
+        &mut self,
+        count: usize,
+        mut is_setting: impl FnMut(u32) -> Result<bool>,
+    ) -> Result<Vec<Blocked<'a>>> {
+        let depths = self.depths();
         let sizes = self
             .open
             .iter()
             .enumerate()
-            .map(|(index, (_, starts))| (self.behind(starts).0.len(), Reverse(index)));
+            .map(|(index, (_, starts))| (self.behind(starts, None).0.len(), Reverse(index)));
         let (mut queue, mut ranked) = (BinaryHeap::from_iter(sizes), Vec::<Blocked>::new());
         let place =
             |block: u32| self.graph.blocks[block as usize].branch.as_ref().map(|it| &it.place);
         while ranked.len() < count
             && let Some((earlier_size @ 1.., Reverse(index))) = queue.pop()
         {
-            let (block, (blocks, functions)) =
-                (self.open[index].0, self.behind(&self.open[index].1));
+            let (block, ref starts) = self.open[index];
+            let (mut blocks, mut functions) = self.behind(starts, None);
+            // Asking takes runs, so it waits until the branch is about to be ranked.
+            if blocks.len() >= earlier_size && is_setting(block)? {
+                (blocks, functions) = self.behind(starts, Some(&depths));
+            }
             if blocks.len() < earlier_size {
                 queue.push((blocks.len(), Reverse(index)));
                 continue;
@@ -133,35 +157,69 @@ impl<'a> Reach<'a> {
             }
         }
         ranked.sort_by_key(|it| Reverse(it.blocks));
-        ranked
+        Ok(ranked)
     }
 
-    /// The unclaimed blocks and functions that these blocks lead to.
-    fn behind(&self, starts: &[u32]) -> (HashSet<u32>, Vec<&'a Function>) {
-        let (mut pending, mut blocks, mut functions) =
-            (starts.to_vec(), HashSet::new(), Vec::new());
-        let mut seen_symbols = HashSet::new();
-        while let Some(number) = pending.pop() {
-            if self.is_claimed[number as usize] || !blocks.insert(number) {
+    /// The unclaimed blocks and functions that these blocks lead to, within these depths.
+    fn behind(&self, starts: &[u32], within: Option<&Depths>) -> (HashSet<u32>, Vec<&'a Function>) {
+        let mut pending = Vec::from_iter(starts.iter().map(|&it| (Node::Block(it), 0)));
+        let (mut seen, mut blocks, mut functions) = (HashSet::new(), HashSet::new(), Vec::new());
+        while let Some((node, depth)) = pending.pop() {
+            if self.is_spent(node)
+                || within.is_some_and(|it| it[&node] < depth)
+                || !seen.insert(node)
+            {
                 continue;
             }
-            let block = &self.graph.blocks[number as usize];
-            pending.extend(&block.successors);
-            let mut symbols = block.references.to_vec();
-            while let Some(symbol) = symbols.pop() {
-                if self.used_variables.contains(&symbol) || !seen_symbols.insert(symbol) {
-                    continue;
-                }
-                let function = self
-                    .functions
-                    .get(&symbol)
-                    .filter(|it| !self.is_claimed[it.blocks.start as usize]);
-                pending.extend(function.map(|it| it.blocks.start));
-                functions.extend(function);
-                symbols.extend(self.graph.variables.get(&symbol).into_iter().flatten());
+            match node {
+                Node::Block(number) => blocks.extend([number]),
+                Node::Symbol(symbol) => functions.extend(self.functions.get(&symbol)),
             }
+            pending.extend(self.steps_from(node, depth));
         }
         (blocks, functions)
+    }
+
+    fn depths(&self) -> Depths {
+        let starts = self.open.iter().flat_map(|(_, untaken)| untaken);
+        let mut nearest = BinaryHeap::from_iter(starts.map(|&it| (Reverse(0), Node::Block(it))));
+        let mut depths = Depths::new();
+        while let Some((Reverse(depth), node)) = nearest.pop() {
+            if !self.is_spent(node) && !depths.contains_key(&node) {
+                depths.insert(node, depth);
+                nearest
+                    .extend(self.steps_from(node, depth).map(|(it, depth)| (Reverse(depth), it)));
+            }
+        }
+        depths
+    }
+
+    fn is_spent(&self, node: Node) -> bool {
+        let is_claimed = |block: u32| self.is_claimed[block as usize];
+        match node {
+            Node::Block(number) => is_claimed(number),
+            Node::Symbol(symbol) => {
+                self.used_variables.contains(&symbol)
+                    || self.functions.get(&symbol).is_some_and(|it| is_claimed(it.blocks.start))
+            }
+        }
+    }
+
+    /// What `node` leads to, each with its depth by that way.
+    fn steps_from(&self, node: Node, depth: u32) -> impl Iterator<Item = (Node, u32)> {
+        let (blocks, symbols, is_branch): (&[u32], &[u32], _) = match node {
+            Node::Block(number) => {
+                let block = &self.graph.blocks[number as usize];
+                (&block.successors, &block.references, block.branch.is_some())
+            }
+            Node::Symbol(symbol) => (
+                self.functions.get(&symbol).map_or(&[], |it| slice::from_ref(&it.blocks.start)),
+                self.graph.variables.get(&symbol).map_or(&[], Vec::as_slice),
+                false,
+            ),
+        };
+        let blocks = blocks.iter().map(move |&it| (Node::Block(it), depth + u32::from(is_branch)));
+        blocks.chain(symbols.iter().map(move |&it| (Node::Symbol(it), depth)))
     }
 }
 

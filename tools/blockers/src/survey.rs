@@ -60,6 +60,15 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Some of the inputs that take any of the edges, the smallest first.
+    pub fn samples(&self, edges: &[u32]) -> Vec<&(PathBuf, Vec<u8>)> {
+        let takers = edges.iter().flat_map(|&edge| self.takers(edge));
+        let mut samples: Vec<_> = takers.map(|&it| &self.inputs[it]).collect();
+        samples.sort_by_key(|(path, input)| (input.len(), path));
+        samples.dedup();
+        samples
+    }
+
     /// Some of the inputs that take the edge, by their numbers.
     pub fn takers(&self, edge: u32) -> &[usize] {
         self.takers.get(edge as usize).map_or(&[], |(_, some)| some)
