@@ -161,9 +161,9 @@ impl<'a> Reach<'a> {
     }
 
     /// The unclaimed blocks and functions that these blocks lead to, within these depths.
-    fn behind(&self, starts: &[u32], within: Option<&Depths>) -> (HashSet<u32>, Vec<&'a Function>) {
+    fn behind(&self, starts: &[u32], within: Option<&Depths>) -> (Vec<u32>, Vec<&'a Function>) {
         let mut pending = Vec::from_iter(starts.iter().map(|&it| (Node::Block(it), 0)));
-        let (mut seen, mut blocks, mut functions) = (HashSet::new(), HashSet::new(), Vec::new());
+        let (mut seen, mut blocks, mut functions) = (HashSet::new(), Vec::new(), Vec::new());
         while let Some((node, depth)) = pending.pop() {
             if self.is_spent(node)
                 || within.is_some_and(|it| it[&node] < depth)
@@ -172,7 +172,7 @@ impl<'a> Reach<'a> {
                 continue;
             }
             match node {
-                Node::Block(number) => blocks.extend([number]),
+                Node::Block(number) => blocks.push(number),
                 Node::Symbol(symbol) => functions.extend(self.functions.get(&symbol)),
             }
             pending.extend(self.steps_from(node, depth));
