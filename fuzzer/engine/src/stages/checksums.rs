@@ -38,7 +38,10 @@ impl Stage for ChecksumStage {
     }
 
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
-        if turn.parent.is_empty() || evaluator.checksums.known.len() == MAX_BYPASSED {
+        if turn.parent.is_empty()
+            || evaluator.checksums.known.len() == MAX_BYPASSED
+            || evaluator.state.corpus.is_slow(turn.cost)
+        {
             return Ok(());
         }
         let at = evaluator.state.rand.below_or_zero(turn.parent.len());

@@ -5,6 +5,7 @@ use super::fake::Trace;
 use super::rig::{Rig, offer, perform, seed};
 use crate::corpus::Purpose::{Edges, Memory};
 use crate::stage::Stage;
+use crate::stages::checksums::ChecksumStage;
 use crate::stages::executor_check::ExecutorCheck;
 use crate::stages::havoc::HavocStage;
 use crate::stages::input_to_state::InputToState;
@@ -66,6 +67,24 @@ fn a_speed_trim_zeroes_the_size_that_makes_an_entry_slow() {
     offer(b"!\xF0tail", evaluator);
     perform(&mut SpeedTrim, 8, Edges, evaluator);
     assert_eq!(rig.inputs(Queue)[9..], [b"!\0tail"]);
+}
+
+#[test]
+fn no_checksum_is_sought_in_a_slow_entry() {
+    let rig = Rig::new(&[]);
+    let evaluator = &mut rig.evaluator(|input, trace| {
+        (1..200).filter(|_| input.len() > 1).for_each(|edge| {
+            (0..250).for_each(|_| _ = trace.branch(edge, true));
+        });
+    });
+    (0..8).for_each(|byte| seed(&[byte], evaluator));
+    offer(b"slow", evaluator);
+    let runs = [0, 8].map(|id| {
+        let earlier = evaluator.meter.runs;
+        perform(&mut ChecksumStage::default(), id, Edges, evaluator);
+        evaluator.meter.runs > earlier
+    });
+    assert_eq!(runs, [true, false]);
 }
 
 #[test]
