@@ -89,15 +89,16 @@ impl<'a> Campaign<'a> {
             }
             let (started, earlier_finds) =
                 (evaluator.meter.now(), evaluator.meter.scheduler.finds());
-            let earlier_crashes = evaluator.state.stats.saved_crashes;
+            let earlier_places = evaluator.failing_places();
             stage.perform(&mut turn, evaluator)?;
             let took = evaluator.meter.now() - started;
+            let has_crashed_anew = evaluator.failing_places() > earlier_places;
             let scheduler = &mut evaluator.meter.scheduler;
             let finds = scheduler.finds() - earlier_finds;
             if let Some(account) = *account {
                 scheduler.charge(account, took);
                 scheduler.credit(account, finds);
-                if evaluator.state.stats.saved_crashes > earlier_crashes {
+                if has_crashed_anew {
                     scheduler.credit_crash(account);
                 }
                 if std::mem::take(&mut turn.is_idle) {

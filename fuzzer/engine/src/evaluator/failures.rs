@@ -109,6 +109,11 @@ impl<'a> Failures<'a> {
         self.await_verdicts(state, meter)
     }
 
+    /// How many instructions have failed. One of them may have many saved crashes.
+    pub fn places(&self) -> usize {
+        self.callers.places.len()
+    }
+
     /// Or a run over the memory limit.
     pub fn add_hang(&mut self, failed: Failed, state: &mut State, meter: &mut Meter) -> Result<()> {
         let Failed { run, program, origin } = failed;

@@ -253,6 +253,10 @@ impl<'a> Evaluator<'a> {
         self.reporter.report_if_due(&self.state, &self.meter)
     }
 
+    pub fn failing_places(&self) -> usize {
+        self.failures.places()
+    }
+
     /// Whether nothing more is to be run after the campaign.
     pub fn is_settled(&self) -> bool {
         let options = &self.state.options;

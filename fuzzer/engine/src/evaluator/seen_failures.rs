@@ -55,6 +55,8 @@ impl KeyState {
 #[derive(Default)]
 pub struct SeenCallers {
     calls: HashSet<(u64, Option<u64>)>,
+    /// The instructions alone.
+    pub places: HashSet<u64>,
     /// Those of the saved crashes, which is all that a resume knows.
     pub stacks: HashSet<u32>,
 }
@@ -67,6 +69,7 @@ impl SeenCallers {
     /// Returns whether anything was new.
     pub fn learn(&mut self, report: &Report) -> bool {
         let (top, known) = (hash_of_stack(report, 1), self.calls.len());
+        self.places.insert(top);
         let frames = report.frames.iter().filter(|frame| !frame.is_in_c_library());
         // An exhausted stack ends anywhere.
         let depth = if report.kind == "stack-overflow" { 0 } else { CALLER_FRAMES };
