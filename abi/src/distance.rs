@@ -11,6 +11,9 @@ pub mod kind {
     /// A call of a library function that fills a buffer.
     pub const FILL: u32 = 2;
     pub const ALLOCATION: u32 = 3;
+    /// A cycle of calls. Its site is the low half of its least function's address, and its end the
+    /// stack's limit.
+    pub const RECURSION: u32 = 4;
 }
 
 /// What one run's distances are told apart by.
@@ -35,5 +38,4 @@ pub struct Distances {
     /// Negative past the end of an array in a structure, where no redzone lies.
     pub to_end: i64,
     pub to_start: i64,
-    pub to_stack_limit: i64,
 }

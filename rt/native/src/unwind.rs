@@ -26,6 +26,12 @@ unsafe extern "C" {
     ) -> c_int;
     fn _Unwind_GetIPInfo(context: *mut c_void, is_interrupted: &mut c_int) -> usize;
     pub fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+    safe fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
+}
+
+/// Where it starts, or 0 if no unwind table covers `address`.
+pub fn function_at(address: usize) -> usize {
+    _Unwind_FindEnclosingFunction(address)
 }
 
 /// Visits this thread's calls, innermost first.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use memrezz_abi::channel::flags::LOG_DISTANCES;
 use memrezz_abi::distance::{Distances, FAR, Place, kind};
 use memrezz_abi::feature::Feature;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 const STACK: i64 = 1 << 23;
 
@@ -23,27 +23,28 @@ struct Trace {
 }
 
 impl Trace {
-    fn list(&mut self, kind: u32, size: usize, to_end: i64, to_stack_limit: i64) {
+    fn list(&mut self, kind: u32, size: usize, to_end: i64) {
         let place = Place { site: 1, context: size as u32, kind };
-        self.distances.push(Distances {
-            place,
-            size: size as u64,
-            to_end,
-            to_start: FAR,
-            to_stack_limit,
-        });
+        self.distances.push(Distances { place, size: size as u64, to_end, to_start: FAR });
     }
 
     fn access(&mut self, kind: u32, end: usize, size: usize) {
         self.crashes |= end > size;
-        self.list(kind, size, size as i64 - end as i64, FAR);
+        self.list(kind, size, size as i64 - end as i64);
     }
 
     /// As in a real target, a measured run has larger frames.
-    fn recurse(&mut self, depth: usize) {
-        let left = STACK - depth as i64 * if self.is_measured { 200 } else { 100 };
-        self.crashes |= left < 0;
-        self.list(kind::LOAD, 0, FAR, left);
+    fn recurse(&mut self, frame: i64, depth: usize) {
+        let to_end = STACK - depth as i64 * frame * if self.is_measured { 2 } else { 1 };
+        self.crashes |= to_end < 0;
+        self.list(kind::LOAD, 0, FAR);
+        let place = Place { site: frame as u32, context: 0, kind: kind::RECURSION };
+        self.distances.extend((depth > 1).then_some(Distances {
+            place,
+            size: 0,
+            to_end,
+            to_start: FAR,
+        }));
     }
 }
 
@@ -178,7 +179,7 @@ fn a_site_that_is_guarded_is_given_up() {
 fn nesting_fills_the_stack_in_a_plain_run() {
     let model = aim(b"x = f(1);", |input, trace| {
         let count = |byte| input.iter().filter(|&&it| it == byte).count();
-        trace.recurse(if count(b'(') == count(b')') { count(b'(') } else { 0 });
+        trace.recurse(100, if count(b'(') == count(b')') { count(b'(') } else { 0 });
     });
     assert!(!model.crashes.is_empty() && model.crashes.iter().all(|(_, is_measured)| !is_measured));
 }
@@ -187,10 +188,46 @@ fn nesting_fills_the_stack_in_a_plain_run() {
 fn a_recursion_is_shot_at_even_if_a_shorter_input_times_out() {
     let model = aim(b"a or b", |input, trace| {
         let terms = input.windows(2).filter(|it| it == b"or").count();
-        trace.recurse(terms);
+        trace.recurse(100, terms);
         trace.is_slow = terms > 100;
     });
     assert!(!model.crashes.is_empty());
+}
+
+#[test]
+fn a_later_pass_gets_the_change_that_an_earlier_one_survives() {
+    let model = aim(b"(a) + b", |input, trace| {
+        let count = |byte| input.iter().filter(|&&it| it == byte).count();
+        trace.recurse(900, count(b'('));
+        trace.recurse(100, count(b'(') + count(b'+'));
+    });
+    let is_flat = |input: &[u8]| input.iter().filter(|&&it| it == b'(').count() < 100;
+    assert!(model.crashes.iter().any(|it| is_flat(&it.0)));
+    assert!(model.crashes.iter().any(|it| !is_flat(&it.0)));
+    assert!(model.crashes.len() < 12, "{}", model.crashes.len());
+}
+
+#[test]
+fn a_row_of_definitions_fills_the_stack_where_a_cycle_is_refused() {
+    let model = aim(b"a = 1\na", |input, trace| {
+        let text = String::from_utf8_lossy(input);
+        let mut bodies: HashMap<_, _> =
+            text.lines().filter_map(|it| it.split_once(" = ")).collect();
+        let names = std::iter::successors(text.lines().last(), |name| bodies.remove(name));
+        trace.recurse(1000, names.count());
+    });
+    assert!(!model.crashes.is_empty());
+}
+
+#[test]
+fn a_shot_that_hits_is_shortened_until_the_later_accesses_fail_too() {
+    let model = aim(b"<name>", |input, trace| {
+        let parts = input.splitn(2, |&it| it == b':').map(<[u8]>::len);
+        let len = if parts.max() < Some(4990) { input.len() } else { 4 };
+        (0..3).for_each(|suffix| trace.access(kind::FILL, len + suffix, 5000));
+    });
+    let lens: HashSet<_> = model.crashes.iter().map(|it| it.0.len()).collect();
+    assert!([4999, 5000, 5001].iter().all(|len| lens.contains(len)), "{lens:?}");
 }
 
 #[test]
@@ -223,7 +260,7 @@ fn a_value_is_carried_into_the_next_byte_on_either_side() {
 fn a_sum_that_leaves_an_array_in_a_structure_goes_to_the_deep_checks() {
     let model = aim(&[1; 8], |input, trace| {
         let sum: i64 = input.iter().take(8).map(|&it| i64::from(it)).sum();
-        trace.list(kind::STORE, 1500, 1500 - sum, FAR);
+        trace.list(kind::STORE, 1500, 1500 - sum);
     });
     assert!(model.checked[0].iter().map(|&it| u32::from(it)).sum::<u32>() > 1500);
 }
@@ -235,14 +272,7 @@ fn a_size_is_made_to_wrap() {
         let size = count.wrapping_mul(24);
         trace.crashes = size < 24 && count > 1 << 20;
         let place = Place { site: 1, context: 0, kind: kind::ALLOCATION };
-        let (to_end, to_start, to_stack_limit) = (FAR, FAR, FAR);
-        trace.distances.push(Distances {
-            place,
-            size: size.into(),
-            to_end,
-            to_start,
-            to_stack_limit,
-        });
+        trace.distances.push(Distances { place, size: size.into(), to_end: FAR, to_start: FAR });
     });
     assert!(!model.crashes.is_empty());
 }
@@ -253,7 +283,7 @@ fn an_input_is_cut_within_a_read() {
         let (read, place) = (if input.len() >= 3003 { 3004 } else { 0 }, Place::default());
         trace.crashes = read > input.len();
         let (size, to_end) = (input.len() as u64, input.len() as i64 - read as i64);
-        trace.distances.push(Distances { place, size, to_end, to_start: FAR, to_stack_limit: FAR });
+        trace.distances.push(Distances { place, size, to_end, to_start: FAR });
     });
     assert_eq!(model.crashes[0].0.len(), 3003);
 }

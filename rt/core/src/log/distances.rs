@@ -1,4 +1,4 @@
-//! Lists how close each site comes to the ends of its objects, and to the stack's limit.
+//! Lists how close each site comes to the ends of its objects.
 
 use super::logger::Logger;
 use memrezz_abi::distance::Distances;
@@ -26,7 +26,6 @@ impl Logger {
                     (old.to_end, old.size) = (new.to_end, new.size);
                 }
                 old.to_start = old.to_start.min(new.to_start);
-                old.to_stack_limit = old.to_stack_limit.min(new.to_stack_limit);
                 return;
             }
         }

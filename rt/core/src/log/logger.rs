@@ -1,5 +1,6 @@
 //! Whether a run logs, and where to.
 
+use super::recursions::Recursions;
 use crate::sync::Setting;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memrezz_abi::channel::{Channel, flags};
@@ -45,6 +46,7 @@ pub struct Scratch {
     pub(super) epoch: u64,
     /// A digest of each site's last access.
     pub(super) last_accesses: [u64; 1 << 11],
+    pub(super) recursions: Recursions,
 }
 
 impl Logger {

@@ -8,7 +8,9 @@ mod comparisons;
 mod distances;
 mod elements;
 mod logger;
+mod recursions;
 
 pub use accesses::wanting_access;
 pub use comparisons::prefix_length;
 pub use logger::{LOGGING, Logger, Scratch, pause, resume, wanting};
+pub use recursions::FRAMES_SEARCHED;

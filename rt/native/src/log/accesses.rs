@@ -16,6 +16,7 @@ extern "C" fn __memrezz_check(address: usize, shape: u32, base: usize) {
     let (size, is_store) = unpack_shape(shape);
     __memrezz_check_deeply(address, size, is_store.into(), base);
     check::entry::check_access(address, shape);
+    distances::of_stack();
 }
 
 #[unsafe(no_mangle)]
@@ -59,6 +60,7 @@ extern "C" fn __memrezz_log_within(
 
 #[inline(always)]
 fn log(address: usize, size: usize, site: u32, is_store: bool, object: Option<Range<usize>>) {
+    distances::of_stack();
     if let Some(logger) = wanting_access(address, size, site, is_store) {
         log_new(logger, address, size, site, is_store, object.unwrap_or(0..0));
     }

@@ -41,7 +41,6 @@ extern "C" fn __memrezz_log_allocation(size: u64, sited: u64) {
     if let Some(logger) = wanting(LOG_DISTANCES) {
         let (site, context) = (unpack_sited(sited).1, distances::to_stack_limit() as u32);
         let place = Place { site, context, kind: kind::ALLOCATION };
-        let (to_end, to_start, to_stack_limit) = (FAR, FAR, FAR);
-        logger.list_distances(Distances { place, size, to_end, to_start, to_stack_limit });
+        logger.list_distances(Distances { place, size, to_end: FAR, to_start: FAR });
     }
 }

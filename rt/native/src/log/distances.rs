@@ -1,10 +1,11 @@
-//! Measures an access for aiming.
+//! Measures an access, and the stack that it is made on, for aiming.
 
-use crate::{objects, sys, threads};
+use crate::{objects, sys, threads, unwind};
 use core::ops::Range;
+use memrezz_abi::channel::flags::LOG_DISTANCES;
 use memrezz_abi::distance::{Distances, FAR, Place};
 use memrezz_rt_core::heap::space;
-use memrezz_rt_core::log::Logger;
+use memrezz_rt_core::log::{FRAMES_SEARCHED, Logger, wanting};
 
 /// [`FAR`] on any stack but the main thread's.
 #[inline(always)]
@@ -13,16 +14,29 @@ pub fn to_stack_limit() -> i64 {
     if stack.contains(&here) { (here - stack.start) as i64 } else { FAR }
 }
 
+#[inline(always)]
+pub fn of_stack() {
+    if let Some(logger) = wanting(LOG_DISTANCES) {
+        find_recursion(logger);
+    }
+}
+
+#[inline(never)]
+fn find_recursion(logger: &Logger) {
+    let left = to_stack_limit();
+    if left != FAR
+        && let [_, caller] = unwind::quick(2).frames[..]
+        && logger.is_new_frame(left, caller)
+    {
+        logger.list_recursion(&unwind::quick(FRAMES_SEARCHED).frames, left, unwind::function_at);
+    }
+}
+
 /// `known` is the object, or empty unless the compiler knows it.
 #[inline(always)]
 pub fn of_access(logger: &Logger, site: u32, kind: u32, bytes: Range<usize>, known: Range<usize>) {
-    let mut found = Distances {
-        place: Place { site, context: 0, kind },
-        size: 0,
-        to_end: FAR,
-        to_start: FAR,
-        to_stack_limit: to_stack_limit(),
-    };
+    let mut found =
+        Distances { place: Place { site, context: 0, kind }, size: 0, to_end: FAR, to_start: FAR };
     let is_fixed = !known.is_empty() || !space::contains(bytes.start);
     let object = if known.is_empty() { objects::at(bytes.start) } else { Some(known) };
     if let Some(object) = object.filter(|_| !bytes.is_empty()) {

@@ -54,6 +54,7 @@ pub fn mutant(input: &[u8], change: &Change, amount: i64, rand: &mut Rng) -> Vec
     let mut changed = apply(input, &[(change, amount)]);
     let (end, added) = match change {
         Change::Repeat(spans) => (spans[0].end, spans[0].len() * amount as usize),
+        Change::Chain(link) => (link.span.end, link.growth() * amount as usize),
         Change::Add { bytes: range, .. } | Change::Number(range) => (range.end, 0),
     };
     let reach = if rand.bool() { 8 } else { input.len() };

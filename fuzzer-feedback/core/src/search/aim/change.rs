@@ -1,5 +1,6 @@
 //! Changes to an input that can be made by any amount.
 
+use super::chain::{self, Link};
 use crate::search::text::{self, is_letter};
 use fastrand::Rng;
 use std::ops::Range;
@@ -15,6 +16,8 @@ pub enum Change {
     /// Follows each span with that many more copies. The two ends of a nested construct make two
     /// spans, and a name that must agree with itself several.
     Repeat(Vec<Range<usize>>),
+    /// Makes a definition into a row of them, each using the next.
+    Chain(Link),
     /// Adds to the integer in these bytes.
     Add { bytes: Range<usize>, is_big_endian: bool },
     /// Adds to the decimal number.
@@ -44,14 +47,18 @@ impl Change {
             Self::Repeat(spans) if input[spans[0].clone()].iter().all(|&it| is_letter(it)) => {
                 Manner::Longer
             }
-            Self::Repeat(_) => Manner::More,
+            Self::Repeat(_) | Self::Chain(_) => Manner::More,
             _ => Manner::Greater,
         }
     }
 
     /// How many bytes each further 1 of its amount adds.
     pub fn growth(&self) -> usize {
-        if let Self::Repeat(spans) = self { spans.iter().map(Range::len).sum() } else { 0 }
+        match self {
+            Self::Repeat(spans) => spans.iter().map(Range::len).sum(),
+            Self::Chain(link) => link.growth(),
+            _ => 0,
+        }
     }
 
     fn edits(&self, input: &[u8], amount: i64) -> Vec<(Range<usize>, Vec<u8>)> {
@@ -60,6 +67,7 @@ impl Change {
                 let copies = |span: &Range<usize>| input[span.clone()].repeat(amount as usize);
                 spans.iter().map(|span| (span.end..span.end, copies(span))).collect()
             }
+            Self::Chain(link) => vec![(link.span.clone(), link.chain(input, amount as usize))],
             Self::Add { bytes, is_big_endian } => {
                 let mut integer = input[bytes.clone()].to_vec();
                 let mut carry = amount;
@@ -154,6 +162,7 @@ fn of_text(input: &[u8], window: Range<usize>) -> [Vec<Change>; 2] {
             );
         }
     }
+    first.extend(chain::links(input, &tokens).into_iter().map(Change::Chain));
     [first, phrases]
 }
 

@@ -26,7 +26,7 @@ impl Gauge {
     pub fn weight(self) -> f64 {
         let fixed = if self.has_fixed_object() { 3.0 } else { 1.0 };
         match (self.limit, self.place.kind) {
-            (Limit::Stack, _) => 6.0,
+            (_, kind::RECURSION) => 12.0,
             (Limit::Width(_), _) => 1.0,
             (_, kind::FILL) => 4.0 * fixed,
             (_, kind::STORE) => 1.5 * fixed,
@@ -41,9 +41,8 @@ impl Gauge {
     /// `None` if the run says nothing of that limit.
     pub fn read(self, distances: &Distances) -> Option<i64> {
         let distance = match self.limit {
-            Limit::End => distances.to_end,
+            Limit::End | Limit::Stack => distances.to_end,
             Limit::Start => distances.to_start,
-            Limit::Stack => distances.to_stack_limit,
             Limit::Width(_) if distances.place.kind != kind::ALLOCATION => FAR,
             Limit::Width(bits) => ((1u64 << bits) - 1).checked_sub(distances.size)? as i64,
         };
@@ -66,15 +65,22 @@ impl Readings {
         self.list.iter().map(|it| (it.place, *it)).collect()
     }
 
-    /// The gauges that differ from `base`, with their distances there and how far they have fallen.
+    /// Each with the stack that it left, in the order in which the run came to them.
+    pub fn recursions(&self) -> impl Iterator<Item = (Gauge, i64)> {
+        let recursions = self.list.iter().filter(|it| it.place.kind == kind::RECURSION);
+        recursions.map(|it| (Gauge { place: it.place, limit: Limit::Stack }, it.to_end))
+    }
+
+    /// The gauges of objects that differ from `base`, with their distances there and how far they have fallen.
     pub fn moved_from<'a>(
         &'a self,
         base: &'a FxHashMap<Place, Distances>,
     ) -> impl Iterator<Item = (Gauge, i64, i64)> + 'a {
-        let figures = |it: &Distances| (it.size, it.to_end, it.to_start, it.to_stack_limit);
-        let pairs = self.list.iter().filter_map(|new| Some((base.get(&new.place)?, new)));
+        let figures = |it: &Distances| (it.size, it.to_end, it.to_start);
+        let of_objects = self.list.iter().filter(|it| it.place.kind != kind::RECURSION);
+        let pairs = of_objects.filter_map(|new| Some((base.get(&new.place)?, new)));
         pairs.filter(move |(old, new)| figures(old) != figures(new)).flat_map(|(old, new)| {
-            let limits = [Limit::End, Limit::Start, Limit::Stack].into_iter();
+            let limits = [Limit::End, Limit::Start].into_iter();
             limits.chain(WIDTHS.map(Limit::Width)).filter_map(|limit| {
                 let gauge = Gauge { place: new.place, limit };
                 let (before, after) = (gauge.read(old)?, gauge.read(new)?);

@@ -20,19 +20,18 @@ pub struct Lead<'a> {
 }
 
 impl Lead<'_> {
-    /// What its tries are counted for. A recursion passes many sites and shares them with others,
-    /// so it goes by the size of its frames. Hundreds of sites may touch one pool or one growing
-    /// buffer, so those go by the object.
+    /// What its tries are counted for.
     pub fn subject(&self) -> Gauge {
-        let Self { gauge, manner, line, .. } = *self;
-        let may_grow = !gauge.has_fixed_object() && gauge.place.kind != kind::FILL;
-        match gauge.limit {
-            Limit::Stack => {
-                Gauge { place: Place { context: line.slope() as u32, ..Place::default() }, ..gauge }
-            }
-            Limit::End | Limit::Start if may_grow && manner != Manner::Greater => self.object(),
-            _ => gauge,
-        }
+        if self.goes_by_object() { self.object() } else { self.gauge }
+    }
+
+    /// Hundreds of sites may touch one pool or one growing buffer.
+    pub fn goes_by_object(&self) -> bool {
+        let Self { gauge, manner, .. } = *self;
+        matches!(gauge.limit, Limit::End | Limit::Start)
+            && !gauge.has_fixed_object()
+            && gauge.place.kind != kind::FILL
+            && manner != Manner::Greater
     }
 
     /// Stands for all the sites that do the same to objects of this size.
@@ -61,8 +60,7 @@ impl Lead<'_> {
         let (own, others) = (self.gauge, other.gauge);
         std::ptr::eq(self.change, other.change)
             && own.limit == others.limit
-            && (own.limit == Limit::Stack
-                || own.has_fixed_object() && own.place.context == others.place.context
+            && (own.has_fixed_object() && own.place.context == others.place.context
                 || self.line.crossing() == other.line.crossing())
     }
 }

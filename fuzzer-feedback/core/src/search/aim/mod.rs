@@ -5,13 +5,16 @@
 //! has met a guard, so the session finds where the guard stands, and makes a second change there.
 
 mod at_guard;
+mod chain;
 mod change;
 mod gauge;
 mod lead;
 mod order;
+mod recursion;
 mod session;
 mod shots;
 mod tries;
+mod values;
 
 use super::{AIMING, Runner, Search};
 use crate::feature_set::Finds;
@@ -23,7 +26,7 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms = Terms::by_results(0.01, 20 * MILLISECOND)
+const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
     .within(8.0)
     .on_trial(0.2)
     .with_patience(700 * MILLISECOND);

@@ -11,8 +11,6 @@ use std::collections::BinaryHeap;
 const MOST_PLACES_PER_ENTRY: usize = 32;
 /// For a site that has been at one distance in every entry. Most load a field, and always will be.
 const UNMOVED_WEIGHT: f64 = 0.03;
-/// For a site that an entry has reached deeper in the stack than any before, as a recursion does.
-const DEEPENED_WEIGHT: f64 = 1.5;
 /// Below this, an entry's sites have all had their share.
 const LEAST_PROMISE: f64 = 1e-4;
 
@@ -24,8 +22,6 @@ const STORE_RECORD_WEIGHT: f64 = 4.0;
 struct Seen {
     to_end: i64,
     has_moved: bool,
-    to_stack_limit: i64,
-    has_deepened: bool,
     sessions: u32,
 }
 
@@ -59,24 +55,17 @@ impl Order {
 
     pub fn add(&mut self, entry: usize, len: usize, readings: &Readings) {
         let mut places = Vec::new();
-        for &Distances { place, size, to_end, to_stack_limit, .. } in &readings.list {
+        for &Distances { place, size, to_end, .. } in &readings.list {
             // An allocation nears its limit as it grows.
             let to_end = if place.kind == kind::ALLOCATION { !size as i64 } else { to_end };
             let Some(seen) = self.seen.get_mut(&place) else {
-                let (has_moved, has_deepened) = (false, false);
-                self.seen.insert(
-                    place,
-                    Seen { to_end, has_moved, to_stack_limit, has_deepened, sessions: 0 },
-                );
+                self.seen.insert(place, Seen { to_end, has_moved: false, sessions: 0 });
                 places.push(place);
                 continue;
             };
             let moves = to_end < seen.to_end || to_end != seen.to_end && !seen.has_moved;
-            let deepens = to_stack_limit < seen.to_stack_limit;
             (seen.to_end, seen.has_moved) = (to_end.min(seen.to_end), seen.has_moved || moves);
-            seen.to_stack_limit = to_stack_limit.min(seen.to_stack_limit);
-            seen.has_deepened |= deepens;
-            places.extend((moves || deepens).then_some(place));
+            places.extend(moves.then_some(place));
         }
         places.sort_by(|&a, &b| self.promise_of(b).total_cmp(&self.promise_of(a)));
         places.truncate(MOST_PLACES_PER_ENTRY);
@@ -121,10 +110,9 @@ impl Order {
 
     fn promise_of(&self, place: Place) -> f64 {
         let seen = &self.seen[&place];
-        let is_live = seen.has_moved || place.kind == kind::FILL;
+        let is_live = seen.has_moved || [kind::FILL, kind::RECURSION].contains(&place.kind);
         let weight = Gauge { place, limit: Limit::End }.weight();
         let weight = weight * if is_live { 1.0 } else { UNMOVED_WEIGHT };
-        weight.max(if seen.has_deepened { DEEPENED_WEIGHT } else { 0.0 })
-            / f64::from(1 + seen.sessions).powi(2)
+        weight / f64::from(1 + seen.sessions).powi(2)
     }
 }

@@ -4,35 +4,28 @@ use super::at_guard;
 use super::change::{self, Change, Manner};
 use super::gauge::{Gauge, Limit, Readings};
 use super::lead::{CONFIRMING_COPIES, Lead};
+use super::recursion::{Descent, Probe};
 use super::shots::{Failed, Line, Point, Pursuit, Shooter};
-use super::tries::Tries;
+use super::tries::{CHEAP_TRY, HIT, PURSUIT_TRY, SHOT_TRY, Tries, Venture};
 use crate::scheduler::MILLISECOND;
 use crate::search::is_pumped;
 use anyhow::Result;
 use fastrand::Rng;
-use memrezz_abi::distance::{Place, kind};
+use memrezz_abi::distance::kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 const FEWEST_PROBES: usize = 48;
 const MOST_PROBES: usize = 192;
 const PROBING_COST: u64 = 30 * MILLISECOND;
 const PROBE_COPIES: i64 = 3;
-const MOST_VALUE_SHOTS: usize = 48;
 /// A copy of the input may have a terminator, or lack a header.
 const COPY_SLACK: u64 = 16;
-const STACK_PATIENCE: u64 = 200 * MILLISECOND;
 const MUTANTS_AT_GUARD: usize = 32;
 
-/// What a try counts for, by how sure its failure makes the next.
-const CHEAP_TRY: f64 = 0.25;
-const STACK_TRY: f64 = 0.5;
-const SHOT_TRY: f64 = 1.0;
-const PURSUIT_TRY: f64 = 2.0;
+const UNCONFIRMED_TRY: f64 = 0.05;
 /// For the object, over the weight of the gauge.
 const GUARD_TRY: f64 = 4.0;
-const HIT: f64 = 6.0;
 
 pub struct Session<'a, 'b> {
     pub shooter: &'a mut Shooter<'b>,
@@ -44,11 +37,12 @@ impl Session<'_, '_> {
     pub fn run(&mut self, base: &Readings) -> Result<()> {
         self.cut_before_reads(base)?;
         let changes = change::candidates(self.shooter.input, self.rand);
-        let leads = self.probe(base, &changes)?;
+        let (leads, probes) = self.probe(base, &changes)?;
         let (values, repeats): (Vec<_>, Vec<_>) = leads.into_iter().partition(|it| {
             it.manner == Manner::Greater || matches!(it.gauge.limit, Limit::Width(_))
         });
         self.shoot_values(&values)?;
+        Descent { shooter: self.shooter, tries: self.tries, rand: self.rand }.run(&probes)?;
         self.pursue_best(repeats)
     }
 
@@ -71,25 +65,36 @@ impl Session<'_, '_> {
         self.shooter.runner.screen(&cuts)
     }
 
-    fn probe<'c>(&mut self, base: &Readings, changes: &'c [Change]) -> Result<Vec<Lead<'c>>> {
-        let (input, by_place, mut leads) = (self.shooter.input, base.by_place(), Vec::new());
+    fn probe<'c>(
+        &mut self,
+        base: &Readings,
+        changes: &'c [Change],
+    ) -> Result<(Vec<Lead<'c>>, Vec<Probe<'c>>)> {
+        let (input, by_place) = (self.shooter.input, base.by_place());
+        let (mut leads, mut probes) = (Vec::new(), Vec::new());
         for (count, change) in changes.iter().enumerate().take(MOST_PROBES) {
             if self.shooter.cost() > PROBING_COST * if count < FEWEST_PROBES { 4 } else { 1 } {
                 break;
             }
             let amount = match change {
-                Change::Repeat(_) => PROBE_COPIES,
+                Change::Repeat(_) | Change::Chain(_) => PROBE_COPIES,
                 Change::Add { bytes, .. } if input[bytes.start] == u8::MAX => -1,
                 _ => 1,
             };
             let Ok(readings) = self.shooter.measure(&[(change, amount)])? else { continue };
             let manner = change.manner(input);
+            let is_deeper = |(gauge, left): &(Gauge, i64)| {
+                manner != Manner::Greater
+                    && by_place.get(&gauge.place).is_none_or(|before| *left < before.to_end)
+            };
+            probes.push(Probe {
+                change,
+                amount,
+                deepened: readings.recursions().filter(is_deeper).collect(),
+            });
             for (gauge, distance, fall) in readings.moved_from(&by_place) {
-                // A value can be changed the other way. Copies cannot, and values make no frames.
-                let is_usable = match manner {
-                    Manner::Greater => gauge.limit != Limit::Stack,
-                    _ => fall > 0,
-                };
+                // A value can be changed the other way. Copies cannot.
+                let is_usable = manner == Manner::Greater || fall > 0;
                 let own = Point { amount: 0, distance };
                 let probed = Point { amount, distance: distance - fall };
                 let line = if fall > 0 { Line(own, probed) } else { Line(probed, own) };
@@ -97,79 +102,11 @@ impl Session<'_, '_> {
                 leads.extend((is_usable && self.promise(&lead) > 0.0).then_some(lead));
             }
         }
-        Ok(leads)
+        Ok((leads, probes))
     }
 
-    fn promise(&self, lead: &Lead) -> f64 {
+    pub fn promise(&self, lead: &Lead) -> f64 {
         lead.gauge.weight() * self.tries.hope(lead.subject(), lead.manner)
-    }
-
-    /// These shots cost no more than a probe, and are not followed up.
-    fn shoot_values(&mut self, leads: &[Lead]) -> Result<()> {
-        let mut by_gauge = BTreeMap::<Gauge, Vec<Lead>>::new();
-        leads.iter().for_each(|lead| by_gauge.entry(lead.gauge).or_default().push(*lead));
-        let mut groups: Vec<_> = by_gauge.into_values().collect();
-        groups.sort_by(|a, b| self.promise(&b[0]).total_cmp(&self.promise(&a[0])));
-        let (mut fired, most_cost) = (Vec::new(), self.shooter.cost() + PROBING_COST);
-        for mut group in groups {
-            self.rand.shuffle(&mut group);
-            // The lowest byte of a count wraps a size by the least, which leaves the smallest object.
-            if matches!(group[0].gauge.limit, Limit::Width(_)) {
-                group.sort_by(|a, b| a.line.slope().total_cmp(&b.line.slope()));
-            }
-            let Lead { gauge, manner, .. } = group[0];
-            if fired.len() >= MOST_VALUE_SHOTS
-                || self.shooter.cost() > most_cost
-                || !self.tries.allows(gauge, manner, self.rand)
-            {
-                continue;
-            }
-            self.tries.note(gauge, manner, CHEAP_TRY);
-            for shot in self.value_shots(&group) {
-                if !fired.contains(&shot) {
-                    let changes: Vec<_> =
-                        shot.iter().map(|(change, amount)| (change, *amount)).collect();
-                    let failed = self.shooter.shoot(&changes, gauge)?;
-                    fired.push(shot);
-                    if failed.is_some() {
-                        self.tries.note(gauge, manner, PURSUIT_TRY);
-                        break;
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// For leads with one gauge. What one byte cannot hold is carried into its neighbours, on either
-    /// side, or shared among all the bytes that add to the distance.
-    fn value_shots(&self, leads: &[Lead]) -> Vec<Vec<(Change, i64)>> {
-        let (input, Lead { change, line, .. }) = (self.shooter.input, leads[0]);
-        let amount = line.crossing();
-        let room =
-            |at: usize, amount: i64| amount.clamp(-i64::from(input[at]), i64::from(!input[at]));
-        let at = match change {
-            Change::Add { bytes, .. } if room(bytes.start, amount) != amount => bytes.start,
-            _ if amount > self.shooter.room_for(change) => return Vec::new(),
-            _ => return vec![vec![(change.clone(), amount)]],
-        };
-        let width = if amount.abs() < 1 << 16 { 2 } else { 4 };
-        let sides = [
-            (at..input.len().min(at + width), false),
-            ((at + 1).saturating_sub(width)..at + 1, true),
-        ];
-        let carried = sides
-            .map(|(bytes, is_big_endian)| vec![(Change::Add { bytes, is_big_endian }, amount)]);
-        let (mut shared, mut left) = (Vec::new(), 1.0);
-        for lead in leads {
-            if let (Change::Add { bytes, .. }, true) = (lead.change, left > 0.0) {
-                let whole = lead.line.crossing() as f64;
-                let part = room(bytes.start, ((left * whole).abs().ceil() * whole.signum()) as i64);
-                left -= part as f64 / whole;
-                shared.push((lead.change.clone(), part));
-            }
-        }
-        carried.into_iter().chain((left <= 0.0).then_some(shared)).collect()
     }
 
     fn pursue_best(&mut self, mut leads: Vec<Lead>) -> Result<()> {
@@ -190,12 +127,16 @@ impl Session<'_, '_> {
                 continue;
             }
             if lead.is_unconfirmed() {
+                let earlier = leads.len();
                 self.confirm(lead.change, &mut leads)?;
+                // Nearly every change moves something in a pool, and few go on doing so.
+                if lead.goes_by_object() && leads.len() < earlier {
+                    self.tries.note(lead.subject(), lead.manner, UNCONFIRMED_TRY);
+                    chances.remove(&(lead.subject(), lead.manner));
+                }
                 continue;
             }
-            let mut group: Vec<_> = leads.extract_if(.., |other| lead.goes_with(other)).collect();
-            // The first recursion to fill the stack says nothing of those that would follow it.
-            group.truncate(if lead.gauge.limit == Limit::Stack { 1 } else { usize::MAX });
+            let group: Vec<_> = leads.extract_if(.., |other| lead.goes_with(other)).collect();
             let weight = self.pursue(lead, completes_pair, &mut guards)?;
             let subjects: FxHashSet<_> = group.iter().map(|it| (it.subject(), it.manner)).collect();
             for (subject, manner) in subjects {
@@ -224,13 +165,15 @@ impl Session<'_, '_> {
         guards: &mut Vec<(Lead<'c>, i64)>,
     ) -> Result<f64> {
         let Lead { change, manner, gauge, line, .. } = lead;
-        if gauge.limit == Limit::Stack {
-            return self.pursue_stack(lead);
-        }
-        if !completes_pair && !self.tries.allows(lead.object(), manner, self.rand) {
+        let grows = !gauge.has_fixed_object();
+        let seeks_guard = completes_pair
+            || self.tries.allows(lead.object(), manner, self.rand)
+                && (!grows || self.tries.affords(Venture::GrowingBuffer, self.rand));
+        if !seeks_guard {
             return Ok(if self.shooter.shoot_past(change, gauge, line)? { HIT } else { SHOT_TRY });
         }
-        Ok(match self.shooter.pursue(change, gauge, line)? {
+        let started = self.shooter.cost();
+        let weight = match self.shooter.pursue(change, gauge, line)? {
             Pursuit::Hit => HIT,
             Pursuit::Lost => CHEAP_TRY,
             Pursuit::Guarded(amount) => {
@@ -239,23 +182,11 @@ impl Session<'_, '_> {
                 self.tries.note(lead.object(), manner, GUARD_TRY / gauge.weight());
                 PURSUIT_TRY
             }
-        })
-    }
-
-    /// A megabyte of input takes long even in linear time. Where such shots keep timing out, they
-    /// get less.
-    fn pursue_stack(&mut self, Lead { change, gauge, line, .. }: Lead) -> Result<f64> {
-        let any_recursion = Gauge { place: Place::default(), limit: Limit::Stack };
-        let is_patient = self.tries.allows(any_recursion, Manner::More, self.rand);
-        let patience = self.shooter.patience() + if is_patient { STACK_PATIENCE } else { 0 };
-        Ok(match self.shooter.pursue_stack((change, gauge), line, patience)? {
-            Some(Failed::Crashed) => HIT,
-            Some(Failed::CutShort) if is_patient => {
-                self.tries.note(any_recursion, Manner::More, CHEAP_TRY);
-                SHOT_TRY
-            }
-            _ => STACK_TRY,
-        })
+        };
+        if grows {
+            self.tries.note_venture(Venture::GrowingBuffer, self.shooter.cost() - started);
+        }
+        Ok(weight)
     }
 
     /// One run tells for all the leads of `change` whether their distances go on falling.
@@ -289,9 +220,11 @@ impl Session<'_, '_> {
             .chain(of_field.take_while(|_| lead.is_field()))
             .chain(mutants.take(MUTANTS_AT_GUARD))
         {
-            if self.shooter.fire(&shot)?.is_some() && is_pumped(&shot, input.len())
-                || self.shooter.cost() > most_cost
-            {
+            let failed = self.shooter.fire(&shot)?.filter(|_| is_pumped(&shot, input.len()));
+            if failed == Some(Failed::Crashed) && lead.is_field() {
+                self.shooter.back_off(&shot, amount as usize)?;
+            }
+            if failed.is_some() || self.shooter.cost() > most_cost {
                 break;
             }
         }

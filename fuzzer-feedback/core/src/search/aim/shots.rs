@@ -13,11 +13,10 @@ const LEAST_PATIENCE: u64 = 30 * MILLISECOND;
 const AGES_PER_PATIENCE: u64 = 300;
 /// An input grows by this factor at most from one run to the next, so that an early guard, or a
 /// target that takes quadratic time, shows before it costs much.
-const MOST_GROWTH: i64 = 24;
+pub const MOST_GROWTH: i64 = 24;
 const MOST_STEPS: usize = 8;
 const GALLOP: i64 = 8;
-/// A measured run has larger frames, so a plain one needs more of them to fill the stack.
-const STACK_MARGINS: [i64; 2] = [4, 16];
+const LONGER_FIELDS: usize = 6;
 
 /// Why a run has no readings.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +97,7 @@ impl<'a> Shooter<'a> {
         self.run_for(input, flags, patience)
     }
 
-    fn run_for(
+    pub fn run_for(
         &mut self,
         input: &[u8],
         flags: u32,
@@ -134,7 +133,7 @@ impl<'a> Shooter<'a> {
     }
 
     /// `Ok(None)` if the distance there does not follow `line`.
-    fn follow(
+    pub fn follow(
         &mut self,
         (change, gauge): (&Change, Gauge),
         line: Line,
@@ -198,31 +197,22 @@ impl<'a> Shooter<'a> {
         }
     }
 
-    /// Measures a little way, and then shoots plainly: a stack that only a measured run fills is
-    /// no bug. The cost of the measured runs says little, as a crash comes before most slow work.
-    pub fn pursue_stack(
-        &mut self,
-        (change, gauge): (&Change, Gauge),
-        mut line: Line,
-        patience: u64,
-    ) -> Result<Option<Failed>> {
-        let amount = MOST_GROWTH * line.1.amount;
-        if amount <= line.crossing() / 4 && line.crossing() <= self.room_for(change) {
-            match self.follow((change, gauge), line, amount)? {
-                Ok(Some(point)) => line = Line(line.1, point),
-                Ok(None) => return Ok(None),
-                Err(_) => {}
+    /// `shot` has crashed with a field lengthened by `amount`. That hides the accesses which follow
+    /// the first past the end, so this finds the shortest field that crashes, and runs those just
+    /// longer.
+    pub fn back_off(&mut self, shot: &[u8], amount: usize) -> Result<()> {
+        let start = self.input.iter().zip(shot).take_while(|(a, b)| a == b).count();
+        let without = |count: usize| [&shot[..start], &shot[start + count..]].concat();
+        let (mut crashing, mut passing) = (0, amount.min(shot.len() - start));
+        while passing - crashing > 1 {
+            let middle = crashing.midpoint(passing);
+            match self.fire(&without(middle))? {
+                Some(Failed::Crashed) => crashing = middle,
+                Some(Failed::CutShort) => return Ok(()),
+                None => passing = middle,
             }
         }
-        let room = self.room_for(change);
-        for margin in STACK_MARGINS.into_iter().filter(|_| line.crossing() <= room) {
-            let amount = line.crossing().saturating_mul(margin).min(room);
-            let input = change::apply(self.input, &[(change, amount)]);
-            let failed = self.run_for(&input, 0, patience)?.err();
-            if failed.is_some() || amount == room {
-                return Ok(failed);
-            }
-        }
-        Ok(None)
+        (crashing.saturating_sub(LONGER_FIELDS)..crashing)
+            .try_for_each(|count| self.fire(&without(count)).map(drop))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::change::Manner;
 use super::gauge::{Gauge, Limit};
+use crate::scheduler::MILLISECOND;
 use fastrand::Rng;
 use memrezz_abi::distance::kind;
 use rustc_hash::FxHashMap;
@@ -9,8 +10,28 @@ use rustc_hash::FxHashMap;
 /// Another path to a site may lack the guard, so the chance of a try falls before it ends.
 const MOST_FAILURES: f64 = 12.0;
 
+/// What a try counts for, by how sure its failure makes the next.
+pub const CHEAP_TRY: f64 = 0.25;
+pub const SHOT_TRY: f64 = 1.0;
+pub const PURSUIT_TRY: f64 = 2.0;
+pub const HIT: f64 = 6.0;
+
+/// A kind of try gets a quarter of its chances once it has cost this much.
+const VENTURE_COST: f64 = 300.0 * MILLISECOND as f64;
+
+/// Kinds of try that can be dear. What makes one fail in a program mostly holds for all its sites.
+#[derive(Clone, Copy)]
+pub enum Venture {
+    /// Copies of a span, until a size no longer fits its integer.
+    Width,
+    /// The search for the guard of a buffer that grows, which has one at every size.
+    GrowingBuffer,
+}
+
 pub struct Tries {
     failures: FxHashMap<(Gauge, Manner), f64>,
+    /// Of each venture.
+    costs: [u64; 2],
     loads: bool,
     stores: bool,
 }
@@ -18,7 +39,7 @@ pub struct Tries {
 impl Tries {
     /// Those of a signal that the strategy leaves out get no try.
     pub fn new(loads: bool, stores: bool) -> Self {
-        Self { failures: FxHashMap::default(), loads, stores }
+        Self { failures: FxHashMap::default(), costs: [0; 2], loads, stores }
     }
 
     /// The chance of another try, or 0 once it has been given up.
@@ -39,5 +60,13 @@ impl Tries {
     /// `weight` is greater for a dearer try, and for one that says more about the next.
     pub fn note(&mut self, gauge: Gauge, manner: Manner, weight: f64) {
         *self.failures.entry((gauge, manner)).or_default() += weight;
+    }
+
+    pub fn affords(&self, venture: Venture, rand: &mut Rng) -> bool {
+        rand.f64() < (1.0 + self.costs[venture as usize] as f64 / VENTURE_COST).powi(-2)
+    }
+
+    pub fn note_venture(&mut self, venture: Venture, cost: u64) {
+        self.costs[venture as usize] += cost;
     }
 }
