@@ -14,6 +14,9 @@ pub mod kind {
     /// A cycle of calls. Its site is the low half of its least function's address, and its end the
     /// stack's limit.
     pub const RECURSION: u32 = 4;
+    /// One side of a `memcmp`, which may read all its bytes whatever they hold. Its site is made of
+    /// the call's address.
+    pub const COMPARISON: u32 = 5;
 }
 
 /// What one run's distances are told apart by.
@@ -26,6 +29,12 @@ pub struct Place {
     /// which tells apart the callers of a wrapper.
     pub context: u32,
     pub kind: u32,
+}
+
+impl Place {
+    pub fn is_read(self) -> bool {
+        matches!(self.kind, kind::LOAD | kind::COMPARISON)
+    }
 }
 
 /// Each is the least of the run, in bytes.

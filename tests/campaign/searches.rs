@@ -40,6 +40,11 @@ fn brackets_are_nested_until_the_stack_runs_out() {
 }
 
 #[test]
+fn a_comparison_is_moved_over_the_end_of_its_buffer() {
+    only_found_by("aiming", "compared", "word", "heap-buffer-overflow in compared");
+}
+
+#[test]
 fn an_index_is_taken_one_past_the_end_of_its_field() {
     only_found_by("aiming", "field", "\x01\x01", "intra-object-overflow in field");
 }

@@ -89,16 +89,14 @@ impl<'a> Campaign<'a> {
             }
             let (started, earlier_finds) =
                 (evaluator.meter.now(), evaluator.meter.scheduler.finds());
-            let earlier_places = evaluator.failing_places();
             stage.perform(&mut turn, evaluator)?;
             let took = evaluator.meter.now() - started;
-            let has_crashed_anew = evaluator.failing_places() > earlier_places;
             let scheduler = &mut evaluator.meter.scheduler;
             let finds = scheduler.finds() - earlier_finds;
             if let Some(account) = *account {
                 scheduler.charge(account, took);
                 scheduler.credit(account, finds);
-                if has_crashed_anew {
+                if std::mem::take(&mut turn.has_hit) {
                     scheduler.credit_crash(account);
                 }
                 if std::mem::take(&mut turn.is_idle) {
@@ -138,7 +136,16 @@ impl<'a> Campaign<'a> {
         (state.stats.memory_share, state.stats.current_entry) = (memory_share, entry.file.number);
         meter.expected_cost = Some(entry.cost.max(state.corpus.edges.usual_cost()));
         let parent = entry.input_for(purpose).to_vec();
-        Ok(Turn { id, purpose, parent, cost: entry.cost, memory_share, budget: 0, is_idle: false })
+        Ok(Turn {
+            id,
+            purpose,
+            parent,
+            cost: entry.cost,
+            memory_share,
+            budget: 0,
+            is_idle: false,
+            has_hit: false,
+        })
     }
 
     fn settle(&mut self, turn: &Turn, cost: u64, finds: f64) {

@@ -58,6 +58,8 @@ pub struct Turn {
     pub budget: u64,
     /// Set by that stage if it has nothing to spend it on.
     pub is_idle: bool,
+    /// Set by that stage if it has found a crash that havoc hardly would.
+    pub has_hit: bool,
 }
 
 impl Turn {

@@ -72,6 +72,7 @@ impl Stage for SearchStage {
             turn.is_idle = !self.search.step(&mut runs)?;
             runs.evaluator.report_if_due()?;
         }
+        turn.has_hit = runs.turn.has_hit;
         evaluator.meter.expected_cost = cost;
         Ok(())
     }
@@ -92,11 +93,14 @@ impl Runs<'_, '_> {
     /// These inputs are made to be long or to ask for much. One that is only slow is no hang, and
     /// too dear to run up to the full limit.
     fn fail(&mut self, input: &[u8], failure: Failure, bypass: u32) -> Result<Outcome> {
+        let places = self.evaluator.failing_places();
         match (failure, bypass) {
             (Failure::Timeout, _) => {}
             (_, 0) => self.evaluator.handle_failure(input, self.origin(), failure)?,
             _ => self.evaluator.handle_bypassed_failure(input, self.origin())?,
         }
+        self.turn.has_hit |=
+            self.evaluator.failing_places() > places && is_pumped(input, self.turn.parent.len());
         Ok(if matches!(failure, Failure::Crash { .. }) {
             Outcome::Crashed
         } else {

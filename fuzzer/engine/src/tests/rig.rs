@@ -110,6 +110,7 @@ pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: 
         memory_share: 0.0,
         budget: 1 << 40,
         is_idle: false,
+        has_hit: false,
     };
     stage.perform(&mut turn, evaluator).unwrap();
 }

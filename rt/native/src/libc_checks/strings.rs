@@ -158,6 +158,7 @@ impl Call {
             let (&left, &right) = pairs.find(|(left, right)| left != right).unwrap_or((&0, &0));
             trace::compare(left.into(), right.into(), u8::BITS);
         }
+        log::of_compared([left, right], checked);
         if result as i32 != 0 {
             log::bytes((left, checked), (right, checked));
         }

@@ -3,7 +3,7 @@
 use crate::{objects, sys, threads, unwind};
 use core::ops::Range;
 use memrezz_abi::channel::flags::LOG_DISTANCES;
-use memrezz_abi::distance::{Distances, FAR, Place};
+use memrezz_abi::distance::{Distances, FAR, Place, kind};
 use memrezz_rt_core::heap::space;
 use memrezz_rt_core::log::{FRAMES_SEARCHED, Logger, wanting};
 
@@ -29,6 +29,21 @@ fn find_recursion(logger: &Logger) {
         && logger.is_new_frame(left, caller)
     {
         logger.list_recursion(&unwind::quick(FRAMES_SEARCHED).frames, left, unwind::function_at);
+    }
+}
+
+#[inline(always)]
+pub fn of_compared(sides: [usize; 2], size: usize) {
+    if let Some(logger) = wanting(LOG_DISTANCES) {
+        list_compared(logger, sides, size);
+    }
+}
+
+#[cold]
+fn list_compared(logger: &Logger, sides: [usize; 2], size: usize) {
+    let [call] = unwind::quick(1).frames[..] else { return };
+    for (side, start) in sides.into_iter().enumerate() {
+        of_access(logger, (call + side) as u32, kind::COMPARISON, start..start + size, 0..0);
     }
 }
 

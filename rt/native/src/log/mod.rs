@@ -9,3 +9,4 @@ mod distances;
 pub use calls::fill;
 pub(crate) use comparisons::with_site;
 pub use comparisons::{bytes, cases, numbers, strings};
+pub use distances::of_compared;

@@ -29,6 +29,7 @@ impl Gauge {
             (_, kind::RECURSION) => 12.0,
             (Limit::Width(_), _) => 1.0,
             (_, kind::FILL) => 4.0 * fixed,
+            (_, kind::COMPARISON) => 3.0,
             (_, kind::STORE) => 1.5 * fixed,
             _ => 0.4 * fixed,
         }

@@ -30,7 +30,7 @@ impl Lead<'_> {
         let Self { gauge, manner, .. } = *self;
         matches!(gauge.limit, Limit::End | Limit::Start)
             && !gauge.has_fixed_object()
-            && gauge.place.kind != kind::FILL
+            && ![kind::FILL, kind::COMPARISON].contains(&gauge.place.kind)
             && manner != Manner::Greater
     }
 

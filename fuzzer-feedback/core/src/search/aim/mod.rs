@@ -26,7 +26,7 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
+const TERMS: Terms = Terms::by_results(0.01, 20 * MILLISECOND)
     .within(8.0)
     .on_trial(0.2)
     .with_patience(700 * MILLISECOND);

@@ -11,7 +11,6 @@ use crate::scheduler::MILLISECOND;
 use crate::search::is_pumped;
 use anyhow::Result;
 use fastrand::Rng;
-use memrezz_abi::distance::kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 
@@ -50,7 +49,7 @@ impl Session<'_, '_> {
     fn cut_before_reads(&mut self, base: &Readings) -> Result<()> {
         let (input, mut lens) = (self.shooter.input, Vec::new());
         let is_input = |size: u64| size.abs_diff(input.len() as u64) <= COPY_SLACK;
-        for read in base.list.iter().filter(|it| it.place.kind == kind::LOAD && is_input(it.size)) {
+        for read in base.list.iter().filter(|it| it.place.is_read() && is_input(it.size)) {
             let gauge = Gauge { place: read.place, limit: Limit::End };
             if (0..input.len() as i64).contains(&read.to_end)
                 && self.tries.allows(gauge, Manner::Shorter, self.rand)

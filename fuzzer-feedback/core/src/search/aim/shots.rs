@@ -180,13 +180,16 @@ impl<'a> Shooter<'a> {
         Ok(Pursuit::Guarded(line.1.amount))
     }
 
-    /// One shot, a little past the crossing, since a slope is not exact. Returns whether it hit.
+    /// One shot at the crossing, since a guard may stand just behind it, and one a little further,
+    /// since a slope is not exact. Returns whether either hit.
     pub fn shoot_past(&mut self, change: &Change, gauge: Gauge, line: Line) -> Result<bool> {
-        let amount = line.crossing() + line.crossing() / 8;
-        if amount > self.room_for(change) {
-            return Ok(false);
+        let (crossing, room) = (line.crossing(), self.room_for(change));
+        for amount in [crossing, crossing + crossing / 8].into_iter().filter(|&it| it <= room) {
+            if let Some(failed) = self.shoot(&[(change, amount)], gauge)? {
+                return Ok(failed == Failed::Crashed);
+            }
         }
-        Ok(self.shoot(&[(change, amount)], gauge)? == Some(Failed::Crashed))
+        Ok(false)
     }
 
     /// Only a measured run shows that it has left an array in a structure.

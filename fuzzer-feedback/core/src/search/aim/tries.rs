@@ -4,7 +4,6 @@ use super::change::Manner;
 use super::gauge::{Gauge, Limit};
 use crate::scheduler::MILLISECOND;
 use fastrand::Rng;
-use memrezz_abi::distance::kind;
 use rustc_hash::FxHashMap;
 
 /// Another path to a site may lack the guard, so the chance of a try falls before it ends.
@@ -44,7 +43,7 @@ impl Tries {
 
     /// The chance of another try, or 0 once it has been given up.
     pub fn hope(&self, gauge: Gauge, manner: Manner) -> f64 {
-        let is_load = gauge.place.kind == kind::LOAD;
+        let is_load = gauge.place.is_read();
         let is_wanted =
             gauge.limit == Limit::Stack || if is_load { self.loads } else { self.stores };
         match self.failures.get(&(gauge, manner)).copied().unwrap_or(0.0) {
