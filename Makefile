@@ -20,7 +20,7 @@ PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALL := scripts/install-packages
 LAST_RELEASE := d8e8f87
 
-.PHONY: build packages all-packages demo lint test bench endurance planted-bugs sync-cost last-release drop-in results package
+.PHONY: build packages all-packages demo lint test bench endurance planted-bugs sync-cost server-speed last-release drop-in results package
 # Cargo uses every core, and apt cannot run twice at once.
 .NOTPARALLEL:
 
@@ -70,6 +70,11 @@ sync-cost: build
 	@$(INSTALL) $(BENCH_PACKAGES) curl iproute2 procps strace
 	@scripts/install-seaweedfs
 	scripts/sync-cost $(PROGRAMS) results/sync-cost.md
+
+server-speed: build
+	@$(INSTALL) $(BENCH_PACKAGES) iproute2
+	cargo build --release --locked --workspace --example loopback
+	scripts/server-speed $(PROGRAMS) results/server-speed.md
 
 last-release: build
 	@$(INSTALL) $(BENCH_PACKAGES) git
