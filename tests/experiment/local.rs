@@ -51,6 +51,25 @@ fn any_command_can_compete_and_its_failure_is_not_a_zero() {
 }
 
 #[test]
+fn busy_loops_share_the_core_of_a_trial_and_end_with_it() {
+    let work = demo(&[]);
+    let note = work.path("note");
+    let siblings = "for it in $(cat /proc/$PPID/task/*/children)";
+    let script = format!(
+        "{siblings}; do if grep -qx sh /proc/$it/comm; then \
+         echo $it $(grep Cpus_allowed_list /proc/$it/status); fi; done > {}",
+        note.display()
+    );
+    let contestant = command("crowded", &script) + "busy_loops = 3\n";
+    work.write("test.toml", [OPENING, "trials = 1\nseconds = 60\n", &contestant].concat());
+    work.run().expect(0, "[1/1, ");
+    let note = work.text("note");
+    let (ids, cores): (Vec<_>, Vec<_>) = note.lines().filter_map(|it| it.split_once(' ')).unzip();
+    assert_eq!(cores, [cores[0]; 4], "{note}");
+    assert!(ids.iter().all(|id| !Path::new("/proc").join(id).exists()), "{note}");
+}
+
+#[test]
 fn an_interrupted_trial_leaves_no_process_no_folder_and_no_result() {
     let work = demo(&[]);
     let note = work.path("note");

@@ -86,6 +86,12 @@ impl Running {
         running
     }
 
+    /// It ends by itself if this process is killed.
+    pub fn busy_loop_on(core: usize) -> Result<Self> {
+        let script = "while kill -0 $PPID; do :; done 2>/dev/null";
+        Self::start_on(core, clean_command("sh").args(["-c", script]))
+    }
+
     pub fn id(&self) -> Pid {
         Pid::from_raw(self.child.id().cast_signed())
     }

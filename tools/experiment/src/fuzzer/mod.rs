@@ -64,6 +64,10 @@ pub fn set_up<'a>(
         Some(plugin) => digest::key(&(identity, digest::of_file(plugin)?)),
         None => identity,
     };
+    let identity = match contestant.busy_loops {
+        0 => identity,
+        loops => digest::key(&(identity, loops)),
+    };
     let identity = others
         .iter()
         .fold(identity, |all, (option, other)| digest::key(&(all, option, &other.identity)));

@@ -81,6 +81,9 @@ pub struct Contestant {
     pub args: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// How many processes compete for the core during its campaigns.
+    #[serde(default)]
+    pub busy_loops: u8,
     /// Fewer than the experiment's, for a baseline whose every trial takes the whole budget.
     pub(super) trials: Option<NonZeroU32>,
     #[serde(default)]

@@ -6,7 +6,7 @@ use super::overhead::Overhead;
 use crate::files::{self, seconds_between};
 use crate::fuzzer::workspace::{GRACE, Workspace};
 use crate::fuzzer::{Launch, Progress, Setup};
-use crate::process;
+use crate::process::{self, Running};
 use crate::subject::{Bug, Target};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -89,6 +89,9 @@ impl Campaign<'_> {
     fn launch(&self, launch: &Launch, outcome: &mut Outcome) -> Result<()> {
         let (setup, fuzzer) = (self.setup, self.setup.fuzzer);
         let mut command = fuzzer.command(setup, &outcome.workspace, launch)?;
+        let _busy_loops: Vec<_> = (0..setup.contestant.busy_loops)
+            .map(|_| Running::busy_loop_on(self.core))
+            .collect::<Result<_>>()?;
         let launched = Progress { runs: 0.0, time: SystemTime::now() };
         let mut running = outcome.workspace.start(self.core, &mut command)?;
         let (mut first, mut footprint) = (None, None);
