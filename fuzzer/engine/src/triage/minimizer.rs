@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 const TIME_PER_BUG: Duration = Duration::from_secs(10);
 /// Enough for most inputs. One that exhausts the stack would take all of the other.
 const FIRST_TIME_ON_SHARED_CORE: Duration = Duration::from_millis(200);
-/// The time for each of the bugs that are postponed is then 2% of the campaign at most.
-const POSTPONEMENT: Duration = TIME_PER_BUG.saturating_mul(50);
+/// On a shared core the campaign earns one part in this many of its time for minimising.
+const CAMPAIGN_PER_MINIMIZING: u32 = 50;
 /// For all that is left when the campaign ends.
 const FINAL_TIME: Duration = Duration::from_secs(2);
 /// A campaign that must repeat should leave the same inputs on a busy machine too.
@@ -21,8 +21,8 @@ const FINAL_TIME_IF_REPEATABLE: Duration = Duration::from_secs(30);
 /// After the final time, for the report of the best input so far.
 const REPORT_TIME: Duration = Duration::from_secs(2);
 
-/// With no core to spare, minimising takes its time from fuzzing. A companion's bugs, and those
-/// that are not done at once, then wait until the campaign can afford them, or has ended.
+/// With no core to spare, minimising takes its time from fuzzing. Each bug then gets a short turn
+/// first, unless it is a companion's. Turns wait until the campaign can afford them, or has ended.
 pub fn serve(context: &Context, ids: &Receiver<String>) {
     let minimize = |id: &str, time| match minimize(context, id, time) {
         Err(error) if !error.is::<Stopped>() => {
@@ -33,27 +33,57 @@ pub fn serve(context: &Context, ids: &Receiver<String>) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let shares_core = cores <= context.options.jobs && !context.options.is_repeatable();
     let is_companions = |id: &str| finder_of(context, id) >= context.programs.builds().len();
-    let (mut postponed, mut next_turn) = (VecDeque::new(), Instant::now() + POSTPONEMENT);
-    loop {
-        let wait = next_turn.saturating_duration_since(Instant::now());
-        match ids.recv_timeout(if postponed.is_empty() { Duration::MAX } else { wait }) {
-            Ok(id) if shares_core => {
-                if !is_companions(&id) {
-                    minimize(&id, FIRST_TIME_ON_SHARED_CORE);
+    let mut turns = Turns::new(Instant::now());
+    let mut has_ended = false;
+    while !(has_ended && turns.next().is_none()) {
+        let wait =
+            turns.next().map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+        match ids.recv_timeout(wait) {
+            Ok(id) if !shares_core => minimize(&id, TIME_PER_BUG),
+            Ok(id) if is_companions(&id) => turns.postponed.push_back(id),
+            Ok(id) => turns.first.push_back(id),
+            Err(error) => {
+                has_ended = error == RecvTimeoutError::Disconnected;
+                let Some((id, time)) = turns.take() else { continue };
+                let started = Instant::now();
+                minimize(&id, time);
+                turns.charge(started.elapsed());
+                if time < TIME_PER_BUG
+                    && context.options.output().bugs().unminimized().contains(&id)
+                {
+                    turns.postponed.push_back(id);
                 }
-                if context.options.output().bugs().unminimized().contains(&id) {
-                    postponed.push_back(id);
-                }
-            }
-            Ok(id) => minimize(&id, TIME_PER_BUG),
-            Err(RecvTimeoutError::Timeout) => {
-                postponed.pop_front().iter().for_each(|id| minimize(id, TIME_PER_BUG));
-                next_turn = Instant::now() + POSTPONEMENT;
-            }
-            Err(RecvTimeoutError::Disconnected) => {
-                return postponed.iter().for_each(|id| minimize(id, TIME_PER_BUG));
             }
         }
+    }
+}
+
+/// The bugs that wait for a shared core.
+struct Turns {
+    first: VecDeque<String>,
+    postponed: VecDeque<String>,
+    /// When the campaign will have earned all that was spent.
+    paid_off: Instant,
+}
+
+impl Turns {
+    fn new(now: Instant) -> Self {
+        Self { first: VecDeque::new(), postponed: VecDeque::new(), paid_off: now }
+    }
+
+    /// A short turn is paid for afterwards, and a long one beforehand.
+    fn next(&self) -> Option<Instant> {
+        let saved_up = self.paid_off + TIME_PER_BUG * CAMPAIGN_PER_MINIMIZING;
+        self.first.front().map(|_| self.paid_off).or(self.postponed.front().map(|_| saved_up))
+    }
+
+    fn take(&mut self) -> Option<(String, Duration)> {
+        let first = self.first.pop_front().map(|id| (id, FIRST_TIME_ON_SHARED_CORE));
+        first.or_else(|| self.postponed.pop_front().map(|id| (id, TIME_PER_BUG)))
+    }
+
+    fn charge(&mut self, time: Duration) {
+        self.paid_off += time * CAMPAIGN_PER_MINIMIZING;
     }
 }
 
@@ -82,4 +112,24 @@ fn minimize(context: &Context, id: &str, time: Duration) -> Result<()> {
         on_progress: &|_| {},
     };
     context.options.output().bugs().minimize(id, &minimizer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_turns_come_first_and_each_waits_until_the_last_is_paid_for() {
+        let start = Instant::now();
+        let mut turns = Turns::new(start);
+        turns.postponed.push_back("slow".into());
+        turns.first.extend(["a".into(), "b".into()]);
+        let taken = std::iter::from_fn(|| {
+            let (due, (id, time)) = (turns.next()?, turns.take()?);
+            turns.charge(time);
+            Some(format!("{id} at {:?} for {time:?}", due - start))
+        });
+        let expected = ["a at 0ns for 200ms", "b at 10s for 200ms", "slow at 520s for 10s"];
+        assert_eq!(taken.collect::<Vec<_>>(), expected);
+    }
 }
