@@ -170,6 +170,7 @@ impl Offers<'_> {
                     true => has_worked = true,
                     false => self.common.borrow_mut().scheduler.forfeit(*account),
                 }
+                self.common.borrow_mut().scheduler.revise(*account, search.terms());
             }
         }
         if !has_worked {

@@ -116,6 +116,10 @@ impl Scheduler {
         Account(self.balances.len() - 1)
     }
 
+    pub fn revise(&mut self, account: Account, terms: Terms) {
+        self.balances[account.0].terms = terms;
+    }
+
     /// Pays every account for the time up to `now`.
     pub fn advance_to(&mut self, now: u64) {
         if now >= self.now + PAY_INTERVAL {

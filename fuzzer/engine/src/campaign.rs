@@ -93,7 +93,8 @@ impl<'a> Campaign<'a> {
             let took = evaluator.meter.now() - started;
             let scheduler = &mut evaluator.meter.scheduler;
             let finds = scheduler.finds() - earlier_finds;
-            if let Some(account) = *account {
+            if let Some((account, terms)) = account.zip(stage.terms()) {
+                scheduler.revise(account, terms);
                 scheduler.charge(account, took);
                 scheduler.credit(account, finds);
                 if std::mem::take(&mut turn.has_hit) {

@@ -20,6 +20,7 @@ pub trait Search {
     /// For the names of the inputs that it finds, and for its figures.
     fn name(&self) -> &'static str;
 
+    /// A step may change them.
     fn terms(&self) -> Terms;
 
     fn see_entry(&mut self, entry: usize, input: &[u8], finds: &Finds);

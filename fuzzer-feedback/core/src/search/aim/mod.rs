@@ -26,10 +26,12 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms = Terms::by_results(0.01, 20 * MILLISECOND)
-    .within(8.0)
-    .on_trial(0.2)
-    .with_patience(700 * MILLISECOND);
+const TERMS: Terms =
+    Terms::by_results(0.005, 20 * MILLISECOND).within(16.0).with_patience(700 * MILLISECOND);
+const TRIAL: f64 = 0.05;
+/// For a program in which a recursion deepens, or a name is copied to a buffer of a fixed size. Havoc
+/// hardly makes inputs long enough for those.
+const LONG_TRIAL: f64 = 0.2;
 /// The first session waits for this much reading, so that it has entries to choose from.
 const FIRST_READING: i64 = 10 * MILLISECOND as i64;
 /// While entries wait to be read, sessions may cost this many times as much as reading does.
@@ -56,7 +58,7 @@ impl Search for Aim {
     }
 
     fn terms(&self) -> Terms {
-        TERMS
+        TERMS.on_trial(if self.tries.needs_long_inputs { LONG_TRIAL } else { TRIAL })
     }
 
     fn see_entry(&mut self, entry: usize, input: &[u8], finds: &Finds) {

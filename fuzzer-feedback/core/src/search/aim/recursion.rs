@@ -6,12 +6,11 @@
 use super::change::{self, Change, Manner};
 use super::gauge::{Gauge, Readings};
 use super::lead::CONFIRMING_COPIES;
-use super::shots::{Failed, Line, MOST_GROWTH, Point, Shooter};
-use super::tries::{HIT, PURSUIT_TRY, SHOT_TRY, Tries};
+use super::session::{Chances, Session};
+use super::shots::{Failed, Line, MOST_GROWTH, Point};
+use super::tries::{HIT, PURSUIT_TRY, SHOT_TRY};
 use crate::scheduler::MILLISECOND;
 use anyhow::Result;
-use fastrand::Rng;
-use rustc_hash::FxHashMap;
 
 /// A megabyte of input takes long even in linear time. A fresh recursion gets this much more.
 const PATIENCE: u64 = 200 * MILLISECOND;
@@ -47,23 +46,14 @@ struct Lead<'a> {
     exposure: f64,
 }
 
-pub struct Descent<'a, 'b> {
-    pub shooter: &'a mut Shooter<'b>,
-    pub tries: &'a mut Tries,
-    pub rand: &'a mut Rng,
-}
-
-impl Descent<'_, '_> {
-    pub fn run(&mut self, probes: &[Probe]) -> Result<()> {
+impl Session<'_, '_> {
+    pub fn descend(&mut self, probes: &[Probe]) -> Result<()> {
         let most_cost = self.shooter.cost() + 2 * self.shooter.patience();
-        let (mut chances, mut leads) = (FxHashMap::default(), Vec::new());
+        let (mut chances, mut leads) = (Chances::default(), Vec::new());
         for probe in probes {
-            let mut has_chance = |gauge| {
-                *chances
-                    .entry(gauge)
-                    .or_insert_with(|| self.tries.allows(gauge, Manner::More, self.rand))
-            };
-            if probe.deepened.iter().filter(|it| has_chance(it.0)).count() > 0
+            // Counted, so that every recursion has drawn its chance.
+            let has_chance = |it: &&(Gauge, i64)| self.has_chance(it.0, Manner::More, &mut chances);
+            if probe.deepened.iter().filter(has_chance).count() > 0
                 && self.shooter.cost() < most_cost
                 && let Ok(readings) = self.shooter.measure(&[(probe.change, CONFIRMING_COPIES)])?
             {
@@ -71,7 +61,7 @@ impl Descent<'_, '_> {
             }
         }
         leads.retain(|lead| {
-            chances[&lead.gauge]
+            chances[&(lead.gauge, Manner::More)]
                 && lead.exposure >= EXPOSURES.0
                 && lead.line.crossing() <= self.shooter.room_for(lead.change)
         });
@@ -83,7 +73,7 @@ impl Descent<'_, '_> {
         leads.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("slopes are positive"));
         while let Some(lead) = leads.pop().filter(|_| self.shooter.cost() < most_cost) {
             let started = self.shooter.cost();
-            let weight = self.pursue(lead)?;
+            let weight = self.fill_stack(lead)?;
             let weight = weight + (self.shooter.cost() - started) as f64 / PATIENCE as f64;
             self.tries.note(lead.gauge, Manner::More, weight);
             // A limit on the depth may hold for one way of nesting alone.
@@ -98,7 +88,7 @@ impl Descent<'_, '_> {
 
     /// Measures a little way, and then shoots plainly: a stack that only a measured run fills is no
     /// bug. Returns what the try counts for.
-    fn pursue(&mut self, Lead { change, gauge, mut line, exposure }: Lead) -> Result<f64> {
+    fn fill_stack(&mut self, Lead { change, gauge, mut line, exposure }: Lead) -> Result<f64> {
         let amount = MOST_GROWTH * line.1.amount;
         if amount <= line.crossing() / 4 {
             match self.shooter.follow((change, gauge), line, amount)? {
@@ -115,7 +105,7 @@ impl Descent<'_, '_> {
         let patience = self.shooter.patience() + if is_fresh { PATIENCE } else { 0 };
         let first = (line.crossing() as f64 * margin) as i64;
         for amount in [first, first.saturating_mul(FURTHER)].map(|it| it.min(room)) {
-            match self.shoot(change, amount, patience)? {
+            match self.shoot_plainly(change, amount, patience)? {
                 Some(Failed::Crashed) if exposure >= EXPOSURES.1 => return Ok(HIT),
                 Some(Failed::Crashed) => {
                     return self.step_down(change, amount).and(Ok(PURSUIT_TRY));
@@ -127,7 +117,12 @@ impl Descent<'_, '_> {
         Ok(MISS)
     }
 
-    fn shoot(&mut self, change: &Change, amount: i64, patience: u64) -> Result<Option<Failed>> {
+    fn shoot_plainly(
+        &mut self,
+        change: &Change,
+        amount: i64,
+        patience: u64,
+    ) -> Result<Option<Failed>> {
         let input = change::apply(self.shooter.input, &[(change, amount)]);
         Ok(self.shooter.run_for(&input, 0, patience)?.err())
     }
@@ -136,7 +131,8 @@ impl Descent<'_, '_> {
     fn step_down(&mut self, change: &Change, mut amount: i64) -> Result<()> {
         for _ in 0..MOST_STEPS_DOWN {
             amount = amount * 3 / 4;
-            if self.shoot(change, amount, self.shooter.patience())? != Some(Failed::Crashed) {
+            if self.shoot_plainly(change, amount, self.shooter.patience())? != Some(Failed::Crashed)
+            {
                 break;
             }
         }

@@ -4,13 +4,14 @@ use super::at_guard;
 use super::change::{self, Change, Manner};
 use super::gauge::{Gauge, Limit, Readings};
 use super::lead::{CONFIRMING_COPIES, Lead};
-use super::recursion::{Descent, Probe};
+use super::recursion::Probe;
 use super::shots::{Failed, Line, Point, Pursuit, Shooter};
 use super::tries::{CHEAP_TRY, HIT, PURSUIT_TRY, SHOT_TRY, Tries, Venture};
 use crate::scheduler::MILLISECOND;
 use crate::search::is_pumped;
 use anyhow::Result;
 use fastrand::Rng;
+use memrezz_abi::distance::kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 
@@ -25,6 +26,8 @@ const MUTANTS_AT_GUARD: usize = 32;
 const UNCONFIRMED_TRY: f64 = 0.05;
 /// For the object, over the weight of the gauge.
 const GUARD_TRY: f64 = 4.0;
+
+pub type Chances = FxHashMap<(Gauge, Manner), bool>;
 
 pub struct Session<'a, 'b> {
     pub shooter: &'a mut Shooter<'b>,
@@ -41,7 +44,9 @@ impl Session<'_, '_> {
             it.manner == Manner::Greater || matches!(it.gauge.limit, Limit::Width(_))
         });
         self.shoot_values(&values)?;
-        Descent { shooter: self.shooter, tries: self.tries, rand: self.rand }.run(&probes)?;
+        let is_copied = |lead: &Lead| lead.is_field() && lead.gauge.place.kind == kind::FILL;
+        self.tries.needs_long_inputs |= !probes.is_empty() || repeats.iter().any(is_copied);
+        self.descend(&probes)?;
         self.pursue_best(repeats)
     }
 
@@ -86,11 +91,8 @@ impl Session<'_, '_> {
                 manner != Manner::Greater
                     && by_place.get(&gauge.place).is_none_or(|before| *left < before.to_end)
             };
-            probes.push(Probe {
-                change,
-                amount,
-                deepened: readings.recursions().filter(is_deeper).collect(),
-            });
+            let deepened: Vec<_> = readings.recursions().filter(is_deeper).collect();
+            probes.extend((!deepened.is_empty()).then_some(Probe { change, amount, deepened }));
             for (gauge, distance, fall) in readings.moved_from(&by_place) {
                 // A value can be changed the other way. Copies cannot.
                 let is_usable = manner == Manner::Greater || fall > 0;
@@ -114,14 +116,15 @@ impl Session<'_, '_> {
             let len = lead.line.crossing().saturating_mul(lead.change.growth() as i64);
             (Reverse(self.promise(lead).to_bits()), len)
         });
-        // Each subject is given its chance once, however many changes move it.
-        let mut chances = FxHashMap::default();
-        leads.retain(|lead| self.has_chance(lead, &mut chances) || lead.is_field());
+        let mut chances = Chances::default();
+        leads.retain(|lead| {
+            self.has_chance(lead.subject(), lead.manner, &mut chances) || lead.is_field()
+        });
         let most_cost = self.shooter.cost() + 2 * self.shooter.patience();
         let mut guards = Vec::<(Lead, i64)>::new();
         while let Some(&lead) = leads.first().filter(|_| self.shooter.cost() < most_cost) {
             let completes_pair = lead.completes_pair(&guards);
-            if !self.has_chance(&lead, &mut chances) && !completes_pair {
+            if !self.has_chance(lead.subject(), lead.manner, &mut chances) && !completes_pair {
                 leads.retain(|it| (it.subject(), it.manner) != (lead.subject(), lead.manner));
                 continue;
             }
@@ -148,8 +151,8 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    fn has_chance(&mut self, lead: &Lead, chances: &mut FxHashMap<(Gauge, Manner), bool>) -> bool {
-        let (subject, manner) = (lead.subject(), lead.manner);
+    /// Each subject is given its chance once, however many changes move it.
+    pub fn has_chance(&mut self, subject: Gauge, manner: Manner, chances: &mut Chances) -> bool {
         *chances
             .entry((subject, manner))
             .or_insert_with(|| self.tries.allows(subject, manner, self.rand))

@@ -31,6 +31,8 @@ pub struct Tries {
     failures: FxHashMap<(Gauge, Manner), f64>,
     /// Of each venture.
     costs: [u64; 2],
+    /// Whether any change has deepened a recursion, or lengthened a field that is copied.
+    pub needs_long_inputs: bool,
     loads: bool,
     stores: bool,
 }
@@ -38,7 +40,13 @@ pub struct Tries {
 impl Tries {
     /// Those of a signal that the strategy leaves out get no try.
     pub fn new(loads: bool, stores: bool) -> Self {
-        Self { failures: FxHashMap::default(), costs: [0; 2], loads, stores }
+        Self {
+            failures: FxHashMap::default(),
+            costs: [0; 2],
+            needs_long_inputs: false,
+            loads,
+            stores,
+        }
     }
 
     /// The chance of another try, or 0 once it has been given up.
