@@ -63,7 +63,7 @@ states! {
     written_startup_object freed_startup_object resized_startup_object heap_addresses huge_object
     freed_huge_startup_object recycled_startup_object uninitialized_heap uninitialized_stack
     huge_startup_object deep_stack new_mapping protected_mapping moved_mapping written_startup_mapping
-    unmapped_startup_mapping
+    unmapped_startup_mapping unmapped_long_startup_mapping
     stdout_buffer unflushed_stream error_number environment program_arguments locale random_numbers
     exit_handlers destructor exit_call immediate_exit plain_library instrumented_library
     leaked_descriptors closed_standard_descriptors replaced_stdout closed_startup_descriptor

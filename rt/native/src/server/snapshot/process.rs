@@ -289,7 +289,7 @@ impl Process {
         Outcome::Done(call!(SYS_rt_sigprocmask, how, &raw const signals, old, size))
     }
 
-    /// Returns false if the run has left a signal pending.
+    /// Returns false if the run has left a signal pending, or the kernel refuses.
     pub fn restore(&mut self) -> bool {
         let changes = core::mem::take(&mut self.changes);
         if changes.timers {
@@ -333,13 +333,12 @@ impl Process {
         for pages in self.mappings.drain(..) {
             call!(SYS_munmap, pages.start, pages.len());
         }
-        self.start_up_mappings.restore();
         if changes.directory {
             call!(SYS_fchdir, self.directory);
         }
         if let Some(umask) = changes.umask {
             call!(SYS_umask, umask);
         }
-        true
+        self.start_up_mappings.restore()
     }
 }

@@ -1,17 +1,27 @@
 //! The memory that was mapped before the snapshot.
 
-use crate::sys::{self, PAGE};
+use crate::sys::{self, PAGE, call};
 use crate::{maps, readable};
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
 use memrezz_rt_core::heap::{object_at, space};
 
+/// What one table of pages covers. Moving a whole table costs as little as protecting one page.
+const PAGE_TABLE_SPAN: usize = 2 << 20;
+
 type Protected = (Range<usize>, c_int);
+
+struct Hidden {
+    pages: Range<usize>,
+    protection: c_int,
+    /// The reservation that the pages have been moved to, and their place in it.
+    parking: Option<(Range<usize>, usize)>,
+}
 
 pub struct StartUpMappings {
     all: ArrayVec<Protected, 512>,
-    hidden: ArrayVec<Protected, 32>,
+    hidden: ArrayVec<Hidden, 32>,
 }
 
 impl StartUpMappings {
@@ -50,14 +60,35 @@ impl StartUpMappings {
             && !pages.is_empty()
             && parts.clone().map(|(part, _)| part.len()).sum::<usize>() == pages.len()
             && parts.clone().count() <= self.hidden.remaining_capacity();
-        self.hidden.extend(parts.filter(|_| can_hide));
+        let parked = |(pages, protection)| Hidden { parking: park(&pages), pages, protection };
+        self.hidden.extend(parts.filter(|_| can_hide).map(parked));
         can_hide && sys::protect(pages, libc::PROT_NONE)
     }
 
+    /// Returns false if any pages could not be brought back.
     #[inline]
-    pub fn restore(&mut self) {
-        for (pages, protection) in self.hidden.drain(..) {
-            sys::protect(pages, protection);
-        }
+    pub fn restore(&mut self) -> bool {
+        self.hidden.drain(..).rev().all(|Hidden { pages, protection, parking }| {
+            parking.is_none_or(|(reservation, place)| {
+                move_pages(place, pages.start, pages.len(), 0) && sys::unmap(reservation)
+            }) && sys::protect(pages, protection)
+        })
     }
+}
+
+/// Leaves a long mapping in place with no pages in it, where the kernel can.
+fn park(pages: &Range<usize>) -> Option<(Range<usize>, usize)> {
+    let size = (pages.len() >= 2 * PAGE_TABLE_SPAN).then_some(pages.len() + PAGE_TABLE_SPAN)?;
+    let start = sys::reserve(size)?;
+    let place = start + pages.start.wrapping_sub(start) % PAGE_TABLE_SPAN;
+    if !move_pages(pages.start, place, pages.len(), libc::MREMAP_DONTUNMAP) {
+        sys::unmap(start..start + size);
+        return None;
+    }
+    Some((start..start + size, place))
+}
+
+fn move_pages(from: usize, to: usize, size: usize, flags: c_int) -> bool {
+    let flags = flags | libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+    call!(SYS_mremap, from, size, size, flags, to) == to as isize
 }
