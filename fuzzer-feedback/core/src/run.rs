@@ -29,7 +29,8 @@ impl Run {
         self.hits.clear();
         let (blocks, rest) = counters.as_chunks_mut::<64>();
         for (block, first) in blocks.iter_mut().zip((0..).step_by(64)) {
-            if *block != [0; 64] {
+            // A comparison of arrays would call `memcmp`.
+            if block.iter().fold(0, |any, count| any | count) != 0 {
                 let words = block.as_chunks::<8>().0.iter().zip((first..).step_by(8));
                 words.for_each(|(word, first)| self.push_word(*word, first));
                 *block = [0; 64];

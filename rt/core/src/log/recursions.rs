@@ -9,12 +9,20 @@ pub const FRAMES_SEARCHED: usize = 32;
 /// Spares a run from looking at one stack twice, and the campaign from looking up one call twice.
 #[repr(C)]
 pub(super) struct Recursions {
+    last_frame: u64,
     seen_frames: [u64; 1 << 10],
     /// Addresses in code, each with the start of its function.
     functions: [[usize; 2]; 1 << 13],
 }
 
 impl Logger {
+    /// Whether the run's last access was made with another frame. Most follow one of their own function.
+    #[inline(always)]
+    pub fn has_left_frame(&self, frame: usize) -> bool {
+        let (scratch, key) = (self.scratch(), frame as u64 ^ self.scratch().epoch);
+        core::mem::replace(&mut scratch.recursions.last_frame, key) != key
+    }
+
     /// Whether this run has not yet been this deep in the stack after that call.
     #[inline(always)]
     pub fn is_new_frame(&self, stack_left: i64, return_address: usize) -> bool {

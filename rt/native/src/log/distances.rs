@@ -16,7 +16,9 @@ pub fn to_stack_limit() -> i64 {
 
 #[inline(always)]
 pub fn of_stack() {
-    if let Some(logger) = wanting(LOG_DISTANCES) {
+    if let Some(logger) = wanting(LOG_DISTANCES)
+        && logger.has_left_frame(unwind::frame_pointer())
+    {
         find_recursion(logger);
     }
 }
