@@ -89,6 +89,7 @@ impl<'a> Campaign<'a> {
             }
             let (started, earlier_finds) =
                 (evaluator.meter.now(), evaluator.meter.scheduler.finds());
+            turn.started = started;
             stage.perform(&mut turn, evaluator)?;
             let took = evaluator.meter.now() - started;
             let scheduler = &mut evaluator.meter.scheduler;
@@ -121,6 +122,7 @@ impl<'a> Campaign<'a> {
     fn next_turn(&mut self) -> Result<Turn> {
         let may_log = self.evaluator.may_log();
         let Evaluator { state, meter, logging, .. } = &mut self.evaluator;
+        state.corpus.age = meter.scheduler.now();
         let memory_share = if may_log { meter.scheduler.share(self.memory_turns) } else { 0.0 };
         let purposes = [
             (Purpose::Tables, meter.scheduler.left(logging.element_account) > MARKS_RESERVE),
@@ -144,6 +146,7 @@ impl<'a> Campaign<'a> {
             cost: entry.cost,
             memory_share,
             budget: 0,
+            started: 0,
             is_idle: false,
             has_hit: false,
         })

@@ -15,6 +15,8 @@ use std::time::Duration;
 const FINAL_SHARE: f64 = 0.05;
 const LEAST_FINAL_TIME: Duration = Duration::from_secs(2);
 
+const MOST_OVERDRAWN_TURNS: u64 = 16;
+
 /// One step of a campaign, with its own state.
 pub trait Stage {
     /// On these the scheduler lets it run, charges it and credits it with its finds. Without them
@@ -56,6 +58,8 @@ pub struct Turn {
     pub memory_share: f64,
     /// What the account of the stage that is running holds.
     pub budget: u64,
+    /// When that stage began.
+    pub started: u64,
     /// Set by that stage if it has nothing to spend it on.
     pub is_idle: bool,
     /// Set by that stage if it has found a crash that havoc hardly would.
@@ -65,6 +69,13 @@ pub struct Turn {
 impl Turn {
     pub fn origin(&self, operation: &'static str) -> Origin<'static> {
         Origin::Mutant { parent: self.id, operation }
+    }
+
+    /// Whether the stage should leave this entry. Its variants may be far slower than it is, and
+    /// would leave no time for those of others.
+    pub fn is_overdrawn(&self, evaluator: &Evaluator) -> bool {
+        let overdraft = MOST_OVERDRAWN_TURNS * evaluator.state.corpus.turn_cost();
+        evaluator.meter.clock.now() - self.started > self.budget.saturating_add(overdraft)
     }
 
     /// As [`Self::probe`], past any checksums. The variant is kept if it is new. Returns its run and

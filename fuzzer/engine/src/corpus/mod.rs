@@ -24,6 +24,10 @@ const MAX_REMEMBERED_FEATURES: usize = 64;
 /// A turn costs as much as this many runs of a usual entry, so a fast entry gets more runs.
 const USUAL_RUNS: u64 = 128;
 const LEAST_TURN_COST: u64 = 2 * MILLISECOND;
+/// A slow target's first turns are shorter, or its campaign would be old before each seed had had one.
+const FEWEST_USUAL_RUNS: u64 = 16;
+const FIRST_TURN_COST: u64 = 16 * MILLISECOND;
+const TURNS_PER_AGE: u64 = 1000;
 /// A run is slow when it costs this many usual ones.
 const SLOW_FACTOR: u64 = 4;
 
@@ -48,6 +52,8 @@ pub struct Corpus {
     /// By id.
     pub entries: Vec<Entry>,
     pub edges: EdgeSchedule,
+    /// The campaign's, when the turn began.
+    pub age: u64,
     memory: MemorySchedule,
     tables: MemorySchedule,
     /// The entries that were kept for memory alone, with some that have been retired since.
@@ -174,7 +180,8 @@ impl Corpus {
     }
 
     pub fn turn_cost(&self) -> u64 {
-        (USUAL_RUNS * self.edges.usual_cost()).max(LEAST_TURN_COST)
+        let (usual, by_age) = (self.edges.usual_cost(), FIRST_TURN_COST + self.age / TURNS_PER_AGE);
+        by_age.clamp(FEWEST_USUAL_RUNS * usual, USUAL_RUNS * usual).max(LEAST_TURN_COST)
     }
 
     pub fn is_slow(&self, cost: u64) -> bool {

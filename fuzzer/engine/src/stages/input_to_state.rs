@@ -139,7 +139,7 @@ fn colour(turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Vec<u8>>> {
 fn run_patches(turn: &Turn, plan: &Plan, evaluator: &mut Evaluator) -> Result<()> {
     let count = evaluator.state.corpus.affordable_runs(MAX_PATCHES, turn.cost);
     let (mut patches, mut patched) = (plan.patches.iter().take(count).peekable(), Vec::new());
-    while patches.peek().is_some() && !evaluator.meter.is_over() {
+    while patches.peek().is_some() && !evaluator.meter.is_over() && !turn.is_overdrawn(evaluator) {
         let (flags, size) =
             (evaluator.log_flags(turn.purpose), batch_size(turn.cost, &evaluator.meter));
         let batch = evaluator.meter.executor.batch_mut();

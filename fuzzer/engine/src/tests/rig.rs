@@ -108,6 +108,7 @@ pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: 
         parent,
         cost: entry.cost,
         memory_share: 0.0,
+        started: 0,
         budget: 1 << 40,
         is_idle: false,
         has_hit: false,

@@ -76,6 +76,9 @@ impl Stage for OperandStage {
         find_influences(&mut goals, turn, evaluator)?;
         let mut descents = 0;
         for goal in goals {
+            if descents > 0 && turn.is_overdrawn(evaluator) {
+                break;
+            }
             let site = goal.occurrence.0;
             if !goal.bytes.is_empty() && descents == MOST_DESCENTS || !self.is_open(site, evaluator)
             {
