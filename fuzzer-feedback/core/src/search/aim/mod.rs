@@ -29,7 +29,7 @@ use tries::Tries;
 const TERMS: Terms =
     Terms::by_results(0.005, 20 * MILLISECOND).within(16.0).with_patience(700 * MILLISECOND);
 const TRIAL: f64 = 0.05;
-/// For a program in which a recursion deepens, or a name is copied to a buffer of a fixed size. Havoc
+/// For a program that recurses, or that copies a name to a buffer of a fixed size. Havoc
 /// hardly makes inputs long enough for those.
 const LONG_TRIAL: f64 = 0.2;
 /// The first session waits for this much reading, so that it has entries to choose from.
@@ -76,6 +76,7 @@ impl Search for Aim {
         };
         let mut shooter = Shooter::new(&input, runner);
         let Ok(base) = shooter.measure(&[])? else { return Ok(true) };
+        self.tries.needs_long_inputs |= base.recursions().next().is_some();
         if picked.is_none() {
             self.reading_lead += base.cost as i64;
             self.order.add(entry, input.len(), &base);

@@ -45,7 +45,7 @@ impl Session<'_, '_> {
         });
         self.shoot_values(&values)?;
         let is_copied = |lead: &Lead| lead.is_field() && lead.gauge.place.kind == kind::FILL;
-        self.tries.needs_long_inputs |= !probes.is_empty() || repeats.iter().any(is_copied);
+        self.tries.needs_long_inputs |= repeats.iter().any(is_copied);
         self.descend(&probes)?;
         self.pursue_best(repeats)
     }

@@ -31,7 +31,7 @@ pub struct Tries {
     failures: FxHashMap<(Gauge, Manner), f64>,
     /// Of each venture.
     costs: [u64; 2],
-    /// Whether any change has deepened a recursion, or lengthened a field that is copied.
+    /// Whether any run has recursed, or any change has lengthened a field that is copied.
     pub needs_long_inputs: bool,
     loads: bool,
     stores: bool,
