@@ -61,6 +61,14 @@ fn a_bug_is_found_minimised_and_replayed() {
 }
 
 #[test]
+fn each_run_gets_the_epoll_set_that_start_up_made() {
+    let work = server();
+    work.fuzz("--socket -i sound -o out --until-bug -- ./target epoll tcp")
+        .expect(1, "runs start at the first touch of the input");
+    assert_eq!(work.stat("out/default", "executor"), "snapshot");
+}
+
+#[test]
 fn what_could_open_a_port_or_would_test_nothing_is_refused() {
     let work = server();
     work.fuzz("--socket -o out -- /bin/true").expect(2, "could open real ports");

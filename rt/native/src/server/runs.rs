@@ -205,7 +205,7 @@ impl Runs {
     pub fn begin(&mut self) {
         self.connection.begin_run(self.flags());
         entered::begin_run();
-        super::late::count_start_up();
+        super::late::begin_run();
     }
 
     pub fn finish(&mut self, exit_code: u8) {

@@ -1,6 +1,7 @@
 //! Which system calls may come before a late start: those that leave nothing that runs could not
 //! share, and that tell nothing of the input.
 
+use super::epoll;
 use crate::files::{can_be_read_twice, is_memory_device};
 use crate::sys::{self, call, peek};
 use core::ffi::c_int;
@@ -67,6 +68,15 @@ pub fn effect(number: c_long, arguments: [usize; 6], input: Option<Identity>) ->
         SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_readlinkat => {
             on(first, second, any)
         }
+        SYS_epoll_create if first as c_int > 0 => harmless_if(epoll::note_new_set()),
+        SYS_epoll_create1 if first as c_int & !EPOLL_CLOEXEC == 0 => {
+            harmless_if(epoll::note_new_set())
+        }
+        SYS_epoll_ctl => match on_descriptor(third, any) {
+            Effect::Harmless => harmless_if(epoll::note_control(arguments)),
+            effect => effect,
+        },
+        SYS_close | SYS_dup if epoll::involves(first as c_int) => Effect::Unsharable,
         SYS_fstat | SYS_fstatfs | SYS_fchdir | SYS_close | SYS_dup => on_descriptor(first, any),
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_lseek | SYS_getdents64
         | SYS_fadvise64 => on_descriptor(first, &can_be_read_twice),

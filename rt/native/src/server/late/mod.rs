@@ -5,6 +5,7 @@
 //! it can be turned off again.
 
 mod calls;
+mod epoll;
 
 use crate::heap::POOL;
 use crate::options::OPTIONS;
@@ -101,9 +102,10 @@ extern "C" fn end_watch() {
     sys::set_errno(error);
 }
 
-/// Gives a run the edges that it would have taken on its way here.
+/// Gives a run the edges that it would have taken on its way here, and the sets that it would have made.
 #[inline]
-pub fn count_start_up() {
+pub fn begin_run() {
+    epoll::renew();
     if let Some(channel) = fuzzer::channel().filter(|_| !COUNTS.is_empty()) {
         let words = channel.counters.as_chunks_mut().0;
         COUNTS.iter().for_each(|&(number, word)| words[number] = word);
