@@ -6,3 +6,4 @@ mod corpus;
 mod life;
 #[path = "../support/mod.rs"]
 mod support;
+mod tutorial;

@@ -32,7 +32,9 @@ impl Audience for Display<'_> {
                 self.print(&format!("{}: {text}\n", self.options.instance_name(instance)));
             }
             Event::Note(text) => self.print(&(text + "\n")),
-            Event::Loaded(_) | Event::Entry { .. } => {}
+            // Start-up has run the stored bugs, and may have closed some.
+            Event::Loaded(_) => self.bugs = self.options.output().bugs().count_open(),
+            Event::Entry { .. } => {}
             Event::Bug { bug, is_final, .. } => self.show_bug(&bug, is_final),
             Event::Stats(stats) => {
                 self.instances.insert(instance, stats);

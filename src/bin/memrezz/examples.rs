@@ -24,6 +24,7 @@ const EXAMPLES: &[&str] = &[
     "memrezz status out",
     "memrezz status s3://bucket/parser",
     "memrezz subject list",
+    "memrezz subject unpack cjson cjson-source",
     "memrezz subject build zlib",
     "memrezz subject test zlib",
     "memrezz subject reproduce cjson",

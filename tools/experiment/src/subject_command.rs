@@ -7,12 +7,19 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use memrezz_target::cleanup::private_folder;
 use memrezz_target::terminal::say;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Subcommand)]
 pub enum SubjectCommand {
     /// List the built-in subjects and their programs
     List,
+    /// Unpack a subject's source, as it was released
+    Unpack {
+        /// A built-in subject, or the path of a folder with a recipe.toml
+        name: String,
+        /// A new or an empty folder
+        folder: PathBuf,
+    },
     /// Build a subject, and print its programs and its seed folder
     Build(Choice),
     /// Run the tests that a subject ships
@@ -41,8 +48,10 @@ pub struct Choice {
 
 impl SubjectCommand {
     pub fn run(self) -> Result<()> {
-        let (Self::Build(choice) | Self::Test(choice) | Self::Reproduce(choice)) = &self else {
-            return list();
+        let choice = match &self {
+            Self::List => return list(),
+            Self::Unpack { name, folder } => return unpack(name, folder),
+            Self::Build(choice) | Self::Test(choice) | Self::Reproduce(choice) => choice,
         };
         let cache = Cache::locate()?;
         let recipe = Recipe::load(&choice.name, Path::new("."))?;
@@ -103,6 +112,17 @@ fn list() -> Result<()> {
         ));
     }
     Ok(())
+}
+
+fn unpack(name: &str, folder: &Path) -> Result<()> {
+    let source = Recipe::load(name, Path::new("."))?.source;
+    let source = source.with_context(|| format!("{name} has no source beside its recipe"))?;
+    ensure!(
+        folder.read_dir().map_or(true, |mut entries| entries.next().is_none()),
+        "{} is not empty; name a new folder",
+        folder.display()
+    );
+    source.unpack(&Cache::locate()?, folder)
 }
 
 fn build(cache: &Cache, recipe: &Recipe, builder: &Builder) -> Result<()> {
