@@ -32,6 +32,26 @@ fn a_budget_in_runs_repeats_and_every_measure_is_taken() {
 }
 
 #[test]
+fn a_bug_that_only_a_deep_check_sees_is_counted_apart() {
+    let work =
+        demo(&[OPENING, "trials = 1\nseconds = 120\nruns = 2000\ncount_bugs = true\n", MEMREZZ]);
+    work.write(
+        "demo/query.c",
+        r#"#include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char **arguments) {
+          char *volatile bytes = malloc(2);
+          int first = getc(fopen(arguments[1], "r"));
+          if (first == 'u' && bytes[0]) puts("set");
+          if (first == 'o') bytes[2] = 0;
+        }"#,
+    );
+    work.run().expect(0, "");
+    let trial = &work.report()[0];
+    assert_eq!(["distinct_bugs", "deep_bugs"].map(|it| number(trial, it)), [1.0, 1.0]);
+}
+
+#[test]
 fn any_command_can_compete_and_its_failure_is_not_a_zero() {
     let works = command(
         "works",

@@ -35,7 +35,7 @@ impl Workspace {
         command
     }
 
-    /// With an empty cache, many compilers start at once; then one of their programs is fuzzed.
+    /// With an empty cache, many compilers start at once; then a harness and the demo are fuzzed.
     fn compile_and_fuzz(&self, programs: &Path) {
         self.write("harness.cc", HARNESS);
         self.write("plain.c", "int main(void) { return 0; }");
@@ -52,6 +52,13 @@ impl Workspace {
         let fuzz = format!("memrezz-fuzz -o out {UNTIL_BUG} -- ./harness");
         let ending = finish(&mut self.as_owner(programs, &fuzz));
         assert!(ending.expect(1, "").stdout.contains("harness.cc:3"), "{}", ending.text);
+        finish(&mut self.as_owner(programs, "./harness -seed=1 -runs=1000000 -max_len=8"))
+            .expect(1, "Test unit written to ./crash-");
+
+        self.copy("targets/demo");
+        succeed(&mut self.as_owner(programs, "memrezz-cc -O2 query.c -o query"));
+        let fuzz = format!("memrezz-fuzz -i seeds -o demo {UNTIL_BUG} -- ./query @@");
+        finish(&mut self.as_owner(programs, &fuzz)).expect(1, "heap-buffer-overflow in decode");
         succeed(&mut self.as_owner(programs, "memrezz emulate -- /bin/true"));
     }
 }

@@ -41,6 +41,7 @@ pub enum Measure {
     CompanionBugs,
     /// One faulty function often fails on several lines, which are each a distinct bug.
     FaultyFunctions,
+    DeepBugs,
 }
 
 impl Measure {
@@ -58,6 +59,7 @@ impl Measure {
             Self::SecondsToBug => "Seconds to the known bug",
             Self::DistinctBugs => "Distinct bugs",
             Self::FaultyFunctions => "Functions with a bug",
+            Self::DeepBugs => "Further bugs that only deep checks see",
             Self::FuzzerMicrosecondsPerRun => "The fuzzer's own CPU time per run, µs",
             Self::FuzzerKibPerInput => "The fuzzer's own memory per input of the corpus, KiB",
             Self::SamplingPercent => "Time spent sampling the builds, %",
@@ -81,6 +83,7 @@ impl Measure {
                 | Self::SamplingPercent
                 | Self::CompanionPercent
                 | Self::CompanionBugs
+                | Self::DeepBugs
         )
     }
 

@@ -55,6 +55,8 @@ pub struct Details {
     pub sampling_percent: Option<f64>,
     pub companion_percent: Option<f64>,
     pub companion_bugs: Option<f64>,
+    /// The input of each bug that a deep check has reported.
+    pub deep_inputs: Option<Vec<PathBuf>>,
 }
 
 /// The defaults suit a fuzzer whose output folder is laid out as AFL++'s.

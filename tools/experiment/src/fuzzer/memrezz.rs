@@ -4,9 +4,9 @@ use super::interface::{Details, Fuzzer, Launch, Setup};
 use super::workspace::Workspace;
 use crate::files;
 use anyhow::{Context, Result, ensure};
-use memrezz_output::Subfolder;
+use memrezz_output::{Output, Subfolder};
 use serde::Deserialize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 /// The options of a campaign that its replay shares.
@@ -56,6 +56,7 @@ impl Fuzzer for Memrezz {
             sampling_percent: status.switching.and_then(|it| percent(&it.sampling_share)),
             companion_percent: status.companions.as_ref().and_then(|it| percent(&it.share)),
             companion_bugs: status.companions.map(|_| companion_bugs(workspace) as f64),
+            deep_inputs: Some(deep_inputs(workspace)),
             executor: Some(status.executor),
             logged_percent: (runs > 0.0).then(|| 100.0 * status.logged_runs as f64 / runs),
         }
@@ -84,6 +85,12 @@ fn companion_bugs(workspace: &Workspace) -> usize {
     let crashes = workspace.instance().inputs(Subfolder::Crashes);
     let by_others = crashes.iter().filter(|crash| crash.crash_tag().found_by.is_some());
     by_others.filter_map(|crash| crash.bug()).collect::<std::collections::HashSet<_>>().len()
+}
+
+fn deep_inputs(workspace: &Workspace) -> Vec<PathBuf> {
+    let bugs = Output::new(&workspace.output()).bugs().all().into_iter();
+    let deep = bugs.filter(|bug| bug.read().is_ok_and(|it| it.report.deep_check().is_some()));
+    deep.map(|bug| bug.input_path()).collect()
 }
 
 fn chosen_executor(args: &[String]) -> Option<&str> {

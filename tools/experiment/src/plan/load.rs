@@ -176,7 +176,11 @@ impl Plan {
             Measure::ReplayRunsPerSecond if settings.replay.is_none() => "[replay]",
             Measure::Edges if !settings.count_edges => "count_edges = true",
             Measure::SecondsToBug if !settings.until_bug => "until_bug = true",
-            Measure::DistinctBugs if !settings.count_bugs => "count_bugs = true",
+            Measure::DistinctBugs | Measure::FaultyFunctions | Measure::DeepBugs
+                if !settings.count_bugs =>
+            {
+                "count_bugs = true"
+            }
             Measure::FuzzerMicrosecondsPerRun | Measure::FuzzerKibPerInput
                 if !settings.measure_fuzzer =>
             {

@@ -1,8 +1,8 @@
 //! The trials on one program: their fingerprints, and their measurements.
 
 use super::campaign::Campaign;
-use super::coverage;
 use super::overhead::Overhead;
+use super::{coverage, findings};
 use crate::fuzzer::Setup;
 use crate::measure::Measure;
 use crate::plan::{Entry, FuzzerKind, Settings};
@@ -103,6 +103,9 @@ impl Arena<'_> {
         let builds = setup.cmplog.iter().chain([&setup.target]);
         let builds = builds.chain(setup.others.iter().map(|(_, other)| other));
         let overhead = outcome.overhead.as_ref();
+        let judge = self.judge.as_ref().filter(|_| self.settings.count_bugs);
+        let deep_bugs = details.deep_inputs.as_ref().zip(judge);
+        let deep_bugs = deep_bugs.map(|(inputs, judge)| findings::count_unseen(inputs, judge));
 
         let values = [
             (Measure::RunsPerSecond, outcome.runs_per_second()),
@@ -126,6 +129,7 @@ impl Arena<'_> {
                 Measure::FaultyFunctions,
                 self.settings.count_bugs.then_some(outcome.findings.functions.len() as f64),
             ),
+            (Measure::DeepBugs, deep_bugs.transpose()?.map(|count| count as f64)),
             (Measure::FuzzerMicrosecondsPerRun, overhead.and_then(Overhead::microseconds_per_run)),
             (
                 Measure::FuzzerKibPerInput,

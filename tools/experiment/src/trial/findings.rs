@@ -65,6 +65,10 @@ impl Findings {
     }
 }
 
+pub fn count_unseen(inputs: &[PathBuf], judge: &Target) -> Result<usize> {
+    inputs.iter().map(|input| Ok(usize::from(!known_bug::check(judge, input)?.has_failed))).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
