@@ -22,6 +22,25 @@ fn no_input_breaks_the_limits_on_length_and_bytes() {
 }
 
 #[test]
+fn a_string_is_matched_although_the_first_inputs_are_shorter() {
+    let work = Workspace::empty();
+    work.write(
+        "harness.cc",
+        r#"#include <string>
+        extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+          if (std::string(data, size).compare("open sesame") == 0) abort();
+          return 0;
+        }"#,
+    );
+    for level in ["-O0", "-O2"] {
+        work.shell(&format!(
+            "$CXX {level} -fsanitize=fuzzer harness.cc; ./a.out -seed=1 -runs=200000"
+        ))
+        .expect(77, "deadly signal");
+    }
+}
+
+#[test]
 fn a_dictionary_gives_its_words() {
     let work = harness("-DWORD");
     work.write("words", "\"dorstthinkin\"\n");

@@ -8,6 +8,7 @@ use crate::stage::{Stage, Turn};
 use anyhow::Result;
 use libafl_bolts::rands::{Rand, StdRand};
 use memrezz_abi::channel::flags;
+use memrezz_abi::comparison::shape::IS_BYTES;
 use memrezz_fuzzer_feedback::scheduler::{MILLISECOND, Terms};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -81,8 +82,9 @@ impl InputToState {
     }
 }
 
-/// A target that reads into a zeroed buffer compares bytes which the input does not have yet.
-/// Returns the entry with a tail to patch, if that fills in zeroes and changes no edge.
+/// A target that reads into a zeroed buffer compares bytes which the input does not have yet, and
+/// `std::string` compares no more than the input has. Returns the entry with a tail to patch, if that
+/// fills in zeroes or lengthens a comparison, and changes no edge.
 fn extend(turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Vec<u8>>> {
     /// Digits can be recognised both as bytes and as numbers.
     const ALPHABET: &[u8] = b"123456789   ";
@@ -93,18 +95,20 @@ fn extend(turn: &Turn, evaluator: &mut Evaluator) -> Result<Option<Vec<u8>>> {
     let rand = &mut evaluator.state.rand;
     let tail = (0..room).map(|_| ALPHABET[rand.below_or_zero(ALPHABET.len())]);
     let extended: Vec<u8> = turn.parent.iter().copied().chain(tail).collect();
-    let mut zeroes = [0; 2];
-    let mut runs = Vec::new();
-    for (input, zeroes) in [&turn.parent, &extended].into_iter().zip(&mut zeroes) {
+    let (mut zeroes, mut longest, mut runs) = (Vec::new(), Vec::new(), Vec::new());
+    for input in [&turn.parent, &extended] {
         if !turn.probe(input, flags::LOG_COMPARISONS, "colour", evaluator)? {
             return Ok(None);
         }
         let comparisons = evaluator.meter.executor.comparisons().iter();
+        let strings = comparisons.clone().filter(|it| it.has(IS_BYTES));
+        longest.push(strings.map(|it| it.operand(0).len().min(it.operand(1).len())).max());
         let operands = comparisons.flat_map(|c| [c.operand(0), c.operand(1)]);
-        *zeroes = operands.flatten().filter(|&&byte| byte == 0).count();
+        zeroes.push(operands.flatten().filter(|&&byte| byte == 0).count());
         runs.push(evaluator.meter.last.run.clone());
     }
-    let is_read = zeroes[1] < zeroes[0] && runs[0].differing_edges(&runs[1]).is_empty();
+    let is_read = (zeroes[1] < zeroes[0] || longest[1] > longest[0])
+        && runs[0].differing_edges(&runs[1]).is_empty();
     Ok(is_read.then_some(extended))
 }
 
