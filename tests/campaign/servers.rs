@@ -74,6 +74,8 @@ fn what_could_open_a_port_or_would_test_nothing_is_refused() {
     work.fuzz("--socket -o out -- /bin/true").expect(2, "could open real ports");
     work.fuzz("--socket -o out -- ./target @@").expect(2, "leave out @@");
     work.fuzz("--socket -Q -o out -- ./target").expect(2, "does not work with -Q");
+    work.memrezz("coverage --socket -o lines -i sound -- ./target poll tcp")
+        .expect(2, "its lines cannot be counted");
     work.fuzz("--socket -w ./target -o out -- ./target").expect(2, "cannot be used with");
     work.build("tests/campaign/fixtures/start_up.c", "");
     work.fuzz("--socket -o out -- ./target none").expect(2, "never waits for a client");

@@ -67,6 +67,7 @@ fn a_sysroot_must_hold_the_loader() {
 fn a_plain_program_needs_q_and_so_do_its_options() {
     let work = X86_64.with(GATE, "");
     work.fuzz("-o out -- ./target").expect(2, "add -Q");
+    work.fuzz("-Q -o out --module libc.so.6 -- ./target").expect(2, "gives no feedback");
     work.fuzz("-o out --module target -- ./target").expect(2, "--module needs -Q");
 }
 

@@ -43,6 +43,11 @@ pub struct Args {
 pub fn run(args: &Args, llvm: &Llvm) -> Result<()> {
     let inputs = distinct_inputs(&args.corpora)?;
     let setup = Setup::for_any_build(&args.target, &inputs, None)?;
+    // LLVM derives most counts on the assumption that functions return.
+    ensure!(
+        !setup.target.uses_socket,
+        "a server's run ends while it waits, so its lines cannot be counted; `memrezz blockers` shows what it does not reach"
+    );
     let objects = objects::find(&setup.target, &args.objects)?;
     let (profdata, cov) = (llvm.tool("llvm-profdata")?, llvm.tool("llvm-cov")?);
     let cannot_write = || format!("cannot write to {}; choose another -o", args.output.display());
