@@ -13,11 +13,12 @@ use anyhow::Result;
 use memrezz_abi::seen::SeenFeatures;
 use memrezz_fuzzer_feedback::FeatureSet;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
-use memrezz_output::stats::{Stats, time_of_day};
+use memrezz_output::stats::Stats;
 use memrezz_output::{InstanceWriter, SavedState};
 use memrezz_target::cores;
 use memrezz_target::executor::{Executor, Shared};
 use memrezz_target::site_table::SiteTable;
+use memrezz_target::wall_clock::time_of_day;
 
 pub fn run(assignment: Assignment) -> Result<()> {
     let Assignment { options, programs, events, .. } = &assignment;

@@ -2,10 +2,11 @@
 
 use crate::signals::Yield;
 use memrezz_fuzzer_feedback::Fullness;
+use memrezz_target::wall_clock::time_of_day;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub const PLOT_HEADER: &str = "# relative_time, cycles_done, cur_item, corpus_count, \
     pending_total, pending_favs, map_size, saved_crashes, saved_hangs, max_depth, execs_per_sec, \
@@ -256,10 +257,6 @@ impl Stats {
             self.totals.crashes,
         )
     }
-}
-
-pub fn time_of_day() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
 fn percent(part: usize, whole: usize) -> f64 {

@@ -27,6 +27,7 @@ mod target;
 pub mod terminal;
 pub mod tool;
 pub mod verdict;
+pub mod wall_clock;
 
 pub use limits::Limits;
 pub use memory::MemoryLimit;

@@ -6,9 +6,9 @@ use crate::text::{clock, counted, grouped, one_line, say};
 use anyhow::Result;
 use memrezz_output::signals::{self, Yield};
 use memrezz_output::status::{Companions, Status, Switching};
+use memrezz_target::wall_clock::time_of_day;
 use serde_json::json;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 const JSON_VERSION: u32 = 1;
 
@@ -87,7 +87,7 @@ fn bug_lines(bug: &Bug) -> Vec<String> {
 /// instance's.
 pub fn overview(campaign: &Campaign) -> Vec<(&'static str, String)> {
     let (total, instances) = (campaign.total(), counted(campaign.instances.len(), "instance"));
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+    let now = time_of_day();
     let state = match (campaign.running(), total.last_find) {
         (0, _) => format!("stopped after {}", clock(total.seconds)),
         (running, last_find) => {

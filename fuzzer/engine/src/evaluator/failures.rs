@@ -12,10 +12,10 @@ use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms,
 use memrezz_output::Subfolder;
 use memrezz_output::bugs::State as BugState;
 use memrezz_output::names::{CrashTag, SavedInput};
-use memrezz_output::stats::time_of_day;
 use memrezz_target::executor::{FailedRun, Failure, Request};
 use memrezz_target::stop;
 use memrezz_target::verdict::Report;
+use memrezz_target::wall_clock::time_of_day;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use xxhash_rust::xxh3::xxh3_128;

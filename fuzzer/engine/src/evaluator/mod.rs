@@ -25,10 +25,10 @@ use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::Run;
 use memrezz_fuzzer_feedback::search::TABLES;
 use memrezz_output::signals::ACCESSES;
-use memrezz_output::stats::time_of_day;
 use memrezz_target::executor::{FailedRun, Failure};
 use memrezz_target::site_table::SiteTable;
 use memrezz_target::stop;
+use memrezz_target::wall_clock::time_of_day;
 use reporter::Reporter;
 use std::time::Duration;
 

@@ -2,11 +2,12 @@
 
 use super::interface::{Executor, ExecutorKind, Failure, Request};
 use super::late_start;
+use crate::wall_clock::time_of_day;
 use anyhow::{Result, ensure};
 use memrezz_abi::channel::{NO_SNAPSHOTS, flags::LOG_COMPARISONS};
 use memrezz_fuzzer_feedback::Run;
 use std::mem::discriminant;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 /// Each input is run this often, to tell what varies by chance from what depends on the executor.
 const PASSES: usize = 3;
@@ -154,7 +155,7 @@ fn compare_once(
     let earlier_escapes = executor.usage().escapes;
     let before = Trial::run(executor, inputs, timeout)?;
     let escapes = executor.usage().escapes.saturating_sub(earlier_escapes);
-    let second = second_of_day();
+    let second = time_of_day();
     executor.restart(ExecutorKind::Fork)?;
     let forked = Trial::run(executor, inputs, timeout)?;
     executor.restart(ExecutorKind::Snapshot)?;
@@ -168,7 +169,7 @@ fn compare_once(
     let disagrees = departed.contains(&true) && {
         let again = Trial::run(executor, inputs, timeout)?;
         // On a busy machine it does, and a late start then has other random numbers than `forked`.
-        let agree = if second_of_day() == second { Behaviour::matches } else { agree };
+        let agree = if time_of_day() == second { Behaviour::matches } else { agree };
         let again = again.departures(&forked, agree);
         departed.iter().zip(again).any(|(&first, second)| first && second)
     };
@@ -178,10 +179,6 @@ fn compare_once(
         speedup: forked.best_time().div_duration_f64(before.best_time()),
         mostly_escapes: mostly_escape(escapes, (PASSES * inputs.len()) as u64),
     })
-}
-
-fn second_of_day() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 pub fn mostly_escape(escapes: u64, runs: u64) -> bool {

@@ -10,8 +10,8 @@ use crate::store::Record;
 use crate::subject::{Bug, Target};
 use crate::{digest, machine};
 use anyhow::{Context, Result};
+use memrezz_target::wall_clock::time_of_day;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 /// Raise this when a change to the runner makes old trials unlike new ones.
 const METHOD_VERSION: u32 = 1;
@@ -72,7 +72,7 @@ impl Arena<'_> {
         let mut record = Record {
             trial,
             fingerprint: fingerprint.to_owned(),
-            started_unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            started_unix_time: time_of_day(),
             budget_seconds: self.settings.seconds,
             machine: machine::describe(),
             fuzzer: setup.fuzzer.version(setup),
