@@ -106,8 +106,6 @@ setting! {
         Suspends = "SUSPENDS",
         /// An open `/proc/self/maps`, which the plugin closes, and the program break.
         Greet = "GREET",
-        /// Returns an [`Order`], and leaves its arguments.
-        Next = "NEXT",
         /// The exit status. Returns whether to go back to where the program was suspended.
         EndRun = "END_RUN",
         /// The first of the [`FUNCTIONS`]; the others follow in order.
@@ -143,6 +141,13 @@ setting! {
 
 /// `SIGPWR`, on every guest.
 pub const TRANSLATED_SIGNAL: i32 = 30;
+
+/// A system call that no kernel has. The plugin leaves an [`Order`] and its two arguments at the
+/// address that it is given.
+///
+/// The server forks within this call, so it is no [`Hypercall`]: QEMU's helper thread waits for
+/// translated code to be left, and holds a lock meanwhile that each worker would inherit.
+pub const SYS_NEXT_ORDER: i32 = 20_000;
 
 /// Calls `$with!` on the C library's functions that the plugin performs. Of two that share their
 /// code, the later one takes its place.
@@ -180,9 +185,9 @@ mod tests {
         assert!(Order::ALL.iter().map(|each| each.name()).eq(after(" ORDER_")));
         assert!(Family::ALL.iter().map(|each| each.name()).eq(after(" FAMILY_")));
         assert_eq!(after(" X("), FUNCTIONS);
-        let numbers =
-            ["GUEST_FD ", "/fd/", "TRANSLATED_SIGNAL "].map(|name| after(name)[0].parse());
-        assert_eq!(numbers, [GUEST_FD, GUEST_FD, TRANSLATED_SIGNAL].map(Ok));
+        let numbers = ["GUEST_FD ", "/fd/", "TRANSLATED_SIGNAL ", "SYS_NEXT_ORDER "]
+            .map(|name| after(name)[0].parse());
+        assert_eq!(numbers, [GUEST_FD, GUEST_FD, TRANSLATED_SIGNAL, SYS_NEXT_ORDER].map(Ok));
     }
 
     #[test]

@@ -98,3 +98,16 @@ fn threads_from_constructors_need_an_early_fork() {
     work.fuzz(arguments).expect(2, "MEMREZZ_OPTIONS=fork_early=1");
     finish(work.fuzzer(arguments).env("MEMREZZ_OPTIONS", "fork_early=1")).expect(0, "0 hangs");
 }
+
+/// QEMU's helper thread frees a table that translated code has outgrown, under a lock that `fork`
+/// takes. It does so after 60 ms, so the fixture pauses for longer.
+#[test]
+fn a_run_can_fork_while_qemu_frees_its_tables() {
+    let work = X86_64.with("tests/emulator/fixtures/growing.c", "-O1");
+    for thousands in (4..=40).step_by(4) {
+        for repeat in 0..4 {
+            work.write(&format!("corpus/{thousands:02}-{repeat}"), [thousands, repeat]);
+        }
+    }
+    work.memrezz("compare-executors -Q --orders 1 corpus -- ./target").expect(0, "40 agree");
+}

@@ -46,18 +46,20 @@ void suspend(void (*run)(void)) {
   _setjmp(suspended);
   for (;;) {
     // A snapshot is taken and restored within this one call, so it holds this frame as it must be.
-    struct call call;
-    word order = send(&call, HYPERCALL_NEXT);
-    if (order == ORDER_RUN)
+    struct {
+      word order, arguments[2];
+    } next;
+    system_call(SYS_NEXT_ORDER, (word)&next, 0, 0, 0);
+    if (next.order == ORDER_RUN)
       break;
-    if (order == ORDER_TRANSLATE)
-      translate(call.arguments[0]);
-    else if (order == ORDER_UNMAP)
-      system_call(SYS_MUNMAP, call.arguments[0], call.arguments[1], 0, 0);
-    else if (order == ORDER_SET_BREAK)
-      system_call(SYS_BRK, call.arguments[0], 0, 0, 0);
+    if (next.order == ORDER_TRANSLATE)
+      translate(next.arguments[0]);
+    else if (next.order == ORDER_UNMAP)
+      system_call(SYS_MUNMAP, next.arguments[0], next.arguments[1], 0, 0);
+    else if (next.order == ORDER_SET_BREAK)
+      system_call(SYS_BRK, next.arguments[0], 0, 0, 0);
     else
-      reset_signals(call.arguments[0]);
+      reset_signals(next.arguments[0]);
   }
   restore_float_state(&float_state);
   if (run)

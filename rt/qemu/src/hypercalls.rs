@@ -77,11 +77,6 @@ extern "C" fn answer(cpu: Cpu, _: Shape, call: usize, return_address: usize) {
         }
         Hypercall::Suspends => result = server::suspends(a != 0).into(),
         Hypercall::Greet => server::greet(Some(a as i32), b),
-        Hypercall::Next => {
-            let (order, values) = server::next_order();
-            leave(values);
-            result = order as usize;
-        }
         Hypercall::EndRun => result = server::end_run(a as u8).into(),
     }
     poke(call, result);

@@ -1,6 +1,6 @@
 //! The fork server. It speaks [`memrezz_abi::channel`], as the runtime does.
 //!
-//! The guest is suspended within a hypercall, and the plugin forks QEMU itself. A worker serves one
+//! The guest is suspended within a system call, and the plugin forks QEMU itself. A worker serves one
 //! run, or many if it can be restored; then it talks to the fuzzer directly. Between workers the
 //! server has the guest translate what they needed, so that no later worker must.
 

@@ -5,10 +5,10 @@ mod buffers;
 use crate::qemu::{Cpu, Plugin};
 use crate::settings::SETTINGS;
 use crate::{modules, server, thread};
-use memrezz_abi::emulation::{Architecture, Depth, is_named};
+use memrezz_abi::emulation::{Architecture, Depth, SYS_NEXT_ORDER, is_named};
 use memrezz_rt_core::output::{fatal, warn};
 use memrezz_rt_core::sync::Setting;
-use memrezz_rt_core::sys::{self, c_string};
+use memrezz_rt_core::sys::{self, c_string, poke};
 use std::sync::LazyLock;
 // Both guests' calls go by x86-64's names.
 use syscalls::x86_64::Sysno;
@@ -33,6 +33,10 @@ fn name(number: i64) -> Option<Sysno> {
 }
 
 pub extern "C" fn before(_: Plugin, cpu: Cpu, number: i64, a: usize, b: usize, c: usize, d: usize) {
+    if number == i64::from(SYS_NEXT_ORDER) {
+        let (order, [first, second]) = server::next_order();
+        return poke(a, [order as usize, first, second]);
+    }
     let (thread, call, arguments) = (thread::of(cpu), name(number), [a, b, c, d]);
     thread.arguments = arguments;
     server::before_system_call(call, arguments);
