@@ -23,8 +23,7 @@ pub mod argument {
 }
 
 /// Libraries that come with a compiler, and whose code is not what a campaign is to explore.
-const TOOLCHAIN_LIBRARIES: [&str; 11] = [
-    "ld",
+const TOOLCHAIN_LIBRARIES: [&str; 10] = [
     "libc",
     "libm",
     "libdl",
@@ -39,12 +38,25 @@ const TOOLCHAIN_LIBRARIES: [&str; 11] = [
 
 /// Whether `name` is the file's name, or that name without its version or extension.
 pub fn is_named(path: &str, name: &str) -> bool {
-    let file = path.rsplit('/').next().unwrap_or(path);
-    file.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+    file_name(path)
+        .strip_prefix(name)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+}
+
+/// Stricter than [`is_named`]: `libc-2.31.so` is a release of `libc`, and `libc-client.so` is not.
+pub fn is_release_of(path: &str, library: &str) -> bool {
+    let after_name = file_name(path).get(library.len()..).unwrap_or_default();
+    is_named(path, library)
+        && !matches!(after_name.as_bytes(), [b'-', next, ..] if !next.is_ascii_digit())
 }
 
 pub fn is_toolchain_library(path: &str) -> bool {
-    path.contains(".so") && TOOLCHAIN_LIBRARIES.iter().any(|name| is_named(path, name))
+    let is_listed = TOOLCHAIN_LIBRARIES.iter().any(|name| is_release_of(path, name));
+    path.contains(".so") && (is_listed || is_named(path, "ld"))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 setting! {
@@ -196,5 +208,6 @@ mod tests {
         assert_eq!(["libz", "libz.so.1", "lib", "usr"].map(names), [true, true, false, false]);
         let paths = ["/lib/libc-2.31.so", "/lib/ld-linux.so.2", "/lib/libcurl.so.4", "/bin/ld"];
         assert_eq!(paths.map(is_toolchain_library), [true, true, false, false]);
+        assert!(!is_toolchain_library("/lib/libc-client.so.2007e"));
     }
 }

@@ -4,7 +4,7 @@ use crate::settings::SETTINGS;
 use elf::ElfStream;
 use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use elf::endian::AnyEndian;
-use memrezz_abi::emulation::{GUEST_NAME, is_named, is_toolchain_library};
+use memrezz_abi::emulation::{GUEST_NAME, is_named, is_release_of, is_toolchain_library};
 use std::ffi::{CStr, CString, OsStr};
 use std::fs::File;
 use std::ops::Range;
@@ -47,7 +47,7 @@ pub struct Module {
 
 impl Module {
     pub fn is_c_library(&self) -> bool {
-        is_named(&self.path.to_string_lossy(), "libc")
+        is_release_of(&self.path.to_string_lossy(), "libc")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The options that say how to emulate.
 
 use anyhow::{Result, ensure};
-use memrezz_abi::emulation::is_named;
+use memrezz_abi::emulation::is_release_of;
 use std::ffi::OsString;
 use std::path::{PathBuf, absolute};
 
@@ -29,7 +29,7 @@ pub struct Settings {
 
 fn instrumentable(name: &str) -> Result<String> {
     ensure!(
-        !is_named(name, "libc"),
+        !is_release_of(name, "libc"),
         "the C library is always checked, and gives no feedback; name the code that calls it"
     );
     Ok(name.to_owned())
