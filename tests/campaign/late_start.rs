@@ -43,3 +43,11 @@ fn deep_checks_see_the_objects_of_start_up() {
         .expect(1, AT_INPUT)
         .and("use-of-uninitialized-value");
 }
+
+#[test]
+fn a_slow_target_is_compared_with_fork_as_exactly_as_a_fast_one() {
+    let work = Workspace::with("slow_departure", "");
+    work.write("seed", "s");
+    work.fuzz("-i seed -o out -s 1 -E 1 -t 5000 --allow-untested -- ./target")
+        .expect(0, "runs start at main: runs from a later snapshot do not behave");
+}

@@ -107,6 +107,14 @@ impl Trial {
         Ok(Self(trial))
     }
 
+    /// Leaves the executor taking snapshots.
+    fn forked(executor: &mut dyn Executor, inputs: &[Vec<u8>], timeout: Duration) -> Result<Self> {
+        executor.restart(ExecutorKind::Fork)?;
+        let trial = Self::run(executor, inputs, timeout)?;
+        executor.restart(ExecutorKind::Snapshot)?;
+        Ok(trial)
+    }
+
     /// For each input: whether it is steady under `forked`, and departs from that here.
     fn departures(&self, forked: &Self, agree: fn(&Behaviour, &Behaviour) -> bool) -> Vec<bool> {
         let departs = |(own, forked): (&Vec<Behaviour>, &Vec<Behaviour>)| {
@@ -156,9 +164,7 @@ fn compare_once(
     let before = Trial::run(executor, inputs, timeout)?;
     let escapes = executor.usage().escapes.saturating_sub(earlier_escapes);
     let second = time_of_day();
-    executor.restart(ExecutorKind::Fork)?;
-    let forked = Trial::run(executor, inputs, timeout)?;
-    executor.restart(ExecutorKind::Snapshot)?;
+    let forked = Trial::forked(executor, inputs, timeout)?;
 
     // A late start keeps the random numbers of its start-up, which often come from the time of day.
     let agree =
@@ -168,9 +174,14 @@ fn compare_once(
     // A target that reads the time of day can change between two trials, but hardly twice.
     let disagrees = departed.contains(&true) && {
         let again = Trial::run(executor, inputs, timeout)?;
-        // On a busy machine it does, and a late start then has other random numbers than `forked`.
-        let agree = if time_of_day() == second { Behaviour::matches } else { agree };
-        let again = again.departures(&forked, agree);
+        // On a busy machine it does. Forked runs then depart from those of an earlier second too.
+        let follows_the_clock = executor.late_start().is_some()
+            && time_of_day() != second
+            && Trial::forked(executor, inputs, timeout)?
+                .departures(&forked, Behaviour::matches)
+                .contains(&true);
+        let again =
+            again.departures(&forked, if follows_the_clock { agree } else { Behaviour::matches });
         departed.iter().zip(again).any(|(&first, second)| first && second)
     };
     Ok(Comparison {
