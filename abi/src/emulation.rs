@@ -55,7 +55,7 @@ pub fn is_toolchain_library(path: &str) -> bool {
     path.contains(".so") && (is_listed || is_named(path, "ld"))
 }
 
-fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

@@ -4,7 +4,9 @@ use crate::settings::SETTINGS;
 use elf::ElfStream;
 use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use elf::endian::AnyEndian;
-use memrezz_abi::emulation::{GUEST_NAME, is_named, is_release_of, is_toolchain_library};
+use memrezz_abi::emulation::{
+    GUEST_NAME, file_name, is_named, is_release_of, is_toolchain_library,
+};
 use std::ffi::{CStr, CString, OsStr};
 use std::fs::File;
 use std::ops::Range;
@@ -134,7 +136,7 @@ impl Mapping {
             image: self.pages.clone(),
             code_bytes: self.pages.len(),
             unwind_index: None,
-            identity: xxh3_64(shown.rsplit('/').next().unwrap_or_default().as_bytes()),
+            identity: xxh3_64(file_name(&shown).as_bytes()),
             is_loaded: AtomicBool::new(true),
             older: None,
         };

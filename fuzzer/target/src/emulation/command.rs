@@ -4,7 +4,7 @@ use super::plan::Plan;
 use crate::target::Target;
 use anyhow::{Context, Result};
 use memrezz_abi::emulation::{
-    Architecture, Depth, GUEST_FD, GUEST_NAME, PLUGIN_FD, Start, argument,
+    Architecture, Depth, GUEST_FD, GUEST_NAME, PLUGIN_FD, Start, argument, file_name,
 };
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -86,7 +86,7 @@ fn plugin_option(file: &str, plan: &Plan) -> String {
         (argument::MODULE, &plan.settings.modules),
         (argument::EXCLUDED, &plan.settings.excluded_modules),
     ] {
-        pairs.extend(names.iter().map(|name| (key, name.rsplit('/').next().unwrap_or(name))));
+        pairs.extend(names.iter().map(|name| (key, file_name(name))));
     }
     let pair = |(key, value): (&str, &str)| format!("{key}={}", value.replace(',', ",,"));
     pairs.into_iter().map(pair).collect::<Vec<_>>().join(",")
