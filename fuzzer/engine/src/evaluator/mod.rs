@@ -96,20 +96,18 @@ impl<'a> Evaluator<'a> {
 
     /// `first` is a run without logging, to compare this one with.
     fn evaluate(&mut self, input: &[u8], origin: Origin, first: Option<Inspection>) -> Result<()> {
-        let started = self.meter.now();
         let is_logged = first.as_ref().is_none_or(|first| self.is_worth_logging(first, origin));
         let logs = if is_logged { self.logging.flags } else { 0 };
-        let flags = flags::LONG_QUARANTINE | self.logging.element_flags | logs;
-        let failure = self.meter.inspect_as(input, self.meter.patiently(flags))?;
-        let unlogged = first.as_ref().map(|first| first.cost);
-        if logs != 0 && !origin.is_given() {
-            self.charge_logging_since(started + unlogged.unwrap_or(0));
+        let mut unlogged = first.as_ref().map(|first| first.cost);
+        // A first run is cold. Timed by that alone, an entry would lose turns for having been logged.
+        if let Some(cold) = unlogged.filter(|_| logs != 0) {
+            if !self.finishes_again(input, origin, 0)? {
+                return Ok(());
+            }
+            unlogged = Some(cold.min(self.meter.last.cost));
         }
-        match failure {
-            // It finished without logging, or will be met again, so it is not known to hang.
-            Some(Failure::Timeout) => return Ok(()),
-            Some(failure) => return self.handle_failure(input, origin, failure),
-            None => {}
+        if !self.finishes_again(input, origin, logs)? {
+            return Ok(());
         }
         let last = &self.meter.last;
         let is_new = origin.is_kept_anyway() || self.state.features.is_new(&last.run);
@@ -118,6 +116,21 @@ impl<'a> Evaluator<'a> {
             self.keep(input, origin, cost.max(1))?;
         }
         first.map_or(Ok(()), |first| self.find_unstable_edges(input, &first.run))
+    }
+
+    fn finishes_again(&mut self, input: &[u8], origin: Origin, logs: u32) -> Result<bool> {
+        let started = self.meter.now();
+        let flags = flags::LONG_QUARANTINE | self.logging.element_flags | logs;
+        let failure = self.meter.inspect_as(input, self.meter.patiently(flags))?;
+        if logs != 0 && !origin.is_given() {
+            self.charge_logging_since(started);
+        }
+        match failure {
+            // It finished without logging, or will be met again, so it is not known to hang.
+            Some(Failure::Timeout) => Ok(false),
+            Some(failure) => self.handle_failure(input, origin, failure).and(Ok(false)),
+            None => Ok(true),
+        }
     }
 
     /// When logging has used up its budget, only a quick input with an edge that was never taken

@@ -2,6 +2,8 @@
 
 use super::fake::Trace;
 use super::rig::{Rig, offer, seed};
+use crate::clock::Clock;
+use memrezz_abi::channel::flags::LOGS;
 use memrezz_abi::domain::Domain;
 use memrezz_abi::feature::{Feature, closeness};
 use memrezz_output::Subfolder::{Crashes, Hangs, Queue};
@@ -64,6 +66,20 @@ fn edges_alone_keep_no_record() {
     seed(b"", evaluator);
     offer(b"+", evaluator);
     assert_eq!((rig.inputs(Queue).len(), evaluator.meter.logged_runs), (1, 0));
+}
+
+#[test]
+fn a_logged_entry_is_timed_as_under_edges_alone() {
+    for strategy in ["e", "e|s|l"] {
+        let rig = Rig::new(&["--strategy", strategy]);
+        let evaluator = &mut rig.evaluator(|_, trace| {
+            let (is_cold, is_logged) = (trace.number == 0, trace.flags & LOGS != 0);
+            trace.took = Duration::from_micros(if is_cold || is_logged { 30 } else { 10 });
+        });
+        evaluator.meter.clock = Clock::new(false);
+        seed(b"", evaluator);
+        assert_eq!(evaluator.state.corpus.entries[0].cost, 10_000, "{strategy}");
+    }
 }
 
 #[test]
