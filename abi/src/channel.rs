@@ -209,6 +209,8 @@ pub mod flags {
     pub const WATCH: u32 = 1 << 15;
     /// The bypassed sites find their operands equal. They still log them as they are.
     pub const BYPASS: u32 = 1 << 16;
+    /// Make [`super::Slot::nanoseconds`] CPU time, which other processes do not lengthen.
+    pub const CPU_TIME: u32 = 1 << 17;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
     pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;

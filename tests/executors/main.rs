@@ -11,3 +11,4 @@ mod persistent;
 mod room;
 mod session;
 mod structures;
+mod timing;

@@ -68,6 +68,8 @@ pub struct StartedTarget {
     pub seen: Shared<SeenFeatures>,
     /// Some inputs that it finishes.
     pub survivors: Vec<Vec<u8>>,
+    /// See [`Choice`].
+    pub forks_for_speed: bool,
 }
 
 pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
@@ -85,7 +87,7 @@ pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
     if target.input_file.is_some() {
         executor.restart(kind)?;
     }
-    let Choice { reason, start } =
+    let Choice { reason, start, forks_for_speed } =
         options.executor.apply(&mut executor, &survivors, timeout, !options.is_repeatable())?;
     events.note(format!("using the {} executor: {reason}", executor.kind().name()));
     start.into_iter().for_each(|start| events.note_once(start));
@@ -95,7 +97,7 @@ pub fn start_target(assignment: &Assignment) -> Result<StartedTarget> {
         events.note(format!("warning: {warning}"));
     }
     check_feedback(&executor, assignment)?;
-    Ok(StartedTarget { executor, seen, survivors })
+    Ok(StartedTarget { executor, seen, survivors, forks_for_speed })
 }
 
 fn check_feedback(

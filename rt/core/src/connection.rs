@@ -65,6 +65,8 @@ pub struct Connection {
     /// When the last run ended, if the next follows it at once. Reading the clock again would take
     /// a twentieth of a short run.
     next_start: Option<u64>,
+    /// For [`flags::CPU_TIME`].
+    cpu_at_start: u64,
 }
 
 /// Where runs list what they log, and the features that they need not list.
@@ -124,6 +126,7 @@ impl Connection {
             scanner: Scanner::fastest(),
             runs_of_worker: 0,
             next_start: None,
+            cpu_at_start: 0,
         }
     }
 
@@ -188,6 +191,9 @@ impl Connection {
             shared.metadata_accesses.store(0, Relaxed);
             slot.rejected = 0;
         }
+        if flags & flags::CPU_TIME != 0 {
+            self.cpu_at_start = sys::cpu_nanoseconds();
+        }
         if !self.defers_input {
             self.deliver();
         }
@@ -244,7 +250,10 @@ impl Connection {
         (slot.novelty, slot.exit_code) = (novelty.bits(), exit_code);
         slot.metadata_accesses = shared.metadata_accesses.load(Relaxed);
         let now = sys::monotonic_nanoseconds();
-        slot.nanoseconds = now.saturating_sub(progress.started.load(Relaxed));
+        slot.nanoseconds = match channel.request.flags & flags::CPU_TIME {
+            0 => now.saturating_sub(progress.started.load(Relaxed)),
+            _ => sys::cpu_nanoseconds().saturating_sub(self.cpu_at_start),
+        };
         (shared.phase, shared.next_slot) = (Phase::Pending, shared.next_slot + 1);
         let is_done = shared.next_slot >= channel.request.end;
         if is_done && self.runs_of_worker > 0 {

@@ -302,6 +302,16 @@ pub fn usage() -> libc::rusage {
     usage
 }
 
+/// Of this process, and of the children that it has waited for.
+pub fn cpu_nanoseconds() -> u64 {
+    let (mut own, mut children) = (zeroed::<libc::timespec>(), zeroed::<libc::rusage>());
+    call!(SYS_clock_gettime, libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut own);
+    call!(SYS_getrusage, libc::RUSAGE_CHILDREN, &raw mut children);
+    let (user, system) = (children.ru_utime, children.ru_stime);
+    let seconds = own.tv_sec + user.tv_sec + system.tv_sec;
+    (seconds * 1_000_000_000 + (user.tv_usec + system.tv_usec) * 1000 + own.tv_nsec) as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

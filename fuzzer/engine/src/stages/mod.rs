@@ -68,7 +68,7 @@ pub fn all<'a>(
         deep_checks::DeepChecks::for_target(assignment, &target.executor, scheduler)
             .and_then(stage),
         companions::Companions::new(assignment, &target.executor, scheduler)?.and_then(stage),
-        stage(executor_check::ExecutorCheck::default()),
+        stage(executor_check::ExecutorCheck::new(target.forks_for_speed)),
         stage(sync::SyncStage::new(options, events.instance)),
     ];
     let (executor, seed) = (&target.executor, options.rand(events.instance).next());

@@ -1,7 +1,7 @@
 //! Each stage alone.
 
 use super::evaluator::cursor;
-use super::fake::Trace;
+use super::fake::{Program, Trace};
 use super::rig::{Rig, offer, perform, seed};
 use crate::corpus::Purpose::{Edges, Memory};
 use crate::stage::Stage;
@@ -185,6 +185,31 @@ fn snapshots_are_given_up_only_if_they_differ_from_forking() {
         kind_after_check(|_, trace| _ = trace.branch(1, trace.is_snapshot)),
         ExecutorKind::Fork
     );
+}
+
+#[test]
+fn a_choice_of_fork_is_revisited_only_if_it_was_for_speed() {
+    let kind_after_check = |forks_for_speed, program: Program| {
+        let rig = Rig::new(&[]);
+        let evaluator = &mut rig.evaluator(program);
+        seed(b"", evaluator);
+        evaluator.meter.runs = 10_000;
+        perform(&mut ExecutorCheck::new(forks_for_speed), 0, Edges, evaluator);
+        evaluator.meter.executor.kind()
+    };
+    fn forks_slowly(_: &[u8], trace: &mut Trace) {
+        trace.took = Duration::from_micros(if trace.is_snapshot { 10 } else { 100 });
+    }
+    assert_eq!(kind_after_check(true, forks_slowly), ExecutorKind::Snapshot);
+    assert_eq!(kind_after_check(false, forks_slowly), ExecutorKind::Fork);
+    let takes_as_long: Program = |_, trace| trace.took = Duration::from_micros(10);
+    let disagrees: Program = |input, trace| {
+        forks_slowly(input, trace);
+        trace.branch(1, trace.is_snapshot);
+    };
+    for program in [takes_as_long, disagrees] {
+        assert_eq!(kind_after_check(true, program), ExecutorKind::Fork);
+    }
 }
 
 #[test]

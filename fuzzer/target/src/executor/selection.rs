@@ -4,14 +4,15 @@ use super::interface::{Executor, ExecutorKind, Failure, Request};
 use super::late_start;
 use crate::wall_clock::time_of_day;
 use anyhow::{Result, ensure};
-use memrezz_abi::channel::{NO_SNAPSHOTS, flags::LOG_COMPARISONS};
+use memrezz_abi::channel::NO_SNAPSHOTS;
+use memrezz_abi::channel::flags::{CPU_TIME, LOG_COMPARISONS};
 use memrezz_fuzzer_feedback::Run;
 use std::mem::discriminant;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Each input is run this often, to tell what varies by chance from what depends on the executor.
 const PASSES: usize = 3;
-/// Snapshots are given up for speed only if they are clearly slower.
+/// An executor is given up for speed only if it is clearly slower.
 const SLOWER: f64 = 1.25;
 /// The share of their edges in which two runs may differ.
 const RESEMBLANCE: f64 = 0.05;
@@ -50,11 +51,13 @@ impl Selection {
 }
 
 /// How a run ended, and by which edges.
+#[derive(Default)]
 pub struct Behaviour {
     pub run: Run,
     pub failure: Option<Failure>,
     pub exit_code: u8,
-    took: Duration,
+    /// `None` if the run was not timed so.
+    cpu_nanoseconds: Option<u64>,
 }
 
 impl Behaviour {
@@ -63,10 +66,12 @@ impl Behaviour {
     }
 
     fn under(request: Request, executor: &mut dyn Executor, input: &[u8]) -> Result<Self> {
-        let (mut run, started) = (Run::default(), Instant::now());
+        let mut run = Run::default();
         let outcome = executor.inspect(input, request, &mut run)?;
         let (failure, exit_code) = (outcome.failure, outcome.slot.exit_code);
-        Ok(Self { run, failure, exit_code, took: started.elapsed() })
+        let is_timed = request.flags & CPU_TIME != 0 && failure.is_none();
+        let cpu_nanoseconds = Some(outcome.slot.nanoseconds).filter(|&it| is_timed && it > 0);
+        Ok(Self { run, failure, exit_code, cpu_nanoseconds })
     }
 
     /// A run that was cut short from outside shows nothing about its executor.
@@ -100,7 +105,7 @@ impl Trial {
             for (index, (passes, input)) in trial.iter_mut().zip(inputs).enumerate() {
                 // After a late start, runs that log have a server of their own.
                 let logs = index % 3 == 2 && executor.late_start().is_some();
-                let request = Request::new(if logs { LOG_COMPARISONS } else { 0 }, timeout);
+                let request = Request::new(if logs { LOG_COMPARISONS } else { CPU_TIME }, timeout);
                 passes.push(Behaviour::under(request, executor, input)?);
             }
         }
@@ -125,8 +130,13 @@ impl Trial {
         self.0.iter().zip(&forked.0).map(departs).collect()
     }
 
-    fn best_time(&self) -> Duration {
-        self.0.iter().filter_map(|passes| passes.iter().map(|pass| pass.took).min()).sum()
+    /// The geometric mean over the inputs, which the noise in one slow input hardly moves.
+    fn speedup_over(&self, other: &Self) -> f64 {
+        let best = |passes: &[Behaviour]| passes.iter().filter_map(|it| it.cpu_nanoseconds).min();
+        let ratios = (self.0.iter().zip(&other.0))
+            .filter_map(|(own, other)| Some(best(other)? as f64 / best(own)? as f64));
+        let logs: Vec<f64> = ratios.map(f64::ln).collect();
+        (logs.iter().sum::<f64>() / logs.len().max(1) as f64).exp()
     }
 }
 
@@ -138,6 +148,21 @@ pub struct Comparison {
     /// How many times as fast as forking snapshots were.
     speedup: f64,
     mostly_escapes: bool,
+}
+
+impl Comparison {
+    /// Why, if it is clearly faster.
+    pub fn favours_fork(&self) -> Option<String> {
+        (self.speedup * SLOWER < 1.0).then(|| {
+            format!("it is {:.1} times as fast as snapshots on this target", self.speedup.recip())
+        })
+    }
+
+    /// Likewise, if nothing else speaks against them.
+    pub fn favours_snapshots(&self) -> Option<String> {
+        (self.speedup > SLOWER && !self.disagrees && !self.mostly_escapes)
+            .then(|| format!("it is now {:.1} times as fast as fork", self.speedup))
+    }
 }
 
 /// Runs `inputs` under both kinds. The executor must be taking snapshots, and is left so. A late
@@ -176,6 +201,7 @@ fn compare_once(
         let again = Trial::run(executor, inputs, timeout)?;
         // On a busy machine it does. Forked runs then depart from those of an earlier second too.
         let follows_the_clock = executor.late_start().is_some()
+            && again.departures(&forked, Behaviour::matches).contains(&true)
             && time_of_day() != second
             && Trial::forked(executor, inputs, timeout)?
                 .departures(&forked, Behaviour::matches)
@@ -187,7 +213,7 @@ fn compare_once(
     Ok(Comparison {
         disagrees,
         had_drifted,
-        speedup: forked.best_time().div_duration_f64(before.best_time()),
+        speedup: before.speedup_over(&forked),
         mostly_escapes: mostly_escape(escapes, (PASSES * inputs.len()) as u64),
     })
 }
@@ -212,6 +238,8 @@ pub struct Choice {
     pub reason: String,
     /// Where snapshots are taken, if the program leaves that open.
     pub start: Option<String>,
+    /// Whether snapshots were only slower, which other inputs may change.
+    pub forks_for_speed: bool,
 }
 
 impl Selection {
@@ -230,7 +258,7 @@ impl Selection {
             _ => Some("as asked"),
         };
         if let Some(reason) = reason {
-            return Ok(Choice { reason: reason.to_owned(), start: None });
+            return Ok(Choice { reason: reason.to_owned(), start: None, forks_for_speed: false });
         }
         executor.restart(ExecutorKind::Snapshot)?;
         let mut objection =
@@ -244,10 +272,10 @@ impl Selection {
             (comparison, objection) =
                 (compare(executor, inputs, timeout)?, Some(late_start::ESCAPES.to_owned()));
         }
-        let reason = if self == Self::Auto {
+        let (reason, forks_for_speed) = if self == Self::Auto {
             select_by(comparison, executor, may_time)?
         } else {
-            "as asked".to_owned()
+            ("as asked".to_owned(), false)
         };
         let at_main = || {
             format!(
@@ -259,7 +287,7 @@ impl Selection {
             executor.kind() == ExecutorKind::Snapshot && executor.hello().can_start_late != 0;
         let start =
             is_open.then(|| executor.late_start().map_or_else(at_main, late_start::describe));
-        Ok(Choice { reason, start })
+        Ok(Choice { reason, start, forks_for_speed })
     }
 }
 
@@ -275,20 +303,22 @@ fn select_without_trial(executor: &mut dyn Executor) -> Result<Option<&'static s
     Ok(None)
 }
 
+/// Returns the reason, and whether it forks for speed alone.
 fn select_by(
     comparison: Comparison,
     executor: &mut dyn Executor,
     may_time: bool,
-) -> Result<String> {
+) -> Result<(String, bool)> {
     let Comparison { disagrees, speedup, mostly_escapes, .. } = comparison;
     let objection = if disagrees {
-        DISAGREEMENT.to_owned()
+        (DISAGREEMENT.to_owned(), false)
     } else if mostly_escapes && !late_start::saves_much(executor, may_time) {
-        why_runs_escape(executor)
-    } else if may_time && speedup * SLOWER < 1.0 {
-        format!("it is {:.1} times as fast as snapshots on this target", speedup.recip())
+        (why_runs_escape(executor), false)
+    } else if let Some(reason) = comparison.favours_fork().filter(|_| may_time) {
+        (reason, true)
     } else {
-        return Ok(format!("it agrees with fork on the seeds, and is {speedup:.1} times as fast"));
+        let reason = format!("it agrees with fork on the seeds, and is {speedup:.1} times as fast");
+        return Ok((reason, false));
     };
     executor.restart(ExecutorKind::Fork)?;
     Ok(objection)
@@ -299,8 +329,7 @@ mod tests {
     use super::*;
 
     fn trial(exit_codes: [u8; PASSES]) -> Trial {
-        let took = Duration::ZERO;
-        let pass = |exit_code| Behaviour { run: Run::default(), failure: None, exit_code, took };
+        let pass = |exit_code| Behaviour { exit_code, ..Behaviour::default() };
         Trial(vec![exit_codes.map(pass).into()])
     }
 
@@ -316,12 +345,7 @@ mod tests {
         let taking = |edges: u32| {
             let hits =
                 (0..edges).map(|edge| memrezz_fuzzer_feedback::Hit { edge, count: 1 }).collect();
-            Behaviour {
-                run: Run { hits, ..Run::default() },
-                failure: None,
-                exit_code: 0,
-                took: Duration::ZERO,
-            }
+            Behaviour { run: Run { hits, ..Run::default() }, ..Behaviour::default() }
         };
         assert!(taking(98).resembles(&taking(100)) && !taking(98).matches(&taking(100)));
         assert!(!taking(60).resembles(&taking(100)));

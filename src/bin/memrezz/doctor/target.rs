@@ -11,7 +11,7 @@ use memrezz_target::process::REPLAY_TIMEOUT;
 pub fn examine(target: &Target) -> Result<Vec<(&'static str, Finding)>> {
     let _cleanup = Cleanup::start(None, None)?;
     let mut executor = ChannelExecutor::alone(target, ExecutorKind::Fork)?;
-    let Choice { reason, start } =
+    let Choice { reason, start, .. } =
         Selection::Auto.apply(&mut executor, &[b"0000".into()], REPLAY_TIMEOUT, true)?;
     let finding =
         |is_best: bool, text| if is_best { Finding::Fine(text) } else { Finding::Note(text) };

@@ -65,7 +65,7 @@ impl Switching {
         target: &StartedTarget,
         scheduler: &mut Scheduler,
     ) -> Result<Option<Self>> {
-        let StartedTarget { executor: first, seen, survivors } = target;
+        let StartedTarget { executor: first, seen, survivors, .. } = target;
         let mut idle: Vec<Box<dyn Executor>> = Vec::new();
         for build in &assignment.programs.builds()[1..] {
             let other = ChannelExecutor::start(build, first.kind(), seen, None)?;
