@@ -55,13 +55,13 @@ fn a_corpus_can_be_replayed_for_speed_and_for_agreement() {
 
 #[test]
 fn an_input_that_is_served_from_memory_behaves_as_its_file_does() {
-    const CALLS: &[u8] = b"ocrpebfsndxwWCtuam";
+    const CALLS: &[u8] = b"ocrpebfsCndxwWtuam";
     let work = Workspace::with("file_calls", "");
     let mut rand = StdRand::with_seed(1);
     for number in 0..600 {
         // The first few are served from memory, so most scripts should begin with those.
         let script = (0..1 + number % 12)
-            .map(|at| CALLS[rand.below_or_zero(if at < number % 7 { 8 } else { CALLS.len() })]);
+            .map(|at| CALLS[rand.below_or_zero(if at < number % 7 { 9 } else { CALLS.len() })]);
         work.write(&format!("corpus/{number}"), script.collect::<Vec<_>>());
     }
     for arguments in ["", "@@"] {

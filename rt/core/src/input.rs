@@ -76,7 +76,14 @@ pub struct Offsets(Vec<(c_int, isize)>);
 impl Offsets {
     pub fn record() -> Self {
         let offset = |descriptor| (descriptor, call!(SYS_lseek, descriptor, 0, libc::SEEK_CUR));
-        Self((3..STATUS_FD).map(offset).filter(|(_, offset)| *offset >= 0).collect())
+        // Such as a `/dev/null` that the shell has left open.
+        let is_device = |descriptor: c_int| {
+            let mut file: libc::stat = sys::zeroed();
+            call!(SYS_fstat, descriptor, &raw mut file) == 0
+                && file.st_mode & libc::S_IFMT == libc::S_IFCHR
+        };
+        let moves = |&(descriptor, offset): &(c_int, isize)| offset >= 0 && !is_device(descriptor);
+        Self((3..STATUS_FD).map(offset).filter(moves).collect())
     }
 
     pub fn rewind(&self) {

@@ -42,8 +42,8 @@ pub struct MemoryFiles {
     opened: ArrayVec<Opened, 4>,
     /// Whether this run has gone over to the real file.
     is_real: bool,
-    /// The kernel does not know that yet.
-    has_closed_stdin: bool,
+    /// For each standard stream. The kernel does not know that yet.
+    is_closed: [bool; STANDARD_STREAMS],
     /// Whether it may have put something else under a standard stream's number.
     has_moved_streams: bool,
 }
@@ -77,7 +77,7 @@ impl MemoryFiles {
             numbers,
             opened: ArrayVec::new(),
             is_real: false,
-            has_closed_stdin: false,
+            is_closed: [false; _],
             has_moved_streams: false,
         };
         files.begin_run();
@@ -85,7 +85,7 @@ impl MemoryFiles {
     }
 
     pub fn begin_run(&mut self) {
-        (self.is_real, self.has_closed_stdin, self.has_moved_streams) = (false, false, false);
+        (self.is_real, self.is_closed, self.has_moved_streams) = (false, [false; _], false);
         self.opened.clear();
         self.opened.extend(self.path.is_none().then_some(Opened {
             descriptor: STDIN_FILENO,
@@ -99,12 +99,13 @@ impl MemoryFiles {
     }
 
     /// Gives the kernel the descriptors, once the file has been written.
-    pub fn make_real(&mut self, file: c_int, close: impl FnOnce(c_int)) {
+    pub fn make_real(&mut self, file: c_int, close: impl FnMut(c_int)) {
         self.written = files::status(file);
         self.is_real = true;
-        if self.has_closed_stdin {
-            close(STDIN_FILENO);
-        }
+        (0..)
+            .zip(self.is_closed)
+            .filter_map(|(it, is_closed)| is_closed.then_some(it))
+            .for_each(close);
         for &Opened { descriptor, flags, offset } in &self.opened {
             if let Some(path) = self.path
                 && let given = call!(SYS_open, path.as_ptr(), flags) as c_int
@@ -139,8 +140,8 @@ impl MemoryFiles {
             memory.allows(at, size_of::<stat>(), PROT_WRITE).then(|| poke(at, status)).map(|()| 0)
         };
         let asks_terminal = number == SYS_ioctl && [TCGETS, TIOCGWINSZ].contains(&(second as _));
-        self.has_moved_streams |= number == SYS_close
-            && self.nowhere.get(descriptor as usize).is_some_and(Option::is_some)
+        let is_silenced = self.nowhere.get(descriptor as usize).is_some_and(Option::is_some);
+        self.has_moved_streams |= number == SYS_close && is_silenced
             || matches!(number, SYS_dup2 | SYS_dup3)
                 && (second as c_int as usize) < STANDARD_STREAMS;
         if let Some(&Some(status)) =
@@ -162,7 +163,7 @@ impl MemoryFiles {
                 .status_as_before(number, arguments)
                 .map_or(Served::Elsewhere, Served::Done);
         }
-        if self.has_closed_stdin && descriptor == STDIN_FILENO {
+        if self.is_closed.get(descriptor as usize) == Some(&true) {
             return Served::NeedsFile;
         }
         let blocks = input.len().div_ceil(sys::PAGE) * (sys::PAGE / 512);
@@ -201,7 +202,12 @@ impl MemoryFiles {
                 to.inspect(|&to| *offset = to).map(|to| to as isize)
             }
             (SYS_close, Some(index)) => {
-                self.has_closed_stdin |= self.opened.remove(index).descriptor == STDIN_FILENO;
+                self.is_closed[0] |= self.opened.remove(index).descriptor == STDIN_FILENO;
+                Some(0)
+            }
+            // Many programs do so at their end, to learn of errors in writing.
+            (SYS_close, None) if is_silenced => {
+                self.is_closed[descriptor as usize] = true;
                 Some(0)
             }
             (SYS_fadvise64, Some(_)) => Some(0),
@@ -243,7 +249,9 @@ impl MemoryFiles {
             .numbers
             .clone()
             .filter(|&number| self.opened.iter().all(|it| it.descriptor != number));
-        let descriptor = free.next().filter(|_| flags & !PLAIN_FLAGS == O_RDONLY)?;
+        // A closed stream's number would come first.
+        let is_plain = flags & !PLAIN_FLAGS == O_RDONLY && !self.is_closed.contains(&true);
+        let descriptor = free.next().filter(|_| is_plain)?;
         self.opened.try_push(Opened { descriptor, flags, offset: 0 }).ok()?;
         Some(descriptor as isize)
     }
