@@ -183,8 +183,10 @@ impl<'a> Finder<'a> {
     }
 
     fn places(&mut self, pattern: &[u8], rand: &mut StdRand) -> Vec<usize> {
-        let candidates = memchr::memchr_iter(pattern[0], self.input);
-        let matches = candidates.filter(|&at| self.input[at..].starts_with(pattern));
+        let finder = memmem::Finder::new(pattern);
+        // They may overlap.
+        let first_from = |start: usize| Some(start + finder.find(&self.input[start..])?);
+        let matches = std::iter::successors(first_from(0), |at| first_from(at + 1));
         let mut places: Vec<usize> = matches.take(MAX_PLACES_FOUND).collect();
         while places.len() > MAX_PLACES_TRIED {
             places.swap_remove(rand.below_or_zero(places.len()));
