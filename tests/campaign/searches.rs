@@ -55,6 +55,18 @@ fn a_keyword_is_spelt_from_a_lexers_table() {
 }
 
 #[test]
+fn a_signal_can_be_left_out() {
+    for (signal, function, seed) in [("aiming", "two_fields", "user"), ("tables", "keyword", "x")] {
+        let work = aimed(function, "-O2", seed);
+        work.fuzz(&format!("-i seed -o out --until-bug -s 1 -E {RUNS} -- ./target"))
+            .expect(1, "1 bug");
+        let runs = work.count("out/default", "execs_done");
+        work.fuzz(&format!("-i seed -o without --without {signal} -s 1 -E {runs} -- ./target"))
+            .expect(0, "0 bugs");
+    }
+}
+
+#[test]
 fn status_and_report_show_what_each_signal_cost_and_found() {
     let work = aimed("keyword", "-O2", "x");
     work.fuzz(&format!("-i seed -o out --until-bug -s 1 -E {RUNS} -- ./target")).expect(1, "1 bug");

@@ -354,6 +354,8 @@ pub enum Technique {
     Blind,
     SlowGrowth,
     Rarity,
+    Aiming,
+    Tables,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -15,6 +15,7 @@ use crate::corpus::{Arrival, Origin, Purpose};
 use crate::events::Event;
 use crate::meter::{Inspection, Meter};
 use crate::mutate::TriedInputs;
+use crate::options::Technique;
 use crate::state::State;
 use crate::triage::Confirmer;
 use anyhow::Result;
@@ -51,8 +52,12 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(state: State, mut meter: Meter, confirmer: &'a Confirmer, sites: SiteTable) -> Self {
         let (feedback, scheduler) = (meter.executor.feedback(), &mut meter.scheduler);
+        let mut logging = Logging::new(state.features.strategy(), feedback, scheduler);
+        if !state.options.uses(Technique::Tables) {
+            logging.element_flags = 0;
+        }
         Self {
-            logging: Logging::new(state.features.strategy(), feedback, scheduler),
+            logging,
             failures: Failures::new(confirmer, scheduler),
             checksums: Checksums::new(scheduler),
             tried: TriedInputs::new(),

@@ -31,7 +31,7 @@ use anyhow::Result;
 use libafl_bolts::rands::Rand;
 use memrezz_abi::module::Feedback;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
-use memrezz_fuzzer_feedback::search::{BLIND, all as all_searches};
+use memrezz_fuzzer_feedback::search::{AIMING, TABLES, all as all_searches};
 use memrezz_target::blocks::Graph;
 use memrezz_target::executor::Executor;
 
@@ -75,7 +75,11 @@ pub fn all<'a>(
     let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
     let searches = all_searches(options.strategy(events.instance), measures, seed)
         .into_iter()
-        .filter(|search| if search.name() == BLIND { uses(Technique::Blind) } else { edits_bytes })
+        .filter(|search| match search.name() {
+            AIMING => uses(Technique::Aiming),
+            TABLES => uses(Technique::Tables),
+            _ => uses(Technique::Blind),
+        })
         .map(search::SearchStage::new);
     Ok(stages.into_iter().chain(searches.map(stage)).flatten().collect())
 }
