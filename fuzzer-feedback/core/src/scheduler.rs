@@ -23,6 +23,8 @@ const MOST_SHARE: f64 = 0.95;
 /// Added to the finds that an account has made and to those expected of it, so that a few made or
 /// missed by chance move no share.
 const PRIOR_FINDS: f64 = 4.0;
+/// What is left of a fading share, so that the work can still prove itself.
+const FADED: f64 = 0.2;
 /// Accounts are paid no more often, so that the scheduler can be told of every run.
 const PAY_INTERVAL: u64 = MILLISECOND / 4;
 
@@ -38,6 +40,7 @@ pub struct Terms {
     patience: f64,
     /// Added to the share, and lost as the work costs `patience` without a crash.
     trial_share: f64,
+    fades: bool,
 }
 
 impl Terms {
@@ -50,6 +53,7 @@ impl Terms {
             advance,
             patience: f64::INFINITY,
             trial_share: 0.0,
+            fades: false,
         }
     }
 
@@ -65,6 +69,12 @@ impl Terms {
 
     pub const fn with_patience(self, patience: u64) -> Self {
         Self { patience: patience as f64, ..self }
+    }
+
+    /// In a stall, it loses most of its usual share too with its patience. Results cannot do that:
+    /// where nothing finds anything, all work is as good as the rest.
+    pub const fn fading(self) -> Self {
+        Self { fades: true, ..self }
     }
 
     /// For work that is there to find crashes, which are too rare for a rate to say much.
@@ -200,8 +210,11 @@ impl Scheduler {
             &self.balances[account.0];
         let hope_since = |then: &u64| (1.0 + (spent - then) as f64 / terms.patience).powi(-2);
         let hope = hope_since(spent_at_last_find);
+        let kept =
+            if terms.fades { (1.0 - self.stall()).powi(2).max(hope).max(FADED) } else { 1.0 };
         // Cubed, since the edges of a real program often pause for a while.
-        let usual = terms.share + (terms.stalled_share - terms.share) * self.stall().powi(3) * hope;
+        let rise = (terms.stalled_share - terms.share) * self.stall().powi(3) * hope;
+        let usual = terms.share * kept + rise;
         let weighted_time = self.weight() * self.now.max(1) as f64 / 3.0;
         let expected = self.weighted_finds * cost / weighted_time;
         let prior = PRIOR_FINDS * self.weight();
@@ -275,6 +288,12 @@ mod tests {
     fn work_that_finds_nothing_in_a_stall_goes_back_to_its_usual_share() {
         let terms = Terms::by_results(0.04, 0).when_stalled(1.0).with_patience(10 * MILLISECOND);
         assert_eq!(percent(terms, [u64::MAX; 2]), 4.0);
+    }
+
+    #[test]
+    fn a_fading_share_shrinks_only_in_a_stall() {
+        let terms = Terms::fixed(0.1, 0).with_patience(10 * MILLISECOND).fading();
+        assert_eq!([[u64::MAX, 10], [u64::MAX; 2]].map(|it| percent(terms, it)), [10.0, 2.0]);
     }
 
     #[test]

@@ -8,8 +8,10 @@ use memrezz_fuzzer_feedback::Strategy;
 use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms};
 
 /// For what memory feedback costs, when edges alone can carry the campaign.
-const OVERHEAD: Terms =
-    Terms::by_results(0.0075, 20 * MILLISECOND).when_stalled(0.5).with_patience(150 * MILLISECOND);
+const OVERHEAD: Terms = Terms::by_results(0.0075, 20 * MILLISECOND)
+    .when_stalled(0.5)
+    .with_patience(150 * MILLISECOND)
+    .fading();
 /// For looking at marks, for the entries that those bring, and for their turns.
 const ELEMENTS: Terms = Terms::by_results(0.04, 20 * MILLISECOND)
     .within(6.0)

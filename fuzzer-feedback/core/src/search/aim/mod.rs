@@ -26,8 +26,10 @@ use session::Session;
 use shots::Shooter;
 use tries::Tries;
 
-const TERMS: Terms =
-    Terms::by_results(0.005, 20 * MILLISECOND).within(16.0).with_patience(700 * MILLISECOND);
+const TERMS: Terms = Terms::by_results(0.005, 20 * MILLISECOND)
+    .within(16.0)
+    .with_patience(700 * MILLISECOND)
+    .fading();
 const TRIAL: f64 = 0.05;
 /// For a program that recurses, or that copies a name to a buffer of a fixed size. Havoc
 /// hardly makes inputs long enough for those.
