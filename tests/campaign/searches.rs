@@ -50,6 +50,13 @@ fn an_index_is_taken_one_past_the_end_of_its_field() {
 }
 
 #[test]
+fn a_length_or_a_count_is_raised_together_with_its_data() {
+    let seed = "\x01\x05xxxxx";
+    only_found_by("aiming", "length_field", seed, "stack-buffer-overflow in length_field");
+    only_found_by("aiming", "count_field", seed, "global-buffer-overflow in count_field");
+}
+
+#[test]
 fn a_keyword_is_spelt_from_a_lexers_table() {
     only_found_by("tables", "keyword", "x", "global-buffer-overflow in keyword");
 }

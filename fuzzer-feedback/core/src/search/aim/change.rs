@@ -38,7 +38,7 @@ impl Change {
         Self::Add { bytes: at..at + 1, is_big_endian: false }
     }
 
-    fn repeat(span: Range<usize>) -> Self {
+    pub fn repeat(span: Range<usize>) -> Self {
         Self::Repeat(std::iter::once(span).collect())
     }
 

@@ -82,7 +82,7 @@ impl Session<'_, '_> {
             }
             let amount = match change {
                 Change::Repeat(_) | Change::Chain(_) => PROBE_COPIES,
-                Change::Add { bytes, .. } if input[bytes.start] == u8::MAX => -1,
+                Change::Add { bytes, .. } if is_probed_downwards(input, bytes.start) => -1,
                 _ => 1,
             };
             let Ok(readings) = self.shooter.measure(&[(change, amount)])? else { continue };
@@ -232,4 +232,9 @@ impl Session<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A byte may be a length that fits its data exactly, which can only be lowered.
+fn is_probed_downwards(input: &[u8], at: usize) -> bool {
+    input[at] == u8::MAX || (2..input.len() - at).contains(&input[at].into())
 }

@@ -15,9 +15,6 @@ pub const SHOT_TRY: f64 = 1.0;
 pub const PURSUIT_TRY: f64 = 2.0;
 pub const HIT: f64 = 6.0;
 
-/// A kind of try gets a quarter of its chances once it has cost this much.
-const VENTURE_COST: f64 = 300.0 * MILLISECOND as f64;
-
 /// Kinds of try that can be dear. What makes one fail in a program mostly holds for all its sites.
 #[derive(Clone, Copy)]
 pub enum Venture {
@@ -25,12 +22,25 @@ pub enum Venture {
     Width,
     /// The search for the guard of a buffer that grows, which has one at every size.
     GrowingBuffer,
+    /// A number taken for a count, with as much data as it asks for.
+    Count,
+}
+
+impl Venture {
+    /// It gets a quarter of its chances once it has cost this much.
+    fn patience(self) -> u64 {
+        match self {
+            Self::Width | Self::GrowingBuffer => 300 * MILLISECOND,
+            // Most numbers that move a write are no counts.
+            Self::Count => 40 * MILLISECOND,
+        }
+    }
 }
 
 pub struct Tries {
     failures: FxHashMap<(Gauge, Manner), f64>,
     /// Of each venture.
-    costs: [u64; 2],
+    costs: [u64; 3],
     /// Whether any run has recursed, or any change has lengthened a field that is copied.
     pub needs_long_inputs: bool,
     loads: bool,
@@ -42,7 +52,7 @@ impl Tries {
     pub fn new(loads: bool, stores: bool) -> Self {
         Self {
             failures: FxHashMap::default(),
-            costs: [0; 2],
+            costs: [0; 3],
             needs_long_inputs: false,
             loads,
             stores,
@@ -70,7 +80,8 @@ impl Tries {
     }
 
     pub fn affords(&self, venture: Venture, rand: &mut Rng) -> bool {
-        rand.f64() < (1.0 + self.costs[venture as usize] as f64 / VENTURE_COST).powi(-2)
+        let spent = self.costs[venture as usize] as f64 / venture.patience() as f64;
+        rand.f64() < (1.0 + spent).powi(-2)
     }
 
     pub fn note_venture(&mut self, venture: Venture, cost: u64) {

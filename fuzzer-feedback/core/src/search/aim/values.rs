@@ -11,6 +11,12 @@ use std::collections::BTreeMap;
 
 const MOST_SHOTS: usize = 48;
 const MOST_COST: u64 = 30 * MILLISECOND;
+/// Beyond this, data for a count is dear, and the object is seldom a buffer for one field.
+const MOST_BACKED_DISTANCE: i64 = 1 << 16;
+/// What a counted item is taken to need in the input, unless it takes more in the object.
+const ITEM_BYTES: i64 = 4;
+
+type Shot = Vec<(Change, i64)>;
 
 impl Session<'_, '_> {
     /// These shots are not followed up.
@@ -36,14 +42,20 @@ impl Session<'_, '_> {
                 continue;
             }
             self.tries.note(gauge, manner, CHEAP_TRY);
-            for shot in self.value_shots(&group) {
+            let bare = self.value_shots(&group);
+            let backed = self.backed_by_data(&bare, group[0]);
+            let venture = is_long.then_some(Venture::Width);
+            let bare = bare.into_iter().map(|shot| (shot, venture));
+            for (shot, venture) in
+                bare.chain(backed.into_iter().map(|it| (it, Some(Venture::Count))))
+            {
                 if !fired.contains(&shot) {
                     let changes: Vec<_> =
                         shot.iter().map(|(change, amount)| (change, *amount)).collect();
                     let started = self.shooter.cost();
                     let failed = self.shooter.shoot(&changes, gauge)?;
-                    if is_long {
-                        self.tries.note_venture(Venture::Width, self.shooter.cost() - started);
+                    if let Some(venture) = venture {
+                        self.tries.note_venture(venture, self.shooter.cost() - started);
                     }
                     fired.push(shot);
                     if failed.is_some() {
@@ -56,9 +68,46 @@ impl Session<'_, '_> {
         Ok(())
     }
 
+    /// A length or a count holds only as far as the input has data for it. So each shot at a write is
+    /// made again with more data, right behind the number and at the input's end.
+    fn backed_by_data(
+        &mut self,
+        shots: &[Shot],
+        Lead { gauge, manner, line, .. }: Lead,
+    ) -> Vec<Shot> {
+        let (len, distance) = (self.shooter.input.len(), line.1.distance);
+        let wanted = 2 * distance.max(ITEM_BYTES * line.crossing());
+        if (manner, gauge.limit) != (Manner::Greater, Limit::End)
+            || gauge.place.is_read()
+            || line.crossing() < 0
+            || distance > MOST_BACKED_DISTANCE
+            || !self.tries.affords(Venture::Count, self.rand)
+        {
+            return Vec::new();
+        }
+        let last_byte = Change::repeat(len - 1..len);
+        let added = wanted.min(self.shooter.room_for(&last_byte));
+        let mut backed = Vec::new();
+        for shot in shots {
+            let [number @ (Change::Add { bytes, .. } | Change::Number(bytes), _)] = &shot[..]
+            else {
+                continue;
+            };
+            // A separator, or another field of the header, may come before the data.
+            let start = bytes.end + self.rand.usize(..=1) * self.rand.usize(1..=4);
+            let end = start + [1, line.slope().ceil() as usize][self.rand.usize(..2)];
+            let item = (end < len).then(|| Change::repeat(start..end));
+            for data in item.into_iter().chain([last_byte.clone()]) {
+                let copies = added / data.growth() as i64;
+                backed.push(vec![number.clone(), (data, copies)]);
+            }
+        }
+        backed
+    }
+
     /// For leads with one gauge. What one byte cannot hold is carried into its neighbours, on either
     /// side, or shared among all the bytes that add to the distance.
-    fn value_shots(&self, leads: &[Lead]) -> Vec<Vec<(Change, i64)>> {
+    fn value_shots(&self, leads: &[Lead]) -> Vec<Shot> {
         let (input, Lead { change, line, .. }) = (self.shooter.input, leads[0]);
         let amount = line.crossing();
         let room =
