@@ -52,6 +52,26 @@ fn a_bug_that_only_a_deep_check_sees_is_counted_apart() {
 }
 
 #[test]
+fn the_fixed_corpus_gives_a_speed_and_the_targets_own_memory() {
+    let settings = "trials = 1\nseconds = 2\n\
+        [replay]\nseconds = 1\ncorpus_from = 'memrezz'\ncorpus_seconds = 2\n";
+    let work = demo(&[OPENING, settings, MEMREZZ]);
+    work.write(
+        "demo/query.c",
+        r#"#include <stdio.h>
+        volatile char table[64 << 20];
+        int main(int count, char **arguments) {
+          for (int at = 0; at < sizeof table; at += 4096) table[at] = 1;
+          return getc(fopen(arguments[1], "r")) == 'a' && puts("a");
+        }"#,
+    );
+    work.run().expect(0, "[1/1, ");
+    let trial = &work.report()[0];
+    assert!(number(trial, "replay_runs_per_second") > 0.0);
+    assert!((64.0..256.0).contains(&number(trial, "replay_peak_memory_mib")), "{trial:?}");
+}
+
+#[test]
 fn any_command_can_compete_and_its_failure_is_not_a_zero() {
     let works = command(
         "works",

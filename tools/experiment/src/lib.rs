@@ -8,6 +8,7 @@ mod cache;
 mod digest;
 mod experiment_command;
 mod files;
+mod footprint;
 mod fuzzer;
 mod machine;
 mod measure;

@@ -42,6 +42,7 @@ pub enum Measure {
     /// One faulty function often fails on several lines, which are each a distinct bug.
     FaultyFunctions,
     DeepBugs,
+    ReplayPeakMemoryMib,
 }
 
 impl Measure {
@@ -52,6 +53,7 @@ impl Measure {
             Self::LoggedPercent => "Runs that logged memory accesses, %",
             Self::FilteredPercent => "Sites that the static filter removes, %",
             Self::PeakMemoryMib => "Peak memory of the target, MiB",
+            Self::ReplayPeakMemoryMib => "Peak memory of the target on the fixed corpus, MiB",
             Self::PageFaultsPerRun => "Page faults of the target per run",
             Self::BuildCpuSeconds => "Build time, CPU seconds",
             Self::Edges => "Edges on the neutral build",
@@ -96,6 +98,7 @@ impl Measure {
         matches!(
             self,
             Self::PeakMemoryMib
+                | Self::ReplayPeakMemoryMib
                 | Self::PageFaultsPerRun
                 | Self::BuildCpuSeconds
                 | Self::SecondsToBug

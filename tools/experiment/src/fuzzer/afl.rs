@@ -1,6 +1,6 @@
 //! AFL++.
 
-use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Setup};
+use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Replayed, Setup};
 use super::replay;
 use super::workspace::Workspace;
 use crate::subject::Toolchain;
@@ -51,9 +51,9 @@ impl Fuzzer for Afl {
         status.success() && self.progress(workspace).is_some()
     }
 
-    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<Replayed> {
         let showmap = setup.program.with_file_name("afl-showmap");
-        replay::rate(corpus, seconds, core, |workspace, inputs, passes| {
+        replay::measure(setup, corpus, seconds, core, |workspace, inputs, passes| {
             let folder = workspace.seeds();
             let originals = workspace.root().join("originals");
             files::copy_into(inputs, &originals)?;

@@ -1,6 +1,7 @@
 //! What the benchmark needs of a fuzzer.
 
 use super::workspace::Workspace;
+use crate::footprint::Footprint;
 use crate::plan::Contestant;
 use crate::process;
 use crate::subject::{Target, Toolchain};
@@ -80,8 +81,14 @@ pub trait Fuzzer: Sync {
         Ok(workspace.instance().files(Subfolder::Crashes))
     }
 
-    /// Runs per second when the executor alone runs the folder `corpus` for about `seconds`.
-    fn replay(&self, _setup: &Setup, _corpus: &Path, _seconds: u64, _core: usize) -> Result<f64> {
+    /// The executor alone runs the folder `corpus` for about `seconds`.
+    fn replay(
+        &self,
+        _setup: &Setup,
+        _corpus: &Path,
+        _seconds: u64,
+        _core: usize,
+    ) -> Result<Replayed> {
         bail!("this fuzzer has no replay")
     }
 
@@ -98,6 +105,12 @@ pub trait Fuzzer: Sync {
     fn stops_at_crash(&self) -> bool {
         false
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Replayed {
+    pub runs_per_second: f64,
+    pub footprint: Option<Footprint>,
 }
 
 /// A contestant, built for one program.

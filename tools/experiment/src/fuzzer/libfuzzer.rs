@@ -1,6 +1,6 @@
 //! libFuzzer, which is linked into the target.
 
-use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Setup};
+use super::interface::{ASAN_OPTIONS, Fuzzer, Launch, Progress, Replayed, Setup};
 use super::replay;
 use super::workspace::Workspace;
 use crate::files;
@@ -58,8 +58,8 @@ impl Fuzzer for Libfuzzer {
         true
     }
 
-    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
-        replay::rate(corpus, seconds, core, |workspace, inputs, passes| {
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<Replayed> {
+        replay::measure(setup, corpus, seconds, core, |workspace, inputs, passes| {
             files::copy_into(inputs, &workspace.seeds())?;
             let mut command = base_command(setup);
             command.arg(format!("-runs={passes}")).args(files::list(&workspace.seeds())?);

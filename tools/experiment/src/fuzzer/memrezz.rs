@@ -1,6 +1,6 @@
 //! MemRezz.
 
-use super::interface::{Details, Fuzzer, Launch, Setup};
+use super::interface::{Details, Fuzzer, Launch, Replayed, Setup};
 use super::workspace::Workspace;
 use crate::files;
 use anyhow::{Context, Result, ensure};
@@ -62,7 +62,7 @@ impl Fuzzer for Memrezz {
         }
     }
 
-    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<f64> {
+    fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<Replayed> {
         let mut command = setup.command(&setup.program.with_file_name("memrezz"));
         command.args(["throughput", "--seconds", &seconds.to_string()]);
         if let Some(executor) = chosen_executor(&setup.contestant.args) {
@@ -71,13 +71,16 @@ impl Fuzzer for Memrezz {
         command.args(setup.contestant.args.iter().filter(|arg| EMULATION.contains(&arg.as_str())));
         setup.target.append_to(command.arg(corpus));
         let workspace = Workspace::new()?;
-        workspace.run_to_end(core, &mut command, seconds)?;
+        let finished = workspace.run_to_end(core, &mut command, seconds, &setup.builds())?;
         let log = files::read_text(&workspace.log())?;
         let result = log.lines().find_map(|line| serde_json::from_str::<Throughput>(line).ok());
         let result =
             result.with_context(|| format!("`memrezz throughput` printed no result: {log}"))?;
         ensure!(result.seconds > 0.0, "`memrezz throughput` ran for no time: {log}");
-        Ok(result.runs / result.seconds)
+        Ok(Replayed {
+            runs_per_second: result.runs / result.seconds,
+            footprint: finished.footprint,
+        })
     }
 }
 

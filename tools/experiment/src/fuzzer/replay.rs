@@ -1,6 +1,7 @@
 //! Timing a peer's own tool on a fixed corpus, without its start-up.
 
-use super::workspace::Workspace;
+use super::interface::{Replayed, Setup};
+use super::workspace::{Finished, Workspace};
 use crate::files;
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
@@ -9,30 +10,40 @@ use std::process::Command;
 /// Each attempt has at most this many times the passes of the one before.
 const MAX_GROWTH: f64 = 50.0;
 
-/// Runs per second of the tool that `command(workspace, inputs, passes)` starts.
+/// Measures the tool that `command(workspace, inputs, passes)` starts.
 ///
 /// The time for a single input is the start-up, and is subtracted. The passes over the corpus grow
 /// until they fill most of `seconds`, so that an error in the start-up weighs little.
-pub fn rate(
+pub fn measure(
+    setup: &Setup,
     corpus: &Path,
     seconds: u64,
     core: usize,
     command: impl Fn(&Workspace, &[PathBuf], usize) -> Result<Command>,
-) -> Result<f64> {
+) -> Result<Replayed> {
     let inputs = files::list(corpus)?;
     ensure!(!inputs.is_empty(), "{} has no input to replay", corpus.display());
     let time = |inputs: &[PathBuf], passes| {
         let workspace = Workspace::new()?;
-        workspace.run_to_end(core, &mut command(&workspace, inputs, passes)?, seconds)
+        workspace.run_to_end(
+            core,
+            &mut command(&workspace, inputs, passes)?,
+            seconds,
+            &setup.builds(),
+        )
     };
     // The first start also reads the binaries from disk.
-    let start_up = time(&inputs[..1], 1)?.min(time(&inputs[..1], 1)?);
+    let start_up = time(&inputs[..1], 1)?.seconds.min(time(&inputs[..1], 1)?.seconds);
     let mut passes = 1;
     loop {
-        let elapsed = time(&inputs, passes)? - start_up;
+        let Finished { seconds: with_start_up, footprint } = time(&inputs, passes)?;
+        let elapsed = with_start_up - start_up;
         match more_passes(passes, elapsed, seconds as f64) {
             Some(more) => passes = more,
-            None => return Ok((passes * inputs.len() - 1) as f64 / elapsed),
+            None => {
+                let runs_per_second = (passes * inputs.len() - 1) as f64 / elapsed;
+                return Ok(Replayed { runs_per_second, footprint });
+            }
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The temporary folder of one campaign or replay, the same for every contestant.
 
 use crate::files;
+use crate::footprint::{Footprint, POLL};
 use crate::process::{self, Running};
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use memrezz_output::{Instance, Output};
 use memrezz_target::cleanup::private_folder;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,11 @@ use tempfile::TempDir;
 
 /// How far past its budget a program may run before it counts as stuck.
 pub const GRACE: Duration = Duration::from_secs(60);
+
+pub struct Finished {
+    pub seconds: f64,
+    pub footprint: Option<Footprint>,
+}
 
 pub struct Workspace {
     folder: TempDir,
@@ -56,17 +62,26 @@ impl Workspace {
         Running::start_on(core, command)
     }
 
-    /// Runs a command that should succeed in about `seconds`, and returns the seconds it took.
-    pub fn run_to_end(&self, core: usize, command: &mut Command, seconds: u64) -> Result<f64> {
-        let start = Instant::now();
-        let status = self.start(core, command)?.wait_for(Duration::from_secs(seconds) + GRACE)?;
-        let program = command.get_program().display();
-        match status {
-            Some(status) if status.success() => Ok(start.elapsed().as_secs_f64()),
-            Some(status) => {
-                bail!("{program} ended with {status}:\n{}", process::log_tail(&self.log()))
+    /// Runs a command that should succeed in about `seconds`, and watches the `builds` that it starts.
+    pub fn run_to_end(
+        &self,
+        core: usize,
+        command: &mut Command,
+        seconds: u64,
+        builds: &[&Path],
+    ) -> Result<Finished> {
+        let (start, limit) = (Instant::now(), Duration::from_secs(seconds) + GRACE);
+        let mut running = self.start(core, command)?;
+        let (program, mut footprint) = (command.get_program().display(), None);
+        loop {
+            if let Some(status) = running.wait_for(POLL)? {
+                let log = || process::log_tail(&self.log());
+                ensure!(status.success(), "{program} ended with {status}:\n{}", log());
+                return Ok(Finished { seconds: start.elapsed().as_secs_f64(), footprint });
             }
-            None => bail!("{program} did not end in time"),
+            ensure!(start.elapsed() < limit, "{program} did not end in time");
+            let sample = Footprint::sample(builds, self.root());
+            footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
         }
     }
 }

@@ -173,7 +173,11 @@ impl Plan {
     fn check_is_taken(&self, measure: Measure) -> Result<()> {
         let settings = &self.settings;
         let setting = match measure {
-            Measure::ReplayRunsPerSecond if settings.replay.is_none() => "[replay]",
+            Measure::ReplayRunsPerSecond | Measure::ReplayPeakMemoryMib
+                if settings.replay.is_none() =>
+            {
+                "[replay]"
+            }
             Measure::Edges if !settings.count_edges => "count_edges = true",
             Measure::SecondsToBug if !settings.until_bug => "until_bug = true",
             Measure::DistinctBugs | Measure::FaultyFunctions | Measure::DeepBugs

@@ -109,7 +109,8 @@ impl Arena<'_> {
 
         let values = [
             (Measure::RunsPerSecond, outcome.runs_per_second()),
-            (Measure::ReplayRunsPerSecond, replay),
+            (Measure::ReplayRunsPerSecond, replay.map(|replay| replay.runs_per_second)),
+            (Measure::ReplayPeakMemoryMib, replay.and_then(|it| Some(it.footprint?.peak_mib))),
             (Measure::LoggedPercent, details.logged_percent),
             (Measure::FilteredPercent, setup.target.filtered_percent),
             (Measure::SamplingPercent, details.sampling_percent),

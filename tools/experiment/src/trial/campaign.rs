@@ -1,9 +1,9 @@
 //! Running one fuzzer for one budget, and watching it from outside.
 
 use super::findings::Findings;
-use super::footprint::Footprint;
 use super::overhead::Overhead;
 use crate::files::{self, seconds_between};
+use crate::footprint::{Footprint, POLL};
 use crate::fuzzer::workspace::{GRACE, Workspace};
 use crate::fuzzer::{Launch, Progress, Setup};
 use crate::process::{self, Running};
@@ -12,8 +12,6 @@ use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, SystemTime};
-
-const POLL: Duration = Duration::from_millis(50);
 
 /// libFuzzer cannot be given less.
 const SHORTEST_LAUNCH_SECONDS: u64 = 2;

@@ -4,5 +4,4 @@ pub mod arena;
 pub mod campaign;
 mod coverage;
 mod findings;
-mod footprint;
 mod overhead;

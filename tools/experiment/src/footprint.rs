@@ -3,6 +3,10 @@
 
 use procfs::process::{Process, all_processes};
 use std::path::Path;
+use std::time::Duration;
+
+/// Between two looks at a running fuzzer.
+pub const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Footprint {
