@@ -239,7 +239,8 @@ fn the_sites_of_one_buffer_share_the_search_for_its_guard_and_each_gets_a_shot()
         trace.distances[0].place.site = site;
         trace.run.features.extend((input.len() == 3).then(|| Feature::element(site as usize)));
     }
-    let model = aim(&[0, 1, 2], program);
+    // Too great for a length, so probes raise it, and come to each site in turn.
+    let model = aim(&[40, 1, 2], program);
     assert!(model.entries.len() == 40 && !model.crashes.is_empty());
     let at_guard = model.lens.iter().filter(|len| (890..=902).contains(*len)).count();
     assert!(at_guard < 32 * model.entries.len(), "{at_guard}");
