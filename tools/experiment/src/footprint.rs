@@ -17,8 +17,13 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    /// The greatest of the `earlier` samples and a new one.
+    pub fn peak(earlier: Option<Self>, programs: &[&Path], workspace: &Path) -> Option<Self> {
+        Self::sample(programs, workspace).into_iter().chain(earlier).reduce(Self::max)
+    }
+
     /// Of the processes that run any of `programs` inside `workspace`, if there are any.
-    pub fn sample(programs: &[&Path], workspace: &Path) -> Option<Self> {
+    fn sample(programs: &[&Path], workspace: &Path) -> Option<Self> {
         let programs: Vec<_> = programs.iter().flat_map(|program| program.canonicalize()).collect();
         let workspace = workspace.canonicalize().ok()?;
         let is_ours = |process: &Process| {
@@ -41,7 +46,7 @@ impl Footprint {
     }
 
     /// With another sample of the same processes.
-    pub fn max(self, other: Self) -> Self {
+    fn max(self, other: Self) -> Self {
         Self {
             peak_mib: self.peak_mib.max(other.peak_mib),
             page_faults: self.page_faults.max(other.page_faults),

@@ -80,8 +80,7 @@ impl Workspace {
                 return Ok(Finished { seconds: start.elapsed().as_secs_f64(), footprint });
             }
             ensure!(start.elapsed() < limit, "{program} did not end in time");
-            let sample = Footprint::sample(builds, self.root());
-            footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
+            footprint = Footprint::peak(footprint, builds, self.root());
         }
     }
 }

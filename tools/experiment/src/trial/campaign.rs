@@ -112,8 +112,7 @@ impl Campaign<'_> {
                     overhead.sample(running.id(), progress.runs);
                 }
             }
-            let sample = Footprint::sample(&setup.builds(), outcome.workspace.root());
-            footprint = sample.into_iter().chain(footprint).reduce(Footprint::max);
+            footprint = Footprint::peak(footprint, &setup.builds(), outcome.workspace.root());
             thread::sleep(POLL);
         };
 
