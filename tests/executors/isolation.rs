@@ -62,7 +62,8 @@ states! {
     initialized_data large_bss thread_local_data written_by_the_kernel
     written_startup_object freed_startup_object resized_startup_object heap_addresses huge_object
     freed_huge_startup_object recycled_startup_object uninitialized_heap uninitialized_stack
-    huge_startup_object deep_stack new_mapping protected_mapping moved_mapping written_startup_mapping
+    huge_startup_object cleared_startup_object
+    deep_stack new_mapping protected_mapping moved_mapping written_startup_mapping
     unmapped_startup_mapping unmapped_long_startup_mapping
     stdout_buffer unflushed_stream error_number environment program_arguments locale random_numbers
     exit_handlers destructor exit_call immediate_exit plain_library instrumented_library

@@ -21,6 +21,13 @@ fn new_memory_is_not_zero() {
 }
 
 #[test]
+fn clearing_a_huge_object_touches_no_page_that_it_need_not() {
+    for sanitizer in ["token", "min-shadow", "tree"] {
+        build("clearing.cpp", sanitizer, &[]).check_cases("");
+    }
+}
+
+#[test]
 fn most_of_a_limited_address_space_is_usable() {
     for (sanitizer, megabytes) in [("token", 900), ("tree", 750), ("min-shadow", 200)] {
         let mut program = build("limited.cpp", sanitizer, &[&format!("-DUSABLE={megabytes}")]);

@@ -177,12 +177,15 @@ pub fn protect(pages: Range<usize>, protection: c_int) -> bool {
 
 /// Gives the pages back to the kernel. They read as zero afterwards.
 pub fn discard(pages: Range<usize>) {
-    let attempt = || call!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED);
-    // The kernel refuses pages that the program has locked.
-    if attempt() != 0 {
+    if !try_discard(pages.clone()) {
         call!(SYS_munlock, pages.start, pages.len());
-        attempt();
+        try_discard(pages);
     }
+}
+
+/// The kernel refuses pages that the program has locked.
+pub fn try_discard(pages: Range<usize>) -> bool {
+    call!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED) == 0
 }
 
 /// Whether the word at `address` can be read. The kernel reads the new mask before it rejects the

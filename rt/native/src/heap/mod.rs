@@ -4,6 +4,7 @@
 //! freeing forbids it again, and redzones are never rewritten. A larger span gets its redzones with
 //! each object.
 
+pub mod clearing;
 mod exceptions;
 mod limits;
 pub mod malloc;

@@ -208,7 +208,7 @@ impl Pool {
         is_open
     }
 
-    fn is_from_start_up(&self, slot: Slot) -> bool {
+    pub(super) fn is_from_start_up(&self, slot: Slot) -> bool {
         slot.start < self.run_start[usize::from(slot.class().is_huge())]
     }
 

@@ -17,6 +17,7 @@ mod variadic;
 pub use strictness::notice as notice_strictness;
 
 use crate::deep::uninit::trace;
+use crate::heap::clearing;
 use crate::linkage::Original;
 use crate::metadata::is_sanitized;
 use crate::readable::is_readable;
@@ -100,6 +101,13 @@ impl Call {
         check::write(self.name(), address, size);
         log::fill(address, || size);
         self
+    }
+
+    /// For `memset`.
+    #[inline(always)]
+    fn sets(self, address: usize, byte: u8, size: usize) -> usize {
+        self.writes(address, size);
+        if byte == 0 && clearing::clear(address, size) { address } else { self.run() }
     }
 
     /// For a result that the caller may decline with a null pointer.

@@ -105,7 +105,7 @@ impl Memory {
         let page_end = round_down(address, PAGE).saturating_add(PAGE);
         let is_on_stack = threads::is_main_stack(address) && address >= sys::stack_pointer();
         let is_on_stack = is_on_stack || fake_stack::contains(address);
-        if (space::contains(address) || is_on_stack) && !HAS_PROTECTED_OWN_MEMORY.load(Relaxed) {
+        if (space::contains(address) || is_on_stack) && !has_protected_own_memory() {
             return (page_end, Access::Direct);
         }
         let is_known =
@@ -132,6 +132,10 @@ impl Memory {
             access => (page_end, access),
         }
     }
+}
+
+pub fn has_protected_own_memory() -> bool {
+    HAS_PROTECTED_OWN_MEMORY.load(Relaxed)
 }
 
 pub fn notice_protection(address: usize) {

@@ -11,6 +11,7 @@ mod stack;
 mod unchecked;
 
 pub use marked::{Reason, SAVES_ZEROES};
+pub use memory::has_protected_own_memory;
 
 use crate::sync::{Lock, Setting};
 use crate::sys::{round_down, round_up};
