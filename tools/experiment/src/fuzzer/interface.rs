@@ -105,6 +105,12 @@ pub trait Fuzzer: Sync {
     fn stops_at_crash(&self) -> bool {
         false
     }
+
+    /// Takes out of its corpus the inputs that have since failed, at which every later start would
+    /// end. Returns whether there were any.
+    fn drop_failed_inputs(&self, _workspace: &Workspace) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 #[derive(Clone, Copy)]

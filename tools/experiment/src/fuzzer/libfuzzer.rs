@@ -10,6 +10,7 @@ use std::process::{Command, ExitStatus};
 
 pub struct Libfuzzer;
 
+const FAILURES: [&str; 3] = ["crash", "timeout", "oom"];
 const FINAL_COUNT: &str = "stat::number_of_executed_units:";
 
 impl Fuzzer for Libfuzzer {
@@ -58,6 +59,19 @@ impl Fuzzer for Libfuzzer {
         true
     }
 
+    /// An artifact is named by its kind and its hash, and an input of the corpus by its hash.
+    fn drop_failed_inputs(&self, workspace: &Workspace) -> Result<bool> {
+        let artifacts = files::list(&workspace.output())?;
+        let hashes = artifacts.iter().filter_map(|path| {
+            let (kind, hash) = path.file_name()?.to_str()?.split_once('-')?;
+            FAILURES.contains(&kind).then_some(hash)
+        });
+        let failed: Vec<_> =
+            hashes.map(|hash| workspace.seeds().join(hash)).filter(|it| it.exists()).collect();
+        failed.iter().try_for_each(std::fs::remove_file)?;
+        Ok(!failed.is_empty())
+    }
+
     fn replay(&self, setup: &Setup, corpus: &Path, seconds: u64, core: usize) -> Result<Replayed> {
         replay::measure(setup, corpus, seconds, core, |workspace, inputs, passes| {
             files::copy_into(inputs, &workspace.seeds())?;
@@ -86,6 +100,19 @@ fn runs_in_log(log: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_input_that_has_failed_leaves_the_corpus_and_stays_a_finding() {
+        let workspace = Workspace::new().unwrap();
+        let (corpus, output) = (workspace.seeds(), workspace.output());
+        let inputs = ["a1", "b2", "c3", "d4"].map(|name| corpus.join(name));
+        let artifacts = ["crash-a1", "timeout-b2", "slow-unit-c3"].map(|name| output.join(name));
+        inputs.iter().chain(&artifacts).for_each(|path| files::write(path, "x").unwrap());
+        assert!(Libfuzzer.drop_failed_inputs(&workspace).unwrap());
+        assert_eq!(Libfuzzer.corpus(&workspace).unwrap(), inputs[2..]);
+        assert_eq!(Libfuzzer.crashes(&workspace).unwrap(), artifacts[..1]);
+        assert!(!Libfuzzer.drop_failed_inputs(&workspace).unwrap());
+    }
 
     #[test]
     fn counts_runs_and_not_stack_frames() {

@@ -119,6 +119,7 @@ impl Campaign<'_> {
         let last = fuzzer.progress(&outcome.workspace);
         ensure!(
             outcome.findings.seconds_to_goal.is_some()
+                || fuzzer.drop_failed_inputs(&outcome.workspace)?
                 || fuzzer.ended_well(status, &outcome.workspace),
             "the fuzzer ended with {status}:\n{}",
             process::log_tail(&outcome.workspace.log())
