@@ -8,8 +8,7 @@ use crate::poison;
 use crate::sys::{self, PAGE, call, round_down, round_up};
 use core::ops::Range;
 use memrezz_rt_core::heap::classes::HUGE_SPAN;
-use memrezz_rt_core::heap::slot::State;
-use memrezz_rt_core::heap::space;
+use memrezz_rt_core::heap::{first_bad_byte, space};
 
 const SAMPLED_PAGES: usize = 64;
 
@@ -36,8 +35,7 @@ fn clear_long(bytes: Range<usize>) -> bool {
 fn are_replaceable(bytes: &Range<usize>) -> bool {
     space::find(bytes.start).is_some_and(|slot| {
         slot.class().is_huge()
-            && slot.record().state == State::Live
-            && bytes.end <= slot.object().end
+            && first_bad_byte(bytes.start, bytes.len()).is_none()
             && !POOL.lock().is_from_start_up(slot)
             && !poison::has_protected_own_memory()
     })
