@@ -41,6 +41,7 @@ pub struct Terms {
     /// Added to the share, and lost as the work costs `patience` without a crash.
     trial_share: f64,
     fades: bool,
+    earns_only_by_surplus: bool,
 }
 
 impl Terms {
@@ -54,6 +55,7 @@ impl Terms {
             patience: f64::INFINITY,
             trial_share: 0.0,
             fades: false,
+            earns_only_by_surplus: false,
         }
     }
 
@@ -65,6 +67,12 @@ impl Terms {
     /// Results multiply or divide the share by up to `reach`.
     pub const fn within(self, reach: f64) -> Self {
         Self { reach, ..self }
+    }
+
+    /// Only the finds beyond those that the campaign makes in the same time count. For work that is
+    /// there to find what mutation cannot, and whose entries and slow runs burden the rest.
+    pub const fn for_surplus(self) -> Self {
+        Self { earns_only_by_surplus: true, ..self }
     }
 
     pub const fn with_patience(self, patience: u64) -> Self {
@@ -218,7 +226,8 @@ impl Scheduler {
         let weighted_time = self.weight() * self.now.max(1) as f64 / 3.0;
         let expected = self.weighted_finds * cost / weighted_time;
         let prior = PRIOR_FINDS * self.weight();
-        let merit = (finds + prior) / (expected + prior);
+        let par = if terms.earns_only_by_surplus { expected } else { 0.0 };
+        let merit = (finds - par + prior) / (expected + prior);
         let earned = usual * merit.clamp(terms.reach.recip(), terms.reach);
         (earned + terms.trial_share * hope_since(spent_at_last_crash)).min(MOST_SHARE)
     }
@@ -267,6 +276,12 @@ mod tests {
         let cases = [[10, 10], [1, 100], [u64::MAX, 10], [u64::MAX; 2]];
         assert_eq!(cases.map(|every| percent(SEARCH, every)), [10.0, 20.0, 5.0, 10.0]);
         assert_eq!(cases.map(|every| percent(Terms::fixed(0.1, 0), every)), [10.0; 4]);
+    }
+
+    #[test]
+    fn work_that_is_paid_for_its_surplus_must_beat_the_rest() {
+        let cases = [[10, 10], [1, 100], [u64::MAX; 2]];
+        assert_eq!(cases.map(|every| percent(SEARCH.for_surplus(), every)), [5.0, 20.0, 10.0]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use memrezz_abi::feature::Feature;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
 
-const TERMS: Terms = Terms::by_results(0.08, 50 * MILLISECOND).within(8.0);
+const TERMS: Terms = Terms::by_results(0.08, 50 * MILLISECOND).within(8.0).for_surplus();
 const MOST_STEMS_PER_ENTRY: usize = 32;
 const LONGEST_STEM: usize = 1 << 12;
 const MOST_SHORTENING_RUNS: usize = 48;

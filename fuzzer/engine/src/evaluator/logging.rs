@@ -15,6 +15,7 @@ const OVERHEAD: Terms = Terms::by_results(0.0075, 20 * MILLISECOND)
 /// For looking at marks, for the entries that those bring, and for their turns.
 const ELEMENTS: Terms = Terms::by_results(0.04, 20 * MILLISECOND)
     .within(6.0)
+    .for_surplus()
     .when_stalled(0.4)
     .with_patience(1000 * MILLISECOND);
 const MARKS_PER_NANOSECOND: u64 = 32;

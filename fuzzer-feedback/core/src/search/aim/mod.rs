@@ -28,6 +28,7 @@ use tries::Tries;
 
 const TERMS: Terms = Terms::by_results(0.005, 20 * MILLISECOND)
     .within(16.0)
+    .for_surplus()
     .with_patience(700 * MILLISECOND)
     .fading();
 const TRIAL: f64 = 0.05;
