@@ -74,6 +74,8 @@ pub struct Channel {
     /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`]. Their operands are
     /// unequal, and may have come from the input.
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
+    /// How many accesses and comparisons that run made. Unlike the counters, it does not wrap.
+    pub steps: AtomicU64,
     /// Filled by the fuzzer, for requests with [`flags::WATCH`].
     pub watched: SiteSet,
     /// The same, for [`flags::BYPASS`].

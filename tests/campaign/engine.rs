@@ -55,6 +55,19 @@ fn a_seed_and_a_number_of_runs_repeat_a_campaign_exactly() {
 }
 
 #[test]
+fn a_repeatable_campaign_counts_a_loop_whose_hits_wrap() {
+    let work = Workspace::with("unruly", "-O0");
+    work.write("seed", "L");
+    let slowest = |mode: &str| {
+        work.fuzz(&format!("-i seed -o {mode} -s 1 -E 20 -t 10000 -- ./target {mode}"))
+            .expect(0, "finished");
+        work.count(&format!("{mode}/default"), "slowest_exec_ms")
+    };
+    assert_eq!(slowest("behaves"), 0);
+    assert!(slowest("loops-long") >= 4);
+}
+
+#[test]
 fn edges_that_vary_by_chance_are_found_out_and_keep_few_inputs() {
     let work = Workspace::with("unruly", "-O0");
     work.fuzz("-o out -s 1 -E 20000 -- ./target rolls-dice").expect(0, "finished");

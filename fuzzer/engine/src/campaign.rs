@@ -137,7 +137,7 @@ impl<'a> Campaign<'a> {
         }
         let entry = &state.corpus.entries[id];
         (state.stats.memory_share, state.stats.current_entry) = (memory_share, entry.file.number);
-        meter.expected_cost = Some(entry.cost.max(state.corpus.edges.usual_cost()));
+        meter.expect_mutants_of(id, &state.corpus);
         let parent = entry.input_for(purpose).to_vec();
         Ok(Turn {
             id,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 /// A counted run is charged roughly what a typical machine would take for it.
 const COUNTED_RUN: u64 = 5_000;
 const COUNTED_HIT: u64 = 10;
+pub const COUNTED_STEP: u64 = 1;
 /// How much slower a logged run is taken to be when cost is counted.
 pub const COUNTED_LOGGING_SLOWDOWN: u64 = 2;
 

@@ -1,6 +1,7 @@
 //! Makes the campaign's runs, and keeps count of them and of their cost.
 
-use crate::clock::{COUNTED_LOGGING_SLOWDOWN, Clock, counted_cost};
+use crate::clock::{COUNTED_LOGGING_SLOWDOWN, COUNTED_STEP, Clock, counted_cost};
+use crate::corpus::{Corpus, EntryId};
 use crate::options::{Options, Timeout};
 use anyhow::Result;
 use memrezz_abi::channel::flags;
@@ -9,6 +10,7 @@ use memrezz_fuzzer_feedback::scheduler::{Account, MILLISECOND, Scheduler, Terms}
 use memrezz_target::executor::{Executor, ExecutorKind, Failure, Outcome, Request};
 use memrezz_target::stop;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// A persistent worker is replaced after this many runs, before its leaks and state pile up.
@@ -18,6 +20,10 @@ const LOGGED_PATIENCE: u32 = 4;
 /// For batches in which a run searches for leaks, and what one is charged when cost is counted.
 const LEAK_CHECKS: Terms = Terms::fixed(0.04, 20 * MILLISECOND);
 const COUNTED_LEAK_CHECK: u64 = 2 * MILLISECOND;
+
+/// Fewer than a run makes before a usual time-out, so that timing changes no count.
+const MOST_STEPS: u64 = 30_000_000;
+const STEP_COUNTING_SLOWDOWN: u64 = 10;
 
 /// The automatic time-out is this many times the cost of the entry, or of a usual one.
 const TIMEOUT_FACTOR: u64 = 8;
@@ -45,6 +51,8 @@ pub struct Meter {
     pub scheduler: Scheduler,
     /// Of the inputs at hand, without logging. `None` gives them the full time-out.
     pub expected_cost: Option<u64>,
+    /// The [`Self::loop_cost_of`] their parent.
+    pub loop_cost: u64,
     pub last: Inspection,
     pub runs: u64,
     pub logged_runs: u64,
@@ -66,6 +74,7 @@ impl Meter {
             slow_runs: scheduler.open(SLOW_RUNS),
             scheduler,
             expected_cost: None,
+            loop_cost: 0,
             last: Inspection::default(),
             runs: 0,
             logged_runs: 0,
@@ -104,6 +113,29 @@ impl Meter {
 
     pub fn is_over(&self) -> bool {
         stop::is_requested() || self.runs_left() == 0
+    }
+
+    /// The following inputs are made from this entry.
+    pub fn expect_mutants_of(&mut self, id: EntryId, corpus: &Corpus) {
+        let entry = &corpus.entries[id];
+        self.expected_cost = Some(entry.cost.max(corpus.edges.usual_cost()));
+        self.loop_cost = entry.loop_cost;
+    }
+
+    /// What a run of `input` is to be counted at beyond its hits, which wrap in long loops. That
+    /// takes a slow run, which is not one of the campaign's runs.
+    pub fn loop_cost_of(&mut self, input: &[u8]) -> Result<u64> {
+        if !self.clock.is_counted() || self.executor.target().is_emulated() || self.is_over() {
+            return Ok(0);
+        }
+        // One that times out has made enough steps to be very slow.
+        let request = Request::new(flags::LOG_COMPARISONS, self.given_timeout.limit);
+        let mut run = Run::default();
+        self.executor.inspect(input, request, &mut run)?;
+        let steps = self.executor.batch().channel.steps.load(Relaxed).min(MOST_STEPS);
+        let cost = (COUNTED_STEP * steps).saturating_sub(counted_cost(input, &run));
+        self.clock.count(STEP_COUNTING_SLOWDOWN * cost);
+        Ok(cost)
     }
 
     /// For one run without logging.
@@ -153,7 +185,8 @@ impl Meter {
 
     pub fn inspect_as(&mut self, input: &[u8], request: Request) -> Result<Option<Failure>> {
         self.last.outcome = self.executor.inspect(input, request, &mut self.last.run)?;
-        let counted = self.count(1, request.flags, counted_cost(input, &self.last.run));
+        let unlogged = counted_cost(input, &self.last.run) + self.loop_cost;
+        let counted = self.count(1, request.flags, unlogged);
         let timed = self.last.outcome.slot.nanoseconds.clamp(1, request.timeout.as_nanos() as u64);
         self.last.cost = if self.clock.is_counted() { counted } else { timed };
         Ok(self.last.outcome.failure)

@@ -83,6 +83,8 @@ pub struct Entry {
     pub ancestry: Ancestry,
     /// Of one run without logging.
     pub cost: u64,
+    /// The part of a counted cost that its hits do not show.
+    pub loop_cost: u64,
     /// Its number in the schedule for edges, if it is there.
     pub member: Option<usize>,
     /// `None` once it has been trimmed.

@@ -45,6 +45,7 @@ pub struct Arrival<'a> {
     pub finds: &'a Finds,
     pub hits: &'a [Hit],
     pub cost: u64,
+    pub loop_cost: u64,
 }
 
 #[derive(Default)]
@@ -75,7 +76,8 @@ impl Corpus {
 
     /// With `is_one_queue`, an entry is scheduled as for edges whatever it was kept for.
     pub fn add(&mut self, arrival: &Arrival, file: SavedInput, is_one_queue: bool) -> &Entry {
-        let (Arrival { input, origin, finds, hits, cost }, id) = (*arrival, self.entries.len());
+        let Arrival { input, origin, finds, hits, cost, loop_cost } = *arrival;
+        let id = self.entries.len();
         self.hashes.insert(xxh3_128(input));
         let is_member = finds.for_edges
             || is_one_queue
@@ -107,6 +109,7 @@ impl Corpus {
             is_retired: false,
             depth: 1 + origin.parent().map_or(0, |parent| self.entries[parent].depth),
             cost,
+            loop_cost,
             member: is_member.then(|| self.edges.add(id, cost, input.len(), hits)),
             reasons: Some(Box::new(Reasons { hits: finds.hits.clone(), features })),
             turns: 0,

@@ -59,7 +59,8 @@ impl Stage for SearchStage {
     }
 
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
-        let (deadline, cost) = (evaluator.meter.now() + turn.budget, evaluator.meter.expected_cost);
+        let deadline = evaluator.meter.now() + turn.budget;
+        let costs = (evaluator.meter.expected_cost, evaluator.meter.loop_cost);
         let own_turn = Turn { parent: Vec::new(), ..*turn };
         let mut runs = Runs { evaluator, turn: own_turn, operation: self.search.name() };
         while !turn.is_idle
@@ -73,7 +74,7 @@ impl Stage for SearchStage {
             runs.evaluator.report_if_due()?;
         }
         turn.has_hit = runs.turn.has_hit;
-        evaluator.meter.expected_cost = cost;
+        (evaluator.meter.expected_cost, evaluator.meter.loop_cost) = costs;
         Ok(())
     }
 }
@@ -114,7 +115,7 @@ impl Runner for Runs<'_, '_> {
         let Evaluator { state: State { corpus, .. }, meter, .. } = self.evaluator;
         let entry = &corpus.entries[id];
         (self.turn.id, self.turn.cost, self.turn.parent) = (id, entry.cost, entry.input.to_vec());
-        meter.expected_cost = Some(entry.cost.max(corpus.edges.usual_cost()));
+        meter.expect_mutants_of(id, corpus);
         (!entry.is_retired).then(|| self.turn.parent.clone())
     }
 

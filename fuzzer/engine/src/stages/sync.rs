@@ -49,7 +49,7 @@ impl SyncStage {
             if meter.is_over() {
                 break;
             }
-            meter.expected_cost = Some(state.corpus.edges.usual_cost());
+            (meter.expected_cost, meter.loop_cost) = (Some(state.corpus.edges.usual_cost()), 0);
             // A peer removes an input that has been replaced. A shared folder offers this campaign's own.
             if let Ok(input) = inputs::read(&offer.path, state.options.max_len)
                 && !state.corpus.has_had(&input)

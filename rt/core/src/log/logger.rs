@@ -72,6 +72,7 @@ impl Logger {
         }
         if wanted & flags::LOG_COMPARISONS != 0 {
             self.channel().comparisons.clear();
+            self.channel().steps.store(0, Relaxed);
             self.scratch().comparisons_by_site.fill(0);
             self.scratch().last_bytes = Comparison::new(0, 0, [&[], &[]]);
         }
@@ -98,6 +99,15 @@ impl Logger {
 #[inline(always)]
 pub fn wanting(flag: u32) -> Option<&'static Logger> {
     if u32::from(WANTED.load(Relaxed)) & flag == 0 { None } else { LOGGER.as_ref() }
+}
+
+/// For [`Channel::steps`].
+#[inline(always)]
+pub fn count_step() {
+    if let Some(logger) = wanting(flags::LOG_COMPARISONS) {
+        let steps = &logger.channel().steps;
+        steps.store(steps.load(Relaxed).wrapping_add(1), Relaxed);
+    }
 }
 
 /// Logs nothing more in this run, and returns what [`resume`] needs to undo that.

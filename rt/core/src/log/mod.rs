@@ -12,5 +12,5 @@ mod recursions;
 
 pub use accesses::wanting_access;
 pub use comparisons::prefix_length;
-pub use logger::{LOGGING, Logger, Scratch, pause, resume, wanting};
+pub use logger::{LOGGING, Logger, Scratch, count_step, pause, resume, wanting};
 pub use recursions::FRAMES_SEARCHED;

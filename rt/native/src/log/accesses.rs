@@ -9,7 +9,7 @@ use memrezz_abi::channel::flags;
 use memrezz_abi::deep::Decision;
 use memrezz_abi::distance::kind;
 use memrezz_abi::symbols::{unpack_shape, unpack_sited};
-use memrezz_rt_core::log::{Logger, wanting_access};
+use memrezz_rt_core::log::{Logger, count_step, wanting_access};
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_check(address: usize, shape: u32, base: usize) {
@@ -26,6 +26,7 @@ extern "C" fn __memrezz_check_and_log(address: usize, sited: u64, base: usize) {
     if deep::is_any_on() {
         return __memrezz_check(address, shape, base);
     }
+    count_step();
     check::entry::check_access(address, shape);
     log(address, size, site, is_store, None);
 }
@@ -33,6 +34,7 @@ extern "C" fn __memrezz_check_and_log(address: usize, sited: u64, base: usize) {
 /// It comes before the other checks, so that an unset pointer is named as one.
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_check_deeply(address: usize, size: usize, is_store: u32, base: usize) {
+    count_step();
     trace::decide(
         Decision::Address,
         if size == 0 { 0 } else { address ^ size.rotate_right(20) } as u64,

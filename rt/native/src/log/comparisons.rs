@@ -8,7 +8,7 @@ use memrezz_abi::comparison::shape::{DECIDES, IS_CASE, IS_LOGGED, bits};
 use memrezz_abi::deep::Decision;
 use memrezz_abi::symbols::unpack_sited;
 use memrezz_rt_core::heap::space;
-use memrezz_rt_core::log::{Logger, prefix_length, wanting};
+use memrezz_rt_core::log::{Logger, count_step, prefix_length, wanting};
 
 /// Exports a function that passes its return address as a fourth argument.
 macro_rules! with_site {
@@ -37,6 +37,7 @@ pub extern "C" fn numbers(left: u64, right: u64, sited: u64, caller: usize) {
         trace::compare(left, right, shape);
     }
     let Some(logger) = wanting(LOG_COMPARISONS) else { return };
+    count_step();
     let site = site_or(named, caller);
     if logger.is_watching() {
         logger.list_if_watched(named, [left, right], shape);
