@@ -89,7 +89,7 @@ pub fn all(strategy: &Strategy, measures: bool, seed: u64) -> Vec<Box<dyn Search
     let [loads, stores] = [Signals::LOAD, Signals::STORE].map(|it| measures && strategy.uses(it));
     let mut searches: Vec<Box<dyn Search>> = vec![Box::new(blind::Blind::new(seed))];
     if loads {
-        searches.push(Box::new(automata::Automata::default()));
+        searches.push(Box::new(automata::Automata::new(seed)));
     }
     if loads || stores {
         searches.push(Box::new(aim::Aim::new(loads, stores, seed)));

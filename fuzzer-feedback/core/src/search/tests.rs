@@ -318,11 +318,34 @@ fn parser(input: &[u8], trace: &mut Trace) {
 
 #[test]
 fn a_walk_spells_the_keywords_and_then_a_sentence_of_them() {
-    let mut model = search(Automata::default(), b"", 100_000, parser);
+    let mut model = search(Automata::new(1), b"", 5000, parser);
     model.words.sort();
     assert_eq!(model.words, [&b"from"[..], b"select", b"where"]);
     assert_eq!(model.crashes[0].0, b"select from where select from");
-    assert!(model.lens.len() < 5000, "{}", model.lens.len());
+}
+
+/// An inner group leads to no new state, so the walk alone makes none.
+fn nesting_parser(input: &[u8], trace: &mut Trace) {
+    let (mut depth, mut last, mut deepest) = (0, 0, 0);
+    trace.run.features.push(Feature::element(0));
+    for &byte in input.iter().filter(|&&it| it != b' ') {
+        (depth, last) = match (last, byte) {
+            (0 | 1, b'(') => (depth + 1, 1),
+            (1, b'x') => (depth, 2),
+            (2 | 3, b')') if depth > 0 => (depth - 1, 3),
+            _ => return,
+        };
+        deepest = depth.max(deepest);
+        trace.run.features.push(Feature::element(last));
+    }
+    trace.crashes = depth == 0 && deepest > 1;
+}
+
+#[test]
+fn grafts_put_a_phrase_within_itself_and_then_come_to_an_end() {
+    let model = search(Automata::new(1), b"", 100_000, nesting_parser);
+    assert!(!model.crashes.is_empty());
+    assert!(model.lens.len() < 10_000, "{}", model.lens.len());
 }
 
 #[test]

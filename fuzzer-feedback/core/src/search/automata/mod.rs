@@ -4,12 +4,15 @@
 //! new state, its *stem*, is one symbol away from each next state. Trying all symbols there takes a
 //! hundred runs, where a random mutant hits the right place with the right byte once in thousands.
 
+mod grafts;
+
 use super::text::{self, PUNCTUATION};
 use super::{Runner, Search, TABLES};
 use crate::feature_set::Finds;
 use crate::run::Run;
 use crate::scheduler::{MILLISECOND, Terms};
 use anyhow::Result;
+use grafts::Grafts;
 use memrezz_abi::channel::flags::{ELEMENTS, LIST_KNOWN};
 use memrezz_abi::feature::Feature;
 use rustc_hash::FxHashSet;
@@ -55,8 +58,8 @@ struct Arrival {
     elements: Vec<Feature>,
 }
 
-#[derive(Default)]
 pub struct Automata {
+    grafts: Grafts,
     arrivals: VecDeque<Arrival>,
     leads: BTreeMap<(Symbols, usize), Lead>,
     /// Stems that have had all the words, with their blocks.
@@ -80,6 +83,10 @@ impl Search for Automata {
 
     fn see_entry(&mut self, entry: usize, input: &[u8], finds: &Finds) {
         let elements: Vec<_> = finds.features.iter().copied().filter(Feature::is_inline).collect();
+        // Code that a phrase has reached often does more with other phrases.
+        if finds.first_edges > 0 && self.grafts.has_samples() {
+            self.grafts.offer(entry, input);
+        }
         if !elements.is_empty() {
             let input = input[..input.len().min(LONGEST_STEM)].into();
             self.arrivals.push_back(Arrival { entry, input, elements });
@@ -103,7 +110,10 @@ impl Search for Automata {
         let waiting = self.leads.iter_mut().filter(|(_, lead)| !lead.stems.is_empty());
         let Some((&key, lead)) = waiting.max_by(|a, b| promise(a.1).total_cmp(&promise(b.1)))
         else {
-            return Ok(false);
+            // Grafts come last, since their many new hit counts would win them the walk's time.
+            let Some((entry, grafts)) = self.grafts.next_round() else { return Ok(false) };
+            runner.set_parent(entry);
+            return runner.screen(&grafts).and(Ok(true));
         };
         let Some(mut stem) = lead.stems.pop_front() else { return Ok(false) };
         let finds = runner.finds();
@@ -141,6 +151,13 @@ fn run(input: &[u8], runner: &mut dyn Runner) -> Result<Run> {
 }
 
 impl Automata {
+    pub fn new(seed: u64) -> Self {
+        let (arrivals, leads, resting, words_at_waking, last_lead, words, word_edges) =
+            Default::default();
+        let grafts = Grafts::new(seed);
+        Self { grafts, arrivals, leads, resting, words_at_waking, last_lead, words, word_edges }
+    }
+
     /// Halves the input again and again, for each length at which a new element first shows.
     fn add_stems(&mut self, arrival: Arrival, runner: &mut dyn Runner) -> Result<()> {
         let Arrival { entry, input, elements } = arrival;
@@ -162,6 +179,7 @@ impl Automata {
             count += 1;
             let bytes = shorten(&input[..high], &elements, runner)?;
             self.learn_word(&bytes, runner)?;
+            self.grafts.offer(entry, &bytes);
             let is_text = text::is_text(&bytes);
             for symbols in [Symbols::Bytes].into_iter().chain(is_text.then_some(Symbols::Tokens)) {
                 let stem = Stem { entry, bytes: bytes[..].into(), tried_words: 0 };
