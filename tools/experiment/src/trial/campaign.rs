@@ -117,9 +117,10 @@ impl Campaign<'_> {
         };
 
         let last = fuzzer.progress(&outcome.workspace);
+        let has_dropped_inputs = fuzzer.drop_failed_inputs(&outcome.workspace)?;
         ensure!(
             outcome.findings.seconds_to_goal.is_some()
-                || fuzzer.drop_failed_inputs(&outcome.workspace)?
+                || has_dropped_inputs
                 || fuzzer.ended_well(status, &outcome.workspace),
             "the fuzzer ended with {status}:\n{}",
             process::log_tail(&outcome.workspace.log())
