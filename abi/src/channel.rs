@@ -74,8 +74,9 @@ pub struct Channel {
     /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`]. Their operands are
     /// unequal, and may have come from the input.
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
-    /// How many accesses and comparisons that run made. Unlike the counters, it does not wrap.
-    pub steps: AtomicU64,
+    /// Set by the fuzzer, for a run with [`flags::COUNT_STEPS`]. Each access and comparison takes
+    /// one, and the run exits when there is none left.
+    pub steps_left: AtomicU64,
     /// Filled by the fuzzer, for requests with [`flags::WATCH`].
     pub watched: SiteSet,
     /// The same, for [`flags::BYPASS`].
@@ -184,9 +185,11 @@ pub mod flags {
     pub const LOG_COMPARISONS: u32 = 1 << 2;
     /// In place of features.
     pub const LOG_DISTANCES: u32 = 1 << 3;
+    /// See [`super::Channel::steps_left`].
+    pub const COUNT_STEPS: u32 = 1 << 4;
     /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
     /// Without it the target only screens: it sets [`super::Slot::novelty`] and clears the counters.
-    pub const INSPECT: u32 = 1 << 4;
+    pub const INSPECT: u32 = 1 << 18;
     /// With `INSPECT`: list known features too, for trimming and distilling.
     pub const LIST_KNOWN: u32 = 1 << 5;
     /// Start from a new worker, which gets rid of what persistent runs have left behind.
@@ -215,7 +218,7 @@ pub mod flags {
     pub const CPU_TIME: u32 = 1 << 17;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
-    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES;
+    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES | COUNT_STEPS;
 
     /// The bits from here on ask for deep checks. A worker serves only one such setting.
     const DEEP_SHIFT: u32 = 20;

@@ -68,6 +68,15 @@ fn a_repeatable_campaign_counts_a_loop_whose_hits_wrap() {
 }
 
 #[test]
+fn the_count_of_a_long_loop_ends_before_the_time_out() {
+    let work = Workspace::with("unruly", "-O0");
+    work.write("seed", "\x7f");
+    work.fuzz("-i seed -o out -s 1 -E 3 -t 200 -- ./target loops-long").expect(0, "finished");
+    // A step for each 32 ns of the time-out, each counted as 1 ns.
+    assert_eq!(work.count("out/default", "slowest_exec_ms"), 6);
+}
+
+#[test]
 fn edges_that_vary_by_chance_are_found_out_and_keep_few_inputs() {
     let work = Workspace::with("unruly", "-O0");
     work.fuzz("-o out -s 1 -E 20000 -- ./target rolls-dice").expect(0, "finished");

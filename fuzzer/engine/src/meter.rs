@@ -21,8 +21,9 @@ const LOGGED_PATIENCE: u32 = 4;
 const LEAK_CHECKS: Terms = Terms::fixed(0.04, 20 * MILLISECOND);
 const COUNTED_LEAK_CHECK: u64 = 2 * MILLISECOND;
 
-/// Fewer than a run makes before a usual time-out, so that timing changes no count.
-const MOST_STEPS: u64 = 30_000_000;
+/// A run that counts steps ends after one for each so many nanoseconds of the time-out. That is
+/// well before it would time out, so timing changes no count.
+const TIME_FOR_A_STEP: u64 = 32;
 const STEP_COUNTING_SLOWDOWN: u64 = 10;
 
 /// The automatic time-out is this many times the cost of the entry, or of a usual one.
@@ -43,16 +44,22 @@ pub struct Inspection {
     pub cost: u64,
 }
 
+/// What the inputs at hand are taken to cost, without logging.
+#[derive(Clone, Copy, Default)]
+pub struct Expectation {
+    /// `None` gives them the full time-out.
+    pub cost: Option<u64>,
+    /// The [`Meter::loop_cost_of`] their parent.
+    pub loop_cost: u64,
+}
+
 pub struct Meter {
     pub executor: Box<dyn Executor>,
     /// The number of the program that it runs.
     pub build: usize,
     pub clock: Clock,
     pub scheduler: Scheduler,
-    /// Of the inputs at hand, without logging. `None` gives them the full time-out.
-    pub expected_cost: Option<u64>,
-    /// The [`Self::loop_cost_of`] their parent.
-    pub loop_cost: u64,
+    pub expected: Expectation,
     pub last: Inspection,
     pub runs: u64,
     pub logged_runs: u64,
@@ -73,8 +80,7 @@ impl Meter {
             leak_checks: scheduler.open(LEAK_CHECKS),
             slow_runs: scheduler.open(SLOW_RUNS),
             scheduler,
-            expected_cost: None,
-            loop_cost: 0,
+            expected: Expectation::default(),
             last: Inspection::default(),
             runs: 0,
             logged_runs: 0,
@@ -118,8 +124,8 @@ impl Meter {
     /// The following inputs are made from this entry.
     pub fn expect_mutants_of(&mut self, id: EntryId, corpus: &Corpus) {
         let entry = &corpus.entries[id];
-        self.expected_cost = Some(entry.cost.max(corpus.edges.usual_cost()));
-        self.loop_cost = entry.loop_cost;
+        let cost = Some(entry.cost.max(corpus.edges.usual_cost()));
+        self.expected = Expectation { cost, loop_cost: entry.loop_cost };
     }
 
     /// What a run of `input` is to be counted at beyond its hits, which wrap in long loops. That
@@ -128,11 +134,12 @@ impl Meter {
         if !self.clock.is_counted() || self.executor.target().is_emulated() || self.is_over() {
             return Ok(0);
         }
-        // One that times out has made enough steps to be very slow.
-        let request = Request::new(flags::LOG_COMPARISONS, self.given_timeout.limit);
+        let most_steps = self.given_timeout.limit.as_nanos() as u64 / TIME_FOR_A_STEP;
+        self.executor.batch().channel.steps_left.store(most_steps, Relaxed);
         let mut run = Run::default();
-        self.executor.inspect(input, request, &mut run)?;
-        let steps = self.executor.batch().channel.steps.load(Relaxed).min(MOST_STEPS);
+        self.executor.inspect(input, self.patiently(flags::COUNT_STEPS), &mut run)?;
+        let steps_left = self.executor.batch().channel.steps_left.load(Relaxed);
+        let steps = most_steps.saturating_sub(steps_left);
         let cost = (COUNTED_STEP * steps).saturating_sub(counted_cost(input, &run));
         self.clock.count(STEP_COUNTING_SLOWDOWN * cost);
         Ok(cost)
@@ -140,7 +147,7 @@ impl Meter {
 
     /// For one run without logging.
     pub fn timeout(&self) -> Duration {
-        self.expected_cost.map_or(self.given_timeout.limit, |cost| self.timeout_for(cost))
+        self.expected.cost.map_or(self.given_timeout.limit, |cost| self.timeout_for(cost))
     }
 
     /// For inputs that are expected to cost `cost`.
@@ -161,7 +168,7 @@ impl Meter {
 
     /// For the `slots` that finished, and a run that `timed_out` after them.
     fn charge_slow_runs(&mut self, flags: u32, slots: Range<usize>, timed_out: Option<Duration>) {
-        let Some(cost) = self.expected_cost else { return };
+        let Some(cost) = self.expected.cost else { return };
         let tight = request(flags, self.timeout_from(LEAST_TIGHT_TIMEOUT, cost)).timeout;
         let times =
             slots.map(|slot| Duration::from_nanos(self.executor.batch().slot(slot).nanoseconds));
@@ -185,7 +192,7 @@ impl Meter {
 
     pub fn inspect_as(&mut self, input: &[u8], request: Request) -> Result<Option<Failure>> {
         self.last.outcome = self.executor.inspect(input, request, &mut self.last.run)?;
-        let unlogged = counted_cost(input, &self.last.run) + self.loop_cost;
+        let unlogged = counted_cost(input, &self.last.run) + self.expected.loop_cost;
         let counted = self.count(1, request.flags, unlogged);
         let timed = self.last.outcome.slot.nanoseconds.clamp(1, request.timeout.as_nanos() as u64);
         self.last.cost = if self.clock.is_counted() { counted } else { timed };

@@ -102,11 +102,11 @@ impl<'a> Evaluator<'a> {
     /// `first` is a run without logging, to compare this one with.
     fn evaluate(&mut self, input: &[u8], origin: Origin, first: Option<Inspection>) -> Result<()> {
         let own = self.meter.loop_cost_of(input)?;
-        let parents = std::mem::replace(&mut self.meter.loop_cost, own);
+        let parents = std::mem::replace(&mut self.meter.expected.loop_cost, own);
         let first =
             first.map(|it| Inspection { cost: it.cost.saturating_sub(parents) + own, ..it });
         let judged = self.keep_if_new(input, origin, first);
-        self.meter.loop_cost = parents;
+        self.meter.expected.loop_cost = parents;
         judged
     }
 
@@ -203,7 +203,7 @@ impl<'a> Evaluator<'a> {
             let (input, edges) = (input.to_vec(), state.features.edges());
             state.events.send(Event::Entry { input, operation, runs: from.runs, edges });
         }
-        let (hits, loop_cost) = (&meter.last.run.hits, meter.loop_cost);
+        let (hits, loop_cost) = (&meter.last.run.hits, meter.expected.loop_cost);
         let arrival = Arrival { input, origin, finds, hits, cost, loop_cost };
         // Raw addresses lead nowhere in particular, so as in the paper they share the one queue.
         let depth =

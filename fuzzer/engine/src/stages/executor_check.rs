@@ -81,7 +81,7 @@ impl ExecutorCheck {
         {
             let cost = if meter.clock.is_counted() { 0 } else { lost };
             state.corpus.add_to_costs(cost);
-            meter.expected_cost = meter.expected_cost.map(|it| it + cost);
+            meter.expected.cost = meter.expected.cost.map(|it| it + cost);
             state
                 .events
                 .note("runs now start at main, since a later snapshot no longer suits the target");

@@ -60,7 +60,7 @@ impl Stage for SearchStage {
 
     fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> Result<()> {
         let deadline = evaluator.meter.now() + turn.budget;
-        let costs = (evaluator.meter.expected_cost, evaluator.meter.loop_cost);
+        let expected = evaluator.meter.expected;
         let own_turn = Turn { parent: Vec::new(), ..*turn };
         let mut runs = Runs { evaluator, turn: own_turn, operation: self.search.name() };
         while !turn.is_idle
@@ -74,7 +74,7 @@ impl Stage for SearchStage {
             runs.evaluator.report_if_due()?;
         }
         turn.has_hit = runs.turn.has_hit;
-        (evaluator.meter.expected_cost, evaluator.meter.loop_cost) = costs;
+        evaluator.meter.expected = expected;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::corpus::Origin;
 use crate::evaluator::Evaluator;
+use crate::meter::Expectation;
 use crate::options::Options;
 use crate::stage::{Stage, Turn};
 use anyhow::Result;
@@ -49,7 +50,8 @@ impl SyncStage {
             if meter.is_over() {
                 break;
             }
-            (meter.expected_cost, meter.loop_cost) = (Some(state.corpus.edges.usual_cost()), 0);
+            meter.expected =
+                Expectation { cost: Some(state.corpus.edges.usual_cost()), loop_cost: 0 };
             // A peer removes an input that has been replaced. A shared folder offers this campaign's own.
             if let Ok(input) = inputs::read(&offer.path, state.options.max_len)
                 && !state.corpus.has_had(&input)

@@ -101,7 +101,7 @@ fn a_timeout_is_a_hang_only_if_it_passes_the_full_limit() {
         trace.branch(input[0].into(), true);
     });
     seed(&[0], evaluator);
-    evaluator.meter.expected_cost = Some(0);
+    evaluator.meter.expected.cost = Some(0);
     [50, 200, 200].into_iter().for_each(|milliseconds| offer(&[milliseconds], evaluator));
     assert_eq!([Queue, Hangs].map(|it| rig.inputs(it)), [vec![[0], [50]], vec![[200]]]);
 }

@@ -2,6 +2,7 @@
 
 use super::recursions::Recursions;
 use crate::sync::Setting;
+use crate::sys;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memrezz_abi::channel::{Channel, flags};
 use memrezz_abi::comparison::Comparison;
@@ -72,7 +73,6 @@ impl Logger {
         }
         if wanted & flags::LOG_COMPARISONS != 0 {
             self.channel().comparisons.clear();
-            self.channel().steps.store(0, Relaxed);
             self.scratch().comparisons_by_site.fill(0);
             self.scratch().last_bytes = Comparison::new(0, 0, [&[], &[]]);
         }
@@ -101,12 +101,13 @@ pub fn wanting(flag: u32) -> Option<&'static Logger> {
     if u32::from(WANTED.load(Relaxed)) & flag == 0 { None } else { LOGGER.as_ref() }
 }
 
-/// For [`Channel::steps`].
+/// For [`Channel::steps_left`].
 #[inline(always)]
 pub fn count_step() {
-    if let Some(logger) = wanting(flags::LOG_COMPARISONS) {
-        let steps = &logger.channel().steps;
-        steps.store(steps.load(Relaxed).wrapping_add(1), Relaxed);
+    if let Some(logger) = wanting(flags::COUNT_STEPS) {
+        let steps = &logger.channel().steps_left;
+        let Some(left) = steps.load(Relaxed).checked_sub(1) else { sys::exit(0) };
+        steps.store(left, Relaxed);
     }
 }
 

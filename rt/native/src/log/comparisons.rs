@@ -36,8 +36,8 @@ pub extern "C" fn numbers(left: u64, right: u64, sited: u64, caller: usize) {
     if shape & DECIDES != 0 {
         trace::compare(left, right, shape);
     }
-    let Some(logger) = wanting(LOG_COMPARISONS) else { return };
     count_step();
+    let Some(logger) = wanting(LOG_COMPARISONS) else { return };
     let site = site_or(named, caller);
     if logger.is_watching() {
         logger.list_if_watched(named, [left, right], shape);
