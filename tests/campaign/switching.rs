@@ -43,7 +43,8 @@ fn a_switch_loses_nothing() {
     let work = Workspace::with("parser", "");
     work.build("tests/campaign/fixtures/parser.c", "--memrezz-sanitizer=tree -o tree");
     // Only the first build starts late, and so hides the comparisons of its start-up.
-    let args = "-s 1 -E 20000 --without operands";
+    // A long loop is counted by its checks, which differ between the builds.
+    let args = "-s 1 -E 20000 --without operands -G 250";
     work.fuzz(&format!("-o alone {args} -- ./target @@")).expect(0, "finished");
     work.fuzz(&format!("-o both {args} --switch-by counts --build tree -- ./target @@"))
         .expect(0, "finished");
