@@ -88,6 +88,12 @@ fn nested_sizes_grow_together() {
 }
 
 #[test]
+fn the_few_bytes_that_are_read_get_the_mutants() {
+    let work = only_found_with("focus", "far_record", &[0x80; 4096]);
+    work.memrezz("status out").expect(0, "found with memory feedback: focus");
+}
+
+#[test]
 fn fragments_of_two_seeds_are_joined() {
     let work = blocked("language", b"if (ready) { stop(); }");
     work.write("other", "x = lookup[key(a, b)];");

@@ -356,6 +356,7 @@ pub enum Technique {
     Rarity,
     Aiming,
     Tables,
+    Focus,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

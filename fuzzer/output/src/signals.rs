@@ -9,14 +9,16 @@ use std::fmt::{self, Display};
 pub const EDGES: &str = "edges";
 /// Logged loads and stores, and mutants of the entries that were kept for them.
 pub const ACCESSES: &str = "accesses";
+/// Mutants of the bytes that rare loads read.
+pub const FOCUS: &str = "focus";
 pub const OPERANDS: &str = "operands";
 pub const SIZES: &str = "sizes";
 pub const FRAGMENTS: &str = "fragments";
 /// Recognising them. What a bypass lets other work find is that work's.
 pub const CHECKSUMS: &str = "checksums";
-pub const ALL: [&str; 9] =
-    [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, AIMING, ACCESSES];
-pub const OF_MEMORY: [&str; 3] = [TABLES, AIMING, ACCESSES];
+pub const ALL: [&str; 10] =
+    [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, AIMING, FOCUS, ACCESSES];
+pub const OF_MEMORY: [&str; 4] = [TABLES, AIMING, FOCUS, ACCESSES];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

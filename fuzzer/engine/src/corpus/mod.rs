@@ -9,6 +9,7 @@ mod picker;
 
 pub use changed::Changed;
 pub use entry::{Entry, EntryId, Origin, Purpose, Reasons};
+pub use picker::Picker;
 
 use edge_schedule::EdgeSchedule;
 use libafl_bolts::rands::Rand;

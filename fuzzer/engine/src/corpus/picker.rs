@@ -58,6 +58,17 @@ impl Picker {
     }
 }
 
+impl FromIterator<f64> for Picker {
+    fn from_iter<Weights: IntoIterator<Item = f64>>(weights: Weights) -> Self {
+        let mut picker = Self::default();
+        for weight in weights {
+            let item = picker.push();
+            picker.set(item, weight);
+        }
+        picker
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,6 +7,7 @@ pub mod companions;
 pub mod deep_checks;
 pub mod executor_check;
 mod fleet_bugs;
+mod focus;
 pub mod fragments;
 pub mod havoc;
 mod hints;
@@ -30,6 +31,7 @@ use crate::start_up::{Assignment, StartedTarget};
 use anyhow::Result;
 use libafl_bolts::rands::Rand;
 use memrezz_abi::module::Feedback;
+use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
 use memrezz_fuzzer_feedback::search::{AIMING, TABLES, all as all_searches};
 use memrezz_target::blocks::Graph;
@@ -45,6 +47,8 @@ pub fn all<'a>(
     // A harness with its own mutator may rely on the form that it gives to every input.
     let edits_bytes = target.executor.hello().can_mutate == 0;
     let uses = |technique| edits_bytes && options.uses(technique);
+    let (executor, strategy) = (&target.executor, options.strategy(events.instance));
+    let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
     let stages = [
         changes::ChangesStage::new(assignment, &target.executor).and_then(stage),
         stage(fleet_bugs::FleetBugs::new()).filter(|_| events.instance == 0),
@@ -60,6 +64,8 @@ pub fn all<'a>(
             .and_then(stage),
         stage(sizes::Sizes::default()).filter(|_| uses(Technique::Sizes)),
         stage(fragments::Fragments).filter(|_| uses(Technique::Fragments)),
+        stage(focus::Focus::new())
+            .filter(|_| uses(Technique::Focus) && measures && strategy.uses(Signals::LOAD)),
         stage(havoc::HavocStage::new(options.max_len, options.uses(Technique::SlowGrowth))),
         // Before the seeds, since entries keep the costs that they are loaded with.
         Switching::new(assignment, target, scheduler)?.and_then(stage),
@@ -71,9 +77,8 @@ pub fn all<'a>(
         stage(executor_check::ExecutorCheck::new(target.forks_for_speed)),
         stage(sync::SyncStage::new(options, events.instance)),
     ];
-    let (executor, seed) = (&target.executor, options.rand(events.instance).next());
-    let measures = executor.feedback() == Feedback::Tuned && !executor.target().is_emulated();
-    let searches = all_searches(options.strategy(events.instance), measures, seed)
+    let seed = options.rand(events.instance).next();
+    let searches = all_searches(strategy, measures, seed)
         .into_iter()
         .filter(|search| match search.name() {
             AIMING => uses(Technique::Aiming),
