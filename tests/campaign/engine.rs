@@ -68,12 +68,17 @@ fn a_repeatable_campaign_counts_a_loop_whose_hits_wrap() {
 }
 
 #[test]
-fn the_count_of_a_long_loop_ends_before_the_time_out() {
-    let work = Workspace::with("unruly", "-O0");
+fn the_count_of_a_long_loop_ends_before_the_time_out_and_is_no_bug() {
+    let work = Workspace::with("long_loop", "-O0 -fsanitize=fuzzer");
     work.write("seed", "\x7f");
-    work.fuzz("-i seed -o out -s 1 -E 3 -t 200 -- ./target loops-long").expect(0, "finished");
-    // A step for each 32 ns of the time-out, each counted as 1 ns.
-    assert_eq!(work.count("out/default", "slowest_exec_ms"), 6);
+    for executor in ["persistent", "snapshot", "fork"] {
+        work.fuzz(&format!(
+            "-i seed -o {executor} --executor {executor} -s 1 -E 3 -t 400 -- ./target"
+        ))
+        .expect(0, "0 crashes");
+        // A step for each 32 ns of the time-out, each counted as 1 ns.
+        assert_eq!(work.count(&format!("{executor}/default"), "slowest_exec_ms"), 12);
+    }
 }
 
 #[test]

@@ -172,6 +172,10 @@ impl ChannelExecutor {
         let (key, own_signal) = (evidence.key.load(Relaxed), evidence.signal.load(Relaxed) as i32);
         let (recorded, error_statuses) =
             (&self.launcher.evidence.take(), self.target().error_statuses);
+        // The runtime has ended it, which in a harness would pass for the program's own exit.
+        if flags & flags::COUNT_STEPS != 0 && self.batch.channel.steps_left.load(Relaxed) == 0 {
+            return Ok(Failure::Lost);
+        }
         let verdict = judge(&Facts { end, recorded, stderr: "", error_statuses })
             .with_context(|| format!("cannot run {}", self.target().program.display()))?;
         let Verdict::Failed(report) = verdict else { return Ok(Failure::Lost) };
