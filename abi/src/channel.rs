@@ -72,7 +72,7 @@ pub struct Channel {
     /// small cache can tell. A record appears with the run's best value.
     pub features: List<Feature, MAX_FEATURES>,
     /// Filled, in the order they happen, by a run with [`flags::LOG_COMPARISONS`]. Their operands are
-    /// unequal, and may have come from the input.
+    /// unequal, and may have come from the input. See also [`flags::LOG_STRINGS`].
     pub comparisons: List<Comparison, MAX_COMPARISONS>,
     /// Set by the fuzzer, for a run with [`flags::COUNT_STEPS`]. Each access and comparison takes
     /// one, and the run exits when there is none left.
@@ -187,11 +187,9 @@ pub mod flags {
     pub const LOG_DISTANCES: u32 = 1 << 3;
     /// See [`super::Channel::steps_left`].
     pub const COUNT_STEPS: u32 = 1 << 4;
-    /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
-    /// Without it the target only screens: it sets [`super::Slot::novelty`] and clears the counters.
-    pub const INSPECT: u32 = 1 << 18;
-    /// With `INSPECT`: list known features too, for trimming and distilling.
-    pub const LIST_KNOWN: u32 = 1 << 5;
+    /// In place of comparisons: on the right a constant string whose first byte is loaded, and on
+    /// the left the data of a load next to that one.
+    pub const LOG_STRINGS: u32 = 1 << 5;
     /// Start from a new worker, which gets rid of what persistent runs have left behind.
     pub const NEW_WORKER: u32 = 1 << 6;
     /// Before each run, pass the input through `LLVMFuzzerCustomMutator`, in place.
@@ -216,9 +214,15 @@ pub mod flags {
     pub const BYPASS: u32 = 1 << 16;
     /// Make [`super::Slot::nanoseconds`] CPU time, which other processes do not lengthen.
     pub const CPU_TIME: u32 = 1 << 17;
+    /// For a batch of one: leave the counters for the fuzzer to read, and list the new features.
+    /// Without it the target only screens: it sets [`super::Slot::novelty`] and clears the counters.
+    pub const INSPECT: u32 = 1 << 18;
+    /// With `INSPECT`: list known features too, for trimming and distilling.
+    pub const LIST_KNOWN: u32 = 1 << 19;
 
     pub const LOG_ACCESSES: u32 = LOG_LOADS | LOG_STORES;
-    pub const LOGS: u32 = LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES | COUNT_STEPS;
+    pub const LOGS: u32 =
+        LOG_ACCESSES | LOG_COMPARISONS | LOG_DISTANCES | COUNT_STEPS | LOG_STRINGS;
 
     /// The bits from here on ask for deep checks. A worker serves only one such setting.
     const DEEP_SHIFT: u32 = 20;

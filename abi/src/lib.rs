@@ -43,6 +43,6 @@ pub mod symbols;
 pub mod token;
 
 /// Raise it whenever a layout or protocol in this crate changes.
-const REVISION: u32 = 9;
+const REVISION: u32 = 10;
 /// Programs that differ in it refuse each other. A new domain changes it too.
 pub const VERSION: u32 = REVISION << 8 | domain::Domain::ALL.len() as u32;

@@ -138,8 +138,13 @@ fn an_entry_gets_the_deep_checks_and_stays_in_the_queue() {
 }
 
 #[test]
-fn aiming_and_tables_lead_to_their_bugs() {
-    for (function, seed) in [("two_fields", "user"), ("field", "\x01\x01"), ("keyword", "x")] {
+fn aiming_tables_and_strings_lead_to_their_bugs() {
+    for (function, seed) in [
+        ("two_fields", "user"),
+        ("field", "\x01\x01"),
+        ("keyword", "x"),
+        ("own_match", "name=value"),
+    ] {
         let flags = format!("-fsanitize=fuzzer -DBUG={function}");
         let work = Workspace::with_source("tests/campaign/fixtures/aimed.c", &flags);
         work.write("in/seed", seed);

@@ -1,4 +1,4 @@
-//! The errors that aiming and tables lead to, and what a campaign says of its signals.
+//! The errors that aiming, tables and strings lead to, and what a campaign says of its signals.
 
 use crate::support::{Workspace, assert_has};
 use serde_json::{Value, json};
@@ -62,8 +62,17 @@ fn a_keyword_is_spelt_from_a_lexers_table() {
 }
 
 #[test]
+fn a_keyword_is_taken_from_the_loads_of_a_programs_own_comparison() {
+    only_found_by("strings", "own_match", "name=value", "global-buffer-overflow in own_match");
+}
+
+#[test]
 fn a_signal_can_be_left_out() {
-    for (signal, function, seed) in [("aiming", "two_fields", "user"), ("tables", "keyword", "x")] {
+    for (signal, function, seed) in [
+        ("aiming", "two_fields", "user"),
+        ("tables", "keyword", "x"),
+        ("strings", "own_match", "name=value"),
+    ] {
         let work = aimed(function, "-O2", seed);
         work.fuzz(&format!("-i seed -o out --until-bug -s 1 -E {RUNS} -- ./target"))
             .expect(1, "1 bug");

@@ -221,7 +221,10 @@ impl Runner for Offers<'_> {
     }
 
     /// AFL++ lets no plugin add to its dictionary.
-    fn add_word(&mut self, _word: &[u8]) {}
+    fn add_word(&mut self, _word: &[u8]) {
+        let common = &mut *self.common.borrow_mut();
+        common.account.into_iter().for_each(|account| common.scheduler.credit_hit(account));
+    }
 
     fn finds(&self) -> f64 {
         self.common.borrow().scheduler.finds()

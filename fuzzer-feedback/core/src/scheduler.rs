@@ -38,7 +38,7 @@ pub struct Terms {
     advance: u64,
     /// Work that finds nothing in a stall loses that share once it has cost about this much.
     patience: f64,
-    /// Added to the share, and lost as the work costs `patience` without a crash.
+    /// Added to the share, and lost as the work costs `patience` without a hit.
     trial_share: f64,
     fades: bool,
     earns_only_by_surplus: bool,
@@ -70,7 +70,8 @@ impl Terms {
     }
 
     /// Only the finds beyond those that the campaign makes in the same time count. For work that is
-    /// there to find what mutation cannot, and whose entries and slow runs burden the rest.
+    /// there to find what mutation cannot, and whose entries and slow runs burden the rest. It
+    /// loses the benefit of the doubt with its patience.
     pub const fn for_surplus(self) -> Self {
         Self { earns_only_by_surplus: true, ..self }
     }
@@ -85,7 +86,7 @@ impl Terms {
         Self { fades: true, ..self }
     }
 
-    /// For work that is there to find crashes, which are too rare for a rate to say much.
+    /// For work that is there to find crashes or keywords. Such hits are too rare for a rate to say much.
     pub const fn on_trial(self, trial_share: f64) -> Self {
         Self { trial_share, ..self }
     }
@@ -107,7 +108,7 @@ struct Balance {
     finds: f64,
     spent: u64,
     spent_at_last_find: u64,
-    spent_at_last_crash: u64,
+    spent_at_last_hit: u64,
 }
 
 #[derive(Default)]
@@ -129,7 +130,7 @@ impl Scheduler {
             finds: 0.0,
             spent: 0,
             spent_at_last_find: 0,
-            spent_at_last_crash: 0,
+            spent_at_last_hit: 0,
         });
         Account(self.balances.len() - 1)
     }
@@ -187,9 +188,9 @@ impl Scheduler {
     }
 
     /// Starts the account's trial again.
-    pub fn credit_crash(&mut self, account: Account) {
+    pub fn credit_hit(&mut self, account: Account) {
         let balance = &mut self.balances[account.0];
-        balance.spent_at_last_crash = balance.spent;
+        balance.spent_at_last_hit = balance.spent;
     }
 
     /// For every find of the campaign, whichever accounts are credited with it.
@@ -214,7 +215,7 @@ impl Scheduler {
 
     /// The part of the time that the account is being paid now.
     pub fn share(&self, account: Account) -> f64 {
-        let Balance { terms, cost, finds, spent, spent_at_last_find, spent_at_last_crash, .. } =
+        let Balance { terms, cost, finds, spent, spent_at_last_find, spent_at_last_hit, .. } =
             &self.balances[account.0];
         let hope_since = |then: &u64| (1.0 + (spent - then) as f64 / terms.patience).powi(-2);
         let hope = hope_since(spent_at_last_find);
@@ -226,10 +227,10 @@ impl Scheduler {
         let weighted_time = self.weight() * self.now.max(1) as f64 / 3.0;
         let expected = self.weighted_finds * cost / weighted_time;
         let prior = PRIOR_FINDS * self.weight();
-        let par = if terms.earns_only_by_surplus { expected } else { 0.0 };
+        let par = if terms.earns_only_by_surplus { expected + prior * (1.0 - hope) } else { 0.0 };
         let merit = (finds - par + prior) / (expected + prior);
         let earned = usual * merit.clamp(terms.reach.recip(), terms.reach);
-        (earned + terms.trial_share * hope_since(spent_at_last_crash)).min(MOST_SHARE)
+        (earned + terms.trial_share * hope_since(spent_at_last_hit)).min(MOST_SHARE)
     }
 
     /// What happens now counts for this much. So "lately" suits a minute and a month alike: the
@@ -285,6 +286,12 @@ mod tests {
     }
 
     #[test]
+    fn work_for_a_surplus_that_finds_nothing_loses_its_share_even_in_a_stall() {
+        let terms = SEARCH.for_surplus().with_patience(10 * MILLISECOND);
+        assert_eq!(percent(terms, [u64::MAX; 2]), 5.0);
+    }
+
+    #[test]
     fn old_finds_stop_paying() {
         let mut scheduler = Scheduler::default();
         let account = scheduler.open(SEARCH);
@@ -312,12 +319,12 @@ mod tests {
     }
 
     #[test]
-    fn a_trial_fades_with_its_cost_and_a_crash_starts_it_again() {
+    fn a_trial_fades_with_its_cost_and_a_hit_starts_it_again() {
         let mut scheduler = Scheduler::default();
         let account = scheduler.open(Terms::fixed(0.0, 0).on_trial(0.4).with_patience(MILLISECOND));
         scheduler.charge(account, MILLISECOND);
         assert_eq!(scheduler.share(account), 0.1);
-        scheduler.credit_crash(account);
+        scheduler.credit_hit(account);
         assert_eq!(scheduler.share(account), 0.4);
     }
 

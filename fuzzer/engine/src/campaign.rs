@@ -99,7 +99,7 @@ impl<'a> Campaign<'a> {
                 scheduler.charge(account, took);
                 scheduler.credit(account, finds);
                 if std::mem::take(&mut turn.has_hit) {
-                    scheduler.credit_crash(account);
+                    scheduler.credit_hit(account);
                 }
                 if std::mem::take(&mut turn.is_idle) {
                     scheduler.forfeit(account);

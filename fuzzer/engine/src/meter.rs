@@ -245,7 +245,8 @@ impl Meter {
     }
 
     fn count(&mut self, runs: u64, flags: u32, unlogged_cost: u64) -> u64 {
-        let is_logged = flags & (flags::LOG_ACCESSES | flags::LOG_DISTANCES) != 0;
+        let is_logged =
+            flags & (flags::LOG_ACCESSES | flags::LOG_DISTANCES | flags::LOG_STRINGS) != 0;
         self.runs += runs;
         if flags & flags::BYPASS != 0 {
             self.last_bypassed_run = Some(self.runs);

@@ -356,6 +356,7 @@ pub enum Technique {
     Rarity,
     Aiming,
     Tables,
+    Strings,
     Focus,
 }
 

@@ -62,7 +62,7 @@ pub struct Turn {
     pub started: u64,
     /// Set by that stage if it has nothing to spend it on.
     pub is_idle: bool,
-    /// Set by that stage if it has found a crash that havoc hardly would.
+    /// Set by that stage if it has found a crash or a keyword that havoc hardly would.
     pub has_hit: bool,
 }
 

@@ -3,6 +3,7 @@
 use crate::sys::{self, c_string, peek, view};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int, c_void};
+use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use libc::Elf64_Phdr;
 use memrezz_rt_core::report::Location;
@@ -32,6 +33,19 @@ impl File {
 
     pub fn holds(&self, address: usize) -> bool {
         self.segment_at(address).is_some()
+    }
+
+    /// With those that the loader protects once it has relocated them.
+    pub fn read_only_parts(self) -> impl Iterator<Item = Range<usize>> {
+        let is_read_only = |it: &&Elf64_Phdr| {
+            it.p_type == libc::PT_GNU_RELRO
+                || it.p_type == libc::PT_LOAD
+                    && it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+        };
+        self.segments.iter().filter(is_read_only).map(move |segment| {
+            let start = self.base + segment.p_vaddr as usize;
+            start..start + segment.p_memsz as usize
+        })
     }
 
     /// An entry of the dynamic section.

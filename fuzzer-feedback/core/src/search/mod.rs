@@ -4,6 +4,7 @@
 mod aim;
 mod automata;
 mod blind;
+mod strings;
 #[cfg(test)]
 mod tests;
 pub mod text;
@@ -13,6 +14,7 @@ use crate::run::Run;
 use crate::scheduler::Terms;
 use crate::strategy::Strategy;
 use anyhow::Result;
+use memrezz_abi::comparison::Comparison;
 use memrezz_abi::distance::Distances;
 use memrezz_abi::signal::Signals;
 
@@ -48,6 +50,7 @@ pub trait Runner {
     /// For an input that has left an array in a structure, which only a deep check reports.
     fn check_bounds(&mut self, input: &[u8]) -> Result<()>;
 
+    /// It also starts the search's trial again.
     fn add_word(&mut self, word: &[u8]);
 
     /// What all the campaign's finds so far are worth.
@@ -69,6 +72,7 @@ pub enum Outcome {
 pub struct Observation {
     pub run: Run,
     pub distances: Vec<Distances>,
+    pub strings: Vec<Comparison>,
     pub cost: u64,
 }
 
@@ -84,12 +88,13 @@ pub fn is_pumped(input: &[u8], parent_len: usize) -> bool {
     input.len() > 2 * parent_len + 256
 }
 
-/// Those that serve `strategy`. Only a target that `measures` shows distances and elements.
+/// Those that serve `strategy`. Only a target that `measures` shows distances, elements and strings.
 pub fn all(strategy: &Strategy, measures: bool, seed: u64) -> Vec<Box<dyn Search>> {
     let [loads, stores] = [Signals::LOAD, Signals::STORE].map(|it| measures && strategy.uses(it));
     let mut searches: Vec<Box<dyn Search>> = vec![Box::new(blind::Blind::new(seed))];
     if loads {
         searches.push(Box::new(automata::Automata::new(seed)));
+        searches.push(Box::new(strings::Strings::new(seed)));
     }
     if loads || stores {
         searches.push(Box::new(aim::Aim::new(loads, stores, seed)));
@@ -99,4 +104,5 @@ pub fn all(strategy: &Strategy, measures: bool, seed: u64) -> Vec<Box<dyn Search
 
 pub const BLIND: &str = "blind";
 pub const TABLES: &str = "tables";
+pub const STRINGS: &str = "strings";
 pub const AIMING: &str = "aiming";

@@ -3,10 +3,12 @@
 use super::aim::Aim;
 use super::automata::Automata;
 use super::blind::Blind;
+use super::strings::Strings;
 use super::{Observation, Outcome, Runner, Search};
 use crate::{Finds, Hit, Run};
 use anyhow::Result;
 use memrezz_abi::channel::flags::LOG_DISTANCES;
+use memrezz_abi::comparison::Comparison;
 use memrezz_abi::distance::{Distances, FAR, Place, kind};
 use memrezz_abi::feature::Feature;
 use std::collections::{HashMap, HashSet};
@@ -18,6 +20,7 @@ struct Trace {
     is_measured: bool,
     run: Run,
     distances: Vec<Distances>,
+    strings: Vec<Comparison>,
     crashes: bool,
     is_slow: bool,
 }
@@ -85,6 +88,7 @@ impl Runner for Model {
         Ok(Outcome::Finished(Observation {
             run: trace.run,
             distances: trace.distances,
+            strings: trace.strings,
             cost: 1000,
         }))
     }
@@ -103,7 +107,7 @@ impl Runner for Model {
     }
 
     fn finds(&self) -> f64 {
-        0.0
+        self.entries.len() as f64
     }
 
     fn now(&self) -> u64 {
@@ -318,7 +322,8 @@ fn parser(input: &[u8], trace: &mut Trace) {
 
 #[test]
 fn a_walk_spells_the_keywords_and_then_a_sentence_of_them() {
-    let mut model = search(Automata::new(1), b"", 5000, parser);
+    let mut model = search(Automata::new(1), b"", 100_000, parser);
+    assert!(model.lens.len() < 10_000, "{}", model.lens.len());
     model.words.sort();
     assert_eq!(model.words, [&b"from"[..], b"select", b"where"]);
     assert_eq!(model.crashes[0].0, b"select from where select from");
@@ -346,6 +351,35 @@ fn grafts_put_a_phrase_within_itself_and_then_come_to_an_end() {
     let model = search(Automata::new(1), b"", 100_000, nesting_parser);
     assert!(!model.crashes.is_empty());
     assert!(model.lens.len() < 10_000, "{}", model.lens.len());
+}
+
+/// It copies each word, and compares the copy with the keywords of that place.
+fn declaration_parser(input: &[u8], trace: &mut Trace) {
+    const KEYWORDS: [[&[u8]; 2]; 2] = [[b"type", b"notation"], [b"public", b"system"]];
+    let words = input.split(|&it| it == b' ').skip(1);
+    for (place, (word, keywords)) in words.zip(KEYWORDS).enumerate() {
+        trace.strings.extend(keywords.map(|keyword| Comparison::new(0, 0, [word, keyword])));
+        let Some(keyword) = keywords.iter().position(|it| *it == word) else { return };
+        trace.run.features.push(Feature::element(2 * place + keyword));
+    }
+    trace.crashes = input.ends_with(b" notation system");
+}
+
+#[test]
+fn loaded_strings_take_the_place_of_the_words_that_they_were_compared_with() {
+    let mut model = search(Strings::new(1), b"declare a name", 100_000, declaration_parser);
+    model.words.sort();
+    assert_eq!(model.words, [&b"notation"[..], b"public", b"system", b"type"]);
+    assert_eq!(model.crashes[0].0, b"declare notation system");
+    assert!(model.lens.len() < 100, "{}", model.lens.len());
+}
+
+#[test]
+fn a_string_that_is_loaded_beside_other_data_than_the_input_gets_no_run() {
+    let model = search(Strings::new(1), b"some text", 100_000, |_, trace| {
+        trace.strings.push(Comparison::new(0, 0, [b"settings", b"verbose"]));
+    });
+    assert_eq!(model.lens.len(), 2);
 }
 
 #[test]

@@ -20,7 +20,10 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
-const TERMS: Terms = Terms::by_results(0.2, 20 * MILLISECOND).within(8.0).for_surplus();
+const TERMS: Terms = Terms::by_results(0.2, 20 * MILLISECOND)
+    .within(16.0)
+    .for_surplus()
+    .with_patience(100 * MILLISECOND);
 /// Havoc hits each byte of a shorter input often enough.
 const SHORTEST_INPUT: usize = 32;
 /// A site gets this many turns, and then an ever smaller part of those that it could.
@@ -37,7 +40,6 @@ const MOST_GROWTH: usize = 16;
 const SHIFTING: f64 = 0.2;
 
 /// From the first to the last byte of the input that one site has read.
-#[derive(Debug, PartialEq)]
 struct Window {
     site: u32,
     bytes: Range<usize>,
@@ -83,14 +85,15 @@ impl Stage for Focus {
             windows.iter().map(|it| (rarity(it) / rarest).powi(RARITY_POWER)).collect();
         windows.iter().for_each(|it| *self.turns.entry(it.site).or_default() += 1);
         screen_mutants(turn, FOCUS, evaluator, |State { corpus, dictionary, rand, .. }| {
-            let bytes = widen(&windows[picker.pick(rand)?].bytes, parent.len(), rand);
+            let Some(picked) = picker.pick(rand) else { return Ok(None) };
+            let bytes = widen(&windows[picked].bytes, parent.len(), rand);
             let mut part = BytesInput::from(&parent[bytes.clone()]);
             let donor = corpus.donor(rand, turn.memory_share);
             let material = Material { donor, dictionary, max_len: 2 * bytes.len() + MOST_GROWTH };
-            self.havoc.mutate(rand, &mut part, &material).ok()?;
+            self.havoc.mutate(rand, &mut part, &material)?;
             let overwritten = parent.len().min(bytes.start + part.as_ref().len());
             let rest = if rand.coinflip(SHIFTING) { bytes.end } else { overwritten };
-            Some([&parent[..bytes.start], part.as_ref(), &parent[rest..]].concat())
+            Ok(Some([&parent[..bytes.start], part.as_ref(), &parent[rest..]].concat()))
         })
     }
 }

@@ -42,8 +42,8 @@ impl Stage for Fragments {
                 };
                 recombine(&mut mutant, donor, rand);
             }
-            (mutant != turn.parent && mutant.len() <= turn.parent.len() + MOST_GROWTH)
-                .then_some(mutant)
+            let is_fit = mutant != turn.parent && mutant.len() <= turn.parent.len() + MOST_GROWTH;
+            Ok(is_fit.then_some(mutant))
         })
     }
 }

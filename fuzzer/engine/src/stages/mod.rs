@@ -33,7 +33,7 @@ use libafl_bolts::rands::Rand;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
-use memrezz_fuzzer_feedback::search::{AIMING, TABLES, all as all_searches};
+use memrezz_fuzzer_feedback::search::{AIMING, STRINGS, TABLES, all as all_searches};
 use memrezz_target::blocks::Graph;
 use memrezz_target::executor::Executor;
 
@@ -64,9 +64,10 @@ pub fn all<'a>(
             .and_then(stage),
         stage(sizes::Sizes::default()).filter(|_| uses(Technique::Sizes)),
         stage(fragments::Fragments).filter(|_| uses(Technique::Fragments)),
+        stage(havoc::HavocStage::new(options.max_len, options.uses(Technique::SlowGrowth))),
+        // After havoc, or it would be paid for the easy finds of each new entry.
         stage(focus::Focus::new())
             .filter(|_| uses(Technique::Focus) && measures && strategy.uses(Signals::LOAD)),
-        stage(havoc::HavocStage::new(options.max_len, options.uses(Technique::SlowGrowth))),
         // Before the seeds, since entries keep the costs that they are loaded with.
         Switching::new(assignment, target, scheduler)?.and_then(stage),
         stage(seeds::Seeds::new(seeds, scheduler)),
@@ -83,6 +84,7 @@ pub fn all<'a>(
         .filter(|search| match search.name() {
             AIMING => uses(Technique::Aiming),
             TABLES => uses(Technique::Tables),
+            STRINGS => uses(Technique::Strings),
             _ => uses(Technique::Blind),
         })
         .map(search::SearchStage::new);

@@ -27,7 +27,7 @@ pub fn screen_mutants(
     turn: &Turn,
     operation: &'static str,
     evaluator: &mut Evaluator,
-    mut make: impl FnMut(&mut State) -> Option<Vec<u8>>,
+    mut make: impl FnMut(&mut State) -> Result<Option<Vec<u8>>>,
 ) -> Result<()> {
     let due = evaluator.state.corpus.turn_cost();
     let (mut left, mut spent) = ((due / turn.cost).clamp(1, MOST_RUNS) as usize, 0);
@@ -37,8 +37,10 @@ pub fn screen_mutants(
         let Evaluator { state, meter, tried, .. } = evaluator;
         let (batch, max_len) = (meter.executor.batch_mut(), state.options.max_len);
         batch.clear();
-        for mutant in (0..size).filter_map(|_| make(state)).filter(|it| it.len() <= max_len) {
-            if !tried.is_repeat(&mutant, flags & LOGS, turn.cost) {
+        for _ in 0..size {
+            if let Some(mutant) = make(state)?.filter(|it| it.len() <= max_len)
+                && !tried.is_repeat(&mutant, flags & LOGS, turn.cost)
+            {
                 batch.push(&mutant);
             }
         }

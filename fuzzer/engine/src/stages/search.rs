@@ -142,7 +142,9 @@ impl Runner for Runs<'_, '_> {
         let is_new =
             if is_pumped { features.has_first_edge(&last.run) } else { features.is_new(&last.run) };
         let distances = meter.executor.batch().channel.distances.as_slice().to_vec();
-        let observation = Observation { run: last.run.clone(), distances, cost: last.cost };
+        let strings = meter.executor.comparisons().to_vec();
+        let observation =
+            Observation { run: last.run.clone(), distances, strings, cost: last.cost };
         if is_new && bypass != 0 {
             self.evaluator.consider_bypassed(input, self.origin(), Signals::EDGE)?;
         } else if is_new {
@@ -186,6 +188,7 @@ impl Runner for Runs<'_, '_> {
 
     fn add_word(&mut self, word: &[u8]) {
         self.evaluator.state.dictionary.add_learned(word);
+        self.turn.has_hit = true;
     }
 
     fn finds(&self) -> f64 {

@@ -64,7 +64,7 @@ impl Stage for Sizes {
             for _ in 0..rand.between(1, 2) {
                 resize(&mut mutant, corpus.donor(rand, turn.memory_share), rand);
             }
-            (mutant.bytes != turn.parent).then_some(mutant.bytes)
+            Ok((mutant.bytes != turn.parent).then_some(mutant.bytes))
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Whether a run logs, and where to.
 
 use super::recursions::Recursions;
+use super::strings::Pairing;
 use crate::sync::Setting;
 use crate::sys;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -48,6 +49,7 @@ pub struct Scratch {
     /// A digest of each site's last access.
     pub(super) last_accesses: [u64; 1 << 11],
     pub(super) recursions: Recursions,
+    pub(super) pairing: Pairing,
 }
 
 impl Logger {
@@ -70,11 +72,13 @@ impl Logger {
         if self.flags & flags::INSPECT != 0 {
             self.channel().features.clear();
             self.channel().distances.clear();
+            self.channel().comparisons.clear();
         }
-        if wanted & flags::LOG_COMPARISONS != 0 {
+        if wanted & (flags::LOG_COMPARISONS | flags::LOG_STRINGS) != 0 {
             self.channel().comparisons.clear();
             self.scratch().comparisons_by_site.fill(0);
             self.scratch().last_bytes = Comparison::new(0, 0, [&[], &[]]);
+            self.scratch().pairing = Pairing::default();
         }
         // Most runs log nothing, and then write no page of the program's data.
         if wanted != 0 || *LOGGING {

@@ -9,6 +9,7 @@ mod distances;
 mod elements;
 mod logger;
 mod recursions;
+mod strings;
 
 pub use accesses::wanting_access;
 pub use comparisons::prefix_length;

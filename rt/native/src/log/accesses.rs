@@ -1,6 +1,6 @@
 //! The calls that stand before the accesses of a function's copy.
 
-use super::distances;
+use super::{distances, strings};
 use crate::deep::{self, bounds, uninit::trace};
 use crate::report::Access;
 use crate::{check, objects};
@@ -63,6 +63,7 @@ extern "C" fn __memrezz_log_within(
 #[inline(always)]
 fn log(address: usize, size: usize, site: u32, is_store: bool, object: Option<Range<usize>>) {
     distances::of_stack();
+    strings::of_access(address, size, is_store);
     if let Some(logger) = wanting_access(address, size, site, is_store) {
         log_new(logger, address, size, site, is_store, object.unwrap_or(0..0));
     }

@@ -17,7 +17,7 @@ use crate::heap::{POOL, recycled};
 use crate::options::OPTIONS;
 use crate::sync::Setting;
 use crate::sys::{self, MASK_BYTES, call};
-use crate::{deep, edge_map, fuzzer, loader, modules, output, program, report};
+use crate::{deep, edge_map, fuzzer, loader, log, modules, output, program, report};
 use afl::Verdict;
 use core::ffi::c_int;
 use memrezz_abi::channel::{NO_SNAPSHOTS, executor, flags};
@@ -132,6 +132,7 @@ fn suspend() {
     }
     let Some(runs) = Runs::greet(*IS_READY) else { return };
     modules::index_globals();
+    log::index_constants();
     deep::prepare_for_runs();
     if fuzzer::starts_late() {
         POOL.lock().end_late_start_up()

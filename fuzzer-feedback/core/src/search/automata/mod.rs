@@ -18,7 +18,14 @@ use memrezz_abi::feature::Feature;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
 
-const TERMS: Terms = Terms::by_results(0.08, 50 * MILLISECOND).within(8.0).for_surplus();
+const TERMS: Terms = Terms::by_results(0.08, 50 * MILLISECOND)
+    .within(8.0)
+    .for_surplus()
+    .with_patience(500 * MILLISECOND);
+/// Many states lie between one keyword and the next, and bring no edge. Tables that are no lexer's
+/// give a few words too.
+const TRIAL_PER_WORD: f64 = 0.01;
+const MOST_TRIAL: f64 = 0.3;
 const MOST_STEMS_PER_ENTRY: usize = 32;
 const LONGEST_STEM: usize = 1 << 12;
 const MOST_SHORTENING_RUNS: usize = 48;
@@ -78,7 +85,7 @@ impl Search for Automata {
     }
 
     fn terms(&self) -> Terms {
-        TERMS
+        TERMS.on_trial(MOST_TRIAL.min(TRIAL_PER_WORD * self.words.len() as f64))
     }
 
     fn see_entry(&mut self, entry: usize, input: &[u8], finds: &Finds) {
