@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 
 pub type Measurements = BTreeMap<Measure, f64>;
 
+/// Edges are counted after each of this many equal parts of a trial.
+pub const GROWTH_STEPS: usize = 60;
+
 /// It displays as its name in experiment files and in the CSV.
 #[derive(
     Clone,
@@ -43,6 +46,8 @@ pub enum Measure {
     FaultyFunctions,
     DeepBugs,
     ReplayPeakMemoryMib,
+    /// Read off the growth of edges when a report is written, so it can be asked of finished trials.
+    EarlyEdges,
 }
 
 impl Measure {
@@ -57,6 +62,7 @@ impl Measure {
             Self::PageFaultsPerRun => "Page faults of the target per run",
             Self::BuildCpuSeconds => "Build time, CPU seconds",
             Self::Edges => "Edges on the neutral build",
+            Self::EarlyEdges => "Early edges on the neutral build",
             Self::CorpusInputs => "Inputs in the final corpus",
             Self::SecondsToBug => "Seconds to the known bug",
             Self::DistinctBugs => "Distinct bugs",

@@ -2,7 +2,7 @@
 
 use super::settings::Name;
 use super::{Comparison, Entry, FuzzerKind, Plan, Programs, Settings};
-use crate::measure::Measure;
+use crate::measure::{GROWTH_STEPS, Measure};
 use crate::subject::Catalog;
 use crate::{files, names};
 use anyhow::{Context, Result, bail, ensure};
@@ -46,6 +46,13 @@ impl Plan {
         );
         ensure!(settings.seconds >= 2, "`seconds` must be at least 2");
         ensure!(settings.max_input_bytes > 0, "`max_input_bytes` must be at least 1");
+        if settings.early_seconds.is_some() {
+            ensure!(settings.count_edges, "`early_seconds` needs `count_edges = true`");
+            ensure!(
+                settings.early_step().is_some(),
+                "`early_seconds` must be less than `seconds`, and a multiple of 1/{GROWTH_STEPS} of it"
+            );
+        }
         if let Some(replay) = &settings.replay {
             ensure!(replay.seconds > 0, "the replay's `seconds` must be at least 1");
             ensure!(replay.corpus_seconds >= 2, "`corpus_seconds` must be at least 2");
@@ -179,6 +186,7 @@ impl Plan {
                 "[replay]"
             }
             Measure::Edges if !settings.count_edges => "count_edges = true",
+            Measure::EarlyEdges if settings.early_seconds.is_none() => "early_seconds",
             Measure::SecondsToBug if !settings.until_bug => "until_bug = true",
             Measure::DistinctBugs | Measure::FaultyFunctions | Measure::DeepBugs
                 if !settings.count_bugs =>

@@ -1,7 +1,7 @@
 //! The keys of an experiment file.
 
 use super::entry::Entry;
-use crate::measure::Measure;
+use crate::measure::{GROWTH_STEPS, Measure};
 use crate::subject::ToolchainSpec;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -31,6 +31,8 @@ pub struct Settings {
     pub until_bug: bool,
     #[serde(default)]
     pub count_edges: bool,
+    /// The time of `early_edges`.
+    pub early_seconds: Option<u64>,
     #[serde(default)]
     pub count_bugs: bool,
     /// Measure the time and memory of the fuzzer's own process.
@@ -148,6 +150,12 @@ pub struct Figure {
 impl Settings {
     pub fn needs_judge(&self) -> bool {
         self.until_bug || self.count_bugs
+    }
+
+    /// The step of the growth of edges that ends at `early_seconds`, if one before the last does.
+    pub fn early_step(&self) -> Option<usize> {
+        let early = u128::from(self.early_seconds?) * GROWTH_STEPS as u128;
+        (0..GROWTH_STEPS).find(|&step| step as u128 * u128::from(self.seconds) == early)
     }
 }
 

@@ -19,14 +19,17 @@ pub fn budget(plan: &Plan) -> String {
             duration(replay.seconds)
         )
     });
+    let early =
+        settings.early_seconds.map(|it| format!(" Early edges are those after {}.", duration(it)));
     format!(
-        "Budget: {}{} of {}{}, each on one core, with inputs of at most {}.{}",
+        "Budget: {}{} of {}{}, each on one core, with inputs of at most {}.{}{}",
         counted(settings.trials.into(), "trial"),
         if fewer.is_empty() { String::new() } else { format!(" ({})", fewer.join(", ")) },
         runs.unwrap_or_default(),
         duration(settings.seconds),
         counted(settings.max_input_bytes as u64, "byte"),
         replay.unwrap_or_default(),
+        early.unwrap_or_default(),
     )
 }
 

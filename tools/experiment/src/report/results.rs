@@ -38,7 +38,18 @@ impl<'a> Results<'a> {
                 rows.push(Row { program, contestant, record });
             }
         }
-        Ok(Self { plan, rows })
+        Ok(Self { plan, rows }.with_early_edges())
+    }
+
+    /// A published trial may carry the edges of another `early_seconds`.
+    pub fn with_early_edges(mut self) -> Self {
+        let step = self.plan.settings.early_step();
+        for Row { record, .. } in &mut self.rows {
+            let edges = step.and_then(|step| record.edge_growth.get(step));
+            record.measurements.remove(&Measure::EarlyEdges);
+            record.measurements.extend(edges.map(|&edges| (Measure::EarlyEdges, edges as f64)));
+        }
+        self
     }
 
     pub fn machines(&self) -> impl Iterator<Item = &str> {

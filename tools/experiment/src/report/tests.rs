@@ -1,5 +1,5 @@
 use super::*;
-use crate::measure::Measure;
+use crate::measure::{GROWTH_STEPS, Measure};
 use crate::plan::tests::EXAMPLE;
 use crate::store::Record;
 use std::path::Path;
@@ -154,6 +154,22 @@ fn the_html_page_shows_who_found_which_bug_and_keeps_their_names_text() {
     assert!(!page.contains("<script>"), "{page}");
     assert_eq!(page.matches("<svg").count(), 3);
     assert_shows(&page, "<td>2</td><td>1</td><td>0</td><td>in total</td>");
+}
+
+#[test]
+fn early_edges_are_read_off_the_growth_at_the_time_that_is_asked_for_now() {
+    let settings = "[\"zlib\"]\ncount_edges = true\nearly_seconds = 1";
+    let text = EXAMPLE.replace(r#"["zlib", "libxml2"]"#, settings);
+    let plan = plan(&text.replace("runs_per_second", "early_edges"));
+    let rows = [("ours", 3), ("afl", 2)].map(|(who, edges_per_step)| {
+        let mut row = row("zlib:minigzip", who, &[(Measure::EarlyEdges, 7.0)]);
+        row.record.edge_growth = (0..=GROWTH_STEPS).map(|step| step * edges_per_step).collect();
+        row
+    });
+    let page = markdown::page(&Results { plan: &plan, rows: rows.into() }.with_early_edges());
+    assert_shows(&page, "Early edges are those after 1 second.");
+    assert_shows(&page, "| zlib:minigzip | 36 | 24 |");
+    assert_shows(&page, "| **1.50×** |");
 }
 
 #[test]

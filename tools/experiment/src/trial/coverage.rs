@@ -2,6 +2,7 @@
 
 use crate::files;
 use crate::fuzzer::workspace::Workspace;
+use crate::measure::GROWTH_STEPS;
 use crate::subject::Target;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
@@ -12,11 +13,10 @@ use std::time::{Duration, SystemTime};
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 const SANCOV_MAGIC: u64 = 0xC0BF_FFFF_FFFF_FF64;
 
-const STEPS: usize = 60;
 /// A harness takes this many inputs in one process; any other program takes one.
 const HARNESS_BATCH: usize = 64;
 
-/// The edges that the corpus had reached at its campaign's `start`, and after each of [`STEPS`]
+/// The edges that the corpus had reached at its campaign's `start`, and after each of [`GROWTH_STEPS`]
 /// equal parts of its `seconds`.
 pub fn growth(
     neutral: &Target,
@@ -25,10 +25,11 @@ pub fn growth(
     seconds: u64,
     core: usize,
 ) -> Result<Vec<usize>> {
-    let mut steps = vec![Vec::new(); STEPS + 1];
+    let mut steps = vec![Vec::new(); GROWTH_STEPS + 1];
     for input in corpus {
-        let step = (found_after(input, start) * STEPS as f64 / seconds as f64).ceil() as usize;
-        steps[step.min(STEPS)].push(input);
+        let step =
+            (found_after(input, start) * GROWTH_STEPS as f64 / seconds as f64).ceil() as usize;
+        steps[step.min(GROWTH_STEPS)].push(input);
     }
     let mut counter =
         Counter { neutral, core, workspace: Workspace::new()?, edges: HashSet::new() };
