@@ -55,6 +55,7 @@ pub struct EdgeSchedule {
     picker: Picker,
     pub changed: Changed,
     sum_of_log_costs: f64,
+    sum_of_log_lens: f64,
     pub favoured: usize,
     pub waiting: usize,
     pub waiting_favoured: usize,
@@ -98,6 +99,7 @@ impl EdgeSchedule {
             wins: 0,
         });
         self.sum_of_log_costs += (cost.max(1) as f64).ln();
+        self.sum_of_log_lens += (len as f64).ln_1p();
         self.waiting += 1;
         self.challenge(number, hits);
         number
@@ -106,6 +108,7 @@ impl EdgeSchedule {
     /// For a member that has been trimmed.
     pub fn shrink(&mut self, number: usize, cost: u64, len: usize, hits: &[Hit]) {
         let member = &mut self.members[number];
+        self.sum_of_log_lens += (len as f64).ln_1p() - (member.len as f64).ln_1p();
         (member.cost, member.len) = (member.cost.min(cost), len);
         self.challenge(number, hits);
     }
@@ -188,12 +191,15 @@ impl EdgeSchedule {
 
     fn weigh(&mut self, number: usize) {
         let usual_cost = self.usual_cost() as f64;
+        let usual_len = (self.sum_of_log_lens / self.len() as f64).exp();
         let (member, edges) = (&mut self.members[number], &self.edges);
         member.won.retain(|&edge| edges[edge as usize].favoured == Some(number as u32));
         let coolness =
             member.won.iter().map(|&edge| 1.0 / (1.0 + f64::from(edges[edge as usize].heat)));
         let rarity = coolness.map(|coolness| coolness * coolness).sum::<f64>().sqrt();
-        let base = if member.wins > 0 { FAVOURED_WEIGHT } else { OTHER_WEIGHT };
+        // Long inputs breed long entries with new hit counts, each of them dear to every stage.
+        let brevity = (usual_len / (member.len + 1) as f64).min(1.0);
+        let base = if member.wins > 0 { FAVOURED_WEIGHT } else { OTHER_WEIGHT * brevity };
         let claim = rarity.min(MAX_RARITY) + base / f64::from(1 + member.turns);
         let speed = (usual_cost / member.cost.max(1) as f64).sqrt().clamp(0.1, 2.0);
         let boost =
@@ -222,6 +228,24 @@ mod tests {
         schedule.add(2, 1000, 10, &hits(&[1, 2]));
         assert_eq!([0, 1, 2].map(|member| schedule.is_favoured(member)), [false, true, true]);
         assert_eq!((schedule.favoured, schedule.waiting_favoured), (2, 2));
+    }
+
+    #[test]
+    fn length_costs_turns_only_to_an_entry_that_holds_no_edge() {
+        let mut schedule = EdgeSchedule::default();
+        for (id, (len, edge)) in [(9, 1), (9, 1), (999, 1), (999, 2)].into_iter().enumerate() {
+            schedule.add(id, 1000, len, &hits(&[edge]));
+        }
+        let weights = |schedule: &mut EdgeSchedule| {
+            (0..4).for_each(|member| schedule.weigh(member));
+            [0, 1, 2, 3].map(|member| schedule.picker.weight(member))
+        };
+        let [favoured, short, long, long_favoured] = weights(&mut schedule);
+        assert_eq!(((short / long).round(), favoured), (10.0, long_favoured));
+
+        schedule.shrink(3, 1000, 9, &hits(&[2]));
+        let [_, short, long, _] = weights(&mut schedule);
+        assert_eq!((short / long).round(), 32.0);
     }
 
     #[test]
