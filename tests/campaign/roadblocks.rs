@@ -45,6 +45,12 @@ fn arithmetic_is_undone_by_the_distance_between_operands() {
 }
 
 #[test]
+fn a_keyword_that_is_tested_letter_by_letter_is_spelt_out() {
+    let work = only_found_with("spelling", "letters", b"some words that are no keyword");
+    assert!(work.names("out/default/crashes")[0].contains("op:spelling"));
+}
+
+#[test]
 fn a_number_is_written_in_hexadecimal() {
     only_found_with("encodings", "hexadecimal", b"1a2b3c");
 }

@@ -280,9 +280,10 @@ impl Plugin {
         }
         if let (Purpose::Offer(began), 0) = (candidate.purpose, candidate.repeats) {
             let distances = self.target.channel.distances.as_slice().to_vec();
-            let strings = self.target.channel.comparisons.as_slice().to_vec();
+            let comparisons = self.target.channel.comparisons.as_slice().to_vec();
             let cost = self.started.elapsed().as_nanos() as u64 - began;
-            let observation = Observation { run: candidate.run.clone(), distances, strings, cost };
+            let observation =
+                Observation { run: candidate.run.clone(), distances, comparisons, cost };
             self.searches.finish_run(
                 Outcome::Finished(observation),
                 self.corpus.has_first_edge(&candidate.run),

@@ -351,6 +351,7 @@ pub enum Technique {
     Sizes,
     Checksums,
     Fragments,
+    Spelling,
     Blind,
     SlowGrowth,
     Rarity,

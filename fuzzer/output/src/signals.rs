@@ -1,7 +1,7 @@
 //! What each signal has cost and found, and which of them an input owes something to.
 
 use memrezz_fuzzer_feedback::scheduler::MILLISECOND;
-use memrezz_fuzzer_feedback::search::{AIMING, BLIND, STRINGS, TABLES};
+use memrezz_fuzzer_feedback::search::{AIMING, BLIND, SPELLING, STRINGS, TABLES};
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 
@@ -16,8 +16,10 @@ pub const SIZES: &str = "sizes";
 pub const FRAGMENTS: &str = "fragments";
 /// Recognising them. What a bypass lets other work find is that work's.
 pub const CHECKSUMS: &str = "checksums";
-pub const ALL: [&str; 11] =
-    [EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, BLIND, TABLES, STRINGS, AIMING, FOCUS, ACCESSES];
+pub const ALL: [&str; 12] = [
+    EDGES, OPERANDS, SIZES, FRAGMENTS, CHECKSUMS, SPELLING, BLIND, TABLES, STRINGS, AIMING, FOCUS,
+    ACCESSES,
+];
 pub const OF_MEMORY: [&str; 5] = [TABLES, STRINGS, AIMING, FOCUS, ACCESSES];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

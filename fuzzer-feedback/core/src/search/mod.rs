@@ -4,10 +4,12 @@
 mod aim;
 mod automata;
 mod blind;
+pub mod spelling;
 mod strings;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod unread;
 
 use crate::feature_set::Finds;
 use crate::run::Run;
@@ -72,7 +74,7 @@ pub enum Outcome {
 pub struct Observation {
     pub run: Run,
     pub distances: Vec<Distances>,
-    pub strings: Vec<Comparison>,
+    pub comparisons: Vec<Comparison>,
     pub cost: u64,
 }
 
@@ -103,6 +105,7 @@ pub fn all(strategy: &Strategy, measures: bool, seed: u64) -> Vec<Box<dyn Search
 }
 
 pub const BLIND: &str = "blind";
+pub const SPELLING: &str = "spelling";
 pub const TABLES: &str = "tables";
 pub const STRINGS: &str = "strings";
 pub const AIMING: &str = "aiming";

@@ -3,6 +3,7 @@
 //! Parsers often match keywords in a loop of their own. Each letter takes the same edge there, and
 //! each comparison shows one byte. The loads show the whole word.
 
+use super::unread::Unread;
 use super::{Runner, STRINGS, Search, text};
 use crate::feature_set::Finds;
 use crate::scheduler::{MILLISECOND, Terms};
@@ -10,8 +11,6 @@ use anyhow::Result;
 use fastrand::Rng;
 use memrezz_abi::channel::flags::LOG_STRINGS;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
     .within(8.0)
@@ -20,20 +19,23 @@ const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
     .with_patience(100 * MILLISECOND);
 /// A string is tried in this many entries, and then in ever fewer.
 const FIRST_TRIES: f64 = 4.0;
+/// The same for a name, between each two bytes that stand around a word.
+const FIRST_NAME_TRIES: f64 = 2.0;
 /// An entry's tries may cost this much, and as much as this many runs that list its strings.
 const ENTRY_COST: u64 = 30 * MILLISECOND;
 const LISTINGS_PER_ENTRY: u64 = 16;
 const MOST_MATCHES: usize = 256;
 const MOST_PLACES: usize = 3;
+const MOST_WORDS: usize = 32;
 /// With less in common, the data is in the input only by chance.
 const LEAST_MATCH: usize = 3;
 
 type Text = Box<[u8]>;
 
 pub struct Strings {
-    /// The shortest first, as its places are the least in doubt.
-    unread: BinaryHeap<(Reverse<usize>, usize)>,
-    /// For each string, by the last one before it that matched. That stands for the parser's state.
+    unread: Unread,
+    /// For each string, by what stands for the parser's state: the last string before it that
+    /// matched, or the bytes around the word that it replaces.
     tries: FxHashMap<(Text, Text), u32>,
     words: FxHashSet<Text>,
     rand: Rng,
@@ -49,13 +51,11 @@ impl Search for Strings {
     }
 
     fn see_entry(&mut self, entry: usize, input: &[u8], finds: &Finds) {
-        if finds.first_edges > 0 {
-            self.unread.push((Reverse(input.len()), entry));
-        }
+        self.unread.add_if_first_edge(entry, input, finds);
     }
 
     fn step(&mut self, runner: &mut dyn Runner) -> Result<bool> {
-        let Some((_, entry)) = self.unread.pop() else { return Ok(false) };
+        let Some(entry) = self.unread.take() else { return Ok(false) };
         let Some(input) = runner.set_parent(entry).filter(|_| !runner.is_parent_slow()) else {
             return Ok(true);
         };
@@ -63,25 +63,28 @@ impl Search for Strings {
             return Ok(true);
         };
         let deadline = runner.now() + ENTRY_COST + LISTINGS_PER_ENTRY * seen.cost;
-        let (mut matched, mut chances) = (&[][..], FxHashMap::default());
-        for (data, string) in seen.strings.iter().map(|pair| (pair.operand(0), pair.operand(1))) {
+        let (mut matched, mut chances, mut names) = (&[][..], FxHashMap::default(), Vec::new());
+        for (data, string) in seen.comparisons.iter().map(|pair| (pair.operand(0), pair.operand(1)))
+        {
             if runner.now() > deadline {
                 break;
             }
             let places = places(&input, data, &mut self.rand);
             if places.is_empty() {
-                continue;
+                names.push(string);
             } else if data.starts_with(string) {
                 matched = string;
             } else if *chances
                 .entry((matched, string))
-                .or_insert_with(|| self.draw(matched, string))
+                .or_insert_with(|| self.draw(matched, string, FIRST_TRIES))
             {
-                let variants = places.into_iter().flat_map(|at| variants(&input, at, string));
+                let variants =
+                    places.into_iter().flat_map(|at| text::with_word(&input, at, string));
                 self.try_string(string, &variants.collect::<Vec<_>>(), runner)?;
             }
         }
-        Ok(true)
+        names.retain(|name| name.iter().copied().all(text::is_letter));
+        self.try_names(names, &input, deadline, runner).and(Ok(true))
     }
 }
 
@@ -92,11 +95,44 @@ impl Strings {
     }
 
     /// Whether `string` gets another try.
-    fn draw(&mut self, matched: &[u8], string: &[u8]) -> bool {
-        let tries = self.tries.entry((matched.into(), string.into())).or_default();
-        let has_chance = self.rand.f64() < (FIRST_TRIES / f64::from(*tries + 1)).powi(2);
+    fn draw(&mut self, context: &[u8], string: &[u8], first_tries: f64) -> bool {
+        let tries = self.tries.entry((context.into(), string.into())).or_default();
+        let has_chance = self.rand.f64() < (first_tries / f64::from(*tries + 1)).powi(2);
         *tries += u32::from(has_chance);
         has_chance
+    }
+
+    /// A program that puts its names in a hash table reads them far from the input, and later
+    /// compares only addresses. So any word may be the place.
+    fn try_names(
+        &mut self,
+        mut names: Vec<&[u8]>,
+        input: &[u8],
+        deadline: u64,
+        runner: &mut dyn Runner,
+    ) -> Result<()> {
+        let mut words = text::tokens(input);
+        words.retain(|word| text::is_letter(input[word.start]));
+        if words.is_empty() || !text::is_text(input) {
+            return Ok(());
+        }
+        names.sort_unstable();
+        names.dedup();
+        self.rand.shuffle(&mut names);
+        for name in names {
+            if runner.now() > deadline {
+                break;
+            }
+            let mut variants = Vec::new();
+            for word in self.rand.choose_multiple(words.iter(), MOST_WORDS) {
+                let around = [input[..word.start].last(), input.get(word.end)];
+                if self.draw(&around.map(|byte| *byte.unwrap_or(&0)), name, FIRST_NAME_TRIES) {
+                    variants.push(text::overwritten(input, word.start, name, word.len()));
+                }
+            }
+            self.try_string(name, &variants, runner)?;
+        }
+        Ok(())
     }
 
     fn try_string(
@@ -127,15 +163,6 @@ fn places(input: &[u8], data: &[u8], rand: &mut Rng) -> Vec<usize> {
     let shared = |at: usize| input[at..].iter().zip(data).take_while(|(a, b)| a == b).count();
     let longest = matches.iter().copied().map(shared).max();
     rand.choose_multiple(matches.into_iter().filter(|&at| Some(shared(at)) == longest), MOST_PLACES)
-}
-
-/// In place of the word there, over the bytes there, before them, and as a word before them.
-fn variants(input: &[u8], at: usize, string: &[u8]) -> Vec<Vec<u8>> {
-    let word_len = input[at..].iter().take_while(|&&byte| text::is_letter(byte)).count();
-    let with = |gap: &[u8], replaced: usize| {
-        [&input[..at], string, gap, &input[input.len().min(at + replaced)..]].concat()
-    };
-    vec![with(b"", word_len), with(b"", string.len()), with(b"", 0), with(b" ", 0)]
 }
 
 #[cfg(test)]

@@ -3,12 +3,14 @@
 use super::aim::Aim;
 use super::automata::Automata;
 use super::blind::Blind;
+use super::spelling::Spelling;
 use super::strings::Strings;
 use super::{Observation, Outcome, Runner, Search};
 use crate::{Finds, Hit, Run};
 use anyhow::Result;
 use memrezz_abi::channel::flags::LOG_DISTANCES;
 use memrezz_abi::comparison::Comparison;
+use memrezz_abi::comparison::shape::HAS_CONSTANT_RIGHT;
 use memrezz_abi::distance::{Distances, FAR, Place, kind};
 use memrezz_abi::feature::Feature;
 use std::collections::{HashMap, HashSet};
@@ -20,7 +22,7 @@ struct Trace {
     is_measured: bool,
     run: Run,
     distances: Vec<Distances>,
-    strings: Vec<Comparison>,
+    comparisons: Vec<Comparison>,
     crashes: bool,
     is_slow: bool,
 }
@@ -88,7 +90,7 @@ impl Runner for Model {
         Ok(Outcome::Finished(Observation {
             run: trace.run,
             distances: trace.distances,
-            strings: trace.strings,
+            comparisons: trace.comparisons,
             cost: 1000,
         }))
     }
@@ -358,7 +360,7 @@ fn declaration_parser(input: &[u8], trace: &mut Trace) {
     const KEYWORDS: [[&[u8]; 2]; 2] = [[b"type", b"notation"], [b"public", b"system"]];
     let words = input.split(|&it| it == b' ').skip(1);
     for (place, (word, keywords)) in words.zip(KEYWORDS).enumerate() {
-        trace.strings.extend(keywords.map(|keyword| Comparison::new(0, 0, [word, keyword])));
+        trace.comparisons.extend(keywords.map(|keyword| Comparison::new(0, 0, [word, keyword])));
         let Some(keyword) = keywords.iter().position(|it| *it == word) else { return };
         trace.run.features.push(Feature::element(2 * place + keyword));
     }
@@ -375,11 +377,57 @@ fn loaded_strings_take_the_place_of_the_words_that_they_were_compared_with() {
 }
 
 #[test]
-fn a_string_that_is_loaded_beside_other_data_than_the_input_gets_no_run() {
+fn a_name_that_is_loaded_far_from_the_input_is_tried_in_place_of_its_words() {
+    let model = search(Strings::new(1), b"<a id='b'>", 100_000, |input, trace| {
+        trace.comparisons.push(Comparison::new(0, 0, [b"settings", b"xmlns"]));
+        trace.crashes = input == b"<a xmlns='b'>";
+    });
+    assert_eq!(model.crashes.len(), 1);
+}
+
+#[test]
+fn a_message_that_is_loaded_far_from_the_input_gets_no_run() {
     let model = search(Strings::new(1), b"some text", 100_000, |_, trace| {
-        trace.strings.push(Comparison::new(0, 0, [b"settings", b"verbose"]));
+        trace.comparisons.push(Comparison::new(0, 0, [b"settings", b"no such file"]));
     });
     assert_eq!(model.lens.len(), 2);
+}
+
+/// After the first space it tests each letter of `keyword` at a site of its own, in upper case.
+fn letter_by_letter(keyword: &[u8], input: &[u8], trace: &mut Trace) {
+    let word = input.splitn(2, |&it| it == b' ').nth(1).unwrap_or_default();
+    let failure = keyword.iter().enumerate().find_map(|(at, &want)| {
+        let have = word.get(at).map_or(0, u8::to_ascii_uppercase);
+        (have != want).then(|| Comparison::new(at as u32, HAS_CONSTANT_RIGHT, [&[have], &[want]]))
+    });
+    trace.crashes = failure.is_none() && word.get(keyword.len()) == Some(&b';');
+    trace.comparisons.extend(failure);
+}
+
+#[test]
+fn a_keyword_that_is_tested_letter_by_letter_is_spelt_out() {
+    let model = search(Spelling::new(1), b"an id;", 100_000, |input, trace| {
+        letter_by_letter(b"SYSTEM", input, trace);
+    });
+    assert_eq!(model.words, [b"SYSTEM"]);
+    assert_eq!(model.crashes[0].0, b"an SYSTEM;");
+    assert!(model.lens.len() < 20, "{}", model.lens.len());
+}
+
+#[test]
+fn a_keyword_is_spelt_past_the_end_of_the_input() {
+    let model = search(Spelling::new(1), b"an ", 100_000, |input, trace| {
+        letter_by_letter(b"PUBLIC", input, trace);
+    });
+    assert_eq!(model.words, [b"PUBLIC"]);
+}
+
+#[test]
+fn a_single_letter_is_no_keyword() {
+    let model = search(Spelling::new(1), b"an id", 100_000, |input, trace| {
+        letter_by_letter(b"X", input, trace);
+    });
+    assert!(model.words.is_empty() && model.lens.len() < 5, "{}", model.lens.len());
 }
 
 #[test]

@@ -23,3 +23,15 @@ pub fn tokens(input: &[u8]) -> Vec<Range<usize>> {
     };
     input.chunk_by(|&a, &b| is_letter(a) && is_letter(b)).map(range).collect()
 }
+
+/// In place of the word there, over the bytes there, before them, and as a word before them.
+pub fn with_word(input: &[u8], at: usize, word: &[u8]) -> Vec<Vec<u8>> {
+    let word_len = input[at..].iter().take_while(|&&byte| is_letter(byte)).count();
+    let changes = [(word, word_len), (word, word.len()), (word, 0), (&[word, b" "].concat(), 0)];
+    changes.map(|(bytes, replaced)| overwritten(input, at, bytes, replaced)).into()
+}
+
+/// `bytes` take the place of `replaced` others, or of all the rest.
+pub fn overwritten(input: &[u8], at: usize, bytes: &[u8], replaced: usize) -> Vec<u8> {
+    [&input[..at], bytes, &input[input.len().min(at + replaced)..]].concat()
+}

@@ -33,7 +33,10 @@ use libafl_bolts::rands::Rand;
 use memrezz_abi::module::Feedback;
 use memrezz_abi::signal::Signals;
 use memrezz_fuzzer_feedback::scheduler::Scheduler;
-use memrezz_fuzzer_feedback::search::{AIMING, STRINGS, TABLES, all as all_searches};
+use memrezz_fuzzer_feedback::search::spelling::Spelling;
+use memrezz_fuzzer_feedback::search::{
+    AIMING, SPELLING, STRINGS, Search, TABLES, all as all_searches,
+};
 use memrezz_target::blocks::Graph;
 use memrezz_target::executor::Executor;
 
@@ -81,8 +84,10 @@ pub fn all<'a>(
     let seed = options.rand(events.instance).next();
     let searches = all_searches(strategy, measures, seed)
         .into_iter()
+        .chain([Box::new(Spelling::new(seed)) as Box<dyn Search>])
         .filter(|search| match search.name() {
             AIMING => uses(Technique::Aiming),
+            SPELLING => uses(Technique::Spelling),
             TABLES => uses(Technique::Tables),
             STRINGS => uses(Technique::Strings),
             _ => uses(Technique::Blind),

@@ -142,9 +142,9 @@ impl Runner for Runs<'_, '_> {
         let is_new =
             if is_pumped { features.has_first_edge(&last.run) } else { features.is_new(&last.run) };
         let distances = meter.executor.batch().channel.distances.as_slice().to_vec();
-        let strings = meter.executor.comparisons().to_vec();
+        let comparisons = meter.executor.comparisons().to_vec();
         let observation =
-            Observation { run: last.run.clone(), distances, strings, cost: last.cost };
+            Observation { run: last.run.clone(), distances, comparisons, cost: last.cost };
         if is_new && bypass != 0 {
             self.evaluator.consider_bypassed(input, self.origin(), Signals::EDGE)?;
         } else if is_new {
