@@ -13,7 +13,7 @@ mod unread;
 
 use crate::feature_set::Finds;
 use crate::run::Run;
-use crate::scheduler::Terms;
+use crate::scheduler::{MILLISECOND, Terms};
 use crate::strategy::Strategy;
 use anyhow::Result;
 use memrezz_abi::comparison::Comparison;
@@ -43,6 +43,11 @@ pub trait Runner {
         false
     }
 
+    /// Like [`set_parent`](Self::set_parent), but passes over a slow entry too.
+    fn set_quick_parent(&mut self, entry: usize) -> Option<Vec<u8>> {
+        self.set_parent(entry).filter(|_| !self.is_parent_slow())
+    }
+
     /// The run may take `patience` nanoseconds, if that is more than the parent's mutants get.
     fn inspect(&mut self, input: &[u8], flags: u32, patience: u64) -> Result<Outcome>;
 
@@ -52,7 +57,7 @@ pub trait Runner {
     /// For an input that has left an array in a structure, which only a deep check reports.
     fn check_bounds(&mut self, input: &[u8]) -> Result<()>;
 
-    /// It also starts the search's trial again.
+    /// A word that the fuzzer had not learnt yet also starts the search's trial again.
     fn add_word(&mut self, word: &[u8]);
 
     /// What all the campaign's finds so far are worth.
@@ -88,6 +93,15 @@ impl Outcome {
 /// would slow every mutant made from it.
 pub fn is_pumped(input: &[u8], parent_len: usize) -> bool {
     input.len() > 2 * parent_len + 256
+}
+
+/// For a search that finds keywords, which come in bursts.
+const fn keyword_terms(share: f64) -> Terms {
+    Terms::by_results(share, 20 * MILLISECOND)
+        .within(8.0)
+        .for_surplus()
+        .on_trial(0.05)
+        .with_patience(100 * MILLISECOND)
 }
 
 /// Those that serve `strategy`. Only a target that `measures` shows distances, elements and strings.

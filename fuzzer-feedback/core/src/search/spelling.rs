@@ -3,9 +3,9 @@
 //! Each letter has an edge of its own, but its entry would wait for a turn behind all the others.
 
 use super::unread::Unread;
-use super::{Runner, SPELLING, Search, text};
+use super::{Runner, SPELLING, Search, keyword_terms, text};
 use crate::feature_set::Finds;
-use crate::scheduler::{MILLISECOND, Terms};
+use crate::scheduler::Terms;
 use anyhow::Result;
 use fastrand::Rng;
 use memrezz_abi::channel::flags::LOG_COMPARISONS;
@@ -13,11 +13,7 @@ use memrezz_abi::comparison::shape::{HAS_CONSTANT_RIGHT, IS_BYTES, IS_FLOAT, IS_
 use memrezz_abi::comparison::{Comparison, MAX_OPERAND_BYTES};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const TERMS: Terms = Terms::by_results(0.01, 20 * MILLISECOND)
-    .within(8.0)
-    .for_surplus()
-    .on_trial(0.05)
-    .with_patience(100 * MILLISECOND);
+const TERMS: Terms = keyword_terms(0.01);
 /// In so many entries, a letter is tried that has begun no word.
 const MOST_TRIES: u8 = 3;
 const MOST_PLACES: usize = 6;
@@ -37,7 +33,6 @@ struct Test {
 pub struct Spelling {
     unread: Unread,
     tries: FxHashMap<(u32, u8), u8>,
-    words: FxHashSet<Vec<u8>>,
     rand: Rng,
 }
 
@@ -56,9 +51,7 @@ impl Search for Spelling {
 
     fn step(&mut self, runner: &mut dyn Runner) -> Result<bool> {
         let Some(entry) = self.unread.take() else { return Ok(false) };
-        let Some(input) = runner.set_parent(entry).filter(|_| !runner.is_parent_slow()) else {
-            return Ok(true);
-        };
+        let Some(input) = runner.set_quick_parent(entry) else { return Ok(true) };
         let mut seen = FxHashSet::default();
         // The last failures are where the run got stuck.
         for test in failed_tests(&input, runner)?.into_iter().rev() {
@@ -74,8 +67,8 @@ impl Search for Spelling {
 
 impl Spelling {
     pub fn new(seed: u64) -> Self {
-        let (unread, tries, words) = Default::default();
-        Self { unread, tries, words, rand: Rng::with_seed(seed) }
+        let (unread, tries) = Default::default();
+        Self { unread, tries, rand: Rng::with_seed(seed) }
     }
 
     fn try_letter(&mut self, first: Test, input: &[u8], runner: &mut dyn Runner) -> Result<()> {
@@ -87,10 +80,7 @@ impl Spelling {
                 self.tries.extend(tests.iter().map(|it| ((it.site, it.want), MOST_TRIES)));
                 let word: Vec<u8> = tests.iter().map(|it| it.want).collect();
                 runner.screen(&text::with_word(input, at, &word))?;
-                if !self.words.contains(&word) {
-                    runner.add_word(&word);
-                    self.words.insert(word);
-                }
+                runner.add_word(&word);
                 break;
             }
         }

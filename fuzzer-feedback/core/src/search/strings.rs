@@ -4,19 +4,15 @@
 //! each comparison shows one byte. The loads show the whole word.
 
 use super::unread::Unread;
-use super::{Runner, STRINGS, Search, text};
+use super::{Runner, STRINGS, Search, keyword_terms, text};
 use crate::feature_set::Finds;
 use crate::scheduler::{MILLISECOND, Terms};
 use anyhow::Result;
 use fastrand::Rng;
 use memrezz_abi::channel::flags::LOG_STRINGS;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-const TERMS: Terms = Terms::by_results(0.02, 20 * MILLISECOND)
-    .within(8.0)
-    .for_surplus()
-    .on_trial(0.05)
-    .with_patience(100 * MILLISECOND);
+const TERMS: Terms = keyword_terms(0.02);
 /// A string is tried in this many entries, and then in ever fewer.
 const FIRST_TRIES: f64 = 4.0;
 /// The same for a name, between each two bytes that stand around a word.
@@ -37,7 +33,6 @@ pub struct Strings {
     /// For each string, by what stands for the parser's state: the last string before it that
     /// matched, or the bytes around the word that it replaces.
     tries: FxHashMap<(Text, Text), u32>,
-    words: FxHashSet<Text>,
     rand: Rng,
 }
 
@@ -56,9 +51,7 @@ impl Search for Strings {
 
     fn step(&mut self, runner: &mut dyn Runner) -> Result<bool> {
         let Some(entry) = self.unread.take() else { return Ok(false) };
-        let Some(input) = runner.set_parent(entry).filter(|_| !runner.is_parent_slow()) else {
-            return Ok(true);
-        };
+        let Some(input) = runner.set_quick_parent(entry) else { return Ok(true) };
         let Some(seen) = runner.inspect(&input, LOG_STRINGS, 0)?.finished() else {
             return Ok(true);
         };
@@ -80,7 +73,7 @@ impl Search for Strings {
             {
                 let variants =
                     places.into_iter().flat_map(|at| text::with_word(&input, at, string));
-                self.try_string(string, &variants.collect::<Vec<_>>(), runner)?;
+                try_string(string, &variants.collect::<Vec<_>>(), runner)?;
             }
         }
         names.retain(|name| name.iter().copied().all(text::is_letter));
@@ -90,8 +83,8 @@ impl Search for Strings {
 
 impl Strings {
     pub fn new(seed: u64) -> Self {
-        let (unread, tries, words) = Default::default();
-        Self { unread, tries, words, rand: Rng::with_seed(seed) }
+        let (unread, tries) = Default::default();
+        Self { unread, tries, rand: Rng::with_seed(seed) }
     }
 
     /// Whether `string` gets another try.
@@ -111,11 +104,11 @@ impl Strings {
         deadline: u64,
         runner: &mut dyn Runner,
     ) -> Result<()> {
-        let mut words = text::tokens(input);
-        words.retain(|word| text::is_letter(input[word.start]));
-        if words.is_empty() || !text::is_text(input) {
+        if names.is_empty() || !text::is_text(input) {
             return Ok(());
         }
+        let mut words = text::tokens(input);
+        words.retain(|word| text::is_letter(input[word.start]));
         names.sort_unstable();
         names.dedup();
         self.rand.shuffle(&mut names);
@@ -130,24 +123,19 @@ impl Strings {
                     variants.push(text::overwritten(input, word.start, name, word.len()));
                 }
             }
-            self.try_string(name, &variants, runner)?;
+            try_string(name, &variants, runner)?;
         }
         Ok(())
     }
+}
 
-    fn try_string(
-        &mut self,
-        string: &[u8],
-        variants: &[Vec<u8>],
-        runner: &mut dyn Runner,
-    ) -> Result<()> {
-        let finds = runner.finds();
-        runner.screen(variants)?;
-        if runner.finds() > finds && self.words.insert(string.into()) {
-            runner.add_word(string);
-        }
-        Ok(())
+fn try_string(string: &[u8], variants: &[Vec<u8>], runner: &mut dyn Runner) -> Result<()> {
+    let finds = runner.finds();
+    runner.screen(variants)?;
+    if runner.finds() > finds {
+        runner.add_word(string);
     }
+    Ok(())
 }
 
 /// Where the input has most of the start of `data`. That may be a copy of one token, with nothing

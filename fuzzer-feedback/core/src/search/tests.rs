@@ -105,7 +105,9 @@ impl Runner for Model {
     }
 
     fn add_word(&mut self, word: &[u8]) {
-        self.words.push(word.to_vec());
+        if !self.words.iter().any(|known| known == word) {
+            self.words.push(word.to_vec());
+        }
     }
 
     fn finds(&self) -> f64 {

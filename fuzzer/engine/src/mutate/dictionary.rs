@@ -54,8 +54,11 @@ impl Dictionary {
         }
     }
 
-    pub fn add_learned(&mut self, word: &[u8]) {
-        self.learned.push(word.to_vec());
+    /// Returns whether the word was new.
+    pub fn add_learned(&mut self, word: &[u8]) -> bool {
+        let is_new = !self.learned.iter().any(|known| known == word);
+        self.learned.extend(is_new.then(|| word.to_vec()));
+        is_new
     }
 
     pub fn given_len(&self) -> usize {
@@ -236,6 +239,13 @@ mod tests {
         let mut dictionary = Dictionary::default();
         dictionary.add_compiled(b"\x02ab\x00\x02ab\x01c\x09d");
         assert_eq!(dictionary.compiled, [&b"ab"[..], b"c"]);
+    }
+
+    #[test]
+    fn a_word_is_learned_once() {
+        let mut dictionary = Dictionary::default();
+        let news = [b"if", b"do", b"if"].map(|word| dictionary.add_learned(word));
+        assert_eq!((news, dictionary.len()), ([true, true, false], 2));
     }
 
     #[test]

@@ -187,8 +187,7 @@ impl Runner for Runs<'_, '_> {
     }
 
     fn add_word(&mut self, word: &[u8]) {
-        self.evaluator.state.dictionary.add_learned(word);
-        self.turn.has_hit = true;
+        self.turn.has_hit |= self.evaluator.state.dictionary.add_learned(word);
     }
 
     fn finds(&self) -> f64 {

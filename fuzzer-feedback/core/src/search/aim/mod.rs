@@ -74,9 +74,7 @@ impl Search for Aim {
         let may_aim = self.reading_lead > 0 || !self.order.has_unread();
         let picked = may_aim.then(|| self.order.pick()).flatten();
         let Some(entry) = picked.or_else(|| self.order.next_unread()) else { return Ok(false) };
-        let Some(input) = runner.set_parent(entry).filter(|_| !runner.is_parent_slow()) else {
-            return Ok(true);
-        };
+        let Some(input) = runner.set_quick_parent(entry) else { return Ok(true) };
         let mut shooter = Shooter::new(&input, runner);
         let Ok(base) = shooter.measure(&[])? else { return Ok(true) };
         self.tries.needs_long_inputs |= base.recursions().next().is_some();
