@@ -47,17 +47,32 @@ pub struct Comparison {
 
 impl Comparison {
     /// Longer operands are cut.
+    #[inline]
     pub fn new(site: u32, shape: u32, sides: [&[u8]; 2]) -> Self {
         let sides = sides.map(|side| &side[..side.len().min(MAX_OPERAND_BYTES)]);
-        let padded = |side: &[u8]| core::array::from_fn(|at| side.get(at).copied().unwrap_or(0));
+        let padded = |side: &[u8]| {
+            let mut operand = [0; _];
+            operand[..side.len()].copy_from_slice(side);
+            operand
+        };
         let (traits, lens) = ((shape >> 8) as u16, sides.map(|side| side.len() as u8));
         Self { site, traits, lens, operands: sides.map(padded) }
     }
 
+    /// Of the width that `shape` gives.
+    #[inline(always)]
+    pub fn of_numbers(site: u32, shape: u32, sides: [u64; 2]) -> Self {
+        let len = shape::bits(shape).div_ceil(8).next_power_of_two().min(8);
+        let sides = sides.map(|side| (side & u64::MAX >> (64 - 8 * len)).to_le_bytes());
+        Self { lens: [len as u8; 2], ..Self::new(site, shape, [&sides[0], &sides[1]]) }
+    }
+
+    #[inline]
     pub fn has(&self, shape: u32) -> bool {
         u32::from(self.traits) << 8 & shape != 0
     }
 
+    #[inline]
     pub fn operand(&self, side: usize) -> &[u8] {
         &self.operands[side][..usize::from(self.lens[side]).min(MAX_OPERAND_BYTES)]
     }

@@ -11,9 +11,21 @@ const BUCKET_BY_HIGH_NIBBLE: [u8; 16] =
     [0, 32, 64, 64, 64, 64, 64, 64, 128, 128, 128, 128, 128, 128, 128, 128];
 
 /// One bit for each of 1, 2, 3, 4-7, 8-15, 16-31, 32-127 and 128-255 hits; 0 for none.
+#[inline]
 pub fn bucket(count: u8) -> u8 {
     BUCKET_BY_LOW_NIBBLE[usize::from(count % 16)]
         .max(BUCKET_BY_HIGH_NIBBLE[usize::from(count / 16)])
+}
+
+/// A bit for each counter that is not zero.
+#[inline(always)]
+pub fn taken(counts: &[u8; 64]) -> u64 {
+    // SAFETY: every x86-64 processor has SSE2, and both types are plain bytes of the same size.
+    let zeroes = |counts: &[u8; 16]| unsafe {
+        let counts = core::mem::transmute::<[u8; 16], __m128i>(*counts);
+        _mm_movemask_epi8(_mm_cmpeq_epi8(counts, _mm_setzero_si128())) as u64
+    };
+    !counts.as_chunks().0.iter().rfold(0, |bits, counts| bits << 16 | zeroes(counts))
 }
 
 /// The scan that suits this processor.
@@ -81,14 +93,9 @@ impl<F: FnMut(usize, &[u8; BLOCK])> Visitor for F {}
 #[inline(always)]
 fn hash_taken(index: usize, block: &[u8; BLOCK]) -> u64 {
     const KEYS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xD6E8_FEB8_6659_FD93];
-    // SAFETY: every x86-64 processor has SSE2, and both types are plain bytes of the same size.
-    let zeroes = |counts: &[u8; 16]| unsafe {
-        let counts = core::mem::transmute::<[u8; 16], __m128i>(*counts);
-        _mm_movemask_epi8(_mm_cmpeq_epi8(counts, _mm_setzero_si128())) as u128
-    };
-    let bits = block.as_chunks().0.iter().fold(0, |bits, counts| bits << 16 | zeroes(counts));
-    let low = bits as u64 ^ KEYS[0].wrapping_mul(index as u64 + 1);
-    let product = u128::from(low) * u128::from((bits >> 64) as u64 ^ KEYS[1]);
+    let [low, high] = [0, 1].map(|half| taken(&block.as_chunks().0[half]));
+    let low = low ^ KEYS[0].wrapping_mul(index as u64 + 1);
+    let product = u128::from(low) * u128::from(high ^ KEYS[1]);
     let folded = product as u64 ^ (product >> 64) as u64;
     (folded ^ folded >> 29).wrapping_mul(KEYS[0])
 }

@@ -1,6 +1,6 @@
 //! What one run did.
 
-use memrezz_abi::edges::bucket;
+use memrezz_abi::edges::{bucket, taken};
 use memrezz_abi::feature::Feature;
 
 /// An edge that a run took, and how often.
@@ -11,6 +11,7 @@ pub struct Hit {
 }
 
 impl Hit {
+    #[inline]
     pub fn bucket(self) -> u8 {
         bucket(self.count)
     }
@@ -28,27 +29,25 @@ impl Run {
     pub fn drain_counters(&mut self, counters: &mut [u8]) {
         self.hits.clear();
         let (blocks, rest) = counters.as_chunks_mut::<64>();
-        for (block, first) in blocks.iter_mut().zip((0..).step_by(64)) {
+        let mut last = [0; 64];
+        last[..rest.len()].swap_with_slice(rest);
+        for (block, first) in blocks.iter_mut().chain([&mut last]).zip((0..).step_by(64)) {
             // A comparison of arrays would call `memcmp`.
             if block.iter().fold(0, |any, count| any | count) != 0 {
-                let words = block.as_chunks::<8>().0.iter().zip((first..).step_by(8));
-                words.for_each(|(word, first)| self.push_word(*word, first));
+                self.push_block(block, first);
                 *block = [0; 64];
             }
-        }
-        for (count, edge) in rest.iter_mut().zip(64 * blocks.len() as u32..) {
-            self.push_word([std::mem::take(count), 0, 0, 0, 0, 0, 0, 0], edge);
         }
     }
 
     /// Steps from one non-zero counter to the next: a branch on each would be mispredicted.
-    fn push_word(&mut self, counts: [u8; 8], first_edge: u32) {
-        let mut left = u64::from_le_bytes(counts);
-        while left != 0 {
-            let index = left.trailing_zeros() / 8;
-            self.hits.push(Hit { edge: first_edge + index, count: counts[index as usize] });
-            left &= !(0xFF << (8 * index));
-        }
+    fn push_block(&mut self, counts: &[u8; 64], first_edge: u32) {
+        let mut left = taken(counts);
+        self.hits.extend((0..left.count_ones()).map(|_| {
+            let index = left.trailing_zeros() % 64;
+            left &= left - 1;
+            Hit { edge: first_edge + index, count: counts[index as usize] }
+        }));
     }
 
     /// The hit-count bucket of `edge`, or 0 if the run did not take it.
@@ -62,10 +61,17 @@ impl Run {
         if self.hits == other.hits {
             return Vec::new();
         }
-        let changed = self.hits.iter().filter(|hit| other.bucket_of(hit.edge) != hit.bucket());
-        let missing = other.hits.iter().filter(|hit| self.bucket_of(hit.edge) == 0);
-        let mut edges: Vec<u32> = changed.chain(missing).map(|hit| hit.edge).collect();
-        edges.sort_unstable();
+        let (mut edges, mut others) = (Vec::new(), other.hits.iter().peekable());
+        for hit in &self.hits {
+            while let Some(missing) = others.next_if(|it| it.edge < hit.edge) {
+                edges.push(missing.edge);
+            }
+            if others.next_if(|it| it.edge == hit.edge).is_none_or(|it| it.bucket() != hit.bucket())
+            {
+                edges.push(hit.edge);
+            }
+        }
+        edges.extend(others.map(|missing| missing.edge));
         edges
     }
 

@@ -19,6 +19,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+/// Entries come in bursts, and waking up for each would take the core from the instances.
+const GATHERING_ENTRIES: Duration = Duration::from_millis(10);
+
 /// `companion_server` is the library to preload into companions. No thread may have been started.
 pub fn run(
     options: &Arc<Options>,
@@ -121,11 +124,17 @@ fn watch(
             stop::request();
         }
         match events.recv_timeout(left.filter(|left| !left.is_zero()).unwrap_or(Duration::MAX)) {
-            Ok((instance, event)) => {
-                if matches!(event, Event::Stats(_)) {
-                    started.get_or_insert_with(Instant::now);
+            Ok(first) => {
+                if matches!(first.1, Event::Entry { .. }) {
+                    std::thread::sleep(GATHERING_ENTRIES);
                 }
-                audience.show(instance, event);
+                let waiting: Vec<_> = events.try_iter().collect();
+                for (instance, event) in [first].into_iter().chain(waiting) {
+                    if matches!(event, Event::Stats(_)) {
+                        started.get_or_insert_with(Instant::now);
+                    }
+                    audience.show(instance, event);
+                }
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return started.is_some(),

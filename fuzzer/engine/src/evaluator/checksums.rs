@@ -60,7 +60,9 @@ impl Spelling {
     /// `None` if it does not fit.
     pub fn spell(self, value: u64) -> Option<Vec<u8>> {
         let (text, digits) = match self {
-            Self::Binary(layout) => return (value <= layout.most()).then(|| layout.encode(value)),
+            Self::Binary(layout) => {
+                return (value <= layout.most()).then(|| layout.encode(value).to_vec());
+            }
             Self::Text { radix: 8, digits, .. } => (format!("{value:0digits$o}"), digits),
             Self::Text { radix: 10, digits, .. } => (format!("{value:0digits$}"), digits),
             Self::Text { digits, is_upper: false, .. } => (format!("{value:0digits$x}"), digits),

@@ -61,7 +61,13 @@ impl Encoded {
         let encode = |(matched, patch): (usize, Patch)| {
             let mut patched = self.decoded.clone();
             patch.apply(&mut patched);
-            (matched, Patch { range: self.range.clone(), bytes: (self.encode)(&patched).into() })
+            (
+                matched,
+                Patch {
+                    range: self.range.clone(),
+                    bytes: (self.encode)(&patched).into_bytes().into(),
+                },
+            )
         };
         finder
             .found

@@ -1,5 +1,7 @@
 //! How an unsigned integer lies in an input.
 
+use smallvec::SmallVec;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// From 1 to 8 bytes.
@@ -19,10 +21,10 @@ impl Layout {
     }
 
     /// High bytes that do not fit are dropped.
-    pub fn encode(self, value: u64) -> Vec<u8> {
+    pub fn encode(self, value: u64) -> SmallVec<[u8; 8]> {
         match self.is_big_endian {
-            true => value.to_be_bytes()[8 - self.width..].to_vec(),
-            false => value.to_le_bytes()[..self.width].to_vec(),
+            true => value.to_be_bytes()[8 - self.width..].into(),
+            false => value.to_le_bytes()[..self.width].into(),
         }
     }
 

@@ -6,6 +6,7 @@ use libafl_bolts::rands::{Rand, StdRand};
 use memchr::memmem;
 use memrezz_abi::comparison::Comparison;
 use memrezz_abi::comparison::shape::{IS_BYTES, IS_FLOAT};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Of the places where an operand appears, this many are looked for and this many tried.
@@ -17,7 +18,7 @@ const PREFIX_LEN: usize = 4;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Patch {
     pub range: Range<usize>,
-    pub bytes: Vec<u8>,
+    pub bytes: SmallVec<[u8; 16]>,
 }
 
 impl Patch {
@@ -183,10 +184,13 @@ impl<'a> Finder<'a> {
     }
 
     fn places(&mut self, pattern: &[u8], rand: &mut StdRand) -> Vec<usize> {
-        let finder = memmem::Finder::new(pattern);
-        // They may overlap.
-        let first_from = |start: usize| Some(start + finder.find(&self.input[start..])?);
-        let matches = std::iter::successors(first_from(0), |at| first_from(at + 1));
+        // Preparing a search for the whole would take longer. Low bytes are the commonest.
+        let Some((offset, &byte)) = pattern.iter().enumerate().max_by_key(|it| it.1) else {
+            return Vec::new();
+        };
+        let matches = memchr::memchr_iter(byte, self.input)
+            .filter_map(|at| at.checked_sub(offset))
+            .filter(|&at| self.input[at..].starts_with(pattern));
         let mut places: Vec<usize> = matches.take(MAX_PLACES_FOUND).collect();
         while places.len() > MAX_PLACES_TRIED {
             places.swap_remove(rand.below_or_zero(places.len()));
@@ -205,7 +209,7 @@ impl<'a> Finder<'a> {
         }
         let changes = !range.is_empty() || !bytes.is_empty();
         if changes && self.input.len() - range.len() + bytes.len() <= self.max_len {
-            self.found.push((matched, Patch { range, bytes: bytes.to_vec() }));
+            self.found.push((matched, Patch { range, bytes: SmallVec::from_slice(bytes) }));
         }
     }
 }

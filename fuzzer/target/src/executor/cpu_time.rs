@@ -1,7 +1,6 @@
 //! Tells a run that is slow from one that has been kept waiting for a core.
 
 use nix::time::ClockId;
-use nix::unistd::Pid;
 use procfs::process::Process;
 use std::time::Duration;
 
@@ -26,6 +25,7 @@ impl CpuTime {
 }
 
 fn used_by(worker: u32) -> Option<Duration> {
-    let worker = Pid::from_raw(i32::try_from(worker).ok().filter(|&number| number > 0)?);
-    Some(ClockId::pid_cpu_clock_id(worker).ok()?.now().ok()?.into())
+    let worker = i32::try_from(worker).ok().filter(|&number| number > 0)?;
+    // What `clock_getcpuclockid` gives, without its system call for each batch.
+    Some(ClockId::from_raw(!worker << 3 | 2).now().ok()?.into())
 }

@@ -3,9 +3,8 @@
 use super::logger::Logger;
 use crate::sys::{self, PAGE, peek};
 use memrezz_abi::channel::flags;
-use memrezz_abi::comparison::shape::{self, FOLLOWS_BYTES, IS_BYTES, IS_POINTER};
+use memrezz_abi::comparison::shape::{FOLLOWS_BYTES, IS_BYTES, IS_POINTER};
 use memrezz_abi::comparison::{Comparison, MAX_OPERAND_BYTES};
-use xxhash_rust::xxh3::xxh3_64;
 
 /// A comparison in a loop must not fill the list.
 const MOST_PER_SITE: u8 = 16;
@@ -23,9 +22,10 @@ pub fn prefix_length(string: usize, limit: usize, is_bad: impl Fn(usize) -> bool
 }
 
 impl Logger {
+    #[inline(always)]
     pub fn admits(&self, site: usize) -> bool {
         let counts = &mut self.scratch().comparisons_by_site;
-        let count = &mut counts[xxh3_64(&site.to_le_bytes()) as usize % (1 << 14)];
+        let count = &mut counts[site.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - 14)];
         *count = count.saturating_add(1);
         *count <= MOST_PER_SITE
     }
@@ -47,22 +47,21 @@ impl Logger {
         }
     }
 
-    pub fn list_numbers(&self, site: usize, sides: [u64; 2], shape: u32) {
-        let bytes = (shape::bits(shape).div_ceil(8).next_power_of_two() as usize).min(8);
-        let [left, right] = sides.map(u64::to_le_bytes);
-        let comparison = Comparison::new(site as u32, shape, [&left[..bytes], &right[..bytes]]);
-        self.channel().comparisons.push(comparison);
+    #[inline(never)]
+    pub fn list_numbers(&self, site: usize, left: u64, right: u64, shape: u32) {
+        self.channel().comparisons.push(Comparison::of_numbers(site as u32, shape, [left, right]));
     }
 
     /// For a run that [`Self::is_watching`].
-    pub fn list_if_watched(&self, site: u32, sides: [u64; 2], shape: u32) {
+    #[inline(never)]
+    pub fn list_if_watched(&self, site: u32, left: u64, right: u64, shape: u32) {
         let last = &mut self.scratch().last_bytes;
         // Only a call that has failed leaves its operands, and a result of 0 is mostly a success.
         let bytes = (shape & FOLLOWS_BYTES != 0 && last.has(IS_BYTES))
             .then(|| core::mem::replace(last, Comparison::new(0, 0, [&[], &[]])))
-            .filter(|_| sides[0] != 0 || shape & IS_POINTER != 0);
+            .filter(|_| left != 0 || shape & IS_POINTER != 0);
         // Equal operands are counted apart, or many right checksums would hide a wrong one.
-        let counted_as = site as usize ^ usize::from(sides[0] == sides[1]);
+        let counted_as = site as usize ^ usize::from(left == right);
         if site == 0 || !self.channel().watched.contains(site) || !self.admits(counted_as) {
             return;
         }
@@ -71,7 +70,7 @@ impl Logger {
                 let sides = [it.operand(0), it.operand(1)];
                 self.channel().comparisons.push(Comparison::new(site, shape | IS_BYTES, sides))
             }
-            None => self.list_numbers(site as usize, sides, shape),
+            None => self.list_numbers(site as usize, left, right, shape),
         }
     }
 }

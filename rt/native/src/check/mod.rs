@@ -71,9 +71,11 @@ fn is_plainly_valid(start: usize, size: usize) -> bool {
     }
     let last = start + size - 1;
     let is_untagged = |address: usize| peek::<u8>(address | (WORD - 1)) != TAG;
+    let mut samples = core::iter::successors(Some(start), |it| Some(it + MIN_REDZONE))
+        .take_while(|&it| it < round_down(last, WORD));
     metadata::has_tags()
         && !poison::is_in_use()
-        && (start..round_down(last, WORD)).step_by(MIN_REDZONE).all(is_untagged)
+        && samples.all(is_untagged)
         && (is_untagged(last) || peek::<u8>(last) != TAG && !tokens::is_token_at(last))
 }
 

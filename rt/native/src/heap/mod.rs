@@ -65,15 +65,16 @@ fn take_object(size: usize, alignment: usize, family: Family, contents: Contents
     let history = if family == Family::Internal { 0 } else { report::remember_caller(0) };
     let mut pool = POOL.lock();
     let (slot, dirty_end) = pool.take(class, size)?;
-    let (live, object) =
-        (Record::live(size, asked, family, history), round_up(slot.start, alignment));
+    // A record that is put together on the stack and then copied stalls the processor.
+    let live = || Record::live(size, asked, family, history);
+    let object = round_up(slot.start, alignment);
     if slot.class().is_small() {
-        slot.update(|record| *record = live);
+        slot.update(|record| *record = live());
         metadata::hand_out(object, size, contents.byte());
     } else if slot.class().is_huge() && !pool.open_huge(slot, object..object + size) {
         return None;
     } else {
-        lay_out_large(slot, live, object..object + size, contents, dirty_end);
+        lay_out_large(slot, live(), object..object + size, contents, dirty_end);
     }
     if uninit::fresh::is_active() && contents == Contents::Unset && family != Family::Internal {
         drop(pool);

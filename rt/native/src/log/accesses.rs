@@ -9,7 +9,7 @@ use memrezz_abi::channel::flags;
 use memrezz_abi::deep::Decision;
 use memrezz_abi::distance::kind;
 use memrezz_abi::symbols::{unpack_shape, unpack_sited};
-use memrezz_rt_core::log::{Logger, count_step, wanting_access};
+use memrezz_rt_core::log::{Logger, count_step, wanting, wanting_access};
 
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_check(address: usize, shape: u32, base: usize) {
@@ -22,10 +22,19 @@ extern "C" fn __memrezz_check(address: usize, shape: u32, base: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn __memrezz_check_and_log(address: usize, sited: u64, base: usize) {
     let (shape, site) = unpack_sited(sited);
-    let (size, is_store) = unpack_shape(shape);
     if deep::is_any_on() {
-        return __memrezz_check(address, shape, base);
+        __memrezz_check(address, shape, base)
+    } else if wanting(flags::LOGS & !flags::LOG_COMPARISONS).is_none() {
+        check::entry::check_access(address, shape)
+    } else {
+        check_and_log(address, shape, site)
     }
+}
+
+/// Apart, so that a run which wants no accesses does not save the registers that this needs.
+#[inline(never)]
+fn check_and_log(address: usize, shape: u32, site: u32) {
+    let (size, is_store) = unpack_shape(shape);
     count_step();
     check::entry::check_access(address, shape);
     log(address, size, site, is_store, None);

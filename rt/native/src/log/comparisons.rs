@@ -3,7 +3,7 @@
 use crate::deep::uninit::trace;
 use crate::sys::{peek, view};
 use crate::{metadata, threads};
-use memrezz_abi::channel::flags::LOG_COMPARISONS;
+use memrezz_abi::channel::flags::{COUNT_STEPS, LOG_COMPARISONS};
 use memrezz_abi::comparison::shape::{DECIDES, IS_CASE, IS_LOGGED, bits};
 use memrezz_abi::deep::Decision;
 use memrezz_abi::symbols::unpack_sited;
@@ -30,19 +30,33 @@ fn site_or(named: u32, caller: usize) -> usize {
     if named == 0 { caller } else { named as usize }
 }
 
+/// Each rare path is a last call, so that the common one saves no registers.
 pub extern "C" fn numbers(left: u64, right: u64, sited: u64, caller: usize) {
-    let (shape, named) = unpack_sited(sited);
-    let [left, right] = [left, right].map(|it| it & u64::MAX >> (bits(shape).wrapping_neg() % 64));
-    if shape & DECIDES != 0 {
-        trace::compare(left, right, shape);
+    #[inline(never)]
+    fn traced(left: u64, right: u64, sited: u64, caller: usize) {
+        let shape = unpack_sited(sited).0;
+        if shape & DECIDES != 0 {
+            trace::compare(left, right, shape);
+        }
+        count_step();
+        list_numbers(left, right, sited, caller);
     }
-    count_step();
+    let mask = u64::MAX >> (bits(unpack_sited(sited).0).wrapping_neg() % 64);
+    match trace::is_on() || wanting(COUNT_STEPS).is_some() {
+        true => traced(left & mask, right & mask, sited, caller),
+        false => list_numbers(left & mask, right & mask, sited, caller),
+    }
+}
+
+#[inline(always)]
+fn list_numbers(left: u64, right: u64, sited: u64, caller: usize) {
     let Some(logger) = wanting(LOG_COMPARISONS) else { return };
+    let (shape, named) = unpack_sited(sited);
     let site = site_or(named, caller);
     if logger.is_watching() {
-        logger.list_if_watched(named, [left, right], shape);
+        logger.list_if_watched(named, left, right, shape);
     } else if shape & IS_LOGGED != 0 && left != right && logger.admits(site) {
-        logger.list_numbers(site, [left, right], shape);
+        logger.list_numbers(site, left, right, shape);
     }
 }
 
@@ -60,7 +74,7 @@ pub fn cases(value: u64, cases: &[u64], sited: u64, caller: usize) {
     let Some(logger) = wanting(LOG_COMPARISONS) else { return };
     let (shape, named) = unpack_sited(sited);
     let site = site_or(named, caller);
-    let list = |&case: &u64| logger.list_numbers(site, [value, case], shape | IS_CASE);
+    let list = |&case: &u64| logger.list_numbers(site, value, case, shape | IS_CASE);
     if logger.is_watching() {
         // Each case keeps its place in the list, whatever the value. Such a list counts four times.
         if logger.channel().watched.contains(named) && (0..4).all(|_| logger.admits(site)) {

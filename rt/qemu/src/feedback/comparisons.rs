@@ -110,7 +110,7 @@ pub fn after_block(block: u32) {
     let mut unequal = pairs.flatten().filter(|(load, other)| load.value != *other).peekable();
     if unequal.peek().is_some() && logger.admits(site) {
         unequal.for_each(|(load, other)| {
-            logger.list_numbers(site, [load.value, other], 8 * load.size.min(8) as u32)
+            logger.list_numbers(site, load.value, other, 8 * load.size.min(8) as u32)
         });
     }
 }
