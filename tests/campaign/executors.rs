@@ -1,7 +1,6 @@
 //! The choice of executor, and the commands that measure and compare executors.
 
 use crate::support::Workspace;
-use libafl_bolts::rands::{Rand, StdRand};
 
 #[test]
 fn auto_says_what_it_chose_and_why() {
@@ -51,21 +50,4 @@ fn a_corpus_can_be_replayed_for_speed_and_for_agreement() {
     work.fuzz("-i corpus -o out -s 1 -E 1 -- ./target @@").expect(1, "finished");
     let agreeing = format!(" {} agree, 0 differ", work.names("out/default/queue").len());
     work.memrezz("compare-executors out -- ./target @@").expect(0, &agreeing);
-}
-
-#[test]
-fn an_input_that_is_served_from_memory_behaves_as_its_file_does() {
-    const CALLS: &[u8] = b"ocrpebfsCndxwWtuam";
-    let work = Workspace::with("file_calls", "");
-    let mut rand = StdRand::with_seed(1);
-    for number in 0..600 {
-        // The first few are served from memory, so most scripts should begin with those.
-        let script = (0..1 + number % 12)
-            .map(|at| CALLS[rand.below_or_zero(if at < number % 7 { 9 } else { CALLS.len() })]);
-        work.write(&format!("corpus/{number}"), script.collect::<Vec<_>>());
-    }
-    for arguments in ["", "@@"] {
-        work.memrezz(&format!("compare-executors --orders 2 corpus -- ./target {arguments}"))
-            .expect(0, " 0 differ, 0 vary");
-    }
 }

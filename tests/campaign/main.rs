@@ -11,6 +11,7 @@ mod executors;
 mod feedback;
 mod late_start;
 mod lifetime;
+mod memory_files;
 mod roadblocks;
 mod searches;
 mod servers;

@@ -131,6 +131,10 @@ pub fn start_tracking(loops: bool) {
     }
 }
 
+pub fn are_none() -> bool {
+    evidence::get().is_none_or(|evidence| evidence.created().is_empty())
+}
+
 /// Between two runs of a process that loops.
 #[inline]
 pub fn note_next_run() {

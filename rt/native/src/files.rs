@@ -9,6 +9,12 @@ pub fn status(descriptor: c_int) -> Option<stat> {
     (call!(SYS_fstat, descriptor, &raw mut file) == 0).then_some(file)
 }
 
+pub fn with_size(mut file: stat, size: usize) -> stat {
+    const BLOCK: usize = 512;
+    (file.st_size, file.st_blocks) = (size as i64, (sys::round_up(size, sys::PAGE) / BLOCK) as i64);
+    file
+}
+
 /// `/dev/null`, `/dev/urandom` and their kin.
 pub fn is_memory_device(file: &stat) -> bool {
     const MEMORY_DEVICES: u32 = 1;

@@ -64,6 +64,7 @@ impl Call {
     }
 
     pub(super) fn renames(self, from: Name, to: Name) -> usize {
+        crate::server::make_files_real();
         let is_new = to.is_new_for(from);
         self.path(from.path).path(to.path).run_noting(to, is_new, is_no_error)
     }

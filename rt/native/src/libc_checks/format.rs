@@ -37,6 +37,10 @@ impl<C: Char> Cursor<C> {
         Self { address, characters: PhantomData }
     }
 
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
     pub fn current(&self) -> u8 {
         C::at(self.address, 0).min(0xFF) as u8
     }
@@ -52,12 +56,17 @@ impl<C: Char> Cursor<C> {
         self.current() == wanted && self.advance() == wanted
     }
 
-    /// Moves past the next `wanted`, if there is one.
-    pub fn pass(&mut self, wanted: u8) -> bool {
+    /// Moves to the next `wanted`, if there is one.
+    pub fn find(&mut self, wanted: u8) -> bool {
         while ![0, wanted].contains(&self.current()) {
             self.address += C::SIZE;
         }
-        self.eat(wanted)
+        self.current() == wanted
+    }
+
+    /// As [`Self::find`], and then past it.
+    pub fn pass(&mut self, wanted: u8) -> bool {
+        self.find(wanted) && self.eat(wanted)
     }
 
     pub fn number(&mut self) -> Option<usize> {

@@ -4,6 +4,7 @@
 //! place of the originals. Each row says what a function touches, in the words of [`Call`].
 
 mod buffer_end;
+mod conversion;
 mod files;
 mod format;
 mod printf;
@@ -12,6 +13,7 @@ mod strictness;
 mod strings;
 mod system;
 mod table;
+mod unread_output;
 mod variadic;
 
 pub use strictness::notice as notice_strictness;

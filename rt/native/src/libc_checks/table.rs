@@ -3,6 +3,7 @@
 //! exception, since only the headers of a library that has them use them.
 
 use super::strings::{Char, UNLIMITED, Wide, exact, folded};
+use super::unread_output::standard_output;
 use super::variadic::variadic;
 use super::{Call, count, padded};
 use crate::linkage::Original;
@@ -110,9 +111,13 @@ table! { c;
     mbstowcs | __mbstowcs_chk: (to, from, n, room) => c.reads(from, u8::extent(from, if to == 0 { UNLIMITED } else { n })).produces::<Wide>(to, n);
     wcstombs | __wcstombs_chk: (to, from, n, room) => c.reads(from, Wide::extent(from, if to == 0 { UNLIMITED } else { n / 6 })).produces::<u8>(to, n);
 
-    vprintf: (format, list) => c.prints::<u8>(format, list).run();
-    vfprintf | vdprintf | __vprintf_chk: (first, format, list) => c.prints::<u8>(format, list).run();
-    __vfprintf_chk | __vdprintf_chk: (file, flag, format, list) => c.prints::<u8>(format, list).run();
+    vprintf: (format, list) => c.prints_to(standard_output(), format, list);
+    __vprintf_chk: (flag, format, list) => c.prints_to(standard_output(), format, list);
+    vfprintf: (file, format, list) => c.prints_to(file, format, list);
+    __vfprintf_chk: (file, flag, format, list) => c.prints_to(file, format, list);
+    vdprintf: (descriptor, format, list) => c.prints::<u8>(format, list).run();
+    __vdprintf_chk: (descriptor, flag, format, list) => c.prints::<u8>(format, list).run();
+    register_printf_specifier | register_printf_function: (letter, print, describe) => c.registers_conversion();
     vsprintf: (to, format, list) => c.formats_into(to, UNLIMITED, UNLIMITED, format, list);
     vsnprintf: (to, n, format, list) => c.formats_into(to, n, UNLIMITED, format, list);
     __vsprintf_chk: (to, flag, room, format, list) => c.formats_into(to, UNLIMITED, room, format, list);

@@ -73,6 +73,21 @@ pub fn worker() -> Option<u32> {
     server().map(|server| server.worker)
 }
 
+/// Whether this is a snapshot run, in which `descriptor` leads to `/dev/null`.
+#[inline]
+pub fn discards_output_to(descriptor: c_int) -> bool {
+    server().and_then(|it| it.snapshot.as_ref()).is_some_and(|it| it.discards_output_to(descriptor))
+}
+
+/// For the runtime's own look at a file that a snapshot run may have in memory.
+pub fn make_files_real() {
+    if let Some(Server { snapshot: Some(snapshot), runs, .. }) = server()
+        && !snapshot.make_files_real(&mut runs.connection)
+    {
+        runs.escape(libc::SYS_open as u32);
+    }
+}
+
 /// Under a fuzzer, the last step of the runtime's own start-up.
 pub fn before_libraries() {
     fuzzer::provide_evidence();

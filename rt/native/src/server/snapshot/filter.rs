@@ -42,14 +42,14 @@ pub fn is_harmless(number: c_long, first: usize, new_descriptors: &Range<c_int>)
         || [SYS_close, SYS_fcntl].contains(&number) && new_descriptors.contains(&(first as c_int))
 }
 
-/// Whether it could open a descriptor, or have the input's file read.
+/// Whether it could open a descriptor, have the input's file read, or change how a file is made.
 pub fn concerns_files(number: c_long, arguments: &[usize; 6]) -> bool {
     #[expect(non_upper_case_globals, reason = "the C library's names")]
     match number {
         SYS_mmap => arguments[3] as c_int & MAP_ANONYMOUS == 0,
         SYS_munmap | SYS_mremap | SYS_mprotect | SYS_madvise | SYS_rt_sigaction
         | SYS_rt_sigprocmask | SYS_sigaltstack | SYS_prlimit64 | SYS_alarm | SYS_setitimer
-        | SYS_umask | SYS_exit_group => false,
+        | SYS_exit_group => false,
         _ => !WITHOUT_FILES.contains(&number),
     }
 }

@@ -19,7 +19,7 @@ use crate::heap::POOL;
 use core::ffi::{c_int, c_long};
 use core::ops::Range;
 use detours::Detours;
-use memory_files::{MemoryFiles, Served};
+use memory_files::{Creation, MemoryFiles, Served};
 use memrezz_abi::channel::{CONTROL_FD, STATUS_FD};
 use memrezz_rt_core::connection::Connection;
 use memrezz_rt_core::input::InputFile;
@@ -56,8 +56,9 @@ impl Snapshot {
     pub fn arm(&mut self, connection: &mut Connection, on_trap: crate::seccomp::Handler) -> bool {
         let Some(page_map) = image::watch(&mut self.image) else { return false };
         let Some(descriptors) = self.process.arm(page_map) else { return false };
-        let in_memory =
-            |file| MemoryFiles::new(file, self.process.inherited(), descriptors.clone());
+        let in_memory = |file| {
+            MemoryFiles::new(file, self.process.inherited(), self.process.free_descriptors())
+        };
         self.files = connection.file.as_ref().and_then(in_memory);
         connection.defers_input = self.files.is_some();
         match self.files {
@@ -80,13 +81,17 @@ impl Snapshot {
             match files.serve(number, &arguments, input, &self.process.start_up_mappings) {
                 Served::Done(result) => return Outcome::Done(result),
                 Served::Elsewhere => {}
-                Served::NeedsFile => {
-                    connection.deliver();
-                    let file = connection.file.as_ref().map_or(-1, |it| it.descriptor);
-                    files.make_real(file, |it| {
-                        _ = self.process.perform(libc::SYS_close, [it as usize; 6])
-                    });
+                Served::NeedsFile if self.make_files_real(connection) => {}
+                Served::NeedsFile => return Outcome::CannotUndo,
+            }
+            if !self.process.has_changed_how_files_are_made()
+                && let Some(creation) = Creation::by(number, &arguments)
+            {
+                let outcome = self.process.perform(number, arguments);
+                if let (Some(files), &Outcome::Done(file @ 0..)) = (&mut self.files, &outcome) {
+                    files.note_output(creation, file as c_int);
                 }
+                return outcome;
             }
         }
         let [_, size, protection, flags, ..] = &mut arguments;
@@ -100,15 +105,28 @@ impl Snapshot {
         self.process.perform(number, arguments)
     }
 
+    /// Returns false if the run must escape.
+    pub fn make_files_real(&mut self, connection: &mut Connection) -> bool {
+        let Some(files) = self.files.as_mut().filter(|it| !it.is_real()) else { return true };
+        connection.deliver();
+        let file = connection.file.as_ref().map_or(-1, |it| it.descriptor);
+        files.make_real(file, |it| _ = self.process.perform(libc::SYS_close, [it as usize; 6]))
+    }
+
+    #[inline]
+    pub fn discards_output_to(&self, descriptor: c_int) -> bool {
+        self.files.as_ref().is_some_and(|files| files.discards_output_to(descriptor))
+    }
+
     /// Returns false if the next run should have a new worker.
     pub fn restore(&mut self) -> bool {
         if self.files.as_ref().is_none_or(MemoryFiles::is_real) {
             self.process.expect_new_descriptors();
         }
-        self.files.iter_mut().for_each(MemoryFiles::begin_run);
         let usage = POOL.lock().usage();
         let can_go_on = self.process.restore() && self.image.restore();
         if can_go_on {
+            self.files.iter_mut().for_each(MemoryFiles::begin_run);
             POOL.lock().rewind(usage);
         }
         can_go_on

@@ -156,8 +156,16 @@ impl Process {
         self.inherited.iter().map(|each| each.descriptor)
     }
 
+    pub fn free_descriptors(&self) -> impl Iterator<Item = c_int> {
+        self.gaps.iter().cloned().flatten()
+    }
+
     pub fn expect_new_descriptors(&mut self) {
         self.changes.descriptors = true;
+    }
+
+    pub fn has_changed_how_files_are_made(&self) -> bool {
+        self.changes.directory || self.changes.umask.is_some()
     }
 
     /// Makes a trapped call for the program, if it can be undone.
