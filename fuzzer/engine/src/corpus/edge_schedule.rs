@@ -81,7 +81,7 @@ impl EdgeSchedule {
 
     pub fn add_to_costs(&mut self, cost: u64) {
         self.members.iter_mut().for_each(|member| member.cost += cost);
-        self.sum_of_log_costs = self.members.iter().map(|it| (it.cost.max(1) as f64).ln()).sum();
+        self.sum_of_log_costs = self.members.iter().map(|it| log_of(it.cost)).sum();
     }
 
     /// Returns the new member's number.
@@ -98,7 +98,7 @@ impl EdgeSchedule {
             won,
             wins: 0,
         });
-        self.sum_of_log_costs += (cost.max(1) as f64).ln();
+        self.sum_of_log_costs += log_of(cost);
         self.sum_of_log_lens += (len as f64).ln_1p();
         self.waiting += 1;
         self.challenge(number, hits);
@@ -109,7 +109,9 @@ impl EdgeSchedule {
     pub fn shrink(&mut self, number: usize, cost: u64, len: usize, hits: &[Hit]) {
         let member = &mut self.members[number];
         self.sum_of_log_lens += (len as f64).ln_1p() - (member.len as f64).ln_1p();
-        (member.cost, member.len) = (member.cost.min(cost), len);
+        let cost = member.cost.min(cost);
+        self.sum_of_log_costs += log_of(cost) - log_of(member.cost);
+        (member.cost, member.len) = (cost, len);
         self.challenge(number, hits);
     }
 
@@ -210,6 +212,10 @@ impl EdgeSchedule {
     }
 }
 
+fn log_of(cost: u64) -> f64 {
+    (cost.max(1) as f64).ln()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -246,6 +252,15 @@ mod tests {
         schedule.shrink(3, 1000, 9, &hits(&[2]));
         let [_, short, long, _] = weights(&mut schedule);
         assert_eq!((short / long).round(), 32.0);
+    }
+
+    #[test]
+    fn the_usual_cost_follows_a_trimmed_entry() {
+        let mut schedule = EdgeSchedule::default();
+        schedule.add(0, 1000, 10, &hits(&[1]));
+        schedule.add(1, 100_000, 100, &hits(&[2]));
+        schedule.shrink(1, 4000, 10, &hits(&[2]));
+        assert!(schedule.usual_cost().abs_diff(2000) <= 1, "{}", schedule.usual_cost());
     }
 
     #[test]
