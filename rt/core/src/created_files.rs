@@ -131,14 +131,15 @@ pub fn start_tracking(loops: bool) {
     }
 }
 
-pub fn are_none() -> bool {
-    evidence::get().is_none_or(|evidence| evidence.created().is_empty())
+#[inline]
+pub fn count() -> usize {
+    evidence::get().map_or(0, |evidence| evidence.created().len())
 }
 
 /// Between two runs of a process that loops.
 #[inline]
 pub fn note_next_run() {
-    EARLIER.set(evidence::get().map_or(0, |evidence| evidence.created().len()));
+    EARLIER.set(count());
 }
 
 /// A folder that holds other files stays.

@@ -25,7 +25,8 @@ impl Logger {
     #[inline(always)]
     pub fn admits(&self, site: usize) -> bool {
         let counts = &mut self.scratch().comparisons_by_site;
-        let count = &mut counts[site.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - 14)];
+        let shift = usize::BITS - counts.len().ilog2();
+        let count = &mut counts[site.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> shift];
         *count = count.saturating_add(1);
         *count <= MOST_PER_SITE
     }

@@ -69,7 +69,12 @@ impl Conversion {
 
     /// How long its text is before it is padded. `None` where that is not simple to tell.
     #[inline(always)]
-    pub fn text_length(&self, value: usize, precision: usize) -> Option<usize> {
+    pub fn text_length(
+        &self,
+        value: usize,
+        precision: usize,
+        string_length: Option<usize>,
+    ) -> Option<usize> {
         let Flags { always_signs, shows_base, follows_locale } = self.flags;
         let (bits, is_narrow) = (self.significant_bits(), self.length == Length::Int);
         let digits = |number: usize, log: Option<u32>| match (log, precision) {
@@ -89,7 +94,7 @@ impl Conversion {
                 Some(prefix + digits(number, number.checked_ilog2().map(|log| log / 4)))
             }
             b'c' if is_narrow => Some(1),
-            b's' if is_narrow && value != 0 => Some(u8::length(value, precision)),
+            b's' if is_narrow => string_length,
             b'%' if self.width == Count::Given(0) => Some(1),
             _ => None,
         }

@@ -13,29 +13,34 @@ use memrezz_abi::deep::Decision;
 /// The most bytes that encode one character, in any locale.
 const LONGEST_CHARACTER: usize = 6;
 
+/// What becomes of the text.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Text {
+    Kept,
+    Printed,
+    /// Printed narrow, where nobody reads it.
+    Unread,
+}
+
 impl Call {
     /// For a function that formats into memory.
     pub(super) fn formats<C: Char>(self, format: usize, list: usize) -> Self {
-        self.converts::<C>(format, list, false);
+        self.converts::<C>(format, list, Text::Kept);
         self
     }
 
     pub(super) fn prints<C: Char>(self, format: usize, list: usize) -> Self {
-        self.converts::<C>(format, list, true);
+        self.converts::<C>(format, list, Text::Printed);
         self
     }
 
     /// Checks a `printf` format and the strings that it prints. It gives up at the first thing that
     /// it does not know, such as a conversion that the program registered.
     ///
-    /// For narrow output, it returns the length of the text where that is simple to tell.
+    /// It returns the length of an unread text where that is simple to tell.
     #[inline(never)]
-    pub(super) fn converts<C: Char>(
-        self,
-        format: usize,
-        list: usize,
-        is_output: bool,
-    ) -> Option<usize> {
+    pub(super) fn converts<C: Char>(self, format: usize, list: usize, text: Text) -> Option<usize> {
+        let is_output = text != Text::Kept;
         let takes = |address, size| {
             if is_output { self.outputs(address, size) } else { self.reads(address, size) }
         };
@@ -45,7 +50,7 @@ impl Call {
         let extent = C::extent(format, UNLIMITED);
         self.reads(format, extent);
         let (mut cursor, mut rest) = (Cursor::<C>::new(format), peek::<VaList>(list));
-        let mut length = (is_output && C::SIZE == 1).then_some(extent - 1);
+        let mut length = (text == Text::Unread).then_some(extent - 1);
         while cursor.find(b'%') {
             let conversion = cursor.conversion()?;
             let mut take = |argument: Argument, class: Class| match argument {
@@ -63,6 +68,7 @@ impl Call {
             if let Some(value) = value.filter(|_| is_output) {
                 trace::decide(Decision::Output, (value & conversion.significant_bits()) as u64);
             }
+            let mut string_length = None;
             if let (Some(limit), Some(address @ 1..)) = (limit, value) {
                 _ = match (conversion.length, conversion.letter) {
                     (length, b'n') => self.writes(address, length.of_integer()),
@@ -73,12 +79,15 @@ impl Call {
                             if is_in_bytes { limit.div_ceil(LONGEST_CHARACTER) } else { limit };
                         takes(address, Wide::extent(address, limit))
                     }
-                    (_, b's') => takes(address, u8::extent(address, limit)),
+                    (_, b's') => {
+                        let length = *string_length.insert(u8::length(address, limit));
+                        takes(address, (length + 1).min(limit))
+                    }
                     _ => self,
                 };
             }
             length = length.and_then(|length| {
-                let text = conversion.text_length(value.unwrap_or(0), limit?)?;
+                let text = conversion.text_length(value.unwrap_or(0), limit?, string_length)?;
                 Some(length - conversion.bytes + text.max(width?))
             });
         }

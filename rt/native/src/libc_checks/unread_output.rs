@@ -3,6 +3,7 @@
 //! The stream gets as many blanks in its place, so that its buffer and position are as they would be.
 
 use super::Call;
+use super::printf::Text;
 use crate::server;
 use crate::sync::Setting;
 use crate::sys::peek;
@@ -47,18 +48,13 @@ pub fn standard_output() -> usize {
 impl Call {
     /// For `vfprintf` and its kin.
     pub(super) fn prints_to(self, stream: usize, format: usize, list: usize) -> usize {
-        let length = self.converts::<u8>(format, list, true);
+        let is_unread = stream != 0 && !*HAS_OWN_CONVERSIONS && peek::<Stream>(stream).is_unread();
+        let text = if is_unread { Text::Unread } else { Text::Printed };
         let write = real!(fwrite as fn(*const u8, usize, usize, usize) -> usize);
-        match length.filter(|it| (1..=BLANKS.len()).contains(it) && !*HAS_OWN_CONVERSIONS) {
-            Some(length)
-                if stream != 0
-                    && peek::<Stream>(stream).is_unread()
-                    && write(BLANKS.as_ptr(), 1, length, stream) == length =>
-            {
-                length
-            }
-            _ => self.run(),
-        }
+        self.converts::<u8>(format, list, text)
+            .filter(|length| (1..=BLANKS.len()).contains(length))
+            .filter(|&length| write(BLANKS.as_ptr(), 1, length, stream) == length)
+            .unwrap_or_else(|| self.run())
     }
 
     pub(super) fn registers_conversion(self) -> usize {

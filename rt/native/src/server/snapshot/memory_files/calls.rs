@@ -42,13 +42,11 @@ impl MemoryFiles {
         self.has_moved_streams |= number == SYS_close && is_silenced
             || matches!(number, SYS_dup2 | SYS_dup3)
                 && (second as c_int as usize) < STANDARD_STREAMS;
-        if let Some(&Some(status)) =
-            self.nowhere.get(descriptor as usize).filter(|_| !self.has_moved_streams)
-        {
+        if let Some(status) = self.discarding_stream(descriptor) {
             let result = match number {
                 SYS_write => discard(second, third),
                 _ if asks_terminal => Some(-ENOTTY as isize),
-                _ => asks_status_at.and_then(|at| give(status, at)),
+                _ => asks_status_at.and_then(|at| give(*status, at)),
             };
             if let Some(result) = result {
                 return Served::Done(result);

@@ -115,7 +115,12 @@ impl MemoryFiles {
 
     #[inline]
     pub fn discards_output_to(&self, descriptor: c_int) -> bool {
-        !self.has_moved_streams && self.is_silenced(descriptor)
+        self.discarding_stream(descriptor).is_some()
+    }
+
+    #[inline]
+    fn discarding_stream(&self, descriptor: c_int) -> Option<&libc::stat> {
+        self.nowhere.get(descriptor as usize)?.as_ref().filter(|_| !self.has_moved_streams)
     }
 
     fn is_silenced(&self, descriptor: c_int) -> bool {

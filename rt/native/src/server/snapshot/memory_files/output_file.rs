@@ -31,7 +31,7 @@ impl Creation {
             _ => return None,
         };
         let creates = flags as c_int & (O_CREAT | O_APPEND) == O_CREAT;
-        (creates && created_files::are_none() && Name::new(path).is_free()).then_some(())?;
+        (creates && created_files::count() == 0 && Name::new(path).is_free()).then_some(())?;
         let path = sys::c_string(path as _).to_bytes_with_nul().try_into().ok()?;
         Some(Self { path, mode: mode as mode_t })
     }
