@@ -15,7 +15,9 @@ use std::time::Duration;
 const FINAL_SHARE: f64 = 0.05;
 const LEAST_FINAL_TIME: Duration = Duration::from_secs(2);
 
+/// Beyond its budget, a stage begins nothing new after the first, and is refused runs after the second.
 const MOST_OVERDRAWN_TURNS: u64 = 16;
+const REFUSED_AFTER_TURNS: u64 = 128;
 
 /// One step of a campaign, with its own state.
 pub trait Stage {
@@ -74,7 +76,16 @@ impl Turn {
     /// Whether the stage should leave this entry. Its variants may be far slower than it is, and
     /// would leave no time for those of others.
     pub fn is_overdrawn(&self, evaluator: &Evaluator) -> bool {
-        let overdraft = MOST_OVERDRAWN_TURNS * evaluator.state.corpus.turn_cost();
+        self.is_overdrawn_by(MOST_OVERDRAWN_TURNS, evaluator)
+    }
+
+    /// An analysis whose variants all time out would hold up the campaign for seconds.
+    pub fn is_refused(&self, evaluator: &Evaluator) -> bool {
+        evaluator.meter.is_over() || self.is_overdrawn_by(REFUSED_AFTER_TURNS, evaluator)
+    }
+
+    fn is_overdrawn_by(&self, turns: u64, evaluator: &Evaluator) -> bool {
+        let overdraft = turns * evaluator.state.corpus.turn_cost();
         evaluator.meter.clock.now() - self.started > self.budget.saturating_add(overdraft)
     }
 
@@ -87,7 +98,7 @@ impl Turn {
         operation: &'static str,
         evaluator: &mut Evaluator,
     ) -> Result<Option<(Run, Vec<Comparison>)>> {
-        if evaluator.meter.is_over() {
+        if self.is_refused(evaluator) {
             return Ok(None);
         }
         let (origin, bypass) = (self.origin(operation), evaluator.bypass_flag());
@@ -118,7 +129,7 @@ impl Turn {
         operation: &'static str,
         evaluator: &mut Evaluator,
     ) -> Result<bool> {
-        if evaluator.meter.is_over() {
+        if self.is_refused(evaluator) {
             return Ok(false);
         }
         let input = &*evaluator.state.options.allowed(input);

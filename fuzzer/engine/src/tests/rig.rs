@@ -100,9 +100,13 @@ pub fn offer(input: &[u8], evaluator: &mut Evaluator) {
 }
 
 pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: &mut Evaluator) {
+    stage.perform(&mut turn(id, purpose, evaluator), evaluator).unwrap();
+}
+
+pub fn turn(id: EntryId, purpose: Purpose, evaluator: &Evaluator) -> Turn {
     let entry = &evaluator.state.corpus.entries[id];
     let parent = entry.input_for(purpose).to_vec();
-    let mut turn = Turn {
+    Turn {
         id,
         purpose,
         parent,
@@ -112,6 +116,5 @@ pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: 
         budget: 1 << 40,
         is_idle: false,
         has_hit: false,
-    };
-    stage.perform(&mut turn, evaluator).unwrap();
+    }
 }

@@ -2,9 +2,9 @@
 
 use super::evaluator::cursor;
 use super::fake::{Program, Trace};
-use super::rig::{Rig, offer, perform, seed};
+use super::rig::{Rig, offer, perform, seed, turn};
 use crate::corpus::Purpose::{Edges, Memory};
-use crate::stage::Stage;
+use crate::stage::{Stage, Turn};
 use crate::stages::checksums::ChecksumStage;
 use crate::stages::executor_check::ExecutorCheck;
 use crate::stages::havoc::HavocStage;
@@ -28,6 +28,22 @@ fn needle(input: &[u8], trace: &mut Trace) {
 
 fn padded(middle: &[u8]) -> Vec<u8> {
     [&[b'.'; 300], middle, &[b'.'; 300]].concat()
+}
+
+#[test]
+fn a_stage_that_is_far_beyond_its_budget_gets_no_more_runs() {
+    let rig = Rig::new(&[]);
+    let evaluator = &mut rig.evaluator(needle);
+    seed(b"seed", evaluator);
+    let turn = Turn { budget: MILLISECOND, ..turn(0, Edges, evaluator) };
+    let runs_after = [100, 900].map(|milliseconds| {
+        evaluator.meter.clock.count(milliseconds * MILLISECOND);
+        let earlier = evaluator.meter.runs;
+        turn.probe(b"seed", 0, "test", evaluator).unwrap();
+        turn.explore(b"seed", 0, "test", evaluator).unwrap();
+        evaluator.meter.runs - earlier
+    });
+    assert_eq!(runs_after, [2, 0]);
 }
 
 #[test]
