@@ -90,7 +90,7 @@ impl<'a> Campaign<'a> {
             let (started, earlier_finds) =
                 (evaluator.meter.now(), evaluator.meter.scheduler.finds());
             turn.started = started;
-            stage.perform(&mut turn, evaluator)?;
+            turn.pass_through(stage.as_mut(), evaluator)?;
             let took = evaluator.meter.now() - started;
             let scheduler = &mut evaluator.meter.scheduler;
             let finds = scheduler.finds() - earlier_finds;

@@ -2,7 +2,7 @@
 
 use crate::corpus::{EntryId, Origin, Purpose};
 use crate::evaluator::{Evaluator, SharedWatcher};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use memrezz_abi::channel::flags::{BYPASS, LOG_COMPARISONS};
 use memrezz_abi::comparison::Comparison;
 use memrezz_abi::signal::Signals;
@@ -18,6 +18,11 @@ const LEAST_FINAL_TIME: Duration = Duration::from_secs(2);
 /// Beyond its budget, a stage begins nothing new after the first, and is refused runs after the second.
 const MOST_OVERDRAWN_TURNS: u64 = 16;
 const REFUSED_AFTER_TURNS: u64 = 128;
+
+/// Ends a stage's part in a turn, so that it concludes nothing from a run that was not made.
+#[derive(Debug, thiserror::Error)]
+#[error("the stage gets no more runs in this turn")]
+struct Refused;
 
 /// One step of a campaign, with its own state.
 pub trait Stage {
@@ -69,6 +74,10 @@ pub struct Turn {
 }
 
 impl Turn {
+    pub fn pass_through(&mut self, stage: &mut dyn Stage, evaluator: &mut Evaluator) -> Result<()> {
+        stage.perform(self, evaluator).or_else(|error| error.downcast().map(|Refused| ()))
+    }
+
     pub fn origin(&self, operation: &'static str) -> Origin<'static> {
         Origin::Mutant { parent: self.id, operation }
     }
@@ -80,7 +89,7 @@ impl Turn {
     }
 
     /// An analysis whose variants all time out would hold up the campaign for seconds.
-    pub fn is_refused(&self, evaluator: &Evaluator) -> bool {
+    fn is_refused(&self, evaluator: &Evaluator) -> bool {
         evaluator.meter.is_over() || self.is_overdrawn_by(REFUSED_AFTER_TURNS, evaluator)
     }
 
@@ -90,7 +99,7 @@ impl Turn {
     }
 
     /// As [`Self::probe`], past any checksums. The variant is kept if it is new. Returns its run and
-    /// its comparisons.
+    /// its comparisons. If the run is refused, the stage ends here.
     pub fn explore(
         &self,
         input: &[u8],
@@ -98,9 +107,7 @@ impl Turn {
         operation: &'static str,
         evaluator: &mut Evaluator,
     ) -> Result<Option<(Run, Vec<Comparison>)>> {
-        if self.is_refused(evaluator) {
-            return Ok(None);
-        }
+        ensure!(!self.is_refused(evaluator), Refused);
         let (origin, bypass) = (self.origin(operation), evaluator.bypass_flag());
         let input = &*evaluator.state.options.allowed(input);
         match (evaluator.meter.inspect(input, flags | bypass)?, bypass) {
@@ -121,7 +128,8 @@ impl Turn {
         Ok(Some(seen))
     }
 
-    /// Inspects a variant of the entry, and says whether the run is fit to look at.
+    /// Inspects a variant of the entry, and says whether the run is fit to look at. A refused one
+    /// is not, and the stage goes on, so that a trim keeps what it has reached.
     pub fn probe(
         &self,
         input: &[u8],

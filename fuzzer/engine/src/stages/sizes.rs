@@ -101,10 +101,6 @@ impl Sizes {
         for number in untested {
             if number.is_apart_from(&input) {
                 let anchor = number.test(&input, &whole, turn, evaluator)?;
-                // A test that was cut short has shown nothing.
-                if turn.is_refused(evaluator) {
-                    break;
-                }
                 self.verdicts.insert(number.key, anchor);
                 input.fields.extend(anchor.and_then(|it| number.as_field(it, input.bytes.len())));
             }

@@ -100,7 +100,7 @@ pub fn offer(input: &[u8], evaluator: &mut Evaluator) {
 }
 
 pub fn perform(stage: &mut dyn Stage, id: EntryId, purpose: Purpose, evaluator: &mut Evaluator) {
-    stage.perform(&mut turn(id, purpose, evaluator), evaluator).unwrap();
+    turn(id, purpose, evaluator).pass_through(stage, evaluator).unwrap();
 }
 
 pub fn turn(id: EntryId, purpose: Purpose, evaluator: &Evaluator) -> Turn {

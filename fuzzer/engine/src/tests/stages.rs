@@ -4,6 +4,7 @@ use super::evaluator::cursor;
 use super::fake::{Program, Trace};
 use super::rig::{Rig, offer, perform, seed, turn};
 use crate::corpus::Purpose::{Edges, Memory};
+use crate::evaluator::Evaluator;
 use crate::stage::{Stage, Turn};
 use crate::stages::checksums::ChecksumStage;
 use crate::stages::executor_check::ExecutorCheck;
@@ -32,18 +33,28 @@ fn padded(middle: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_stage_that_is_far_beyond_its_budget_gets_no_more_runs() {
-    let rig = Rig::new(&[]);
+    struct Analysis {
+        conclusions: u32,
+    }
+    impl Stage for Analysis {
+        fn perform(&mut self, turn: &mut Turn, evaluator: &mut Evaluator) -> anyhow::Result<()> {
+            turn.probe(b"seed", 0, "test", evaluator)?;
+            turn.explore(b"seed", 0, "test", evaluator)?;
+            self.conclusions += 1;
+            Ok(())
+        }
+    }
+    let (rig, mut analysis) = (Rig::new(&[]), Analysis { conclusions: 0 });
     let evaluator = &mut rig.evaluator(needle);
     seed(b"seed", evaluator);
-    let turn = Turn { budget: MILLISECOND, ..turn(0, Edges, evaluator) };
+    let mut turn = Turn { budget: MILLISECOND, ..turn(0, Edges, evaluator) };
     let runs_after = [100, 900].map(|milliseconds| {
         evaluator.meter.clock.count(milliseconds * MILLISECOND);
         let earlier = evaluator.meter.runs;
-        turn.probe(b"seed", 0, "test", evaluator).unwrap();
-        turn.explore(b"seed", 0, "test", evaluator).unwrap();
+        turn.pass_through(&mut analysis, evaluator).unwrap();
         evaluator.meter.runs - earlier
     });
-    assert_eq!(runs_after, [2, 0]);
+    assert_eq!((runs_after, analysis.conclusions), ([2, 0], 1));
 }
 
 #[test]
