@@ -81,7 +81,7 @@ impl Call {
                     }
                     (_, b's') => {
                         let length = *string_length.insert(u8::length(address, limit));
-                        takes(address, (length + 1).min(limit))
+                        takes(address, u8::extent_of(length, limit))
                     }
                     _ => self,
                 };

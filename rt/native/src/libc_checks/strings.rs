@@ -27,7 +27,12 @@ pub trait Char: Copy + Into<u32> {
     /// The bytes that are read to find the string's end, or its first `limit` characters.
     #[inline(always)]
     fn extent(string: usize, limit: usize) -> usize {
-        Self::bytes((Self::length(string, limit) + 1).min(limit))
+        Self::extent_of(Self::length(string, limit), limit)
+    }
+
+    #[inline(always)]
+    fn extent_of(length: usize, limit: usize) -> usize {
+        Self::bytes((length + 1).min(limit))
     }
 }
 
