@@ -151,6 +151,10 @@ setting! {
     }
 }
 
+/// The upper half of the word whose lower half is a [`Hypercall`]. If a block ends with a hypercall's
+/// store, QEMU 7.2 also calls the plugin for the accesses of a later instruction, which lack this mark.
+pub const CALL_MARK: i32 = 1_836_217_722;
+
 /// `SIGPWR`, on every guest.
 pub const TRANSLATED_SIGNAL: i32 = 30;
 
@@ -197,9 +201,12 @@ mod tests {
         assert!(Order::ALL.iter().map(|each| each.name()).eq(after(" ORDER_")));
         assert!(Family::ALL.iter().map(|each| each.name()).eq(after(" FAMILY_")));
         assert_eq!(after(" X("), FUNCTIONS);
-        let numbers = ["GUEST_FD ", "/fd/", "TRANSLATED_SIGNAL ", "SYS_NEXT_ORDER "]
+        let numbers = ["GUEST_FD ", "/fd/", "TRANSLATED_SIGNAL ", "SYS_NEXT_ORDER ", "CALL_MARK "]
             .map(|name| after(name)[0].parse());
-        assert_eq!(numbers, [GUEST_FD, GUEST_FD, TRANSLATED_SIGNAL, SYS_NEXT_ORDER].map(Ok));
+        assert_eq!(
+            numbers,
+            [GUEST_FD, GUEST_FD, TRANSLATED_SIGNAL, SYS_NEXT_ORDER, CALL_MARK].map(Ok)
+        );
     }
 
     #[test]

@@ -33,7 +33,7 @@ struct call {
 // So a hypercall is a store, by an instruction that the plugin watches.
 INLINE word send(struct call *call, word operation) {
   call->caller = (word)__builtin_return_address(0);
-  ring_doorbell(call, operation);
+  ring_doorbell(call, (word)CALL_MARK << 32 | operation);
   __asm__ volatile("" : "=m"(*call));
   return call->operation_then_result;
 }

@@ -5,6 +5,7 @@
 #define GUEST_PATH "/proc/self/fd/191"
 #define TRANSLATED_SIGNAL 30
 #define SYS_NEXT_ORDER 20000
+#define CALL_MARK 1836217722
 
 enum {
   HYPERCALL_HELLO,

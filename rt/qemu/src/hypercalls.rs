@@ -3,7 +3,7 @@
 use crate::qemu::{Cpu, Shape};
 use crate::strings::{self, FUNCTIONS};
 use crate::{faults, heap, modules, report, server, thread};
-use memrezz_abi::emulation::{self, Hypercall};
+use memrezz_abi::emulation::{self, CALL_MARK, Hypercall};
 use memrezz_rt_core::fuzzer;
 use memrezz_rt_core::heap::fresh::Contents;
 use memrezz_rt_core::heap::object_at;
@@ -28,13 +28,14 @@ pub extern "C" fn on_doorbell(_: Cpu, _: Shape, _call: usize, _: usize) {
 }
 
 extern "C" fn answer(cpu: Cpu, _: Shape, call: usize, return_address: usize) {
+    let Some(operation) = marked_operation(call) else { return };
     let (thread, arguments) = (thread::of(cpu), call + offset_of!(Call, arguments));
     // One at a time, as they were stored: a wider load would stall.
     let [a, b, c, d] = [0, 1, 2, 3].map(|index| {
         // SAFETY: the guest library has just written its call there.
         unsafe { (arguments as *const usize).add(index).read_volatile() }
     });
-    let (operation, caller) = (peek::<usize>(call), peek(call + offset_of!(Call, caller)));
+    let caller = peek(call + offset_of!(Call, caller));
     let leave = |values: [usize; 2]| poke(arguments, values);
     let allocated = |object: Option<usize>| {
         let pages = object.map_or(0..0, heap::unexposed);
@@ -82,10 +83,30 @@ extern "C" fn answer(cpu: Cpu, _: Shape, call: usize, return_address: usize) {
     poke(call, result);
 }
 
+/// A word that is not aligned may end in a page that is not mapped.
+fn marked_operation(call: usize) -> Option<usize> {
+    let word = call.is_multiple_of(align_of::<Call>()).then(|| peek::<usize>(call))?;
+    (word >> 32 == CALL_MARK as usize).then_some(word as u32 as usize)
+}
+
 fn family(number: usize) -> Family {
     match emulation::Family::from_number(number as u32).unwrap_or_default() {
         emulation::Family::Malloc => Family::Malloc,
         emulation::Family::New => Family::New,
         emulation::Family::NewArray => Family::NewArray,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_aligned_word_with_the_mark_is_a_hypercall() {
+        let mark = (CALL_MARK as usize) << 32;
+        // The last two hold the mark four bytes into the first of them.
+        let words = [mark | 11, 11, 11 << 32, CALL_MARK as usize];
+        let at = |offset: usize| marked_operation(words.as_ptr() as usize + offset);
+        assert_eq!([0, 8, 20].map(at), [Some(11), None, None]);
     }
 }
