@@ -41,12 +41,13 @@ pub const FIXED: [(&str, i64); 13] = [
 ];
 
 /// The same, where another value would only ask for output that MemRezz does not give.
-pub const LACKING: [(&str, i64); 10] = [
+pub const LACKING: [(&str, i64); 11] = [
     ("atexit", 0),
     ("coverage", 0),
     ("heap_profile", 0),
     ("html_cov_report", 0),
     ("log_to_syslog", 0),
+    ("poison_history_size", 0),
     ("print_module_map", 0),
     ("print_stats", 0),
     ("report_objects", 0),
@@ -58,17 +59,17 @@ pub const LACKING: [(&str, i64); 10] = [
 #[rustfmt::skip]
 pub const NEEDLESS: &[&str] = &[
     "allocator_release_to_os_interval_ms", "allow_addr2line", "can_use_proc_maps_statm", "check_malloc_usable_size",
-    "clear_shadow_mmap_threshold", "compress_stack_depot", "debug", "decorate_proc_maps", "demangle",
-    "detect_deadlocks", "detect_invalid_join", "disable_coredump", "dump_instruction_bytes", "dump_registers",
-    "enable_symbolizer_markup", "fast_unwind_on_check", "fast_unwind_on_fatal", "free_fill_byte",
-    "full_address_space", "intercept_tls_get_addr", "legacy_pthread_cond", "log_pointers", "log_threads",
-    "malloc_fill_byte", "max_free_fill_size", "max_leaks", "max_malloc_fill_size", "max_redzone",
-    "max_uar_stack_size_log", "min_uar_stack_size_log", "no_huge_pages_for_shadow", "poison_array_cookie",
-    "print_cmdline", "print_full_thread_history", "print_legend", "print_scariness", "print_suppressions",
-    "protect_shadow_gap", "redzone", "resolution", "strip_env", "suppress_equal_pcs", "symbolize_inline_frames",
-    "symbolize_vs_style", "thread_local_quarantine_size_kb", "thread_suspend_fail", "tries", "uar_noreserve",
-    "unmap_shadow_on_exit", "use_madv_dontdump", "use_poisoned", "use_sigaltstack", "verbosity",
-    "verify_asan_link_order", "verify_interceptors", "windows_hook_rtl_allocators",
+    "clear_shadow_mmap_threshold", "cloak_sanitizer_signal_handlers", "compress_stack_depot", "debug",
+    "decorate_proc_maps", "demangle", "detect_deadlocks", "detect_invalid_join", "disable_coredump",
+    "dump_instruction_bytes", "dump_registers", "enable_symbolizer_markup", "fast_unwind_on_check",
+    "fast_unwind_on_fatal", "free_fill_byte", "full_address_space", "intercept_tls_get_addr", "legacy_pthread_cond",
+    "log_fallback_to_stderr", "log_pointers", "log_threads", "malloc_fill_byte", "max_free_fill_size", "max_leaks",
+    "max_malloc_fill_size", "max_redzone", "max_uar_stack_size_log", "min_uar_stack_size_log",
+    "no_huge_pages_for_shadow", "poison_array_cookie", "print_cmdline", "print_full_thread_history", "print_legend",
+    "print_scariness", "print_suppressions", "protect_shadow_gap", "redzone", "resolution", "strip_env",
+    "suppress_equal_pcs", "symbolize_inline_frames", "symbolize_vs_style", "thread_local_quarantine_size_kb",
+    "thread_suspend_fail", "tries", "uar_noreserve", "unmap_shadow_on_exit", "use_madv_dontdump", "use_poisoned",
+    "use_sigaltstack", "verbosity", "verify_asan_link_order", "verify_interceptors", "windows_hook_rtl_allocators",
 ];
 
 /// The same, for those that take a text.

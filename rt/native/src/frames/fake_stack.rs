@@ -31,6 +31,7 @@ static START: Setting<usize> = Setting::new(0);
 /// The frames' part of the memory, once it is mapped.
 static FRAMES: Setting<Range<usize>> = Setting::new(0..0);
 static IS_MAPPED: AtomicBool = AtomicBool::new(false);
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
 static NEXT: [AtomicUsize; RINGS] = [const { AtomicUsize::new(0) }; RINGS];
 
 /// Fixes the address, so that runs which are compared agree on it. No snapshot saves such memory.
@@ -48,6 +49,15 @@ pub fn enable() {
     {
         FRAMES.set(*START..*START + FRAME_BYTES);
     }
+}
+
+/// Until [`resume`], the new frames of every thread stay on the real stack.
+pub fn pause() {
+    PAUSES.fetch_add(1, Relaxed);
+}
+
+pub fn resume() {
+    _ = PAUSES.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
 }
 
 #[inline(always)]
@@ -78,7 +88,7 @@ impl Slot {
     #[inline]
     pub fn take(size: usize, room: usize) -> Option<Self> {
         let ring = size.div_ceil(SMALLEST_SLOT).next_power_of_two().ilog2() as usize;
-        let next = NEXT.get(ring).filter(|_| !FRAMES.is_empty())?;
+        let next = NEXT.get(ring).filter(|_| !FRAMES.is_empty() && PAUSES.load(Relaxed) == 0)?;
         let first = next.load(Relaxed);
         let takes = |slot: &Self, left: usize| {
             let if_free = |owner| (owner <= CLOSED || owner & left != 0).then_some(room);

@@ -120,6 +120,14 @@ export! {
         slot.room()
     }
 
+    fn __asan_suppress_fake_stack() {
+        fake_stack::pause();
+    }
+
+    fn __asan_unsuppress_fake_stack() {
+        fake_stack::resume();
+    }
+
     fn __asan_load_cxx_array_cookie(cookie: usize) -> usize {
         check::read(c"operator delete[]", cookie, size_of::<usize>());
         peek(cookie)
