@@ -61,10 +61,12 @@ fn only_functions_that_the_c_library_has_can_be_linked() {
 #[test]
 fn preprocessing_gives_clangs_text() {
     let project = project();
+    // These lines count the predefined macros, among which LLVM 22 has `__SANITIZE_ADDRESS__`.
+    let text = "| grep -vF '<built-in>'";
     for arguments in ["-E main.c", "-E -P - <library.c", "-E macro.S", "-MM main.c"] {
         assert_eq!(
-            project.run_quietly(&format!("$CC {arguments}")),
-            project.run(&format!("$LLVM/clang {arguments}")),
+            project.run_quietly(&format!("$CC {arguments} {text}")),
+            project.run(&format!("$LLVM/clang {arguments} {text}")),
             "{arguments}"
         );
     }
