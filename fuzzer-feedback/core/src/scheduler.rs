@@ -178,6 +178,16 @@ impl Scheduler {
         balance.left = balance.left.min(balance.terms.advance as f64);
     }
 
+    /// For the end of loading, which takes long with a large corpus and looks like a stall. Work with
+    /// a fixed share keeps its savings, since the corpus has given it a backlog.
+    pub fn forfeit_searches(&mut self) {
+        for index in 0..self.balances.len() {
+            if self.balances[index].terms.reach > 1.0 {
+                self.forfeit(Account(index));
+            }
+        }
+    }
+
     /// Several accounts may have a part in one find.
     pub fn credit(&mut self, account: Account, finds: f64) {
         let (weight, balance) = (self.weight(), &mut self.balances[account.0]);
@@ -336,6 +346,16 @@ mod tests {
         assert_eq!(scheduler.left(account), 51 * MILLISECOND);
         scheduler.forfeit(account);
         assert_eq!(scheduler.left(account), MILLISECOND);
+    }
+
+    #[test]
+    fn only_a_fixed_share_keeps_what_it_saved_while_the_corpus_was_loaded() {
+        let mut scheduler = Scheduler::default();
+        let search = Terms::by_results(0.01, MILLISECOND).when_stalled(0.5);
+        let accounts = [search, Terms::fixed(0.5, MILLISECOND)].map(|it| scheduler.open(it));
+        scheduler.advance_to(100 * MILLISECOND);
+        scheduler.forfeit_searches();
+        assert_eq!(accounts.map(|it| scheduler.left(it) / MILLISECOND), [1, 51]);
     }
 
     #[test]

@@ -64,6 +64,7 @@ impl<'a> Campaign<'a> {
         self.evaluator.resume_failures()?;
         self.stages.iter_mut().try_for_each(|(stage, _)| stage.start(&mut self.evaluator))?;
         self.booked = totals(&mut self.evaluator);
+        self.evaluator.meter.scheduler.forfeit_searches();
         self.evaluator.reporter.report_loaded(&self.evaluator.state, &self.evaluator.meter);
         while !self.evaluator.meter.is_over() {
             self.take_turn()?;
