@@ -97,12 +97,12 @@ impl DeepRuns {
     }
 
     /// Empty if the file has gone, which makes AFL++ pass it over.
-    pub fn next_entry(&mut self) -> &mut [u8] {
+    pub fn next_entry(&mut self) -> &[u8] {
         self.due -= 1;
         self.offered =
             self.waiting.pop().and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
         self.is_offering = !self.offered.is_empty();
-        &mut self.offered
+        &self.offered
     }
 
     /// Whether the run that begins now is that of the entry which has just been offered.

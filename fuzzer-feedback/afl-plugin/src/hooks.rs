@@ -1,6 +1,7 @@
 //! The functions that AFL++ calls. They are those that both 4.04c and 4.40c know.
 
 use crate::novelty::{self, Novelty};
+use crate::outbox::Outbox;
 use crate::plugin::Plugin;
 use crate::say;
 use crate::settings::Settings;
@@ -17,6 +18,7 @@ thread_local! {
     static WAITING: Cell<Option<(Settings, Connection, &'static mut SeenFeatures)>> = Cell::default();
     /// Not behind AFL++'s data pointer, since other mutators ask for novelty without one.
     static PLUGIN: RefCell<Option<Plugin>> = RefCell::default();
+    static OUTBOX: RefCell<Outbox> = RefCell::default();
 }
 
 /// AFL++ ignores what a plugin returns. Its exit handler ends the target.
@@ -66,6 +68,7 @@ unsafe extern "C" fn afl_custom_post_process(
     len: usize,
     output: &mut *mut u8,
 ) -> usize {
+    OUTBOX.with_borrow_mut(|outbox| outbox.restore(input));
     // SAFETY: AFL++ passes a buffer of that length.
     let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(input, len) } };
     with_plugin(|plugin| plugin.before_run(bytes));
@@ -107,9 +110,10 @@ extern "C" fn afl_custom_fuzz(
     _donor_len: usize,
     most: usize,
 ) -> usize {
-    let entry = with_plugin(|plugin| std::ptr::from_mut(or_stop(plugin.next_input(most))));
-    *output = entry.map_or(input, <*mut [u8]>::cast);
-    entry.map_or(0, <*mut [u8]>::len).min(most)
+    let lend = |next: &[u8]| OUTBOX.with_borrow_mut(|outbox| outbox.lend(next, most));
+    let len;
+    (*output, len) = with_plugin(|it| lend(or_stop(it.next_input(most)))).unwrap_or((input, 0));
+    len
 }
 
 #[unsafe(no_mangle)]

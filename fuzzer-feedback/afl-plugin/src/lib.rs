@@ -12,6 +12,7 @@ mod deep;
 mod hooks;
 mod marks;
 mod novelty;
+mod outbox;
 mod plugin;
 mod schedule;
 mod searches;

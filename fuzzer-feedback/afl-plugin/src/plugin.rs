@@ -144,7 +144,7 @@ impl Plugin {
         self.deep.entries_due(self.now()) + self.searches.offers_due(self.now())
     }
 
-    pub fn next_input(&mut self, max_len: usize) -> Result<&mut [u8]> {
+    pub fn next_input(&mut self, max_len: usize) -> Result<&[u8]> {
         self.collect();
         self.end_candidate();
         let now = self.now();

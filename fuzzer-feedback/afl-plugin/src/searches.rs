@@ -108,7 +108,7 @@ impl Searches {
     }
 
     /// Empty if there is none, which makes AFL++ pass it over.
-    pub fn next_offer(&mut self, max_len: usize, now: u64) -> Result<&mut [u8]> {
+    pub fn next_offer(&mut self, max_len: usize, now: u64) -> Result<&[u8]> {
         self.pay(now);
         self.offer = None;
         if !self.is_resting {
@@ -122,7 +122,7 @@ impl Searches {
         self.is_resting = self.offer.is_none();
         self.is_offering = self.offer.as_ref().is_some_and(|offer| !offer.input.is_empty());
         self.offered_at = self.is_offering.then_some(now);
-        Ok(self.offer.as_mut().map_or(&mut [], |offer| &mut offer.input))
+        Ok(self.offer.as_ref().map_or(&[], |offer| &offer.input))
     }
 
     /// Call before each new input's first run. Returns the offer, if that is what runs.
