@@ -62,11 +62,13 @@ fn only_functions_that_the_c_library_has_can_be_linked() {
 fn preprocessing_gives_clangs_text() {
     let project = project();
     // These lines count the predefined macros, among which LLVM 22 has `__SANITIZE_ADDRESS__`.
-    let text = "| grep -vF '<built-in>'";
+    let without_built_ins = |text: String| {
+        text.lines().filter(|line| !line.contains("<built-in>")).collect::<Vec<_>>().join("\n")
+    };
     for arguments in ["-E main.c", "-E -P - <library.c", "-E macro.S", "-MM main.c"] {
         assert_eq!(
-            project.run_quietly(&format!("$CC {arguments} {text}")),
-            project.run(&format!("$LLVM/clang {arguments} {text}")),
+            without_built_ins(project.run_quietly(&format!("$CC {arguments}"))),
+            without_built_ins(project.run(&format!("$LLVM/clang {arguments}"))),
             "{arguments}"
         );
     }

@@ -66,9 +66,8 @@ fn a_resume_carries_on_with_every_counter_entry_and_bug() {
     let count = |key| work.count("out/default", key);
     // The release did not log the call of `fread`.
     let new = work.names("out/default/queue").len() as u64 - 5;
-    // How many edges the target has depends on the version of LLVM.
-    work.fuzz("-i out/default/queue -o fresh -s 1 -E 100 -t 5000 -- ./target @@").expect(0, "");
-    let edges = work.count("fresh/default", "edges_found");
+    // LLVM 22 leaves the target one edge fewer.
+    let edges = if env!("MEMREZZ_LLVM_MAJOR") == "22" { 7 } else { 8 };
     assert_eq!(["execs_done", "edges_found", "corpus_count"].map(count), [6000, edges, 5 + new]);
     assert_eq!(["corpus_found", "edge_finds", "store_finds"].map(count), [4 + new, 1, 3 + new]);
     assert_eq!(["saved_crashes", "total_crashes", "last_crash"].map(count), [1, 1, 1798549130]);

@@ -95,6 +95,10 @@ impl Terms {
     pub const fn when_stalled(self, stalled_share: f64) -> Self {
         Self { stalled_share, ..self }
     }
+
+    fn goes_by_results(&self) -> bool {
+        self.reach > 1.0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +186,7 @@ impl Scheduler {
     /// a fixed share keeps its savings, since the corpus has given it a backlog.
     pub fn forfeit_searches(&mut self) {
         for index in 0..self.balances.len() {
-            if self.balances[index].terms.reach > 1.0 {
+            if self.balances[index].terms.goes_by_results() {
                 self.forfeit(Account(index));
             }
         }

@@ -3,7 +3,7 @@
 use crate::sys::call;
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::*};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::*};
 
 unsafe extern "C" {
     pub safe static __libc_single_threaded: AtomicU8;
@@ -129,5 +129,27 @@ impl<T> Deref for Setting<T> {
     fn deref(&self) -> &T {
         // SAFETY: the rule above.
         unsafe { &*self.0.get() }
+    }
+}
+
+/// Pauses nest, and hold for every thread. A resume that follows no pause does nothing.
+pub struct Pauses(AtomicUsize);
+
+impl Pauses {
+    pub const fn none() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub fn pause(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub fn resume(&self) {
+        _ = self.0.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
+    }
+
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        self.0.load(Relaxed) > 0
     }
 }

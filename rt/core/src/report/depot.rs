@@ -4,9 +4,8 @@ use super::trace::Trace;
 use super::writer::Process;
 use crate::heap::{pages, space};
 use crate::options::OPTIONS;
-use crate::sync::{Lock, Setting};
+use crate::sync::{Lock, Pauses, Setting};
 use crate::sys::{self, peek, poke, view};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const BYTES: usize = 1 << 28;
 const BUCKETS: usize = 1 << 16;
@@ -18,7 +17,8 @@ static SIZE: Setting<usize> = Setting::new(BYTES);
 /// The bytes in use.
 pub static DEPOT: Lock<usize> = Lock::new(BUCKETS * size_of::<u32>());
 static IS_ENABLED: Setting<bool> = Setting::new(false);
-static PAUSES: AtomicUsize = AtomicUsize::new(0);
+/// During one, objects get no history, which exempts them from the leak check.
+pub static PAUSES: Pauses = Pauses::none();
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -63,15 +63,6 @@ pub fn switch(is_on: bool) {
     IS_ENABLED.set(is_on && *MEMORY != 0);
 }
 
-/// Until [`resume`], objects get no history, which exempts them from the leak check.
-pub fn pause() {
-    PAUSES.fetch_add(1, Relaxed);
-}
-
-pub fn resume() {
-    _ = PAUSES.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
-}
-
 #[inline(always)]
 pub fn is_enabled() -> bool {
     *IS_ENABLED
@@ -80,7 +71,7 @@ pub fn is_enabled() -> bool {
 /// The id for the stack that `trace` takes, of at most so many frames, or 0 if none is kept.
 #[inline(always)]
 pub fn remember<P: Process>(earlier: u32, trace: impl FnOnce(usize) -> Trace) -> u32 {
-    if PAUSES.load(Relaxed) > 0 {
+    if PAUSES.any() {
         return 0;
     }
     let (frames, thread) = (trace(OPTIONS.malloc_context_size).frames, P::thread());

@@ -5,7 +5,7 @@
 //! atomic step. A frame that finds none stays on the real stack.
 
 use crate::metadata::{self, Frame};
-use crate::sync::Setting;
+use crate::sync::{Pauses, Setting};
 use crate::sys::{self, call, view};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
@@ -31,7 +31,8 @@ static START: Setting<usize> = Setting::new(0);
 /// The frames' part of the memory, once it is mapped.
 static FRAMES: Setting<Range<usize>> = Setting::new(0..0);
 static IS_MAPPED: AtomicBool = AtomicBool::new(false);
-static PAUSES: AtomicUsize = AtomicUsize::new(0);
+/// During one, new frames stay on the real stack.
+pub static PAUSES: Pauses = Pauses::none();
 static NEXT: [AtomicUsize; RINGS] = [const { AtomicUsize::new(0) }; RINGS];
 
 /// Fixes the address, so that runs which are compared agree on it. No snapshot saves such memory.
@@ -49,15 +50,6 @@ pub fn enable() {
     {
         FRAMES.set(*START..*START + FRAME_BYTES);
     }
-}
-
-/// Until [`resume`], the new frames of every thread stay on the real stack.
-pub fn pause() {
-    PAUSES.fetch_add(1, Relaxed);
-}
-
-pub fn resume() {
-    _ = PAUSES.fetch_update(Relaxed, Relaxed, |pauses| pauses.checked_sub(1));
 }
 
 #[inline(always)]
@@ -88,7 +80,7 @@ impl Slot {
     #[inline]
     pub fn take(size: usize, room: usize) -> Option<Self> {
         let ring = size.div_ceil(SMALLEST_SLOT).next_power_of_two().ilog2() as usize;
-        let next = NEXT.get(ring).filter(|_| !FRAMES.is_empty() && PAUSES.load(Relaxed) == 0)?;
+        let next = NEXT.get(ring).filter(|_| !FRAMES.is_empty() && !PAUSES.any())?;
         let first = next.load(Relaxed);
         let takes = |slot: &Self, left: usize| {
             let if_free = |owner| (owner <= CLOSED || owner & left != 0).then_some(room);

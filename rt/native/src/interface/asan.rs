@@ -121,11 +121,11 @@ export! {
     }
 
     fn __asan_suppress_fake_stack() {
-        fake_stack::pause();
+        fake_stack::PAUSES.pause();
     }
 
     fn __asan_unsuppress_fake_stack() {
-        fake_stack::resume();
+        fake_stack::PAUSES.resume();
     }
 
     fn __asan_load_cxx_array_cookie(cookie: usize) -> usize {

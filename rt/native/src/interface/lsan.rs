@@ -21,10 +21,10 @@ export! {
     }
 
     fn __lsan_disable() {
-        report::depot::pause();
+        report::depot::PAUSES.pause();
     }
 
     fn __lsan_enable() {
-        report::depot::resume();
+        report::depot::PAUSES.resume();
     }
 }
